@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include <weft/grad_mode.h>
+#include <weft/tensor.h>
+
+namespace weft {
+
+/// The gradients of one or more backward passes, indexed by parameter.
+class Gradients {
+ public:
+  struct Entry {
+    Tensor parameter;
+    Tensor gradient;
+  };
+
+  /// The gradient of `parameter`. It is an error if the loss did not depend on it.
+  const Tensor& operator[](const Tensor& parameter) const;
+  bool contains(const Tensor& parameter) const;
+  /// Adds or replaces a gradient, which must have its parameter's dtype, shape and device.
+  void set(const Tensor& parameter, Tensor gradient);
+
+  std::size_t size() const { return entries_.size(); }
+  bool empty() const { return entries_.empty(); }
+  /// The order is the same from run to run.
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+  // For micro-batches. These make new tensors, so other copies of the set are unchanged.
+  Gradients& operator+=(const Gradients& other);
+  Gradients& operator*=(const Operand& factor);
+  Gradients& operator/=(const Operand& divisor);
+
+ private:
+  std::vector<Entry> entries_;
+  std::unordered_map<const void*, std::size_t> positions_;
+};
+
+Gradients operator+(Gradients a, const Gradients& b);
+Gradients operator*(Gradients gradients, const Operand& factor);
+Gradients operator*(const Operand& factor, Gradients gradients);
+Gradients operator/(Gradients gradients, const Operand& divisor);
+
+struct BackwardOptions {
+  /// Keeps the saved tensors for another pass. By default, only with `create_graph`.
+  std::optional<bool> retain_graph = {};
+  /// Records the pass itself, so that the gradients can be differentiated.
+  bool create_graph = false;
+};
+
+/// The gradients of a one-element `loss` with respect to every tracked leaf that it depends on.
+Gradients backward(const Tensor& loss, const BackwardOptions& options = {});
+
+struct GradOptions {
+  /// The gradient of each output. It may be left out for outputs of one element.
+  Tensors grad_outputs = {};
+  /// Keeps the saved tensors for another pass. By default, only with `create_graph`.
+  std::optional<bool> retain_graph = {};
+  /// Records the pass itself, so that the gradients can be differentiated.
+  bool create_graph = false;
+  /// An input that the outputs do not depend on gets an undefined tensor, and is no error.
+  bool allow_unused = false;
+  /// Such an input gets zeros, and is no error.
+  bool materialize_grads = false;
+};
+
+/// The gradient of `outputs` with respect to each of `inputs`, which need not be leaves.
+Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options = {});
+
+struct GradcheckOptions {
+  double eps = 1e-6;  ///< The step of the finite differences.
+  double atol = 1e-5;
+  double rtol = 1e-3;
+  int order = 1;  ///< 2 checks second derivatives too, and so on.
+};
+
+/// Compares the gradients of `function` with central differences, for each input that requires a
+/// gradient. Those must be f64. Returns true, or throws an `Error` that says which entry differs.
+bool gradcheck(const std::function<Tensors(const Tensors&)>& function, const Tensors& inputs,
+               const GradcheckOptions& options = {});
+bool gradcheck(const std::function<Tensor(const Tensors&)>& function, const Tensors& inputs,
+               const GradcheckOptions& options = {});
+
+}  // namespace weft

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+#include <weft/tensor.h>
+
+// Inputs are [batch, channels, spatial axes...], or the same without the batch. Each `Ints` is one
+// value for all spatial axes, or a list with a value for each.
+
+namespace weft {
+
+struct ConvOptions {
+  Ints stride = 1;
+  Ints padding = 0;
+  Ints dilation = 1;
+  std::int64_t groups = 1;
+};
+
+/// Cross-correlation with `weight`, [out channels, in channels / groups, kernel...].
+/// `bias` is [out channels], and may be undefined.
+Tensor conv1d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const ConvOptions& options = {});
+Tensor conv2d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const ConvOptions& options = {});
+
+struct ConvTransposeOptions {
+  Ints stride = 1;
+  Ints padding = 0;
+  Ints output_padding = 0;
+  Ints dilation = 1;
+  std::int64_t groups = 1;
+};
+
+/// The adjoint of convolution. `weight` is [in channels, out channels / groups, kernel...].
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight,
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options = {});
+
+}  // namespace weft

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <type_traits>
+
+#include <weft/tensor.h>
+
+namespace weft {
+
+/// How to make a tensor. Unless a function says otherwise the default is f32 on the CPU, and for
+/// the `_like` forms it is what the given tensor has.
+struct TensorOptions {
+  std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
+  bool requires_grad = false;
+};
+
+/// A tensor whose elements are not set.
+Tensor empty(const Shape& shape, const TensorOptions& options = {});
+Tensor zeros(const Shape& shape, const TensorOptions& options = {});
+Tensor ones(const Shape& shape, const TensorOptions& options = {});
+/// The default dtype follows `value`: bool, i64 or f32.
+Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
+
+Tensor empty_like(const Tensor& x, const TensorOptions& options = {});
+Tensor zeros_like(const Tensor& x, const TensorOptions& options = {});
+Tensor ones_like(const Tensor& x, const TensorOptions& options = {});
+Tensor full_like(const Tensor& x, Scalar value, const TensorOptions& options = {});
+
+/// Ones on the diagonal, and zeros elsewhere.
+Tensor eye(std::int64_t size, const TensorOptions& options = {});
+Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options = {});
+
+/// From `start` up to `end`, which is left out. The default dtype is i64 if all are integers.
+Tensor arange(Scalar end, const TensorOptions& options = {});
+Tensor arange(Scalar start, Scalar end, const TensorOptions& options = {});
+Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options = {});
+
+/// `steps` evenly spaced values from `start` to `end`, both included.
+Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options = {});
+
+/// A number, or braces around more of these. It only refers to them, so it is for parameters.
+class NestedList {
+ public:
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  NestedList(T number) : number_(Scalar(number)) {}
+  NestedList(Scalar number) : number_(number) {}
+  NestedList() = default;
+  NestedList(std::initializer_list<NestedList> items) : items_(items) {}
+
+  const std::optional<Scalar>& number() const { return number_; }
+  std::initializer_list<NestedList> items() const { return items_; }
+
+ private:
+  std::optional<Scalar> number_;
+  std::initializer_list<NestedList> items_;
+};
+
+/// `tensor({{1, 2}, {3, 4}})`. The default dtype follows the values: bool, i64 or f32.
+Tensor tensor(const NestedList& values, const TensorOptions& options = {});
+
+namespace detail {
+
+Tensor copy_from_host(const void* values, DType dtype, std::size_t count, const Shape& shape,
+                      const TensorOptions& options);
+
+template <class Range>
+concept HostArray = requires(const Range& range) {
+  { range.data() } -> std::convertible_to<const void*>;
+  range.size();
+};
+
+}  // namespace detail
+
+/// A copy of a span, vector or array, in the given shape. The default dtype is its element's.
+template <detail::HostArray Range>
+Tensor tensor(const Range& values, const Shape& shape, const TensorOptions& options = {}) {
+  return detail::copy_from_host(values.data(),
+                                dtype_of<std::remove_pointer_t<decltype(values.data())>>,
+                                values.size(), shape, options);
+}
+
+/// A copy of a span, vector or array, with one axis.
+template <detail::HostArray Range>
+Tensor tensor(const Range& values, const TensorOptions& options = {}) {
+  return tensor(values, Shape{static_cast<std::int64_t>(values.size())}, options);
+}
+
+struct BlobOptions {
+  /// In elements, and not negative. By default the memory is contiguous.
+  Shape strides = {};
+  /// Kept until the last tensor on the memory is gone. Without it, the caller keeps it valid.
+  std::shared_ptr<void> owner = {};
+};
+
+/// A CPU tensor on the caller's memory, which must be aligned for `dtype`. Nothing is copied.
+Tensor from_blob(void* data, DType dtype, const Shape& shape, const BlobOptions& options = {});
+
+template <class T>
+Tensor from_blob(T* data, const Shape& shape, const BlobOptions& options = {}) {
+  return from_blob(data, dtype_of<T>, shape, options);
+}
+
+}  // namespace weft

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <weft/tensor.h>
+
+namespace weft {
+
+enum class InterpolateMode : std::uint8_t { nearest, linear, bilinear };
+
+/// Give `size` or `scale_factor`: one value for all spatial axes, or a value for each.
+struct InterpolateOptions {
+  Ints size = {};
+  std::vector<double> scale_factor = {};
+  InterpolateMode mode = InterpolateMode::nearest;
+  bool align_corners = false;
+};
+
+/// Resizes the spatial axes of [batch, channels, spatial axes...].
+Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
+
+}  // namespace weft

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+#include <weft/tensor.h>
+
+namespace weft {
+
+/// The matrix product of the last two axes, broadcast over the others. Vectors act as in PyTorch.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+/// x times the transpose of `weight` ([out, in]), plus `bias` ([out]).
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+/// Sums of products in Einstein's notation: `einsum("bij,bjk->bik", {a, b})`.
+Tensor einsum(std::string_view equation, const Tensors& operands);
+
+}  // namespace weft

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+
+#include <weft/tensor.h>
+
+namespace weft {
+
+/// How a loss combines its elements.
+enum class Reduction : std::uint8_t { none, mean, sum };
+
+struct CrossEntropyOptions {
+  Tensor weight = {};  ///< [classes]
+  /// Targets with this value count for nothing.
+  std::int64_t ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+  double label_smoothing = 0;
+};
+
+/// `logits` is [classes] or [batch, classes, ...]. `target` holds class indices, in that shape
+/// without the classes, or probabilities in the shape and dtype of `logits`.
+Tensor cross_entropy(const Tensor& logits, const Tensor& target,
+                     const CrossEntropyOptions& options = {});
+
+struct NllLossOptions {
+  Tensor weight = {};  ///< [classes]
+  std::int64_t ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+};
+
+/// `cross_entropy` for class indices, from the result of `log_softmax`.
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
+                const NllLossOptions& options = {});
+
+struct LossOptions {
+  Reduction reduction = Reduction::mean;
+};
+
+/// The squared difference.
+Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options = {});
+/// The absolute difference.
+Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options = {});
+
+struct HuberLossOptions {
+  Reduction reduction = Reduction::mean;
+  double delta = 1;
+};
+
+/// Quadratic for differences up to `delta`, and linear beyond.
+Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberLossOptions& options = {});
+
+struct BinaryCrossEntropyOptions {
+  Tensor weight = {};  ///< Of each element; it broadcasts.
+  Reduction reduction = Reduction::mean;
+  Tensor pos_weight = {};  ///< Of the positive term; it broadcasts.
+};
+
+/// The cross entropy between sigmoid(logits) and `target`, which has the same shape.
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const BinaryCrossEntropyOptions& options = {});
+
+}  // namespace weft

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <weft/tensor.h>
+
+namespace weft {
+
+/// A stream of random numbers from Philox, a counter-based generator: a seed gives the same
+/// integers and uniforms on every device and at every thread count. Copies share one stream.
+class Generator {
+ public:
+  explicit Generator(std::uint64_t seed = 0);
+
+  /// Restarts the stream.
+  void manual_seed(std::uint64_t seed) const;
+  /// A copy of the seed and the position in the stream, as i64[2].
+  Tensor get_state() const;
+  void set_state(const Tensor& state) const;
+
+ private:
+  friend struct GeneratorAccess;
+
+  Tensor state_;
+};
+
+/// The generator that ops use unless they are given another. Its seed starts as 0.
+const Generator& default_generator();
+/// Restarts the default generator.
+void manual_seed(std::uint64_t seed);
+
+/// Like `TensorOptions`, with a generator.
+struct RandomOptions {
+  std::optional<DType> dtype = {};
+  std::optional<Device> device = {};
+  bool requires_grad = false;
+  std::optional<Generator> generator = {};
+};
+
+/// Uniform in [0, 1).
+Tensor rand(const Shape& shape, const RandomOptions& options = {});
+/// Standard normal.
+Tensor randn(const Shape& shape, const RandomOptions& options = {});
+/// Uniform integers in [low, high); i64 by default.
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
+               const RandomOptions& options = {});
+/// The integers in [0, count) in a random order; i64 by default.
+Tensor randperm(std::int64_t count, const RandomOptions& options = {});
+
+Tensor rand_like(const Tensor& x, const RandomOptions& options = {});
+Tensor randn_like(const Tensor& x, const RandomOptions& options = {});
+Tensor randint_like(const Tensor& x, std::int64_t low, std::int64_t high,
+                    const RandomOptions& options = {});
+
+struct DropoutOptions {
+  bool training = true;
+  std::optional<Generator> generator = {};
+};
+
+/// Zeroes each element with probability `p`, and scales the others by 1 / (1 - p).
+Tensor dropout(const Tensor& x, double p = 0.5, const DropoutOptions& options = {});
+
+struct MultinomialOptions {
+  bool replacement = false;
+  std::optional<Generator> generator = {};
+};
+
+/// Draws i64 indices from a vector of weights, or from each row of a matrix of them.
+Tensor multinomial(const Tensor& weights, std::int64_t num_samples,
+                   const MultinomialOptions& options = {});
+
+}  // namespace weft

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <weft/tensor.h>
+
+// `dims` is one axis or a list. An empty list, the default, means all axes.
+
+namespace weft {
+
+struct ReduceOptions {
+  /// Keeps the reduced axes, with size 1.
+  bool keepdim = false;
+};
+
+/// Integers and bool give i64.
+Tensor sum(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+/// Integers and bool give i64.
+Tensor prod(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+Tensor mean(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+/// NaN if any is NaN. Equal extremes share the gradient.
+Tensor amax(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+Tensor amin(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+/// Whether all elements are nonzero, as bool.
+Tensor all(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+/// Whether any element is nonzero, as bool.
+Tensor any(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+/// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+
+struct VarianceOptions {
+  /// Subtracted from the count: 1 for a sample, 0 for a whole population.
+  double correction = 1;
+  bool keepdim = false;
+};
+
+Tensor var(const Tensor& x, const Ints& dims = {}, const VarianceOptions& options = {});
+/// The standard deviation. Write `weft::std(x)`, since `std` alone is also a namespace.
+Tensor std(const Tensor& x, const Ints& dims = {}, const VarianceOptions& options = {});
+
+struct NormOptions {
+  /// Any positive number, or infinity.
+  double ord = 2;
+  bool keepdim = false;
+};
+
+/// sum(|x|^ord)^(1/ord).
+Tensor vector_norm(const Tensor& x, const Ints& dims = {}, const NormOptions& options = {});
+
+/// The i64 index of the first NaN, or else of the first largest element. Without `dim` it is an
+/// index into the flattened tensor.
+Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim = {},
+              const ReduceOptions& options = {});
+Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim = {},
+              const ReduceOptions& options = {});
+
+struct ValuesAndIndices {
+  Tensor values;
+  Tensor indices;  ///< i64.
+};
+
+/// The largest elements along `dim`, and their `argmax`. Only that element gets a gradient.
+ValuesAndIndices max(const Tensor& x, std::int64_t dim, const ReduceOptions& options = {});
+ValuesAndIndices min(const Tensor& x, std::int64_t dim, const ReduceOptions& options = {});
+
+}  // namespace weft

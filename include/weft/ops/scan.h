@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+
+#include <weft/tensor.h>
+
+namespace weft {
+
+/// Running sums along `dim`. Integers and bool give i64.
+Tensor cumsum(const Tensor& x, std::int64_t dim);
+
+}  // namespace weft

@@ -1,0 +1,240 @@
+#pragma once
+
+#include <atomic>
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <weft/error.h>
+#include <weft/scalar.h>
+#include <weft/spec.h>
+
+namespace weft {
+
+class Index;
+class Operand;
+class Region;
+class Tensor;
+
+using Tensors = SmallVector<Tensor, 8>;
+
+namespace detail {
+
+/// The part of a tensor that inline code reads. The library keeps the rest behind it.
+struct TensorHead {
+  std::atomic<std::int64_t> references{1};
+  Spec spec;
+};
+
+struct TensorAccess;
+void destroy(TensorHead* head) noexcept;
+[[noreturn]] void fail_undefined();
+
+}  // namespace detail
+
+/// A handle to an array: shared storage seen through a shape, strides and an offset. Copying the
+/// handle copies no data, and `const` protects the handle and not the elements.
+class Tensor {
+ public:
+  /// An undefined tensor, which stands for an argument that is left out.
+  Tensor() = default;
+  Tensor(const Tensor& other) noexcept : head_(other.head_) {
+    if (head_) head_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Tensor(Tensor&& other) noexcept : head_(std::exchange(other.head_, nullptr)) {}
+  /// Points the handle at another tensor. To write elements, use `copy_` or `x(...) = y`.
+  Tensor& operator=(Tensor other) & noexcept {
+    std::swap(head_, other.head_);
+    return *this;
+  }
+  ~Tensor() {
+    if (head_ && head_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      detail::destroy(head_);
+    }
+  }
+
+  // Properties. Wherever an axis is named, a negative one counts from the end.
+
+  bool defined() const { return head_ != nullptr; }
+  /// Whether both are handles to one tensor. A view is another tensor.
+  bool is_same(const Tensor& other) const { return head_ == other.head_; }
+  /// Whether both are views of one storage.
+  bool shares_storage(const Tensor& other) const;
+  const Spec& spec() const {
+    if (!head_) detail::fail_undefined();
+    return head_->spec;
+  }
+  DType dtype() const { return spec().dtype; }
+  Device device() const { return spec().device; }
+  const Shape& shape() const { return spec().shape; }
+  const Shape& strides() const { return spec().strides; }
+  std::int64_t storage_offset() const { return spec().offset; }
+  int dim() const { return spec().dim(); }
+  std::int64_t size(std::int64_t dim) const { return spec().size(dim); }
+  std::int64_t stride(std::int64_t dim) const { return spec().stride(dim); }
+  std::int64_t numel() const { return spec().numel(); }
+  bool is_contiguous() const { return spec().is_contiguous(); }
+
+  /// Whether ops on this tensor are recorded for `backward`.
+  bool requires_grad() const;
+  /// False for the result of a recorded op.
+  bool is_leaf() const;
+  /// Starts or stops tracking a floating-point leaf.
+  Tensor requires_grad_(bool enabled = true) const;
+
+  // Views, which share the storage.
+
+  /// The same elements in another shape; one size may be -1. Copies only if no view can do it.
+  Tensor reshape(const Shape& shape) const;
+  /// Like `reshape`, but an error where that would copy.
+  Tensor view(const Shape& shape) const;
+  /// Merges the axes from `start` to `end`, both included, as `reshape` would.
+  Tensor flatten(std::int64_t start = 0, std::int64_t end = -1) const;
+  /// Splits one axis into `sizes`, one of which may be -1.
+  Tensor unflatten(std::int64_t dim, const Shape& sizes) const;
+  Tensor permute(const Ints& dims) const;
+  Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
+  /// Moves one axis, and keeps the order of the others.
+  Tensor movedim(std::int64_t source, std::int64_t destination) const;
+  /// Drops those of `dims` that have size 1; by default, all such axes.
+  Tensor squeeze(const Ints& dims = {}) const;
+  Tensor unsqueeze(std::int64_t dim) const;
+  /// Broadcasts to `shape`, in which -1 keeps a size.
+  Tensor expand(const Shape& shape) const;
+  Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
+  /// Python's `start:stop:step` along one axis. The step must be positive.
+  Tensor slice(std::int64_t dim, std::optional<std::int64_t> start = {},
+               std::optional<std::int64_t> stop = {}, std::int64_t step = 1) const;
+  /// The slice at `index`, without that axis.
+  Tensor select(std::int64_t dim, std::int64_t index) const;
+  /// All windows of `size` elements, `step` apart, with the window as a new last axis.
+  Tensor unfold(std::int64_t dim, std::int64_t size, std::int64_t step) const;
+  /// Drops two axes, and appends their diagonal.
+  Tensor diagonal(std::int64_t offset = 0, std::int64_t dim1 = 0, std::int64_t dim2 = 1) const;
+  /// Parts of `size` elements along `dim`; the last may be shorter.
+  Tensors split(std::int64_t size, std::int64_t dim = 0) const;
+  /// Parts of the given sizes, which must add up to the axis.
+  Tensors split(std::initializer_list<std::int64_t> sizes, std::int64_t dim = 0) const;
+  Tensors split(const Shape& sizes, std::int64_t dim = 0) const;
+  /// At most `chunks` parts of equal size; the last may be shorter.
+  Tensors chunk(std::int64_t chunks, std::int64_t dim = 0) const;
+  /// Every slice along `dim`, without that axis.
+  Tensors unbind(std::int64_t dim = 0) const;
+  /// A view that gradients do not flow through.
+  Tensor detach() const;
+
+  /// Python's `x[...]`, with integers, `Slice`, `ellipsis`, `new_axis` and tensors. Without tensors
+  /// the result is a view, and can be assigned to. With them it is a copy; see `index_put_`.
+  template <class... Indices>
+  auto operator()(const Indices&... indices) const;
+
+  // Conversion.
+
+  /// This tensor if it is contiguous, and otherwise a contiguous copy.
+  Tensor contiguous() const;
+  /// A contiguous copy in new storage.
+  Tensor clone() const;
+  /// This tensor if it has that dtype, and otherwise a converted copy. Floats become integers by
+  /// truncation.
+  Tensor to(DType dtype) const;
+  Tensor to(Device device) const;
+
+  // In-place ops. They write through views, refuse tracked tensors unless gradients are off, and
+  // act as if a source that overlaps the destination were copied first.
+
+  Tensor fill_(Scalar value) const;
+  Tensor zero_() const;
+  /// Writes `source`, broadcast to this shape.
+  Tensor copy_(const Tensor& source) const;
+  Tensor add_(const Operand& other) const;
+  Tensor sub_(const Operand& other) const;
+  Tensor mul_(const Operand& other) const;
+  Tensor div_(const Operand& other) const;
+  Tensor clamp_(std::optional<Scalar> low, std::optional<Scalar> high = {}) const;
+  Tensor masked_fill_(const Tensor& mask, Scalar value) const;
+  Tensor scatter_(std::int64_t dim, const Tensor& index, const Operand& source) const;
+  Tensor scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_add_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
+  /// Python's `x[indices] = source`, for indices of any kind.
+  Tensor index_put_(std::initializer_list<Index> indices, const Operand& source) const;
+  void operator+=(const Operand& other) const { add_(other); }
+  void operator-=(const Operand& other) const { sub_(other); }
+  void operator*=(const Operand& other) const { mul_(other); }
+  void operator/=(const Operand& other) const { div_(other); }
+
+  // Reading values out.
+
+  /// The only element, converted to `T`.
+  template <class T = double>
+  T item() const {
+    return *readable(dtype_of<T>, true).template data<const T>();
+  }
+  /// All elements in row-major order, converted to `T`.
+  template <class T>
+  std::vector<T> to_vector() const {
+    if constexpr (std::same_as<T, bool>) {
+      const std::vector<std::uint8_t> bytes = to(DType::boolean).to_vector<std::uint8_t>();
+      return {bytes.begin(), bytes.end()};
+    } else {
+      const Tensor values = readable(dtype_of<T>, false);
+      const T* first = values.data<const T>();
+      return std::vector<T>(first, first + values.numel());
+    }
+  }
+  /// The memory of a contiguous CPU tensor of `T`, valid while its storage lives. Unless `T` is
+  /// const, this counts as an in-place change.
+  template <class T>
+  std::span<T> span() const {
+    return {static_cast<T*>(expose(dtype_of<T>, !std::is_const_v<T>)),
+            static_cast<std::size_t>(numel())};
+  }
+  /// For CPU kernels: the first element, from which `strides()` lead to the others.
+  template <class T>
+  T* data() const {
+    return static_cast<T*>(typed_data(dtype_of<T>));
+  }
+  /// Like `data`, for any dtype.
+  void* data_ptr() const;
+
+ private:
+  friend struct detail::TensorAccess;
+
+  Tensor readable(DType dtype, bool single) const;
+  void* expose(DType dtype, bool writable) const;
+  void* typed_data(DType dtype) const;
+
+  detail::TensorHead* head_ = nullptr;
+};
+
+/// An argument that is a tensor or a number. A number takes the dtype of the tensors beside it.
+/// It only refers to its tensor, so it is for parameters and not for keeping.
+class Operand {
+ public:
+  Operand(const Tensor& tensor) : tensor_(&tensor) {}
+  Operand(Scalar number) : number_(number) {}
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Operand(T number) : number_(number) {}
+
+  bool is_tensor() const { return tensor_ != nullptr; }
+  const Tensor& tensor() const {
+    if (!tensor_) detail::fail_undefined();
+    return *tensor_;
+  }
+  Scalar number() const { return number_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  Scalar number_;
+};
+
+/// The values as PyTorch prints them, with large tensors abridged.
+std::string to_string(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+}  // namespace weft

@@ -1,0 +1,11 @@
+#pragma once
+
+// All of weft.
+
+#include <weft/autograd.h>
+#include <weft/index.h>
+#include <weft/memory.h>
+#include <weft/op.h>
+#include <weft/ops.h>
+#include <weft/tensor.h>
+#include <weft/threads.h>

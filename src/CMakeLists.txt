@@ -1,0 +1,30 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
+
+add_library(weft ${sources})
+add_library(weft::weft ALIAS weft)
+set_target_properties(weft PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(weft PUBLIC cxx_std_20)
+target_include_directories(weft
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(weft PRIVATE
+  fmt::fmt Threads::Threads $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+# Only Highway's headers are used. Its shared library calibrates a timer when it is loaded, which
+# would add about 6 ms to the start of every program.
+target_include_directories(weft SYSTEM PRIVATE
+  $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(weft PRIVATE HWY_IS_DEBUG_BUILD=0)
+
+# Results stay IEEE: a multiply and an add fuse only where the source says so.
+target_compile_options(weft PRIVATE
+  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition
+  -ffunction-sections -fdata-sections $<$<CONFIG:Release>:-O2>)
+
+# Kernels gain from -O3's loop vectorizer. Elsewhere it only costs size and build time.
+set(kernel_options $<$<CONFIG:Release>:-O3>)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND kernel_options -mssse3 "-DHWY_DISABLED_TARGETS=HWY_AVX3_DL")
+endif()
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${kernel_options}")

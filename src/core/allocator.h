@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <limits>
+#include <mutex>
+#include <utility>
+
+#include <weft/memory.h>
+
+namespace weft {
+
+/// The caching allocator of one device.
+///
+/// Small blocks come from `malloc`, whose caches are per thread, so a small op takes no lock. Large
+/// ones are rounded to one of eight sizes per power of two, mapped from the system, and kept when
+/// freed: a training loop asks for the same sizes at each step, and fresh pages cost a fault each.
+class Allocator {
+ public:
+  static constexpr std::int64_t alignment = 64;
+
+  /// Fails if the device is absent.
+  static Allocator& of(Device device);
+
+  /// At least `bytes` of aligned memory, or an out-of-memory error.
+  void* allocate(std::int64_t bytes);
+  /// `bytes` is what `allocate` was given.
+  void release(void* block, std::int64_t bytes) noexcept;
+
+  memory::Statistics statistics() const;
+  void reset_peak() { peak_ = live_.load(); }
+  void trim();
+  void set_budget(std::int64_t bytes);
+
+ private:
+  struct FreeBlock;
+  static constexpr int class_count = 8 * 64;
+
+  Allocator();
+  void* allocate_large(std::int64_t size);
+  void shrink_cache(std::int64_t limit);
+
+  std::atomic<std::int64_t> live_ = 0;
+  std::atomic<std::int64_t> peak_ = 0;
+  std::atomic<std::int64_t> allocations_ = 0;
+  std::atomic<std::int64_t> budget_ = std::numeric_limits<std::int64_t>::max();
+
+  mutable std::mutex mutex_;  // Guards the members below.
+  std::array<FreeBlock*, class_count> free_lists_ = {};
+  std::int64_t cached_ = 0;
+};
+
+/// Owns one block of an allocator.
+class Allocation {
+ public:
+  Allocation() = default;
+  Allocation(Allocator& allocator, std::int64_t bytes)
+      : allocator_(&allocator), data_(allocator.allocate(bytes)), bytes_(bytes) {}
+  Allocation(Allocation&& other) noexcept
+      : allocator_(other.allocator_),
+        data_(std::exchange(other.data_, nullptr)),
+        bytes_(other.bytes_) {}
+  Allocation& operator=(Allocation other) noexcept {
+    std::swap(allocator_, other.allocator_);
+    std::swap(data_, other.data_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Allocation() {
+    if (data_) allocator_->release(data_, bytes_);
+  }
+
+  void* data() const { return data_; }
+
+ private:
+  Allocator* allocator_ = nullptr;
+  void* data_ = nullptr;
+  std::int64_t bytes_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,140 @@
+#include "core/dtypes.h"
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <ostream>
+
+#include "core/fail.h"
+
+namespace weft {
+namespace {
+
+template <class T>
+void put(void* element, T value) {
+  std::memcpy(element, &value, sizeof value);
+}
+
+bool holds(DType dtype, std::int64_t value) {
+  if (dtype == DType::i64) return true;
+  const int bits = dtype == DType::boolean ? 1 : 8 * size_of(dtype);
+  const bool is_signed = dtype == DType::i8 || dtype == DType::i16 || dtype == DType::i32;
+  const std::int64_t lowest = is_signed ? -(std::int64_t{1} << (bits - 1)) : 0;
+  return value >= lowest && value < lowest + (std::int64_t{1} << bits);
+}
+
+}  // namespace
+
+std::string_view to_string(DType dtype) {
+  static constexpr std::array<std::string_view, 12> names = {
+      "bool", "u8", "i8", "i16", "i32", "u32", "i64", "f8", "f16", "bf16", "f32", "f64"};
+  return names.at(static_cast<std::size_t>(dtype));
+}
+
+std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
+
+std::int64_t Scalar::to_integer() const {
+  if (dtype_ != DType::f64) return bits_;
+  const double value = to_double();
+  if (!(value >= -0x1p63 && value < 0x1p63) || value != std::trunc(value)) {
+    fail(ErrorKind::dtype, "expected a 64-bit integer, got {}", value);
+  }
+  return static_cast<std::int64_t>(value);
+}
+
+std::string to_string(Scalar value) {
+  if (value.dtype() == DType::f64) return fmt::format("{}", value.to_double());
+  if (value.dtype() == DType::boolean) return value.to_integer() != 0 ? "true" : "false";
+  return std::to_string(value.to_integer());
+}
+
+double largest_finite(DType dtype) {
+  switch (dtype) {
+    case DType::f8:
+      return 448;
+    case DType::f16:
+      return 65504;
+    case DType::bf16:
+      return 0x1.fep127;
+    case DType::f32:
+      return std::numeric_limits<float>::max();
+    default:
+      return std::numeric_limits<double>::max();
+  }
+}
+
+DType default_dtype(Scalar value) {
+  return value.dtype() == DType::f64 ? DType::f32 : value.dtype();
+}
+
+void require_fits(Scalar value, DType dtype) {
+  if (is_floating_point(dtype)) return;
+  const double real = value.to_double();
+  if (real != std::trunc(real)) {
+    fail(ErrorKind::dtype, "{} is not an integer, so it cannot go with {}; convert with to()",
+         value, dtype);
+  }
+  if (!holds(dtype, value.to_integer())) {
+    fail(ErrorKind::dtype, "{} is out of range for {}", value, dtype);
+  }
+}
+
+void store_scalar(Scalar value, DType dtype, void* element) {
+  require_fits(value, dtype);
+  const auto narrow = static_cast<float>(value.to_double());
+  switch (dtype) {
+    case DType::f64:
+      return put(element, value.to_double());
+    case DType::f32:
+      return put(element, narrow);
+    case DType::bf16:
+      return put(element, BFloat16(narrow));
+    case DType::f16:
+      return put(element, Half(narrow));
+    case DType::f8:
+      return put(element, Float8(narrow));
+    case DType::i64:
+      return put(element, value.to_integer());
+    case DType::i32:
+    case DType::u32:
+      return put(element, static_cast<std::uint32_t>(value.to_integer()));
+    case DType::i16:
+      return put(element, static_cast<std::uint16_t>(value.to_integer()));
+    default:
+      return put(element, static_cast<std::uint8_t>(value.to_integer()));
+  }
+}
+
+void require_defined(const Spec& spec, const char* what) {
+  if (!spec) fail(ErrorKind::argument, "{} is an undefined tensor", what);
+}
+
+void require_computable(const Spec& spec) {
+  require_defined(spec, "an input");
+  if (spec.dtype == DType::f8) {
+    fail(ErrorKind::dtype, "f8 is for storage only; convert {} with to()", spec);
+  }
+}
+
+void require_floating(const Spec& spec) {
+  require_computable(spec);
+  if (!is_floating_point(spec.dtype)) {
+    fail(ErrorKind::dtype, "expected a floating-point tensor, got {}; convert it with to()", spec);
+  }
+}
+
+void require_index(const Spec& spec) {
+  require_defined(spec, "the index");
+  if (spec.dtype != DType::i32 && spec.dtype != DType::u32 && spec.dtype != DType::i64) {
+    fail(ErrorKind::dtype, "indices must be i32, u32 or i64, got {}", spec);
+  }
+}
+
+void require_same_dtype(const Spec& a, const Spec& b) {
+  if (a && b && a.dtype != b.dtype) {
+    fail(ErrorKind::dtype, "dtypes differ: {} and {}; convert one with to()", a, b);
+  }
+}
+
+}  // namespace weft

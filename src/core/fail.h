@@ -1,0 +1,69 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+#include <weft/error.h>
+#include <weft/scalar.h>
+#include <weft/spec.h>
+
+namespace weft {
+
+/// Names the public op that the user called, for the messages of errors thrown while it lives.
+/// The outermost scope on a thread wins, so an op that is built from others keeps its own name.
+class OpScope {
+ public:
+  explicit OpScope(std::string_view name) : outermost_(current_.empty()) {
+    if (outermost_) current_ = name;
+  }
+  OpScope(const OpScope&) = delete;
+  OpScope& operator=(const OpScope&) = delete;
+  ~OpScope() {
+    if (outermost_) current_ = {};
+  }
+
+  /// Empty outside all ops.
+  static std::string_view current() { return current_; }
+
+ private:
+  static constinit inline thread_local std::string_view current_;
+  bool outermost_;
+};
+
+[[noreturn]] void fail_formatted(ErrorKind kind, fmt::string_view format, fmt::format_args args);
+
+/// Throws an `Error`. Say what was expected and what came; the op's name is put in front.
+template <class... Args>
+[[noreturn]] void fail(ErrorKind kind, fmt::format_string<const Args&...> format,
+                       const Args&... args) {
+  fail_formatted(kind, format, fmt::make_format_args(args...));
+}
+
+/// Lets {fmt} print a type by its `to_string`.
+struct ToStringFormatter {
+  static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+
+  template <class T>
+  auto format(const T& value, fmt::format_context& context) const {
+    auto out = context.out();
+    for (const char character : weft::to_string(value)) *out++ = character;
+    return out;
+  }
+};
+
+}  // namespace weft
+
+template <>
+struct fmt::formatter<weft::Shape> : weft::ToStringFormatter {};
+template <>
+struct fmt::formatter<weft::Ints> : weft::ToStringFormatter {};
+template <>
+struct fmt::formatter<weft::DType> : weft::ToStringFormatter {};
+template <>
+struct fmt::formatter<weft::Device> : weft::ToStringFormatter {};
+template <>
+struct fmt::formatter<weft::Scalar> : weft::ToStringFormatter {};
+template <>
+struct fmt::formatter<weft::Spec> : weft::ToStringFormatter {};

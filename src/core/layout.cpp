@@ -1,0 +1,121 @@
+#include "core/layout.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "core/tensor_impl.h"
+
+namespace weft {
+namespace {
+
+struct Axis {
+  std::int64_t stride;
+  std::int64_t size;
+};
+
+/// The exact but slow answer, for axes that interleave.
+bool has_repeated_offset(const SmallVector<Axis, max_rank>& axes) {
+  std::vector<std::int64_t> offsets{0};
+  for (const Axis& axis : axes) {
+    const std::size_t count = offsets.size();
+    for (std::int64_t step = 1; step < axis.size; ++step) {
+      for (std::size_t i = 0; i < count; ++i) offsets.push_back(offsets[i] + step * axis.stride);
+    }
+  }
+  std::sort(offsets.begin(), offsets.end());
+  return std::adjacent_find(offsets.begin(), offsets.end()) != offsets.end();
+}
+
+}  // namespace
+
+Extent extent_of(const Spec& spec) {
+  Extent extent{spec.offset, spec.offset + 1};
+  for (int axis = 0; axis < spec.dim(); ++axis) {
+    if (spec.shape[axis] == 0) return {0, 0};
+    const std::int64_t reach = checked_mul(spec.shape[axis] - 1, spec.strides[axis]);
+    std::int64_t& bound = reach < 0 ? extent.first : extent.end;
+    bound = checked_add(bound, reach);
+  }
+  return extent;
+}
+
+Shape broadcast_strides(const Spec& spec, const Shape& shape) {
+  Shape strides(shape.size(), 0);
+  const std::size_t added = shape.size() - spec.shape.size();
+  for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
+    if (spec.shape[axis] == shape[added + axis]) strides[added + axis] = spec.strides[axis];
+  }
+  return strides;
+}
+
+bool broadcasts_to(const Shape& from, const Shape& to) {
+  return from.size() <= to.size() &&
+         std::equal(from.begin(), from.end(), to.end() - from.size(),
+                    [](std::int64_t size, std::int64_t goal) { return size == 1 || size == goal; });
+}
+
+std::optional<Shape> reshaped_strides(const Spec& spec, const Shape& shape) {
+  if (spec.is_contiguous()) return Spec(spec.dtype, shape).strides;
+  // From the innermost outwards, each new axis takes its size out of a run of evenly spaced
+  // elements. Old axes join the run while they continue it.
+  Shape strides(shape.size());
+  int old_axis = spec.dim() - 1;
+  Axis run{.stride = 1, .size = 1};
+  for (auto axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+    for (; run.size % shape[axis] != 0; --old_axis) {
+      if (spec.shape[old_axis] == 1) continue;
+      if (run.size == 1) run.stride = spec.strides[old_axis];
+      if (spec.strides[old_axis] != run.stride * run.size) return std::nullopt;
+      run.size *= spec.shape[old_axis];
+    }
+    strides[axis] = run.stride;
+    run = {.stride = run.stride * shape[axis], .size = run.size / shape[axis]};
+  }
+  return strides;
+}
+
+bool overlaps_itself(const Spec& spec) {
+  if (spec.is_contiguous()) return false;
+  SmallVector<Axis, max_rank> axes;
+  for (int axis = 0; axis < spec.dim(); ++axis) {
+    if (spec.shape[axis] == 1) continue;
+    const Axis added{std::abs(spec.strides[axis]), spec.shape[axis]};
+    const auto is_wider = [&](const Axis& other) { return other.stride > added.stride; };
+    axes.insert(std::find_if(axes.begin(), axes.end(), is_wider), added);
+  }
+  std::int64_t reach = 1;
+  std::int64_t count = 1;
+  bool nested = true;
+  for (const Axis& axis : axes) {
+    nested = nested && axis.stride >= reach;
+    reach += axis.stride * (axis.size - 1);
+    count *= axis.size;
+    if (count > reach) return true;
+  }
+  return !nested && has_repeated_offset(axes);
+}
+
+bool is_dense(const Spec& spec) {
+  if (spec.is_contiguous()) return true;
+  const Extent extent = extent_of(spec);
+  return extent.first == spec.offset && extent.end - extent.first == spec.numel() &&
+         !overlaps_itself(spec);
+}
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  // Separate storages can borrow the same memory, so addresses decide where there are any.
+  if (!a.shares_storage(b) && !(has_data(a) && has_data(b))) return false;
+  const auto bytes_of = [](const Tensor& tensor) {
+    const auto base = reinterpret_cast<std::intptr_t>(impl_of(tensor).storage->data);
+    const Extent extent = extent_of(tensor.spec());
+    const int size = size_of(tensor.dtype());
+    return Extent{base + extent.first * size, base + extent.end * size};
+  };
+  const Extent first = bytes_of(a);
+  const Extent second = bytes_of(b);
+  return std::max(first.first, second.first) < std::min(first.end, second.end);
+}
+
+}  // namespace weft

@@ -1,0 +1,83 @@
+#include <weft/tensor.h>
+
+#include "core/fail.h"
+#include "core/layout.h"
+#include "core/tensor_impl.h"
+
+namespace weft {
+
+void detail::destroy(TensorHead* head) noexcept { delete static_cast<TensorImpl*>(head); }
+
+void detail::fail_undefined() { fail(ErrorKind::argument, "the tensor is undefined"); }
+
+Tensor tensor_on(std::shared_ptr<Storage> storage, Spec spec) {
+  auto* impl = new TensorImpl;
+  impl->spec = std::move(spec);
+  impl->storage = std::move(storage);
+  return detail::TensorAccess::adopt(impl);
+}
+
+Tensor placeholder(Spec spec) {
+  auto storage = std::make_shared<Storage>();
+  if (__builtin_mul_overflow(extent_of(spec).end, size_of(spec.dtype), &storage->bytes)) {
+    fail(ErrorKind::out_of_memory, "out of memory: {} needs more than 2^63 bytes", spec);
+  }
+  return tensor_on(std::move(storage), std::move(spec));
+}
+
+Tensor allocate_tensor(Spec spec) {
+  Allocator& allocator = Allocator::of(spec.device);
+  Tensor tensor = placeholder(std::move(spec));
+  Storage& storage = *impl_of(tensor).storage;
+  storage.allocation = Allocation(allocator, storage.bytes);
+  storage.data = static_cast<std::byte*>(storage.allocation.data());
+  return tensor;
+}
+
+void replace_contents(const Tensor& target, const Tensor& source) {
+  TensorImpl& impl = impl_of(target);
+  const std::shared_ptr<Storage> storage = impl_of(source).storage;
+  // A graph that saved `target` must find that it has changed.
+  storage->version += impl.storage->version + 1;
+  impl.spec = source.spec();
+  impl.storage = storage;
+}
+
+bool Tensor::shares_storage(const Tensor& other) const {
+  return impl_of(*this).storage == impl_of(other).storage;
+}
+
+bool Tensor::requires_grad() const { return impl_of(*this).requires_grad; }
+
+bool Tensor::is_leaf() const { return impl_of(*this).history == nullptr; }
+
+Tensor Tensor::requires_grad_(bool enabled) const {
+  const OpScope scope("requires_grad_");
+  if (enabled && (!is_floating_point(dtype()) || dtype() == DType::f8)) {
+    fail(ErrorKind::dtype, "only f16, bf16, f32 and f64 have gradients, got {}", spec());
+  }
+  if (!enabled && !is_leaf()) {
+    fail(ErrorKind::autograd, "the result of a recorded op stays tracked; use detach()");
+  }
+  impl_of(*this).requires_grad = enabled;
+  return *this;
+}
+
+void* Tensor::data_ptr() const {
+  const TensorImpl& impl = impl_of(*this);
+  if (!impl.storage->data) fail(ErrorKind::trace, "{} comes from a trace and has no data", spec());
+  if (!device().is_cpu()) {
+    fail(ErrorKind::device, "the memory of a tensor on {} cannot be reached from the CPU",
+         device());
+  }
+  return impl.storage->data + impl.spec.offset * size_of(impl.spec.dtype);
+}
+
+void* Tensor::typed_data(DType dtype) const {
+  if (dtype != this->dtype()) {
+    fail(ErrorKind::dtype, "cannot access the elements of {} as {}", spec(), dtype);
+  }
+  return data_ptr();
+}
+
+}  // namespace weft

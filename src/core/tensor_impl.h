@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include <weft/tensor.h>
+
+#include "core/allocator.h"
+
+namespace weft {
+
+/// One recorded call of an op. Core only holds it; dispatch defines it.
+struct Node;
+
+/// The memory that a tensor and its views share.
+struct Storage {
+  /// Null while tracing, where tensors have no data.
+  std::byte* data = nullptr;
+  std::int64_t bytes = 0;
+  /// Counts changes in place, so that backward can refuse a saved tensor that has changed.
+  std::atomic<std::uint64_t> version = 0;
+  /// Whether the user can write the memory without weft's knowledge.
+  std::atomic<bool> exposed = false;
+  Allocation allocation;        // For memory that weft allocated.
+  std::shared_ptr<void> owner;  // For borrowed memory.
+};
+
+struct TensorImpl : detail::TensorHead {
+  std::shared_ptr<Storage> storage;
+  /// The call that made this tensor, and which of its outputs this is. Null for a leaf.
+  std::shared_ptr<Node> history;
+  int output = 0;
+  bool requires_grad = false;
+};
+
+struct detail::TensorAccess {
+  static TensorImpl& impl(const Tensor& tensor) {
+    if (!tensor.head_) fail_undefined();
+    return *static_cast<TensorImpl*>(tensor.head_);
+  }
+  static Tensor adopt(TensorImpl* impl) {
+    Tensor tensor;
+    tensor.head_ = impl;
+    return tensor;
+  }
+};
+
+inline TensorImpl& impl_of(const Tensor& tensor) { return detail::TensorAccess::impl(tensor); }
+
+/// An untracked tensor that sees `storage` through `spec`.
+Tensor tensor_on(std::shared_ptr<Storage> storage, Spec spec);
+
+/// A tensor in new, uninitialized storage. It is not an op, so it has data even while tracing.
+Tensor allocate_tensor(Spec spec);
+
+/// A tensor without data.
+Tensor placeholder(Spec spec);
+
+inline bool has_data(const Tensor& tensor) { return impl_of(tensor).storage->data != nullptr; }
+
+/// Gives `target` the storage, dtype, layout and device of `source`. Every handle to `target` sees
+/// the change, and it stays the same tensor, so gradients and optimizers still know it.
+void replace_contents(const Tensor& target, const Tensor& source);
+
+}  // namespace weft

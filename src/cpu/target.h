@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+// Run-time choice between the copies of a kernel that Highway compiles, one per instruction set.
+
+namespace weft::cpu {
+
+/// `baseline` is what the whole build may assume: SSSE3 on x86-64, NEON on 64-bit ARM.
+enum class Target : std::uint8_t { baseline, sse4, avx2, avx512 };
+
+/// The best target that this CPU has, lowered to `WEFT_CPU_TARGET` if that is set.
+Target target();
+
+/// A copy is null if the build has no such target.
+template <class Function>
+Function choose(Function baseline, std::type_identity_t<Function> sse4,
+                std::type_identity_t<Function> avx2, std::type_identity_t<Function> avx512) {
+  const Target level = target();
+  if (level >= Target::avx512 && avx512) return avx512;
+  if (level >= Target::avx2 && avx2) return avx2;
+  if (level >= Target::sse4 && sse4) return sse4;
+  return baseline;
+}
+
+}  // namespace weft::cpu
+
+/// The copy of `function` for this CPU. It stands in for HWY_DYNAMIC_DISPATCH, whose choice is
+/// shared with the rest of the process and needs Highway's shared library.
+#define WEFT_DISPATCH(function)                                                  \
+  ::weft::cpu::choose(&HWY_STATIC_DISPATCH(function), HWY_CHOOSE_SSE4(function), \
+                      HWY_CHOOSE_AVX2(function), HWY_CHOOSE_AVX3(function))

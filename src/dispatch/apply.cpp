@@ -1,0 +1,190 @@
+// The gate that every op passes: check, make the outputs, run or record, and note the history.
+
+#include <weft/grad_mode.h>
+#include <weft/op.h>
+
+#include "core/fail.h"
+#include "core/layout.h"
+#include "core/tensor_impl.h"
+#include "dispatch/history.h"
+#include "dispatch/recorder.h"
+
+namespace weft {
+namespace {
+
+std::string describe(const Specs& specs) {
+  std::string list;
+  for (const Spec& spec : specs) list += (list.empty() ? "" : ", ") + to_string(spec);
+  return list;
+}
+
+class Call {
+ public:
+  Call(const Op& op, const Tensors& in) : op_(op), traits_(op.traits()), in_(in) {
+    for (const Tensor& input : in) inspect(input);
+  }
+
+  Tensors perform(detail::CopyOp copy_op) {
+    Specs results = op_.outputs(specs_);
+    check_writes();
+    Tensors out;
+    bool has_history = false;
+    for (Spec& spec : results) {
+      has_history = has_history || (tracked_ && is_differentiable(traits_, out.size(), spec));
+      out.push_back(make_output(std::move(spec)));
+    }
+
+    std::shared_ptr<const Op> kept;
+    if (has_history || recorder_) kept = copy_op(op_);
+    if (recorder_) {
+      note_writes();
+      recorder_->record(kept, in_, out);
+    } else if (!traits_.view) {
+      run(out);
+    }
+    if (has_history) record_history(std::move(kept), in_, out);
+    return out;
+  }
+
+ private:
+  void inspect(const Tensor& input) {
+    if (!input.defined()) return specs_.push_back({});
+    const TensorImpl& impl = impl_of(input);
+    if (device_ && *device_ != impl.spec.device) {
+      fail(ErrorKind::device, "devices differ: {} and {}; move one tensor with to()", *device_,
+           impl.spec.device);
+    }
+    if (!impl.storage->data && !recorder_) {
+      fail(ErrorKind::trace, "{} escaped from a trace, and has no data", impl.spec);
+    }
+    device_ = impl.spec.device;
+    tracked_ = tracked_ || (impl.requires_grad && is_grad_enabled());
+    specs_.push_back(impl.spec);
+  }
+
+  bool writes(std::size_t position) const {
+    return traits_.writes.contains(position) && in_[position].defined();
+  }
+
+  void check_writes() const {
+    if (traits_.writes.empty()) return;
+    if (tracked_) {
+      fail(ErrorKind::autograd,
+           "an in-place op cannot take a tracked tensor; use the op that returns a new tensor, or "
+           "a NoGrad scope");
+    }
+    for (std::size_t i = 0; i < in_.size(); ++i) {
+      if (writes(i) && overlaps_itself(specs_[i])) {
+        fail(ErrorKind::argument,
+             "the destination {} is a broadcast view, or overlaps itself (strides {}); clone() it",
+             specs_[i], specs_[i].strides);
+      }
+    }
+  }
+
+  void note_writes() const {
+    for (std::size_t i = 0; i < in_.size(); ++i) {
+      if (writes(i)) impl_of(in_[i]).storage->version.fetch_add(1, std::memory_order_relaxed);
+    }
+  }
+
+  Tensor make_output(Spec&& spec) const {
+    if (device_) spec.device = *device_;
+    if (!spec || spec.strides.size() != spec.shape.size() || spec.dim() > max_rank) {
+      fail(ErrorKind::shape, "the op's rule gave {} with the strides {}", spec, spec.strides);
+    }
+    if (traits_.view) return make_view(std::move(spec));
+    // A rule that passes on an input's spec means its dtype and shape, and not its gaps.
+    if (spec.offset != 0 || !is_dense(spec)) spec = spec.contiguous();
+    return recorder_ ? placeholder(std::move(spec)) : allocate_tensor(std::move(spec));
+  }
+
+  Tensor make_view(Spec&& spec) const {
+    const std::shared_ptr<Storage>& storage = impl_of(in_.empty() ? Tensor() : in_[0]).storage;
+    if (spec.numel() == 0) spec.offset = 0;
+    const Extent extent = extent_of(spec);
+    if (extent.first < 0 || extent.end > storage->bytes / size_of(spec.dtype)) {
+      fail(ErrorKind::shape, "the view {} with the strides {} reaches outside its storage", spec,
+           spec.strides);
+    }
+    return tensor_on(storage, std::move(spec));
+  }
+
+  /// Whether the kernel must read a copy of this input.
+  bool needs_copy(std::size_t position) const {
+    if (!specs_[position]) return false;
+    if (traits_.contiguous.contains(position) && !specs_[position].is_contiguous()) return true;
+    if (writes(position)) return false;
+    for (std::size_t i = 0; !traits_.writes.empty() && i < in_.size(); ++i) {
+      if (!writes(i) || !may_overlap(in_[i], in_[position])) continue;
+      const bool same = in_[i].shares_storage(in_[position]) && specs_[i] == specs_[position];
+      if (!same || !traits_.elementwise) return true;
+    }
+    return false;
+  }
+
+  void run(Tensors& out) const {
+    const NoGrad no_grad;
+    if (traits_.writes.empty() && traits_.contiguous.empty()) return compute(in_, out);
+    Tensors prepared = in_;
+    for (std::size_t i = 0; i < in_.size(); ++i) {
+      if (needs_copy(i)) prepared[i] = in_[i].clone();
+    }
+    note_writes();
+    compute(prepared, out);
+    for (std::size_t i = 0; i < in_.size(); ++i) {
+      if (writes(i) && !prepared[i].is_same(in_[i])) in_[i].copy_(prepared[i]);
+    }
+  }
+
+  void compute(const Tensors& in, Tensors& out) const {
+    const Device device = device_.value_or(out.empty() ? Device() : out[0].device());
+    if ((device.is_cpu() && op_.cpu(in, out)) || op_.portable(in, out)) return;
+    const Tensors results = op_.definition(in);
+    if (results.empty()) {
+      fail(ErrorKind::unsupported, "{} has no kernel on {} for ({})", op_.name(), device,
+           describe(specs_));
+    }
+    if (results.size() != out.size()) {
+      fail(ErrorKind::shape, "the definition of {} gave {} outputs, but its rule says {}",
+           op_.name(), results.size(), out.size());
+    }
+    for (std::size_t i = 0; i < out.size(); ++i) adopt(results[i], out[i]);
+  }
+
+  /// An output is laid out as the rule says and shares no memory, whatever a definition gave.
+  void adopt(const Tensor& result, Tensor& output) const {
+    if (result.dtype() != output.dtype() || result.shape() != output.shape()) {
+      fail(ErrorKind::shape, "the definition of {} gave {}, but its rule says {}", op_.name(),
+           result.spec(), output.spec());
+    }
+    const TensorImpl& impl = impl_of(result);
+    if (impl.spec == output.spec() && impl.references == 1 && impl.storage.use_count() == 1 &&
+        !impl.storage->exposed) {
+      output = tensor_on(impl.storage, impl.spec);
+    } else {
+      output.copy_(result);
+    }
+  }
+
+  const Op& op_;
+  const Traits traits_;
+  const Tensors& in_;
+  Recorder* const recorder_ = Recording::current();
+  Specs specs_;
+  std::optional<Device> device_;
+  bool tracked_ = false;
+};
+
+}  // namespace
+
+Tensors detail::apply(const Op& op, CopyOp copy, const Tensors& inputs) {
+  const OpScope scope(op.name());
+  try {
+    return Call(op, inputs).perform(copy);
+  } catch (const std::bad_alloc&) {
+    fail(ErrorKind::out_of_memory, "out of memory");
+  }
+}
+
+}  // namespace weft

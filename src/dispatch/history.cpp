@@ -1,0 +1,84 @@
+#include "dispatch/history.h"
+
+#include <algorithm>
+
+#include <weft/grad_mode.h>
+
+#include "core/fail.h"
+
+namespace weft {
+namespace {
+
+thread_local bool grad_enabled = true;
+
+/// Deleting a node drops the last references to earlier ones. They wait in a list, since recursion
+/// would overflow the stack on a long chain.
+void delete_node(Node* node) {
+  thread_local Node* waiting = nullptr;
+  thread_local bool deleting = false;
+  node->next_to_delete = std::exchange(waiting, node);
+  if (deleting) return;
+  deleting = true;
+  while (waiting) delete std::exchange(waiting, waiting->next_to_delete);
+  deleting = false;
+}
+
+SavedTensor save(Tensor tensor) {
+  const std::uint64_t version = impl_of(tensor).storage->version;
+  return {std::move(tensor), version};
+}
+
+}  // namespace
+
+bool is_grad_enabled() { return grad_enabled; }
+
+GradMode::GradMode(bool enabled) : outer_(std::exchange(grad_enabled, enabled)) {}
+
+GradMode::~GradMode() { grad_enabled = outer_; }
+
+Edge Edge::of(const Tensor& tensor) {
+  if (!tensor.defined() || !tensor.requires_grad()) return {};
+  const TensorImpl& impl = impl_of(tensor);
+  return {impl.history, impl.output, impl.history ? Tensor() : tensor};
+}
+
+std::string Node::describe() const {
+  return caller == op->name() ? caller : fmt::format("{} (in {})", op->name(), caller);
+}
+
+bool is_differentiable(const Traits& traits, std::size_t position, const Spec& output) {
+  return is_floating_point(output.dtype) && traits.differentiable.contains(position);
+}
+
+void record_history(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) {
+  const std::shared_ptr<Node> node(new Node, delete_node);
+  node->caller = OpScope::current();
+  Positions tracked;
+  for (std::size_t i = 0; i < in.size(); ++i) {
+    Edge edge = Edge::of(in[i]);
+    if (edge) tracked.add(i);
+    if (edge.node) node->depth = std::max(node->depth, edge.node->depth + 1);
+    node->edges.push_back(std::move(edge));
+    node->input_specs.push_back(in[i].defined() ? in[i].spec() : Spec());
+  }
+
+  const Saved saved = op->saved(tracked);
+  for (std::size_t i = 0; i < in.size(); ++i) {
+    const bool wanted = saved.inputs.contains(i) && in[i].defined();
+    node->saved_inputs.push_back(wanted ? save(in[i]) : SavedTensor());
+  }
+  const Traits traits = op->traits();
+  node->op = std::move(op);
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    TensorImpl& output = impl_of(out[i]);
+    node->output_specs.push_back(output.spec);
+    node->saved_outputs.push_back(
+        saved.outputs.contains(i) ? save(tensor_on(output.storage, output.spec)) : SavedTensor());
+    if (!is_differentiable(traits, i, output.spec)) continue;
+    output.history = node;
+    output.output = static_cast<int>(i);
+    output.requires_grad = true;
+  }
+}
+
+}  // namespace weft

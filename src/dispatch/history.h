@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <weft/op.h>
+
+#include "core/tensor_impl.h"
+
+namespace weft {
+
+/// Where the gradient of a tensor goes: to an output of the call that made it, or to the tensor
+/// itself if it is a tracked leaf. Neither is set for an untracked tensor.
+struct Edge {
+  static Edge of(const Tensor& tensor);
+
+  explicit operator bool() const { return node || leaf.defined(); }
+
+  std::shared_ptr<Node> node;
+  int output = 0;
+  Tensor leaf;
+};
+
+/// A tensor that a gradient rule will read, and the version of its storage at the time.
+struct SavedTensor {
+  Tensor tensor;
+  std::uint64_t version = 0;
+};
+
+/// One call of an op on tracked inputs.
+struct Node {
+  /// Names the op, and the public function that it was part of.
+  std::string describe() const;
+
+  std::shared_ptr<const Op> op;
+  std::string caller;
+  Specs input_specs;
+  Specs output_specs;
+  SmallVector<Edge, 4> edges;  ///< One per input.
+  SmallVector<SavedTensor, 4> saved_inputs;
+  /// Untracked views, because the outputs themselves own this node.
+  SmallVector<SavedTensor, 2> saved_outputs;
+  bool released = false;  ///< Whether a backward pass has dropped the saved tensors.
+  /// The length of the longest path to a leaf. A node reaches only nodes of smaller depth.
+  std::int64_t depth = 0;
+  Node* next_to_delete = nullptr;
+};
+
+/// Whether a gradient can flow through this output of `op`.
+bool is_differentiable(const Traits& traits, std::size_t position, const Spec& output);
+
+/// Makes the differentiable ones of `out` tracked, with a node for this call as their history.
+void record_history(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out);
+
+}  // namespace weft

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include <weft/op.h>
+
+namespace weft {
+
+/// Takes the ops that a thread applies, in place of running them.
+///
+/// Under a recorder `apply` still checks each call and keeps the history for autograd, but its
+/// outputs have no data, and it changes no input. Backward passes and optimizer steps are made of
+/// ops, so they are recorded like anything else.
+class Recorder {
+ public:
+  virtual ~Recorder() = default;
+
+  virtual void record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) = 0;
+};
+
+/// Sends this thread's ops to a recorder while it lives.
+class Recording {
+ public:
+  explicit Recording(Recorder& recorder) : outer_(current_) { current_ = &recorder; }
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() { current_ = outer_; }
+
+  /// Null when ops run.
+  static Recorder* current() { return current_; }
+
+ private:
+  static constinit inline thread_local Recorder* current_ = nullptr;
+  Recorder* outer_;
+};
+
+}  // namespace weft
