@@ -1,0 +1,94 @@
+#include "cpu/attention_softmax.h"
+
+#include <limits>
+
+#include "cpu/target.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/attention_softmax.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/math-inl.h"
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+
+template <class T>
+void advance_columns(const ScoreBlock<T> block, const RunningSoftmax<T> running) {
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t stride = block.scores.row_stride;
+  const auto hidden = hn::Set(d, -std::numeric_limits<T>::infinity());
+  for (int64_t j = 0; j < block.columns; j += lanes) {
+    T* scores = block.scores.data + j;
+    const auto earlier = hn::LoadU(d, running.maxima + j);
+    auto maximum = earlier;
+    // Max may drop a NaN, which still reaches the total through its own weight.
+    for (int64_t i = 0; i < block.keys; ++i) {
+      maximum = hn::Max(hn::LoadU(d, scores + i * stride), maximum);
+    }
+    hn::StoreU(maximum, d, running.maxima + j);
+
+    // While a query has seen no key, subtracting its maximum would give NaN.
+    const auto shift = hn::IfThenZeroElse(maximum == hidden, maximum);
+    auto total = hn::Zero(d);
+    for (int64_t i = 0; i < block.keys; ++i) {
+      const auto weight = exp_nonpositive(d, hn::LoadU(d, scores + i * stride) - shift);
+      hn::StoreU(weight, d, scores + i * stride);
+      total = total + weight;
+    }
+
+    const auto fading = exp_nonpositive(d, earlier - shift);
+    hn::StoreU(hn::MulAdd(hn::LoadU(d, running.totals + j), fading, total), d, running.totals + j);
+    for (int64_t i = 0; i < running.features; ++i) {
+      T* sums = running.sums.data + i * running.sums.row_stride + j;
+      hn::StoreU(hn::LoadU(d, sums) * fading, d, sums);
+    }
+  }
+}
+
+template <class T>
+void differentiate_columns(const ScoreBlock<T> block, const T* log_sums, const T* means, T scale,
+                           T* gradients) {
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const auto factor = hn::Set(d, scale);
+  for (int64_t j = 0; j < block.columns; j += lanes) {
+    const auto log_sum = hn::LoadU(d, log_sums + j);
+    const auto mean = hn::LoadU(d, means + j);
+    for (int64_t i = 0; i < block.keys; ++i) {
+      const int64_t at = i * block.scores.row_stride + j;
+      const auto weight = exp_nonpositive(d, hn::LoadU(d, block.scores.data + at) - log_sum);
+      hn::StoreU(weight, d, block.scores.data + at);
+      hn::StoreU(weight * ((hn::LoadU(d, gradients + at) - mean) * factor), d, gradients + at);
+    }
+  }
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+template <class T>
+void advance_softmax(const ScoreBlock<T>& block, const RunningSoftmax<T>& running) {
+  WEFT_DISPATCH(advance_columns<T>)(block, running);
+}
+
+template <class T>
+void differentiate_softmax(const ScoreBlock<T>& block, const T* log_sums, const T* means, T scale,
+                           T* gradients) {
+  WEFT_DISPATCH(differentiate_columns<T>)(block, log_sums, means, scale, gradients);
+}
+
+template void advance_softmax(const ScoreBlock<float>&, const RunningSoftmax<float>&);
+template void advance_softmax(const ScoreBlock<double>&, const RunningSoftmax<double>&);
+template void differentiate_softmax(const ScoreBlock<float>&, const float*, const float*, float,
+                                    float*);
+template void differentiate_softmax(const ScoreBlock<double>&, const double*, const double*, double,
+                                    double*);
+
+}  // namespace weft::cpu
+#endif
