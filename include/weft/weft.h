@@ -4,6 +4,7 @@
 
 #include <weft/autograd.h>
 #include <weft/index.h>
+#include <weft/io.h>
 #include <weft/memory.h>
 #include <weft/op.h>
 #include <weft/ops.h>

@@ -1,0 +1,5 @@
+#pragma once
+
+// Files of tensors.
+
+#include <weft/io/safetensors.h>

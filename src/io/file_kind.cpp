@@ -1,0 +1,47 @@
+#include "io/file_kind.h"
+
+#include <algorithm>
+#include <array>
+
+namespace weft {
+namespace {
+
+struct Signature {
+  std::string_view start;
+  std::string_view kind;
+};
+
+constexpr std::array<Signature, 7> signatures = {{
+    {"version https://git-lfs",
+     "a Git LFS pointer, and not the file itself; run `git lfs pull` to fetch that"},
+    {"PK\x03\x04", "a zip archive, such as a PyTorch .pt or a NumPy .npz file"},
+    {"\x80\x02\x8a\x0a", "a pickle from an early version of PyTorch"},
+    {"\x93NUMPY", "a NumPy .npy file"},
+    {"GGUF", "a GGUF file"},
+    {"\x89HDF", "an HDF5 file"},
+    {"\x1f\x8b\x08", "compressed with gzip"},
+}};
+
+bool is_text(std::string_view bytes) {
+  return std::none_of(bytes.begin(), bytes.end(), [](unsigned char byte) {
+    return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
+  });
+}
+
+}  // namespace
+
+std::string_view guess_file_kind(std::string_view content) {
+  if (content.empty()) return "empty";
+  for (const auto& [start, kind] : signatures) {
+    if (content.starts_with(start)) return kind;
+  }
+  const std::string_view head = content.substr(0, 256);
+  if (head.size() < 8 || !is_text(head)) return {};
+  const std::size_t first = head.find_first_not_of("\xef\xbb\xbf \t\r\n");  // A byte-order mark.
+  if (first != std::string_view::npos && head[first] == '<') {
+    return "an HTML page, perhaps from a download that failed";
+  }
+  return "text";
+}
+
+}  // namespace weft

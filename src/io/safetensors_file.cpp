@@ -1,0 +1,122 @@
+#include "io/safetensors_file.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include <weft/grad_mode.h>
+
+#include "core/arithmetic.h"
+#include "core/fail.h"
+#include "io/atomic_file.h"
+#include "io/file_kind.h"
+
+namespace weft {
+
+static_assert(std::endian::native == std::endian::little, "the format's data is used as it lies");
+
+namespace safetensors {
+
+File::File(const std::string& path) : path_(path), file_(path) {
+  try {
+    read_header();
+  } catch (const Damage& damage) {
+    fail_damaged(damage.what());
+  }
+}
+
+void File::read_header() {
+  std::string_view content = file_.content();
+  std::uint64_t length = 0;
+  const bool has_length = content.size() >= sizeof length;
+  if (has_length) std::memcpy(&length, content.data(), sizeof length);
+
+  // The format has no signature, and a real length can look like another format's. So the kind is
+  // guessed only where the length is impossible.
+  if (!has_length || length > max_header_bytes) {
+    if (const std::string_view kind = guess_file_kind(content); !kind.empty()) {
+      fail(ErrorKind::format, "'{}' is not a safetensors file: it is {}", path_, kind);
+    }
+    if (!has_length) fail_damaged(fmt::format("it is cut off after {} bytes", content.size()));
+    fail_damaged(
+        fmt::format("its header claims {} bytes, and the limit is {}", length, max_header_bytes));
+  }
+  content.remove_prefix(sizeof length);
+  if (length > content.size()) {
+    fail_damaged(fmt::format("it is cut off: its header needs {} bytes, and {} are there", length,
+                             content.size()));
+  }
+  data_start_ = static_cast<std::int64_t>(sizeof length + length);
+  header_ =
+      parse_header(content.substr(0, length), static_cast<std::int64_t>(content.size() - length));
+}
+
+StateDict File::tensors() const {
+  StateDict tensors;
+  for (const Record& record : header_.records) {
+    const Tensor tensor = file_.tensor_at(data_start_ + record.begin, record.spec);
+    if (tensor.dtype() == DType::boolean) {
+      // Kernels rely on a bool being 0 or 1.
+      const auto* bytes = static_cast<const std::uint8_t*>(tensor.data_ptr());
+      if (std::any_of(bytes, bytes + tensor.numel(), [](std::uint8_t byte) { return byte > 1; })) {
+        fail_damaged(fmt::format("the bool tensor '{:.200}' holds a byte above 1", record.name));
+      }
+    }
+    tensors[record.name] = tensor;
+  }
+  return tensors;
+}
+
+void File::fail_damaged(std::string_view cause) const {
+  fail(ErrorKind::format, "'{}' cannot be read as safetensors: {}", path_, cause);
+}
+
+}  // namespace safetensors
+
+StateDict load_safetensors(const std::string& path) {
+  const OpScope scope("load_safetensors");
+  return safetensors::File(path).tensors();
+}
+
+Metadata load_safetensors_metadata(const std::string& path) {
+  const OpScope scope("load_safetensors_metadata");
+  return safetensors::File(path).metadata();
+}
+
+void save_safetensors(const std::string& path, const StateDict& tensors,
+                      const SaveOptions& options) {
+  const OpScope scope("save_safetensors");
+  const NoGrad no_grad;
+  safetensors::Header header = {.records = {}, .metadata = options.metadata};
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) fail(ErrorKind::argument, "the tensor '{}' is undefined", name);
+    header.records.push_back({name, tensor.spec()});
+  }
+
+  // The format allows no padding, but with the widest elements first every tensor is aligned.
+  std::vector<const safetensors::Record*> by_place;
+  std::int64_t end = 0;
+  for (const int width : {8, 4, 2, 1}) {
+    for (safetensors::Record& record : header.records) {
+      if (size_of(record.spec.dtype) != width) continue;
+      record.begin = end;
+      record.end = end = checked_add(end, checked_mul(record.spec.numel(), width));
+      by_place.push_back(&record);
+    }
+  }
+  const std::string json = safetensors::print_header(header);
+  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{json.size()});
+
+  AtomicFile file(path);
+  file.write({length.data(), length.size()});
+  file.write(json);
+  for (const safetensors::Record* record : by_place) {
+    const Tensor host = tensors.at(record->name).to(Device()).contiguous();
+    file.write({static_cast<const char*>(host.data_ptr()),
+                static_cast<std::size_t>(record->end - record->begin)});
+  }
+  file.commit();
+}
+
+}  // namespace weft
