@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include <weft/dtype.h>
+
+// The innermost loops of gathers and scatters.
+
+namespace weft::cpu {
+
+/// Strides, or offsets, in elements.
+struct IndexedStrides {
+  std::int64_t table = 0;
+  std::int64_t items = 0;
+  std::int64_t index = 0;
+
+  bool operator==(const IndexedStrides&) const = default;
+};
+
+/// Item i goes with `table[i * strides.table + index[i * strides.index] * pitch]`.
+struct IndexedRun {
+  std::int64_t length;
+  IndexedStrides strides;
+  std::int64_t pitch;
+};
+
+enum class Transfer : std::uint8_t { gather, scatter, scatter_add };
+
+using RunKernel = void (*)(void* table, void* items, const std::int64_t* index, IndexedRun run);
+
+/// There is none that adds narrow floats.
+RunKernel run_kernel(Transfer transfer, DType dtype);
+
+}  // namespace weft::cpu

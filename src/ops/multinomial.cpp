@@ -1,0 +1,64 @@
+#include <weft/op.h>
+#include <weft/ops/random.h>
+
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "cpu/multinomial.h"
+
+namespace weft {
+namespace {
+
+/// Inputs: f64 weights, and f64 uniform numbers: one for each sample with replacement, and one for
+/// each weight without.
+struct Multinomial : Op {
+  Multinomial(std::int64_t count, bool replace) : samples(count), replacement(replace) {}
+
+  std::string_view name() const override { return "multinomial"; }
+  Traits traits() const override { return {.contiguous = {0, 1}}; }
+  OpParameters parameters() const override {
+    return {{"num_samples", Scalar(samples)}, {"replacement", Scalar(replacement)}};
+  }
+
+  Specs outputs(const Specs& in) const override {
+    Shape shape = in[0].shape;
+    shape.back() = samples;
+    return {Spec(DType::i64, shape)};
+  }
+
+  bool cpu(const Tensors& in, const Tensors& out) const override {
+    cpu::multinomial(out[0], in[0], in[1], replacement);
+    return true;
+  }
+
+  std::int64_t samples;
+  bool replacement;
+};
+
+}  // namespace
+
+Tensor multinomial(const Tensor& weights, std::int64_t num_samples,
+                   const MultinomialOptions& options) {
+  const OpScope scope("multinomial");
+  require_floating(weights.spec());
+  if (weights.dim() < 1 || weights.dim() > 2 || weights.size(-1) == 0) {
+    fail(ErrorKind::shape, "expected a vector of weights or rows of them, not empty, got {}",
+         weights.spec());
+  }
+  if (num_samples < 1) {
+    fail(ErrorKind::argument, "num_samples must be at least 1, got {}", num_samples);
+  }
+  if (!options.replacement && num_samples > weights.size(-1)) {
+    fail(ErrorKind::argument, "cannot draw {} samples from {} weights without replacement",
+         num_samples, weights.size(-1));
+  }
+  // A single sample is the same either way, and cheaper with replacement.
+  const bool replacement = options.replacement || num_samples == 1;
+  Shape shape = weights.shape();
+  if (replacement) shape.back() = num_samples;
+  const Tensor uniforms = rand(
+      shape, {.dtype = DType::f64, .device = weights.device(), .generator = options.generator});
+  return apply(Multinomial(num_samples, replacement),
+               {weights.detach().to(DType::f64), uniforms})[0];
+}
+
+}  // namespace weft

@@ -1,0 +1,66 @@
+// Ops whose shapes depend on values. They count first and read the count, so they cannot be traced.
+
+#include <weft/op.h>
+#include <weft/ops/indexing.h>
+#include <weft/ops/reduction.h>
+
+#include "core/fail.h"
+
+namespace weft {
+namespace {
+
+/// The coordinates of the `count` true elements of a bool tensor.
+struct Nonzero : Op {
+  explicit Nonzero(std::int64_t true_count) : count(true_count) {}
+
+  std::string_view name() const override { return "nonzero"; }
+  Traits traits() const override { return {.contiguous = {0}}; }
+  OpParameters parameters() const override { return {{"count", Scalar(count)}}; }
+
+  Specs outputs(const Specs& in) const override { return {Spec(DType::i64, {count, in[0].dim()})}; }
+
+  bool cpu(const Tensors& in, const Tensors& out) const override {
+    if (out[0].numel() == 0) return true;
+    const Shape& shape = in[0].shape();
+    const int last = in[0].dim() - 1;
+    const std::int64_t length = shape[last];
+    const auto* row = static_cast<const std::uint8_t*>(in[0].data_ptr());
+    auto* next = out[0].data<std::int64_t>();
+    const std::int64_t* const end = next + out[0].numel();
+    Shape position(last, 0);
+    for (std::int64_t rows = in[0].numel() / length; rows > 0; --rows, row += length) {
+      // Every element is written down and only the true ones are kept, which needs no branch.
+      for (std::int64_t i = 0; i < length && next != end; ++i) {
+        for (int axis = 0; axis < last; ++axis) next[axis] = position[axis];
+        next[last] = i;
+        next += row[i] != 0 ? last + 1 : 0;
+      }
+      for (int axis = last - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) {
+        position[axis] = 0;
+      }
+    }
+    return true;
+  }
+
+  std::int64_t count;
+};
+
+}  // namespace
+
+Tensor nonzero(const Tensor& x) {
+  const OpScope scope("nonzero");
+  const Tensor mask = x.to(DType::boolean);
+  return apply(Nonzero(sum(mask).item<std::int64_t>()), {mask})[0];
+}
+
+Tensor masked_select(const Tensor& x, const Tensor& mask) {
+  const OpScope scope("masked_select");
+  if (mask.dtype() != DType::boolean) {
+    fail(ErrorKind::dtype, "the mask must be bool, got {}", mask.spec());
+  }
+  const Shape shape = broadcast_shapes(x.shape(), mask.shape());
+  const Tensor positions = nonzero(mask.expand(shape).flatten()).squeeze(1);
+  return index_select(x.expand(shape).flatten(), 0, positions);
+}
+
+}  // namespace weft
