@@ -40,6 +40,12 @@ std::int64_t product(const Shape& shape, int begin, int end) {
   return count;
 }
 
+std::int64_t product(const Shape& shape, AxisSet axes) {
+  std::int64_t count = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) count *= axes[axis] ? shape[axis] : 1;
+  return count;
+}
+
 AroundAxis::AroundAxis(const Shape& shape, int axis) {
   if (shape.empty()) return;
   outer = product(shape, 0, axis);

@@ -22,6 +22,8 @@ Ints axis_list(AxisSet axes);
 
 /// The product of the sizes from `begin` up to `end`.
 std::int64_t product(const Shape& shape, int begin, int end);
+/// The product of the sizes of `axes`.
+std::int64_t product(const Shape& shape, AxisSet axes);
 
 /// A contiguous tensor seen as [outer, size, inner] around one of its axes.
 struct AroundAxis {

@@ -50,6 +50,13 @@ bool is_differentiable(const Traits& traits, std::size_t position, const Spec& o
   return is_floating_point(output.dtype) && traits.differentiable.contains(position);
 }
 
+void attach_history(const Tensor& tensor, std::shared_ptr<Node> node, std::size_t output) {
+  TensorImpl& impl = impl_of(tensor);
+  impl.history = std::move(node);
+  impl.output = static_cast<int>(output);
+  impl.requires_grad = true;
+}
+
 void record_history(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) {
   const std::shared_ptr<Node> node(new Node, delete_node);
   node->caller = OpScope::current();
@@ -70,14 +77,11 @@ void record_history(std::shared_ptr<const Op> op, const Tensors& in, const Tenso
   const Traits traits = op->traits();
   node->op = std::move(op);
   for (std::size_t i = 0; i < out.size(); ++i) {
-    TensorImpl& output = impl_of(out[i]);
+    const TensorImpl& output = impl_of(out[i]);
     node->output_specs.push_back(output.spec);
     node->saved_outputs.push_back(
         saved.outputs.contains(i) ? save(tensor_on(output.storage, output.spec)) : SavedTensor());
-    if (!is_differentiable(traits, i, output.spec)) continue;
-    output.history = node;
-    output.output = static_cast<int>(i);
-    output.requires_grad = true;
+    if (is_differentiable(traits, i, output.spec)) attach_history(out[i], node, i);
   }
 }
 

@@ -50,6 +50,9 @@ struct Node {
 /// Whether a gradient can flow through this output of `op`.
 bool is_differentiable(const Traits& traits, std::size_t position, const Spec& output);
 
+/// Makes `tensor` tracked, as the output of `node` at this position.
+void attach_history(const Tensor& tensor, std::shared_ptr<Node> node, std::size_t output);
+
 /// Makes the differentiable ones of `out` tracked, with a node for this call as their history.
 void record_history(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out);
 

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "dispatch/history.h"
+
+namespace weft {
+
+/// The gradients of a node's inputs from those of its outputs, in which undefined means zero.
+/// Inputs outside `needs` get none.
+Tensors input_gradients(const std::shared_ptr<Node>& node, Tensors grads, Positions needs);
+
+/// Frees the tensors that a node saved. A later pass that needs them is an error.
+void release_saved(Node& node);
+
+}  // namespace weft

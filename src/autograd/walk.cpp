@@ -1,0 +1,142 @@
+#include "autograd/walk.h"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+#include <vector>
+
+#include <weft/grad_mode.h>
+#include <weft/ops/elementwise.h>
+
+#include "autograd/node_gradient.h"
+#include "dispatch/history.h"
+#include "ops/broadcast.h"
+
+namespace weft {
+namespace {
+
+/// What one walk knows of a node or of a leaf. The graph itself holds no such state, so threads can
+/// walk graphs that share parameters.
+struct Visit {
+  std::shared_ptr<Node> node;  // Null for a leaf.
+  Tensors grads;               // Summed so far, per output.
+  Positions reached;           // The outputs that the walk's outputs depend on.
+  bool is_target = false;
+  bool leads_to_target = false;
+};
+
+const void* key_of(const Edge& edge) {
+  return edge.node ? static_cast<const void*>(edge.node.get()) : &impl_of(edge.leaf);
+}
+
+class Walk {
+ public:
+  Walk(const Tensors& outputs, const Tensors* inputs) : finds_leaves_(inputs == nullptr) {
+    if (inputs) inputs_ = *inputs;
+    for (const Tensor& input : inputs_) {
+      const Edge edge = Edge::of(input);
+      least_depth_ = std::min(least_depth_, edge.node ? edge.node->depth : 0);
+    }
+    if (finds_leaves_) least_depth_ = 0;
+
+    for (const Tensor& output : outputs) discover(Edge::of(output));
+    // The list grows as it is read, which visits the graph breadth first and without recursion.
+    for (std::size_t next = 0; next < order_.size(); ++next) {  // NOLINT(modernize-loop-convert)
+      for (const Edge& edge : order_[next]->node->edges) discover(edge);
+    }
+    for (const Tensor& input : inputs_) {
+      if (Visit* visit = find(Edge::of(input))) visit->is_target = true;
+    }
+
+    std::stable_sort(order_.begin(), order_.end(), [](const Visit* a, const Visit* b) {
+      return a->node->depth > b->node->depth;
+    });
+    for (auto visit = order_.rbegin(); visit != order_.rend(); ++visit) {
+      (*visit)->leads_to_target = !wanted_inputs(*(*visit)->node).empty();
+    }
+  }
+
+  void add(const Edge& edge, const Tensor& grad) {
+    if (!grad.defined() || !is_wanted(edge)) return;
+    Tensor& total = find(edge)->grads[edge.output];
+    total = total.defined() ? total + grad : grad;
+  }
+
+  /// Deeper nodes come first, so each has all of its gradients by its turn.
+  void run(WalkOptions options) {
+    for (Visit* visit : order_) {
+      Tensors grads = visit->is_target ? visit->grads : std::move(visit->grads);
+      const auto is_defined = [](const Tensor& grad) { return grad.defined(); };
+      if (!visit->leads_to_target || std::none_of(grads.begin(), grads.end(), is_defined)) continue;
+      Node& node = *visit->node;
+      const Tensors passed = input_gradients(visit->node, std::move(grads), wanted_inputs(node));
+      if (!options.retain_graph) release_saved(node);
+      for (std::size_t i = 0; i < passed.size(); ++i) add(node.edges[i], passed[i]);
+    }
+  }
+
+  WalkResult result() {
+    Tensors grads;
+    for (const Tensor& input : inputs_) {
+      const Edge edge = Edge::of(input);
+      const Visit* visit = find(edge);
+      const Tensor grad = visit ? visit->grads[edge.output] : Tensor();
+      // An input that was reached only through flat functions has a gradient, of zero.
+      const bool is_zero = visit && visit->reached.contains(edge.output) && !grad.defined();
+      grads.push_back(is_zero ? broadcast_zeros(input.spec()) : grad);
+    }
+    return {std::move(inputs_), std::move(grads)};
+  }
+
+ private:
+  void discover(const Edge& edge) {
+    if (!edge || (edge.node && edge.node->depth < least_depth_)) return;
+    const auto [entry, is_new] = visits_.try_emplace(key_of(edge));
+    Visit& visit = entry->second;
+    if (is_new) {
+      visit.node = edge.node;
+      visit.grads.resize(edge.node ? edge.node->output_specs.size() : 1);
+      if (edge.node) order_.push_back(&visit);
+      if (!edge.node && finds_leaves_) inputs_.push_back(edge.leaf);
+    }
+    visit.reached.add(edge.output);
+  }
+
+  Visit* find(const Edge& edge) {
+    const auto entry = edge ? visits_.find(key_of(edge)) : visits_.end();
+    return entry == visits_.end() ? nullptr : &entry->second;
+  }
+
+  bool is_wanted(const Edge& edge) {
+    const Visit* visit = find(edge);
+    return visit && (visit->is_target || visit->leads_to_target);
+  }
+
+  Positions wanted_inputs(const Node& node) {
+    Positions wanted;
+    for (std::size_t i = 0; i < node.edges.size(); ++i) {
+      if (is_wanted(node.edges[i])) wanted.add(i);
+    }
+    return wanted;
+  }
+
+  bool finds_leaves_;
+  Tensors inputs_;
+  // Nodes of smaller depth cannot lead to an input.
+  std::int64_t least_depth_ = std::numeric_limits<std::int64_t>::max();
+  std::unordered_map<const void*, Visit> visits_;
+  std::vector<Visit*> order_;
+};
+
+}  // namespace
+
+WalkResult walk_back(const Tensors& outputs, const Tensors& seeds, const Tensors* inputs,
+                     WalkOptions options) {
+  const GradMode mode(options.create_graph);
+  Walk walk(outputs, inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) walk.add(Edge::of(outputs[i]), seeds[i]);
+  walk.run(options);
+  return walk.result();
+}
+
+}  // namespace weft

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include <weft/dtype.h>
+
+namespace weft::cpu {
+
+enum class Fold : std::uint8_t { sum, prod, max, min };
+
+/// The SIMD loops of one reduction on one type. max and min give NaN if they meet it.
+struct FoldLoops {
+  /// The type that elements are read as.
+  DType type;
+  /// Combines `count` elements, at least one, into the one at `result`.
+  void (*fold)(void* result, const void* values, std::int64_t count);
+  /// Combines each of `count` totals with its element of `rows` rows, `stride` elements apart.
+  void (*merge)(void* totals, const void* values, std::int64_t count, std::int64_t rows,
+                std::int64_t stride);
+  /// The position of the first element that equals `*wanted`, where NaN equals NaN, or `count`.
+  std::int64_t (*find)(const void* wanted, const void* values, std::int64_t count);
+};
+
+/// The loops for elements of `dtype`.
+FoldLoops fold_loops(Fold fold, DType dtype);
+
+}  // namespace weft::cpu

@@ -1,0 +1,265 @@
+#include "cpu/interpreter.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include <weft/threads.h>
+
+#include "core/dtypes.h"
+#include "cpu/convert.h"
+#include "cpu/elements.h"
+#include "cpu/scratch.h"
+
+namespace weft::cpu {
+namespace {
+
+using tile::Opcode;
+using tile::ValueId;
+
+// The buffers of a block take at most half of a common L1 cache, unless they are very many.
+constexpr std::int64_t buffer_budget = 16 << 10;
+constexpr std::int64_t smallest_block = 256;
+constexpr std::int64_t largest_block = 1024;
+constexpr std::int64_t uniform_bytes = granule * sizeof(double);
+
+/// Roughly how many additions an instruction is worth.
+int cost_of(Opcode opcode) {
+  if (opcode < Opcode::cast) return 0;
+  const bool is_slow = (opcode >= Opcode::sqrt && opcode <= Opcode::erf) ||
+                       (opcode >= Opcode::rem && opcode <= Opcode::atan2);
+  return is_slow ? 4 : 1;
+}
+
+/// Repeats the element at `to` through its granule.
+void spread(std::byte* to, int size) {
+  const auto repeat = [&](auto word) {
+    std::memcpy(&word, to, sizeof word);
+    for (int i = 1; i < granule; ++i) std::memcpy(to + i * sizeof word, &word, sizeof word);
+  };
+  if (size == 1) repeat(std::uint8_t{});
+  if (size == 4) repeat(std::uint32_t{});
+  if (size == 8) repeat(std::uint64_t{});
+}
+
+}  // namespace
+
+ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function)) {
+  // Each result gets an instruction of its own, so that storing one cannot change another.
+  std::vector<ValueId>& results = function_.results;
+  for (auto result = results.begin(); result != results.end(); ++result) {
+    const bool is_computed = function_.body[*result].opcode > Opcode::constant;
+    if (is_computed && std::find(results.begin(), result, *result) == result) continue;
+    function_.body.push_back({Opcode::cast, function_.type_of(*result), {*result}});
+    *result = static_cast<ValueId>(function_.body.size()) - 1;
+  }
+
+  int cost = 0;
+  for (const tile::Instruction& instruction : function_.body) {
+    Step& step = steps_.emplace_back();
+    if (instruction.opcode > Opcode::check) {
+      const ValueId last = instruction.operands[operand_count(instruction.opcode) - 1];
+      step.loop = find_loop(instruction.opcode, function_.type_of(last));
+    }
+    element_size_ = std::max(element_size_, size_of(instruction.type));
+    cost += cost_of(instruction.opcode);
+  }
+  assign_buffers();
+
+  block_size_ = largest_block;
+  while (block_size_ > smallest_block &&
+         block_size_ * element_size_ * buffer_count_ > buffer_budget) {
+    block_size_ /= 2;
+  }
+  grain_ = std::max<std::int64_t>(parallel_grain / std::max(cost, 1) / block_size_, 1);
+}
+
+void ElementLoop::assign_buffers() {
+  const auto count = static_cast<ValueId>(function_.body.size());
+  std::vector<ValueId> last_use(count, count);
+  ValueId last_parameter_use = 0;
+  for (ValueId id = 0; id < count; ++id) {
+    const tile::Instruction& instruction = function_.body[id];
+    for (int i = 0; i < operand_count(instruction.opcode); ++i) {
+      last_use[instruction.operands[i]] = id;
+      if (instruction.operands[i] < function_.parameter_count) last_parameter_use = id;
+    }
+  }
+  for (std::size_t output = 0; output < function_.results.size(); ++output) {
+    const ValueId result = function_.results[output];
+    last_use[result] = count;
+    // An output may be an input's memory, so it is written only once the inputs have been read.
+    if (result >= last_parameter_use && steps_[result].loop) {
+      steps_[result].output = static_cast<int>(output);
+    }
+  }
+
+  std::vector<ValueId> busy_until;
+  for (ValueId id = 0; id < count; ++id) {
+    const Opcode opcode = function_.body[id].opcode;
+    if (opcode == Opcode::constant || opcode == Opcode::check) continue;
+    const auto free = std::find_if(busy_until.begin(), busy_until.end(),
+                                   [&](ValueId until) { return until < id; });
+    steps_[id].buffer = static_cast<int>(free - busy_until.begin());
+    if (free == busy_until.end()) busy_until.push_back(0);
+    busy_until[steps_[id].buffer] = last_use[id];
+  }
+  buffer_count_ = static_cast<int>(busy_until.size());
+}
+
+/// One thread's memory for running a loop.
+class ElementLoop::Frame {
+ public:
+  Frame(const ElementLoop& loop, const Tensors& in, std::span<const Scalar> numbers,
+        std::span<const Tensor> out, std::int64_t block_size)
+      : loop_(loop), body_(loop.function_.body), buffer_bytes_(block_size * loop.element_size_) {
+    const std::int64_t bytes =
+        std::ssize(body_) * uniform_bytes + loop.buffer_count_ * buffer_bytes_;
+    if (bytes > std::ssize(room_)) scratch_ = Scratch<std::byte>(bytes);
+    memory_ = scratch_.data() ? scratch_.data() : room_;
+    for (const Tensor& output : out) outputs_.push_back(Elements(output));
+
+    // What is the same for the whole call is computed here, once.
+    values_.resize(body_.size());
+    for (ValueId id = 0; id < std::ssize(body_); ++id) {
+      const tile::Instruction& instruction = body_[id];
+      if (instruction.opcode == Opcode::constant) {
+        set_number(id, instruction.immediate);
+      } else if (instruction.opcode != Opcode::parameter) {
+        if (has_uniform_operands(instruction)) execute(id, granule, nullptr);
+      } else if (in[id].defined()) {
+        bind(id, Elements(in[id], out[0].shape()));
+      } else {
+        set_number(id, numbers[id]);
+      }
+      if (!values_[id].uniform && instruction.opcode != Opcode::parameter) varying_.push_back(id);
+    }
+  }
+
+  void run_block(std::int64_t position, std::int64_t count) {
+    const bool is_whole = count % granule == 0;
+    for (const Input& input : inputs_) load(input, position, count);
+    for (const ValueId id : varying_) {
+      const int output = loop_.steps_[id].output;
+      const bool may_write = output >= 0 && is_whole;
+      execute(id, count,
+              may_write ? outputs_[output].direct(position, count, body_[id].type) : nullptr);
+    }
+    for (std::size_t output = 0; output < outputs_.size(); ++output) {
+      store(loop_.function_.results[output], outputs_[output], position, count);
+    }
+  }
+
+ private:
+  struct Input {
+    ValueId id;
+    Elements elements;
+  };
+
+  std::byte* uniform(ValueId id) const { return memory_ + id * uniform_bytes; }
+  std::byte* buffer(ValueId id) const {
+    return memory_ + body_.size() * uniform_bytes + loop_.steps_[id].buffer * buffer_bytes_;
+  }
+
+  void mark_uniform(ValueId id) {
+    spread(uniform(id), size_of(body_[id].type));
+    values_[id] = {uniform(id), true};
+  }
+
+  void set_number(ValueId id, Scalar number) {
+    store_scalar(number, body_[id].type, uniform(id));
+    mark_uniform(id);
+  }
+
+  void bind(ValueId id, const Elements& elements) {
+    if (elements.is_one_run() && elements.stride() == 0) {
+      load({id, elements}, 0, 1);
+    } else {
+      inputs_.push_back({id, elements});
+    }
+  }
+
+  void load(const Input& input, std::int64_t position, std::int64_t count) {
+    const auto& [id, elements] = input;
+    const DType type = body_[id].type;
+    if (const void* own = elements.direct(position, count, type); own && count % granule == 0) {
+      values_[id] = {own, false};
+      return;
+    }
+    if (elements.stride() == 0) {
+      if (const Elements::Run run = elements.run_at(position); run.length >= count) {
+        convert(uniform(id), type, run.first, elements.dtype(), 1);
+        return mark_uniform(id);
+      }
+    }
+    elements.read(position, count, buffer(id), type);
+    std::memset(buffer(id) + count * size_of(type), 0, (-count & (granule - 1)) * size_of(type));
+    values_[id] = {buffer(id), false};
+  }
+
+  bool has_uniform_operands(const tile::Instruction& instruction) const {
+    const ValueId* first = instruction.operands.data();
+    return std::all_of(first, first + operand_count(instruction.opcode),
+                       [&](ValueId operand) { return values_[operand].uniform; });
+  }
+
+  /// Writes to `destination` if that is given, and the value is not uniform.
+  void execute(ValueId id, std::int64_t count, void* destination) {
+    const tile::Instruction& instruction = body_[id];
+    const auto [a, b, c] = instruction.operands;
+    const bool is_uniform = has_uniform_operands(instruction);
+    if (is_uniform) count = 1;
+    if (is_uniform || !destination) destination = is_uniform ? uniform(id) : buffer(id);
+    const std::int64_t padded = round_up(count, granule);
+    if (const InstructionLoop loop = loop_.steps_[id].loop) {
+      loop(destination, {values_[a], values_[b], values_[c]}, padded);
+    } else if (instruction.opcode == Opcode::cast) {
+      convert(destination, instruction.type, values_[a].data, body_[a].type, padded);
+    } else if (std::memchr(values_[a].data, 0, count)) {
+      const tile::Failure& failure = loop_.function_.failures[instruction.immediate.to_integer()];
+      throw Error(failure.kind, failure.message);
+    }
+    values_[id] = {destination, is_uniform};
+  }
+
+  void store(ValueId id, const Elements& output, std::int64_t position, std::int64_t count) {
+    const DType type = body_[id].type;
+    const void* data = values_[id].data;
+    if (values_[id].uniform) {
+      Elements(uniform(id), type, {count}, {0}).read(0, count, buffer(id), type);
+      data = buffer(id);
+    } else if (data != buffer(id)) {
+      return;  // The instruction wrote the output's own memory.
+    }
+    output.write(position, count, data, type);
+  }
+
+  const ElementLoop& loop_;
+  const std::vector<tile::Instruction>& body_;
+  std::int64_t buffer_bytes_;
+  SmallVector<Input, 4> inputs_;
+  SmallVector<Elements, 1> outputs_;
+  SmallVector<Block, 32> values_;
+  SmallVector<ValueId, 32> varying_;
+  // A granule for each value, followed by the block buffers.
+  std::byte* memory_;
+  Scratch<std::byte> scratch_;
+  alignas(64) std::byte room_[buffer_budget + 32 * uniform_bytes];
+};
+
+void ElementLoop::run(const Tensors& in, std::span<const Scalar> numbers,
+                      std::span<const Tensor> out) const {
+  const std::int64_t count = out[0].numel();
+  if (count == 0) return;
+  if (count <= block_size_) {
+    return Frame(*this, in, numbers, out, round_up(count, granule)).run_block(0, count);
+  }
+  parallel_for(ceil_div(count, block_size_), grain_, [&](std::int64_t begin, std::int64_t end) {
+    Frame frame(*this, in, numbers, out, block_size_);
+    for (std::int64_t position = begin * block_size_; begin < end;
+         ++begin, position += block_size_) {
+      frame.run_block(position, std::min(block_size_, count - position));
+    }
+  });
+}
+
+}  // namespace weft::cpu

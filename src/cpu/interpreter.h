@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <weft/tensor.h>
+
+#include "cpu/instruction_loops.h"
+#include "tile/ir.h"
+
+namespace weft::cpu {
+
+/// An elementwise function, lowered for the block interpreter.
+///
+/// Each instruction runs as one SIMD loop over a block of elements that stays in the L1 cache, so
+/// the cost of interpreting is shared by hundreds of elements, and memory is passed through once
+/// however long the function is.
+class ElementLoop {
+ public:
+  explicit ElementLoop(tile::Function function);
+
+  /// Computes `out`, tensors of one shape, from the arguments: `in[i]` broadcast to that shape, or
+  /// `numbers[i]` where it is undefined. Dtypes are converted on the way in and out. An output may
+  /// be an input, but must not overlap one in any other way.
+  void run(const Tensors& in, std::span<const Scalar> numbers, std::span<const Tensor> out) const;
+
+ private:
+  class Frame;
+
+  struct Step {
+    InstructionLoop loop = nullptr;
+    int buffer = 0;   ///< Which block buffer holds the value, unless it is uniform.
+    int output = -1;  ///< The output whose memory the instruction may write directly.
+  };
+
+  void assign_buffers();
+
+  tile::Function function_;
+  std::vector<Step> steps_;  // One per instruction.
+  int buffer_count_ = 0;
+  int element_size_ = 1;  // Of the widest type.
+  std::int64_t block_size_ = 0;
+  std::int64_t grain_ = 0;
+};
+
+}  // namespace weft::cpu

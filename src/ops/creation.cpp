@@ -1,0 +1,213 @@
+// Tensors made from a few numbers.
+
+#include <algorithm>
+#include <cmath>
+
+#include <weft/op.h>
+#include <weft/ops/creation.h>
+#include <weft/threads.h>
+
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "cpu/copy.h"
+#include "cpu/elements.h"
+
+namespace weft {
+namespace {
+
+/// A tensor of one value, or of none.
+class Full final : public Op {
+ public:
+  Full(Spec spec, std::optional<Scalar> value) : spec_(std::move(spec)), value_(value) {}
+
+  std::string_view name() const override { return value_ ? "full" : "empty"; }
+  Specs outputs(const Specs& /*in*/) const override {
+    if (value_) require_fits(*value_, spec_.dtype);
+    return {spec_};
+  }
+  bool cpu(const Tensors& /*in*/, const Tensors& out) const override {
+    if (value_) cpu::fill(out[0], *value_);
+    return true;
+  }
+  OpParameters parameters() const override {
+    return {{"spec", to_string(spec_)}, {"value", value_.value_or(0)}};
+  }
+
+ private:
+  Spec spec_;
+  std::optional<Scalar> value_;
+};
+
+/// Evenly spaced values, computed in i64 or f64 like `step`. The second half is measured from
+/// `last`, which makes both ends exact.
+class Sequence final : public Op {
+ public:
+  Sequence(Spec spec, Scalar first, Scalar step, Scalar last)
+      : spec_(std::move(spec)), first_(first), step_(step), last_(last) {}
+
+  std::string_view name() const override { return "sequence"; }
+  Specs outputs(const Specs& /*in*/) const override {
+    if (spec_.dtype == DType::boolean)
+      fail(ErrorKind::dtype, "expected floats or integers, got bool");
+    for (const Scalar end : {first_, last_}) {
+      const bool is_real = end.dtype() == DType::f64;
+      if (spec_.numel() > 0) require_fits(is_real ? std::trunc(end.to_double()) : end, spec_.dtype);
+    }
+    return {spec_};
+  }
+  bool cpu(const Tensors& /*in*/, const Tensors& out) const override {
+    if (step_.dtype() == DType::f64) {
+      write(out[0], first_.to_double(), step_.to_double(), last_.to_double());
+    } else {
+      write(out[0], first_.to_integer(), step_.to_integer(), last_.to_integer());
+    }
+    return true;
+  }
+  OpParameters parameters() const override {
+    return {{"spec", to_string(spec_)}, {"first", first_}, {"step", step_}, {"last", last_}};
+  }
+
+ private:
+  template <class T>
+  static void write(const Tensor& out, T first, T step, T last) {
+    const cpu::Elements elements(out);
+    const std::int64_t final = out.numel() - 1;
+    parallel_for(final + 1, cpu::parallel_grain, [&](std::int64_t begin, std::int64_t end) {
+      constexpr std::int64_t block = 512;
+      T values[block];
+      for (; begin < end; begin += block) {
+        const std::int64_t count = std::min(block, end - begin);
+        for (std::int64_t i = begin; i < begin + count; ++i) {
+          values[i - begin] = 2 * i <= final ? first + step * static_cast<T>(i)
+                                             : last - step * static_cast<T>(final - i);
+        }
+        elements.write(begin, count, values, dtype_of<T>);
+      }
+    });
+  }
+
+  Spec spec_;
+  Scalar first_;
+  Scalar step_;
+  Scalar last_;
+};
+
+Spec spec_for(const Shape& shape, const TensorOptions& options, DType usual = DType::f32) {
+  return {options.dtype.value_or(usual), shape, options.device.value_or(Device())};
+}
+
+template <class Source>
+Tensor create(const Source& op, const TensorOptions& options) {
+  return apply(op, {})[0].requires_grad_(options.requires_grad);
+}
+
+Tensor filled(const char* name, const Shape& shape, std::optional<Scalar> value,
+              const TensorOptions& options) {
+  const OpScope scope(name);
+  return create(Full(spec_for(shape, options), value), options);
+}
+
+Tensor filled_like(const char* name, const Tensor& x, std::optional<Scalar> value,
+                   const TensorOptions& options) {
+  const OpScope scope(name);
+  return filled(name, x.shape(), value,
+                {options.dtype.value_or(x.dtype()), options.device.value_or(x.device()),
+                 options.requires_grad});
+}
+
+/// The count and the last value of a range, in unsigned arithmetic that no distance overflows.
+std::pair<double, Scalar> integer_range(std::int64_t start, std::int64_t end, std::int64_t step) {
+  const auto origin = static_cast<std::uint64_t>(start);
+  const auto stride = static_cast<std::uint64_t>(step);
+  const std::uint64_t distance = static_cast<std::uint64_t>(end) - origin;
+  if (distance == 0) return {0, start};
+  const std::uint64_t steps = step > 0 ? (distance - 1) / stride : (-distance - 1) / -stride;
+  return {static_cast<double>(steps) + 1, static_cast<std::int64_t>(origin + steps * stride)};
+}
+
+std::pair<double, Scalar> real_range(double start, double end, double step) {
+  const double count = std::ceil((end - start) / step);
+  return {count, start + (count - 1) * step};
+}
+
+}  // namespace
+
+Tensor empty(const Shape& shape, const TensorOptions& options) {
+  return filled("empty", shape, {}, options);
+}
+
+Tensor zeros(const Shape& shape, const TensorOptions& options) {
+  return filled("zeros", shape, 0, options);
+}
+
+Tensor ones(const Shape& shape, const TensorOptions& options) {
+  return filled("ones", shape, 1, options);
+}
+
+Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
+  const OpScope scope("full");
+  return create(Full(spec_for(shape, options, default_dtype(value)), value), options);
+}
+
+Tensor empty_like(const Tensor& x, const TensorOptions& options) {
+  return filled_like("empty_like", x, {}, options);
+}
+
+Tensor zeros_like(const Tensor& x, const TensorOptions& options) {
+  return filled_like("zeros_like", x, 0, options);
+}
+
+Tensor ones_like(const Tensor& x, const TensorOptions& options) {
+  return filled_like("ones_like", x, 1, options);
+}
+
+Tensor full_like(const Tensor& x, Scalar value, const TensorOptions& options) {
+  return filled_like("full_like", x, value, options);
+}
+
+Tensor eye(std::int64_t size, const TensorOptions& options) { return eye(size, size, options); }
+
+Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options) {
+  const OpScope scope("eye");
+  const Tensor matrix = zeros({rows, columns}, {options.dtype, options.device});
+  matrix.diagonal().fill_(1);
+  return matrix.requires_grad_(options.requires_grad);
+}
+
+Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }
+
+Tensor arange(Scalar start, Scalar end, const TensorOptions& options) {
+  return arange(start, end, 1, options);
+}
+
+Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
+  const OpScope scope("arange");
+  const bool is_real = std::max({start.dtype(), end.dtype(), step.dtype()}) == DType::f64;
+  const double from = start.to_double();
+  const double to = end.to_double();
+  const double by = step.to_double();
+  const bool rises = is_real ? to > from : end.to_integer() > start.to_integer();
+  const bool falls = is_real ? to < from : end.to_integer() < start.to_integer();
+  if (!std::isfinite(from) || !std::isfinite(to) || !std::isfinite(by) || by == 0 ||
+      (by > 0 ? falls : rises)) {
+    fail(ErrorKind::argument, "steps of {} do not lead from {} to {}", step, start, end);
+  }
+  const auto [count, last] =
+      is_real ? real_range(from, to, by)
+              : integer_range(start.to_integer(), end.to_integer(), step.to_integer());
+  if (count > 0x1p53) fail(ErrorKind::shape, "{} elements are too many", count);
+  const Spec spec =
+      spec_for({static_cast<std::int64_t>(count)}, options, is_real ? DType::f32 : DType::i64);
+  require_fits(start, is_integer(spec.dtype) ? DType::i64 : DType::f64);
+  require_fits(step, is_integer(spec.dtype) ? DType::i64 : DType::f64);
+  return create(Sequence(spec, start, is_real ? Scalar(by) : step, last), options);
+}
+
+Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options) {
+  const OpScope scope("linspace");
+  const Spec spec = spec_for({steps}, options);
+  const double step = steps > 1 ? (end - start) / static_cast<double>(steps - 1) : 0;
+  return create(Sequence(spec, start, step, steps > 1 ? end : start), options);
+}
+
+}  // namespace weft

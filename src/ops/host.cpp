@@ -1,0 +1,132 @@
+// Values going between tensors and the program's own memory.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include <weft/grad_mode.h>
+#include <weft/ops/creation.h>
+
+#include "core/arithmetic.h"
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "core/layout.h"
+#include "core/tensor_impl.h"
+#include "cpu/convert.h"
+#include "dispatch/recorder.h"
+
+namespace weft {
+namespace {
+
+/// Appends the numbers of `list`, which must have the shape `shape` from `axis` on.
+void flatten(const NestedList& list, const Shape& shape, std::size_t axis,
+             std::vector<Scalar>& to) {
+  const bool fits = axis == shape.size()
+                        ? list.number().has_value()
+                        : !list.number() && std::ssize(list.items()) == shape[axis];
+  if (!fits)
+    fail(ErrorKind::shape, "the lists are ragged: the first ones have the shape {}", shape);
+  if (const std::optional<Scalar>& number = list.number()) to.push_back(*number);
+  for (const NestedList& item : list.items()) flatten(item, shape, axis + 1, to);
+}
+
+Tensor placed(const Tensor& on_cpu, const TensorOptions& options) {
+  return on_cpu.to(options.device.value_or(Device())).requires_grad_(options.requires_grad);
+}
+
+void require_not_tracing() {
+  if (Recording::current()) {
+    fail(ErrorKind::trace, "a value cannot be read during a trace, where ops do not run");
+  }
+}
+
+}  // namespace
+
+Tensor tensor(const NestedList& values, const TensorOptions& options) {
+  const OpScope scope("tensor");
+  Shape shape;
+  for (const NestedList* list = &values; !list->number(); list = list->items().begin()) {
+    shape.push_back(std::ssize(list->items()));
+    if (shape.back() == 0) break;
+  }
+  std::vector<Scalar> numbers;
+  flatten(values, shape, 0, numbers);
+  DType dtype = numbers.empty() ? DType::f32 : DType::boolean;
+  for (const Scalar number : numbers) dtype = std::max(dtype, default_dtype(number));
+  dtype = options.dtype.value_or(dtype);
+
+  const Tensor result = allocate_tensor({dtype, shape});
+  auto* element = static_cast<std::byte*>(result.data_ptr());
+  for (const Scalar number : numbers) {
+    store_scalar(number, dtype, element);
+    element += size_of(dtype);
+  }
+  return placed(result, options);
+}
+
+Tensor detail::copy_from_host(const void* values, DType dtype, std::size_t count,
+                              const Shape& shape, const TensorOptions& options) {
+  const OpScope scope("tensor");
+  const Spec spec(options.dtype.value_or(dtype), shape);
+  if (spec.numel() != static_cast<std::int64_t>(count)) {
+    fail(ErrorKind::shape, "{} values do not make the shape {}", count, shape);
+  }
+  const Tensor result = allocate_tensor(spec);
+  cpu::convert(result.data_ptr(), spec.dtype, values, dtype, spec.numel());
+  return placed(result, options);
+}
+
+Tensor from_blob(void* data, DType dtype, const Shape& shape, const BlobOptions& options) {
+  const OpScope scope("from_blob");
+  Spec spec(dtype, shape);
+  if (!options.strides.empty()) spec.strides = options.strides;
+  if (spec.strides.size() != shape.size() ||
+      std::any_of(spec.strides.begin(), spec.strides.end(), [](auto step) { return step < 0; })) {
+    fail(ErrorKind::argument, "expected a stride of 0 or more for each axis of {}, got {}", shape,
+         spec.strides);
+  }
+  if (spec.numel() == 0) return allocate_tensor(spec.contiguous());
+  if (!data || reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0) {
+    fail(ErrorKind::argument, "the address {} is null, or not aligned for {}", data, dtype);
+  }
+  Tensor result = placeholder(spec);
+  Storage& storage = *impl_of(result).storage;
+  storage.data = static_cast<std::byte*>(data);
+  storage.owner = options.owner;
+  storage.exposed = true;
+  return result;
+}
+
+Tensor Tensor::readable(DType dtype, bool single) const {
+  const OpScope scope(single ? "item" : "to_vector");
+  require_not_tracing();
+  if (single && numel() != 1) fail(ErrorKind::shape, "expected one element, got {}", spec());
+  if (single && is_integer(dtype) && dtype != this->dtype()) {
+    require_fits(std::trunc(item<double>()), dtype);
+  }
+  const NoGrad no_grad;
+  Tensor values = to(Device()).to(dtype).contiguous();
+  values.data_ptr();  // Refuses a tensor without data, in the caller's name.
+  return values;
+}
+
+void* Tensor::expose(DType dtype, bool writable) const {
+  const OpScope scope("span");
+  require_not_tracing();
+  if (!is_contiguous()) {
+    fail(ErrorKind::shape, "{} with the strides {} is not contiguous; call contiguous() first",
+         spec(), strides());
+  }
+  void* first = typed_data(dtype);
+  if (writable) {
+    if (requires_grad() && is_grad_enabled()) {
+      fail(ErrorKind::autograd, "a tracked tensor gives only a span of const, outside NoGrad");
+    }
+    Storage& storage = *impl_of(*this).storage;
+    storage.exposed = true;
+    ++storage.version;
+  }
+  return first;
+}
+
+}  // namespace weft

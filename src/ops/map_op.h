@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <weft/op.h>
+
+#include "cpu/interpreter.h"
+#include "tile/ir.h"
+
+namespace weft {
+
+/// An elementwise function with its types settled, and all that is made from it.
+class MapProgram {
+ public:
+  /// How to compute the gradient of one parameter. Without sources it is zero.
+  struct Gradient {
+    /// Its arguments, by their positions in `tile::gradient_parameters`.
+    std::vector<int> sources;
+    /// Null if the gradient is its only source, unchanged.
+    std::unique_ptr<const MapProgram> program;
+  };
+
+  /// `stated_gradient` replaces the derived gradient of the first parameter.
+  MapProgram(std::string name, const tile::Function& function,
+             std::optional<tile::Function> stated_gradient = {});
+
+  const std::string& name() const { return name_; }
+  const tile::Function& function() const { return function_; }
+  const cpu::ElementLoop& loop() const { return loop_; }
+  /// One per parameter, made on first use. They are programs too, so this goes on to any order.
+  const std::vector<Gradient>& gradients() const;
+
+ private:
+  Gradient make_gradient(int parameter) const;
+
+  std::string name_;
+  tile::Function function_;
+  std::optional<tile::Function> stated_gradient_;
+  cpu::ElementLoop loop_;
+  mutable std::once_flag derived_;
+  mutable std::vector<Gradient> gradients_;
+};
+
+/// The one op behind all elementwise functions. Where an operand is a plain number, the input is
+/// undefined and the op holds the number.
+class MapOp final : public Op {
+ public:
+  using Numbers = SmallVector<Scalar, 4>;
+
+  /// Without a dtype for the output, the results are written to the leading inputs.
+  MapOp(const MapProgram& program, Numbers numbers, std::optional<DType> output_dtype)
+      : program_(&program), numbers_(std::move(numbers)), output_dtype_(output_dtype) {}
+
+  const MapProgram& program() const { return *program_; }
+
+  std::string_view name() const override { return program_->name(); }
+  Specs outputs(const Specs& in) const override;
+  bool cpu(const Tensors& in, const Tensors& out) const override;
+  Tensors backward(const Backward& context) const override;
+  Saved saved(Positions needs) const override;
+  Traits traits() const override;
+  OpParameters parameters() const override;
+
+ private:
+  std::size_t written_count() const {
+    return output_dtype_ ? 0 : program_->function().results.size();
+  }
+
+  const MapProgram* program_;
+  Numbers numbers_;
+  std::optional<DType> output_dtype_;
+};
+
+}  // namespace weft

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "tile/ir.h"
+
+namespace weft::tile {
+
+/// Drops the instructions that no result or check depends on. Parameters stay.
+Function without_dead_code(const Function& function);
+
+struct Narrowed {
+  Function function;
+  /// For each of its parameters, the position that it had.
+  std::vector<int> parameters;
+};
+
+/// Drops dead code, and unused parameters too.
+Narrowed without_unused_parameters(const Function& function);
+
+}  // namespace weft::tile
