@@ -3,7 +3,7 @@
 
 #include "cpu/attention.h"
 
-#include <cmath>
+#include <algorithm>
 #include <utility>
 
 #include <weft/threads.h>
@@ -51,15 +51,8 @@ class ForwardPass {
                           .addend = part == 0 ? Matrix<const T>{} : sums.read_only()});
     }
 
-    log_sums += head * problem_.queries + queries.begin;
-    for (int64_t j = 0; j < queries.size; ++j) {
-      log_sums[j] = totals[j] == 0 ? infinity<T> : maxima[j] + std::log(totals[j]);
-      totals[j] = totals[j] == 0 ? 0 : 1 / totals[j];
-    }
-    for (int64_t i = 0; i < problem_.value_features; ++i) {
-      T* row = sums_.row(i);
-      for (int64_t j = 0; j < queries.size; ++j) row[j] *= totals[j];
-    }
+    finish_softmax<T>({maxima, totals, sums, problem_.value_features}, queries.size);
+    std::copy_n(maxima, queries.size, log_sums + head * problem_.queries + queries.begin);
     sums_.store(problem_, output, head, queries);
   }
 

@@ -15,10 +15,12 @@ namespace {
 
 /// Queries are the depth of two of the products, which want more of it than the forward pass has.
 constexpr int64_t backward_queries = 64;
+/// Half of each block on the diagonal is wasted, which in short sequences outweighs that.
+constexpr int64_t longest_short_causal = 512;
 /// Each head's queries are dealt to several tasks until there are about so many. The count is
 /// fixed so that the result does not depend on the threads.
 constexpr int64_t backward_tasks = 64;
-constexpr int64_t least_blocks_per_task = 2;
+constexpr int64_t least_task_queries = 128;
 
 template <class T>
 class BackwardPass {
@@ -124,12 +126,13 @@ class BackwardPass {
 
 template <class T>
 void attend_backward_in(const Attention& problem, const AttentionGradients& gradients) {
-  const Split blocks = split_queries<T>(problem, backward_queries);
+  const bool is_short_causal = problem.causal && problem.queries <= longest_short_causal;
+  const Split blocks = split_queries<T>(problem, backward_queries / (is_short_causal ? 2 : 1));
   const int64_t group = problem.batch.back();
   const int64_t key_heads = count_matrices(problem.batch) / group;
   const int64_t head_blocks = group * blocks.parts;
   const int64_t parts = std::max<int64_t>(
-      1, std::min(backward_tasks / key_heads, head_blocks / least_blocks_per_task));
+      1, std::min(backward_tasks / key_heads, group * problem.queries / least_task_queries));
 
   // The sums of a key head are [keys, features], and then [keys, value features].
   const int64_t key_size = problem.keys * problem.features;

@@ -14,6 +14,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 
+template <class D, class T>
+HWY_INLINE void scale_sums(D d, const RunningSoftmax<T>& running, int64_t column,
+                           hn::Vec<D> factor) {
+  for (int64_t i = 0; i < running.features; ++i) {
+    T* sums = running.sums.data + i * running.sums.row_stride + column;
+    hn::StoreU(hn::LoadU(d, sums) * factor, d, sums);
+  }
+}
+
 template <class T>
 void advance_columns(const ScoreBlock<T> block, const RunningSoftmax<T> running) {
   const hn::ScalableTag<T> d;
@@ -41,10 +50,19 @@ void advance_columns(const ScoreBlock<T> block, const RunningSoftmax<T> running)
 
     const auto fading = exp_nonpositive(d, earlier - shift);
     hn::StoreU(hn::MulAdd(hn::LoadU(d, running.totals + j), fading, total), d, running.totals + j);
-    for (int64_t i = 0; i < running.features; ++i) {
-      T* sums = running.sums.data + i * running.sums.row_stride + j;
-      hn::StoreU(hn::LoadU(d, sums) * fading, d, sums);
-    }
+    scale_sums(d, running, j, fading);
+  }
+}
+
+template <class T>
+void finish_columns(const RunningSoftmax<T> running, int64_t queries) {
+  const hn::ScalableTag<T> d;
+  for (int64_t j = 0; j < queries; j += static_cast<int64_t>(hn::Lanes(d))) {
+    const auto total = hn::LoadU(d, running.totals + j);
+    const auto is_blind = total == hn::Zero(d);
+    const auto log_sum = hn::LoadU(d, running.maxima + j) + log(d, total);
+    hn::StoreU(hn::IfThenElse(is_blind, hn::Inf(d), log_sum), d, running.maxima + j);
+    scale_sums(d, running, j, hn::IfThenZeroElse(is_blind, hn::Set(d, 1) / total));
   }
 }
 
@@ -78,6 +96,11 @@ void advance_softmax(const ScoreBlock<T>& block, const RunningSoftmax<T>& runnin
 }
 
 template <class T>
+void finish_softmax(const RunningSoftmax<T>& running, int64_t queries) {
+  WEFT_DISPATCH(finish_columns<T>)(running, queries);
+}
+
+template <class T>
 void differentiate_softmax(const ScoreBlock<T>& block, const T* log_sums, const T* means, T scale,
                            T* gradients) {
   WEFT_DISPATCH(differentiate_columns<T>)(block, log_sums, means, scale, gradients);
@@ -85,6 +108,8 @@ void differentiate_softmax(const ScoreBlock<T>& block, const T* log_sums, const 
 
 template void advance_softmax(const ScoreBlock<float>&, const RunningSoftmax<float>&);
 template void advance_softmax(const ScoreBlock<double>&, const RunningSoftmax<double>&);
+template void finish_softmax(const RunningSoftmax<float>&, int64_t);
+template void finish_softmax(const RunningSoftmax<double>&, int64_t);
 template void differentiate_softmax(const ScoreBlock<float>&, const float*, const float*, float,
                                     float*);
 template void differentiate_softmax(const ScoreBlock<double>&, const double*, const double*, double,

@@ -32,6 +32,11 @@ struct RunningSoftmax {
 template <class T>
 void advance_softmax(const ScoreBlock<T>& block, const RunningSoftmax<T>& running);
 
+/// Divides the sums by the totals, and turns the maxima into the logs of the denominators. A query
+/// that saw no key gets zeros, and infinity for its log.
+template <class T>
+void finish_softmax(const RunningSoftmax<T>& running, int64_t queries);
+
 /// Turns the scores into the weights p = exp(score - log_sum), and the gradients of the weights,
 /// which have the same layout, into scale * p * (gradient - mean).
 template <class T>

@@ -30,6 +30,7 @@ constexpr int64_t most_deep_side = 64;
 constexpr int64_t most_deep_matrices = 16;
 constexpr int64_t least_deep_depth = 8192;
 constexpr int64_t least_slice_depth = 512;
+constexpr int64_t streamed_slice_depth = 128;
 constexpr int64_t most_slices = 256;
 
 constexpr int64_t most_dot_rows = 6;
@@ -171,13 +172,29 @@ void gemm_whole_depth(const Gemm& problem) {
   }
 }
 
+/// The slices of the depth that are multiplied apart and then added. Usually there is just one.
+Split slice_depth(const Gemm& problem) {
+  const auto scales_rows = [&](int64_t rows, int64_t columns, const AnyMatrix& b) {
+    return b.row_stride != 1 && is_thin(rows, columns, problem.depth, b);
+  };
+  if (count_matrices(problem.batch) > most_deep_matrices) return {problem.depth};
+  int64_t slices = 1;
+  if (scales_rows(problem.rows, problem.columns, problem.b.first) ||
+      scales_rows(problem.columns, problem.rows, problem.a.first.transposed())) {
+    // Threads that took columns instead would each read a short piece of every row.
+    slices = problem.depth / streamed_slice_depth;
+  } else if (std::max(problem.rows, problem.columns) <= most_deep_side &&
+             problem.depth >= least_deep_depth) {
+    slices = problem.depth / least_slice_depth;
+  }
+  return {problem.depth, 64, std::clamp<int64_t>(slices, 1, most_slices)};
+}
+
 template <class T>
-void gemm_deep(const Gemm& problem) {
-  const int64_t rows = count_matrices(problem.batch) * problem.rows;
-  const int64_t size = rows * problem.columns;
-  const Split slices{problem.depth, 64, std::min(problem.depth / least_slice_depth, most_slices)};
+void gemm_deep(const Gemm& problem, const Split& slices) {
+  const int64_t size = count_matrices(problem.batch) * problem.rows * problem.columns;
   Scratch<T> partial(slices.parts * size);
-  const double slice_work = static_cast<double>((size + streaming_cost) * slices.largest());
+  const double slice_work = static_cast<double>(streaming_cost * size * slices.largest());
   parallel_for(slices.parts, grain_for(slice_work), [&](int64_t begin, int64_t end) {
     for (int64_t part = begin; part < end; ++part) {
       Gemm slice = problem;
@@ -208,9 +225,8 @@ void gemm_floats(Gemm& problem) {
     return gemm_tiny<T>(problem);
   }
   stack_rows(problem);
-  if (std::max(problem.rows, problem.columns) <= most_deep_side &&
-      count_matrices(problem.batch) <= most_deep_matrices && problem.depth >= least_deep_depth) {
-    return gemm_deep<T>(problem);
+  if (const Split slices = slice_depth(problem); slices.parts > 1) {
+    return gemm_deep<T>(problem, slices);
   }
   gemm_whole_depth<T>(problem);
 }
