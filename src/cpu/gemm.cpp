@@ -220,7 +220,8 @@ void gemm_floats(Gemm& problem) {
                            problem.columns, problem.c, problem.c_dtype, 0, problem.columns);
   }
   if (problem.a.first.dtype == dtype_of<T> && !problem.bias &&
-      std::max({problem.rows, problem.columns, problem.depth}) <= most_tiny_side &&
+      std::max(problem.rows, problem.columns) <= most_tiny_side &&
+      problem.depth < least_dot_depth &&
       problem.rows * problem.columns * problem.depth <= most_tiny_work) {
     return gemm_tiny<T>(problem);
   }

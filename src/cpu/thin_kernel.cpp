@@ -139,6 +139,26 @@ HWY_NOINLINE void multiply_tiny_range(D d, const TinyProducts<T> products, int64
   }
 }
 
+/// The same for the smallest matrices, where all of b fits in Depth vectors.
+template <int Depth, class D, class T>
+HWY_NOINLINE void multiply_by_vectors(D d, const TinyProducts<T> products, int64_t count) {
+  T* c = products.c;
+  for (int64_t index = 0; index < count; ++index) {
+    const T* a = products.a.data + index * products.a_step;
+    const T* b = products.b.data + index * products.b_step;
+    hn::Vec<D> b_rows[Depth];
+    for (int k = 0; k < Depth; ++k) b_rows[k] = hn::LoadU(d, b + k * products.b.row_stride);
+    for (int64_t i = 0; i < products.rows; ++i, c += products.columns) {
+      const T* row = a + i * products.a.row_stride;
+      auto sum = hn::Zero(d);
+      for (int k = 0; k < Depth; ++k) {
+        sum = hn::MulAdd(hn::Set(d, row[k * products.a.column_stride]), b_rows[k], sum);
+      }
+      hn::StoreU(sum, d, c);
+    }
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -162,7 +182,19 @@ void multiply_all_tiny(const TinyProducts<T>& products) {
   } else if (products.b.column_stride == 1 && products.b_step > 0) {
     vectorized = std::max<int64_t>(0, products.count - lanes);
   }
-  multiply_tiny_range(d, products, 0, vectorized);
+  switch (products.columns <= lanes ? products.depth : 0) {
+    case 2:
+      multiply_by_vectors<2>(d, products, vectorized);
+      break;
+    case 3:
+      multiply_by_vectors<3>(d, products, vectorized);
+      break;
+    case 4:
+      multiply_by_vectors<4>(d, products, vectorized);
+      break;
+    default:
+      multiply_tiny_range(d, products, 0, vectorized);
+  }
   multiply_tiny_range(hn::CappedTag<T, 1>(), products, vectorized, products.count);
 }
 
