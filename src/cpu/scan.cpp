@@ -1,0 +1,126 @@
+// Along a contiguous row, each vector is summed within itself in log2(lanes) steps, so that only
+// one addition per vector waits for the one before. Along any other axis the lanes are columns.
+
+#include "cpu/scan.h"
+
+#include <algorithm>
+
+#include <weft/threads.h>
+
+#include "core/arithmetic.h"
+#include "cpu/elements.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/scan.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+// The sums of this many columns stay in the L1 cache.
+constexpr std::int64_t block_columns = 512;
+
+template <class T>
+using Sum = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
+
+/// Running sums of the lanes of a vector of f64, whose groups of `Span` lanes hold theirs already:
+/// the upper group of each pair gains the total of the lower.
+template <std::int64_t Span, class D>
+HWY_INLINE hn::Vec<D> sum_within(D d, hn::Vec<D> v) {
+  if constexpr (Span >= lanes_of<D>) {
+    return v;
+  } else if constexpr (Span == 1) {
+    return sum_within<2>(d, hn::Add(v, hn::ShiftLeftLanes<1>(d, v)));
+  } else {
+    const hn::RebindToSigned<D> di;
+    const auto lane = hn::Iota(di, 0);
+    const auto lower_last = hn::Or(hn::AndNot(hn::Set(di, Span), lane), hn::Set(di, Span - 1));
+    const auto is_upper = hn::RebindMask(d, hn::TestBit(lane, hn::Set(di, Span)));
+    const auto totals = hn::TableLookupLanes(v, hn::IndicesFromVec(d, lower_last));
+    return sum_within<2 * Span>(d, hn::Add(v, hn::IfThenElseZero(is_upper, totals)));
+  }
+}
+
+template <class T>
+void sum_row(T* out, const T* in, std::int64_t length) {
+  Sum<T> sum = 0;
+  std::int64_t i = 0;
+  // f64 has no wider type to hide another order of additions in, so it keeps the plain one.
+  if constexpr (std::is_same_v<T, float>) {
+    using D = hn::ScalableTag<double>;
+    const D d;
+    const hn::Rebind<float, D> narrow;
+    const auto last = hn::IndicesFromVec(d, hn::Set(hn::RebindToSigned<D>(), lanes_of<D> - 1));
+    auto carry = hn::Zero(d);
+    for (; i + lanes_of<D> <= length; i += lanes_of<D>) {
+      const auto sums = sum_within<1>(d, hn::PromoteTo(d, hn::LoadU(narrow, in + i)));
+      hn::StoreU(hn::DemoteTo(narrow, hn::Add(carry, sums)), narrow, out + i);
+      carry = hn::Add(carry, hn::TableLookupLanes(sums, last));
+    }
+    sum = hn::GetLane(carry);
+  }
+  for (; i < length; ++i) {
+    sum += static_cast<Sum<T>>(in[i]);
+    out[i] = static_cast<T>(sum);
+  }
+}
+
+/// The compiler vectorizes the plain loop for each target.
+template <class T>
+void sum_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT in, const AroundAxis& extent,
+                 std::int64_t columns) {
+  Sum<T> sums[block_columns];
+  std::fill_n(sums, columns, 0);
+  for (std::int64_t row = 0; row < extent.size; ++row) {
+    const std::int64_t first = row * extent.inner;
+    for (std::int64_t i = 0; i < columns; ++i) {
+      sums[i] += static_cast<Sum<T>>(in[first + i]);
+      out[first + i] = static_cast<T>(sums[i]);
+    }
+  }
+}
+
+template <class T>
+void cumsum_of(void* sums, const void* terms, const AroundAxis& extent) {
+  auto* const out = static_cast<T*>(sums);
+  const auto* const in = static_cast<const T*>(terms);
+  const std::int64_t blocks = ceil_div(extent.inner, block_columns);
+  const auto sum_blocks = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    for (std::int64_t block = begin; block < end; ++block) {
+      if (extent.inner == 1) {
+        sum_row(out + block * extent.size, in + block * extent.size, extent.size);
+      } else {
+        const std::int64_t column = block % blocks * block_columns;
+        const std::int64_t first = block / blocks * extent.size * extent.inner + column;
+        sum_columns(out + first, in + first, extent,
+                    std::min(block_columns, extent.inner - column));
+      }
+    }
+  };
+  parallel_for(extent.outer * blocks,
+               grain_for(extent.size * std::min(extent.inner, block_columns)), sum_blocks);
+}
+
+}  // namespace
+
+void cumsum(void* out, const void* in, DType dtype, const AroundAxis& extent) {
+  if (dtype == DType::f32) return cumsum_of<float>(out, in, extent);
+  if (dtype == DType::f64) return cumsum_of<double>(out, in, extent);
+  cumsum_of<std::int64_t>(out, in, extent);
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+void cumsum(void* out, const void* in, DType dtype, const AroundAxis& extent) {
+  if (extent.size > 0) WEFT_DISPATCH(cumsum)(out, in, dtype, extent);
+}
+
+}  // namespace weft::cpu
+#endif
