@@ -14,12 +14,6 @@ using tile::Value;
 
 constexpr double inv_sqrt2 = std::numbers::sqrt2 / 2;
 
-/// log(1 + exp(v)), in a form whose exponential cannot overflow.
-Value softplus_of(Value v) { return maximum(v, 0) + log1p(exp(-abs(v))); }
-
-/// sigmoid(v), in a form whose derivative is finite everywhere.
-Value bounded_sigmoid(Value v) { return sigmoid(maximum(v, v.type() == DType::f32 ? -88 : -709)); }
-
 Value hardsigmoid_of(Value v) { return minimum(maximum(v + 3, 0), 6) / 6; }
 
 Value normal_cdf(Value v) { return 0.5 + 0.5 * erf(v * inv_sqrt2); }
@@ -35,7 +29,7 @@ Tensor relu(const Tensor& x) {
 
 Tensor sigmoid(const Tensor& x) {
   static constinit Map op(
-      "sigmoid", {}, [](Value v) { return sigmoid(v); },
+      "sigmoid", {}, [](Value v) { return 1 / (1 + exp(-v)); },
       [](Value, Value y, Value g) { return g * y * (1 - y); });
   return op({x});
 }
@@ -44,28 +38,28 @@ Tensor silu(const Tensor& x) {
   static constinit Map op(
       "silu", {}, [](Value v) { return v / (1 + exp(-v)); },
       [](Value v, Value, Value g) {
-        const Value s = bounded_sigmoid(v);
+        const Value s = sigmoid(v);
         return g * s * (1 + v * (1 - s));
       });
   return op({x});
 }
 
 Tensor mish(const Tensor& x) {
-  static constinit Map op("mish", {}, [](Value v) { return v * tanh(softplus_of(v)); });
+  static constinit Map op("mish", {}, [](Value v) { return v * tanh(softplus(v)); });
   return op({x});
 }
 
 Tensor softplus(const Tensor& x) {
   static constinit Map op(
-      "softplus", {}, [](Value v) { return softplus_of(v); },
-      [](Value v, Value, Value g) { return g * bounded_sigmoid(v); });
+      "softplus", {}, [](Value v) { return softplus(v); },
+      [](Value v, Value, Value g) { return g * sigmoid(v); });
   return op({x});
 }
 
 Tensor logsigmoid(const Tensor& x) {
   static constinit Map op(
-      "logsigmoid", {}, [](Value v) { return -softplus_of(-v); },
-      [](Value v, Value, Value g) { return g * bounded_sigmoid(-v); });
+      "logsigmoid", {}, [](Value v) { return -softplus(-v); },
+      [](Value v, Value, Value g) { return g * sigmoid(-v); });
   return op({x});
 }
 

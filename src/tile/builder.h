@@ -120,6 +120,11 @@ inline Value where(Value condition, Value a, Value b) {
 
 inline Value square(Value x) { return x * x; }
 inline Value sign(Value x) { return cast(x > 0, x.type()) - cast(x < 0, x.type()); }
-inline Value sigmoid(Value x) { return 1 / (1 + exp(-x)); }
+
+/// exp(-|x|), which cannot overflow. Unlike `abs`, it takes one side at 0, so the functions below
+/// have the right derivatives there.
+inline Value decay(Value x) { return exp(where(x < 0, x, -x)); }
+inline Value softplus(Value x) { return where(x < 0, 0, x) + log1p(decay(x)); }
+inline Value sigmoid(Value x) { return where(x < 0, decay(x), 1) / (1 + decay(x)); }
 
 }  // namespace weft::tile

@@ -1,0 +1,170 @@
+#include <weft/ops/activation.h>
+#include <weft/ops/elementwise.h>
+#include <weft/ops/indexing.h>
+#include <weft/ops/loss.h>
+#include <weft/ops/reduction.h>
+
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "core/layout.h"
+#include "ops/map.h"
+#include "ops/standardize.h"
+#include "ops/widened.h"
+
+namespace weft {
+namespace {
+
+using tile::Value;
+
+Tensor combine(const Tensor& losses, Reduction reduction) {
+  if (reduction == Reduction::none) return losses;
+  return reduction == Reduction::sum ? sum(losses) : mean(losses);
+}
+
+/// A loss that compares two tensors element by element, in the compute dtype.
+template <class... Rest>
+Tensor pairwise(const Map& loss, const Tensor& x, const Tensor& target, const Rest&... rest) {
+  require_floating(x.spec());
+  require_same_dtype(x.spec(), target.spec());
+  return loss({widened(x), widened(target), rest...});
+}
+
+/// Checks scores of the shape [classes] or [batch, classes, ...], and gives the axis of the
+/// classes.
+int class_axis(const Tensor& scores, const Tensor& weight) {
+  require_floating(scores.spec());
+  if (scores.dim() == 0)
+    fail(ErrorKind::shape, "expected an axis of classes, got {}", scores.spec());
+  const int axis = scores.dim() == 1 ? 0 : 1;
+  if (weight.defined())
+    require_parameter(scores.spec(), weight.spec(), {scores.size(axis)}, "the weight");
+  return axis;
+}
+
+/// The log-probabilities times their classes' weights.
+Tensor weighted(const Tensor& log_probabilities, const Tensor& weight) {
+  if (!weight.defined()) return log_probabilities;
+  const Tensor wide = widened(weight);
+  return log_probabilities *
+         (log_probabilities.dim() == 1 ? wide : along_channels(wide, log_probabilities));
+}
+
+Tensor loss_of_classes(const Tensor& log_probabilities, int axis, const Tensor& target,
+                       const CrossEntropyOptions& options) {
+  require_index(target.spec());
+  Shape expected = log_probabilities.shape();
+  expected.erase(expected.begin() + axis);
+  if (target.shape() != expected) {
+    fail(ErrorKind::shape, "the class indices for {} must have the shape {}, got {}",
+         log_probabilities.shape(), expected, target.shape());
+  }
+  const Tensor indices = target.to(DType::i64);
+  const Tensor counts = indices != options.ignore_index;
+  const Tensor classes = where(counts, indices, 0);
+  Tensor likelihood = gather(log_probabilities, axis, classes.unsqueeze(axis)).squeeze(axis);
+  Tensor share = counts.to(likelihood.dtype());
+  if (options.weight.defined()) {
+    share = share * index_select(widened(options.weight), 0, classes.flatten()).view(expected);
+    likelihood = likelihood * share;
+  }
+  if (const double smoothing = options.label_smoothing; smoothing > 0) {
+    likelihood = (1 - smoothing) * likelihood +
+                 smoothing * mean(weighted(log_probabilities, options.weight), axis);
+  }
+  const Tensor losses = where(counts, -likelihood, 0);
+  return options.reduction == Reduction::mean ? sum(losses) / sum(share)
+                                              : combine(losses, options.reduction);
+}
+
+Tensor loss_of_probabilities(const Tensor& log_probabilities, int axis, const Tensor& target,
+                             const CrossEntropyOptions& options) {
+  if (target.shape() != log_probabilities.shape()) {
+    fail(ErrorKind::shape,
+         "probabilities must have the logits' shape {}, got {}; class indices are integers",
+         log_probabilities.shape(), target.shape());
+  }
+  Tensor goal = widened(target);
+  if (const double smoothing = options.label_smoothing; smoothing > 0) {
+    goal = goal * (1 - smoothing) + smoothing / static_cast<double>(target.size(axis));
+  }
+  return combine(-sum(weighted(log_probabilities, options.weight) * goal, axis), options.reduction);
+}
+
+}  // namespace
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& target,
+                     const CrossEntropyOptions& options) {
+  const OpScope scope("cross_entropy");
+  const int axis = class_axis(logits, options.weight);
+  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+    fail(ErrorKind::argument, "label_smoothing must be from 0 to 1, got {}",
+         options.label_smoothing);
+  }
+  const bool is_soft = is_floating_point(target.dtype());
+  if (is_soft) require_same_dtype(logits.spec(), target.spec());
+  const auto loss = is_soft ? loss_of_probabilities : loss_of_classes;
+  return loss(log_softmax(widened(logits), axis), axis, target, options).to(logits.dtype());
+}
+
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
+                const NllLossOptions& options) {
+  const OpScope scope("nll_loss");
+  const int axis = class_axis(log_probabilities, options.weight);
+  return loss_of_classes(widened(log_probabilities), axis, target,
+                         {options.weight, options.ignore_index, options.reduction})
+      .to(log_probabilities.dtype());
+}
+
+Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
+  static constinit Map loss("mse_loss", {}, [](Value a, Value b) { return square(a - b); });
+  const OpScope scope("mse_loss");
+  return combine(pairwise(loss, x, target), options.reduction).to(x.dtype());
+}
+
+Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
+  static constinit Map loss("l1_loss", {}, [](Value a, Value b) { return abs(a - b); });
+  const OpScope scope("l1_loss");
+  return combine(pairwise(loss, x, target), options.reduction).to(x.dtype());
+}
+
+Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberLossOptions& options) {
+  static constinit Map loss("huber_loss", {}, [](Value a, Value b, Value delta) {
+    const Value distance = abs(a - b);
+    return where(distance < delta, 0.5 * square(a - b), delta * (distance - 0.5 * delta));
+  });
+  const OpScope scope("huber_loss");
+  if (!(options.delta > 0))
+    fail(ErrorKind::argument, "delta must be positive, got {}", options.delta);
+  return combine(pairwise(loss, x, target, options.delta), options.reduction).to(x.dtype());
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const BinaryCrossEntropyOptions& options) {
+  static constinit Map loss(
+      "binary_cross_entropy", {},
+      [](Value v, Value t, Value positive) {
+        return (1 - t) * v + (1 + (positive - 1) * t) * softplus(-v);
+      },
+      [](Value v, Value t, Value positive, Value, Value g) {
+        return g * ((1 + (positive - 1) * t) * sigmoid(v) - positive * t);
+      });
+  const OpScope scope("binary_cross_entropy_with_logits");
+  if (target.shape() != logits.shape()) {
+    fail(ErrorKind::shape, "the target must have the logits' shape {}, got {}", logits.shape(),
+         target.shape());
+  }
+  for (const Tensor& factor : {options.weight, options.pos_weight}) {
+    if (!factor.defined()) continue;
+    require_same_dtype(logits.spec(), factor.spec());
+    if (!broadcasts_to(factor.shape(), logits.shape())) {
+      fail(ErrorKind::shape, "the weight {} does not broadcast to {}", factor.shape(),
+           logits.shape());
+    }
+  }
+  const Tensor losses = options.pos_weight.defined()
+                            ? pairwise(loss, logits, target, widened(options.pos_weight))
+                            : pairwise(loss, logits, target, 1);
+  return combine(scale_and_shift(losses, options.weight, {}), options.reduction).to(logits.dtype());
+}
+
+}  // namespace weft
