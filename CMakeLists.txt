@@ -14,6 +14,7 @@ if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
     set(CMAKE_CXX_COMPILER_LAUNCHER "")
   endif()
+  include(cmake/limit_jobs.cmake)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -30,6 +31,7 @@ find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(WEFT_BUILD_PROGRAMS)
   foreach(folder tools examples benchmarks)

@@ -11,12 +11,54 @@ target_include_directories(weft_test_support PUBLIC
 target_link_libraries(weft_test_support PUBLIC
   weft::weft fmt::fmt GTest::gtest GTest::gtest_main rapidcheck)
 
-# Each folder's tests are one program, weft_FOLDER_test.
-foreach(folder core tile cpu dispatch ops table autograd nn optim io)
+# Each folder's tests are one program, weft_FOLDER_test. Further arguments go to add_test.
+function(add_test_folder folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(sources)
-    add_executable(weft_${folder}_test ${sources})
-    target_link_libraries(weft_${folder}_test PRIVATE weft_test_support)
-    add_test(NAME ${folder} COMMAND weft_${folder}_test)
+  if(NOT sources)
+    return()
   endif()
+  add_executable(weft_${folder}_test ${sources})
+  target_link_libraries(weft_${folder}_test PRIVATE weft_test_support)
+  add_test(NAME ${folder} COMMAND weft_${folder}_test --gtest_brief=1 ${ARGN})
+endfunction()
+
+foreach(folder core tile cpu dispatch ops table autograd nn optim io docs)
+  add_test_folder(${folder})
 endforeach()
+if(TARGET weft_table_test)
+  target_compile_definitions(weft_table_test PRIVATE WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
+
+# Tests that need gigabytes run only when they are asked for: ctest --preset large.
+add_test_folder(large CONFIGURATIONS large)
+if(TARGET weft_large_test)
+  set_tests_properties(large PROPERTIES LABELS large)
+endif()
+
+if(WEFT_BUILD_PROGRAMS)
+  add_test_folder(tools)
+  if(TARGET weft_tools_test)
+    add_dependencies(weft_tools_test weft-replay)
+    target_compile_definitions(weft_tools_test PRIVATE WEFT_REPLAY="$<TARGET_FILE:weft-replay>")
+    target_link_libraries(weft_tools_test PRIVATE nlohmann_json::nlohmann_json)
+  endif()
+endif()
+
+# Kernels are also tested on older vector instructions, and on other numbers of threads.
+set(settings WEFT_NUM_THREADS=1 WEFT_NUM_THREADS=5)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND settings WEFT_CPU_TARGET=ssse3 WEFT_CPU_TARGET=sse4 WEFT_CPU_TARGET=avx2)
+endif()
+foreach(folder cpu ops)
+  foreach(setting ${settings})
+    if(TARGET weft_${folder}_test)
+      add_test(NAME ${folder}/${setting} COMMAND weft_${folder}_test --gtest_brief=1)
+      set_tests_properties(${folder}/${setting} PROPERTIES ENVIRONMENT ${setting})
+    endif()
+  endforeach()
+endforeach()
+
+add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/repository/layering.cmake)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/repository/install.cmake)

@@ -1,0 +1,6 @@
+# weft's headers show none of its dependencies, but a program that links it needs these two.
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(fmt 9)
+
+include("${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake")
