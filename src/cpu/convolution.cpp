@@ -13,6 +13,7 @@
 
 #include <weft/threads.h>
 
+#include "cpu/convolution_small.h"
 #include "cpu/micro_kernel.h"
 #include "cpu/pack.h"
 #include "cpu/partial_sums.h"
@@ -252,7 +253,9 @@ void convolve(const Convolution& conv, const T* input, const T* weight, const T*
   if constexpr (std::is_same_v<T, float>) {
     if (winograd_convolve(conv, input, weight, bias, output)) return;
   }
-  if (conv.out_channels <= most_direct_channels && !conv.is_pointwise()) {
+  if (has_small_planes(conv)) {
+    convolve_small(conv, input, weight, bias, output);
+  } else if (conv.out_channels <= most_direct_channels && !conv.is_pointwise()) {
     convolve_directly(conv, input, weight, bias, output);
   } else {
     convolve_unfolded(without_rows_if_pointwise(conv), input, weight, bias, output);
@@ -264,7 +267,11 @@ void convolve_for_weight(const Convolution& conv, const T* input, const T* outpu
   if constexpr (std::is_same_v<T, float>) {
     if (winograd_convolve_for_weight(conv, input, output, weight)) return;
   }
-  convolve_unfolded_for_weight(without_rows_if_pointwise(conv), input, output, weight);
+  if (has_small_planes(conv)) {
+    convolve_small_for_weight(conv, input, output, weight);
+  } else {
+    convolve_unfolded_for_weight(without_rows_if_pointwise(conv), input, output, weight);
+  }
 }
 
 template void convolve(const Convolution&, const float*, const float*, const float*, float*);

@@ -15,9 +15,6 @@
 namespace weft::cpu {
 namespace {
 
-/// Moving one element by itself takes as long as so many multiply-adds.
-constexpr double scalar_cost = 16;
-
 struct Phase {
   int64_t first_input = 0;
   int64_t last_tap = 0;
@@ -25,7 +22,7 @@ struct Phase {
   ConvAxis axis = {};  ///< From the output to this phase of the input.
 };
 
-/// The phases that some tap reaches.
+/// The phases that some tap reaches, in order.
 std::vector<Phase> find_phases(const ConvAxis& axis) {
   const int64_t divisor = std::gcd(axis.stride, axis.dilation);
   const int64_t tap_step = axis.stride / divisor;
@@ -44,6 +41,8 @@ std::vector<Phase> find_phases(const ConvAxis& axis) {
                        .padding = (reach - first) / axis.stride,
                        .dilation = axis.dilation / divisor}});
   }
+  std::sort(phases.begin(), phases.end(),
+            [](const Phase& a, const Phase& b) { return a.first_input < b.first_input; });
   return phases;
 }
 
@@ -79,19 +78,41 @@ void gather_weight(const Convolution& conv, const Phase& y, const Phase& x, cons
   });
 }
 
+/// Stride 2 is the usual one, and this form of it vectorizes.
 template <class T>
-void scatter_phase(const Convolution& conv, const Phase& y, const Phase& x, const T* phase,
-                   T* input) {
+void interleave_pair(const T* even, const T* odd, int64_t count, T* to) {
+  for (int64_t j = 0; j < count / 2; ++j) {
+    to[2 * j] = even[j];
+    to[2 * j + 1] = odd[j];
+  }
+  if (count % 2 == 1) to[count - 1] = even[count / 2];
+}
+
+/// Writes the rows of the phase `y`, from the results for each phase of x.
+template <class T>
+void interleave_phases(const Convolution& conv, const Phase& y, const std::vector<Phase>& x_phases,
+                       const std::vector<Scratch<T>>& results, T* input) {
   const int64_t height = y.axis.output;
-  const int64_t width = x.axis.output;
   const int64_t stride = conv.x.stride;
-  const int64_t rows = conv.batch * conv.groups * conv.in_channels * height;
-  const int64_t grain = grain_for(scalar_cost * static_cast<double>(width));
-  parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t line = row / height * conv.y.input + row % height * conv.y.stride;
-      T* to = input + (line + y.first_input) * conv.x.input + x.first_input;
-      for (int64_t j = 0; j < width; ++j) to[j * stride] = phase[row * width + j];
+  const int64_t planes = conv.batch * conv.groups * conv.in_channels;
+  const int64_t grain = grain_for(scalar_cost * static_cast<double>(height * conv.x.input));
+  parallel_for(planes, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane) {
+      for (int64_t i = 0; i < height; ++i) {
+        T* to = input + (plane * conv.y.input + y.first_input + i * conv.y.stride) * conv.x.input;
+        const auto row_of = [&](size_t phase) {
+          return results[phase].data() + (plane * height + i) * x_phases[phase].axis.output;
+        };
+        if (stride == 2 && x_phases.size() == 2) {
+          interleave_pair(row_of(0), row_of(1), conv.x.input, to);
+          continue;
+        }
+        for (size_t phase = 0; phase < x_phases.size(); ++phase) {
+          const Phase& x = x_phases[phase];
+          const T* from = row_of(phase);
+          for (int64_t j = 0; j < x.axis.output; ++j) to[x.first_input + j * stride] = from[j];
+        }
+      }
     }
   });
 }
@@ -118,19 +139,19 @@ void convolve_transposed(const Convolution& conv, const T* output, const T* weig
   if (!covers(y_phases, conv.y) || !covers(x_phases, conv.x)) fill_with_bias(conv, bias, input);
 
   for (const Phase& y : y_phases) {
+    std::vector<Scratch<T>> results;
     for (const Phase& x : x_phases) {
       const Convolution adjoint{conv.batch,       conv.groups, conv.out_channels,
                                 conv.in_channels, y.axis,      x.axis};
       Scratch<T> gathered(conv.groups * conv.in_channels * conv.out_channels * adjoint.taps());
       gather_weight(conv, y, x, weight, gathered.data());
       if (adjoint.output_pixels() == conv.input_pixels()) {
-        convolve<T>(adjoint, output, gathered.data(), bias, input);
-      } else {
-        Scratch<T> phase(conv.batch * conv.groups * conv.in_channels * adjoint.output_pixels());
-        convolve<T>(adjoint, output, gathered.data(), bias, phase.data());
-        scatter_phase<T>(conv, y, x, phase.data(), input);
+        return convolve<T>(adjoint, output, gathered.data(), bias, input);
       }
+      results.emplace_back(conv.batch * conv.groups * conv.in_channels * adjoint.output_pixels());
+      convolve<T>(adjoint, output, gathered.data(), bias, results.back().data());
     }
+    interleave_phases(conv, y, x_phases, results, input);
   }
 }
 

@@ -173,27 +173,28 @@ void add_any_product(int64_t rows, int64_t columns, int64_t depth, Matrix<const 
 
 template <class T>
 void multiply_all_tiny(const TinyProducts<T>& products) {
-  const hn::CappedTag<T, 4> d;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const hn::CappedTag<T, 4> narrow;
+  const hn::CappedTag<T, 8> wide;
+  const bool fits_narrow = products.columns <= static_cast<int64_t>(hn::Lanes(narrow));
+  const auto lanes = static_cast<int64_t>(fits_narrow ? hn::Lanes(narrow) : hn::Lanes(wide));
   // The last few have nothing after them to reach into, so they go one lane at a time.
   int64_t vectorized = 0;
   if (products.b.column_stride == 1 && products.columns % lanes == 0) {
     vectorized = products.count;
   } else if (products.b.column_stride == 1 && products.b_step > 0) {
-    vectorized = std::max<int64_t>(0, products.count - lanes);
+    const int64_t step = std::min(products.b_step, products.rows * products.columns);
+    vectorized = std::max<int64_t>(0, products.count - ceil_div(lanes, step));
   }
-  switch (products.columns <= lanes ? products.depth : 0) {
-    case 2:
-      multiply_by_vectors<2>(d, products, vectorized);
-      break;
-    case 3:
-      multiply_by_vectors<3>(d, products, vectorized);
-      break;
-    case 4:
-      multiply_by_vectors<4>(d, products, vectorized);
-      break;
-    default:
-      multiply_tiny_range(d, products, 0, vectorized);
+  if (!fits_narrow) {
+    multiply_tiny_range(wide, products, 0, vectorized);
+  } else if (products.depth == 2) {
+    multiply_by_vectors<2>(narrow, products, vectorized);
+  } else if (products.depth == 3) {
+    multiply_by_vectors<3>(narrow, products, vectorized);
+  } else if (products.depth == 4) {
+    multiply_by_vectors<4>(narrow, products, vectorized);
+  } else {
+    multiply_tiny_range(narrow, products, 0, vectorized);
   }
   multiply_tiny_range(hn::CappedTag<T, 1>(), products, vectorized, products.count);
 }

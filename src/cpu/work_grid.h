@@ -12,6 +12,9 @@ namespace weft::cpu {
 /// Multiply-adds that are worth another thread: a few microseconds of them.
 inline constexpr int64_t least_task_work = int64_t{1} << 17;
 
+/// Moving one element by itself takes as long as so many multiply-adds.
+inline constexpr double scalar_cost = 16;
+
 /// The grain for parallel_for when each item costs `work` multiply-adds.
 constexpr int64_t grain_for(double work) {
   return work >= least_task_work ? 1 : static_cast<int64_t>(least_task_work / std::max(work, 1.0));

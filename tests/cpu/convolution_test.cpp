@@ -188,6 +188,12 @@ TEST(Convolution, ComputesDepthwiseOnesDirectly) {
                 {1, 1, 40, 3, axis(20, 3, 1, 1), axis(20, 3, 1, 1)}});
 }
 
+TEST(Convolution, JoinsTheBatchWhenPlanesAreSmall) {
+  expect_right({{9, 2, 35, 33, axis(4, 3, 2, 1), axis(5, 3, 2, 1)},
+                {5, 1, 40, 50, axis(1, 3, 1, 1), axis(1, 3, 1, 1)},
+                {1, 3, 2, 32, {}, axis(30, 4, 3, 2, 2)}});
+}
+
 TEST(Convolution, CopiesNothingOfTheGapsInAHugeDilationOrStride) {
   constexpr int64_t far = int64_t{1} << 40;
   expect_right({{1, 1, 2, 4, axis(5, 3, 1, far, far), axis(6, 3, 1, far, far)},
