@@ -1,0 +1,115 @@
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <limits>
+
+#include <weft/weft.h>
+
+#include "support/expect.h"
+
+namespace weft::test {
+namespace {
+
+Tensor noise(const Shape& shape) { return randn(shape, {.dtype = DType::f64}); }
+Tensor tracked(const Shape& shape) { return noise(shape).requires_grad_(); }
+
+TEST(Conv, SlidesTheKernelWithoutFlippingIt) {
+  const Tensor x = tensor({{1.0, 2.0, 3.0, 4.0, 5.0}});
+  const Tensor weight = tensor({{{1.0, 10.0}}});
+  EXPECT_TRUE(matches(conv1d(x, weight), tensor({{21.0, 32.0, 43.0, 54.0}})));
+  EXPECT_TRUE(matches(conv1d(x, weight, tensor({0.5}), {.stride = 2, .padding = 1, .dilation = 2}),
+                      tensor({{20.5, 42.5, 4.5}})));
+  EXPECT_TRUE(matches(conv_transpose1d(tensor({{1.0, 2.0}}), weight, tensor({0.5}),
+                                       {.stride = 3, .output_padding = 1}),
+                      tensor({{1.5, 10.5, 0.5, 2.5, 20.5, 0.5}})));
+}
+
+TEST(Conv, TakesAnyLayoutAndNarrowFloats) {
+  const Tensor x = (arange(2 * 6 * 5 * 3) % 5).reshape({2, 6, 5, 3}).permute({0, 3, 1, 2});
+  const Tensor weight = (arange(3 * 2 * 3 * 4) % 3 - 1).reshape({3, 2, 3, 4}).permute({3, 2, 1, 0});
+  const Tensor windows = x.unfold(2, 2, 1).unfold(3, 3, 2).unsqueeze(1);
+  const Tensor expected = sum(windows * weight.reshape({4, 3, 1, 1, 2, 3}), {2, 5, 6});
+  for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
+    const Tensor channels_last = x.permute({0, 2, 3, 1}).to(dtype).permute({0, 3, 1, 2});
+    EXPECT_TRUE(
+        matches(conv2d(channels_last, weight.to(dtype), {.stride = {1, 2}}), expected.to(dtype)));
+  }
+}
+
+TEST(Conv, GivesTheBiasWhenThereIsNothingToSum) {
+  const Tensor bias = tensor({7.0, 8.0});
+  EXPECT_TRUE(has_values(conv1d(ones({1, 0, 3}), ones({2, 0, 2}), bias), {7, 7, 8, 8}));
+  EXPECT_TRUE(has_values(conv1d(ones({1, 1, 0}), ones({2, 1, 2}), {.padding = 1}), {0, 0}));
+  const Tensor weight = ones({2, 3, 2, 2}).requires_grad_();
+  const Tensor none = conv2d(ones({0, 3, 4, 4}), weight);
+  EXPECT_EQ(none.shape(), Shape({0, 2, 3, 3}));
+  EXPECT_TRUE(matches(backward(sum(none))[weight], zeros({2, 3, 2, 2})));
+}
+
+TEST(Conv, HasThreeDerivatives) {
+  const auto function = [](const Tensors& in) {
+    return square(conv1d(in[0], in[1], in[2], {.stride = 2, .padding = 1}));
+  };
+  EXPECT_TRUE(
+      gradcheck(function, {tracked({2, 4}), tracked({2, 2, 3}), tracked({2})}, {.order = 3}));
+}
+
+TEST(Conv, HasTwoDerivativesWithEveryOption) {
+  const auto forward = [](const Tensors& in) {
+    return conv2d(in[0], in[1], in[2],
+                  {.stride = {2, 3}, .padding = {0, 2}, .dilation = {2, 1}, .groups = 2});
+  };
+  EXPECT_TRUE(gradcheck(forward, {tracked({2, 2, 6, 3}), tracked({4, 1, 2, 3}), tracked({4})},
+                        {.order = 2}));
+  // An output padding above the stride makes the adjoint's sizes no convolution's own.
+  const auto transposed = [](const Tensors& in) {
+    return conv_transpose2d(in[0], in[1], in[2],
+                            {.stride = {1, 2},
+                             .padding = {1, 0},
+                             .output_padding = {2, 1},
+                             .dilation = {3, 2},
+                             .groups = 2});
+  };
+  EXPECT_TRUE(gradcheck(transposed, {tracked({1, 4, 2, 2}), tracked({4, 1, 2, 2}), tracked({2})},
+                        {.order = 2}));
+}
+
+TEST(Conv, NamesWhatDoesNotFit) {
+  const Tensor x = ones({1, 4, 5, 5});
+  const Tensor weight = ones({6, 4, 3, 3});
+  const auto fails = [](const std::function<void()>& call, ErrorKind kind,
+                        std::string_view phrase) {
+    return throws(call, kind, {"conv2d: ", phrase});
+  };
+  EXPECT_TRUE(fails([&] { conv2d(x, ones({6, 3, 3, 3})); }, ErrorKind::shape, "takes 3 channels"));
+  EXPECT_TRUE(fails([&] { conv2d(ones({5, 5}), weight); }, ErrorKind::shape, "input with 4 axes"));
+  EXPECT_TRUE(fails([&] { conv2d(x, ones({6, 4, 0, 3})); }, ErrorKind::shape, "not empty"));
+  EXPECT_TRUE(fails([&] { conv2d(x, weight, ones({4})); }, ErrorKind::shape, "bias [6]"));
+  EXPECT_TRUE(fails([&] { conv2d(x, weight, {.dilation = 3}); }, ErrorKind::shape, "larger"));
+  EXPECT_TRUE(fails([&] { conv2d(x, weight, {.groups = 4}); }, ErrorKind::shape, "4 groups"));
+  EXPECT_TRUE(fails([&] { conv2d(x, weight, {.groups = 0}); }, ErrorKind::argument, "group"));
+  EXPECT_TRUE(fails([&] { conv2d(x, weight, {.stride = 0}); }, ErrorKind::argument, "stride"));
+  EXPECT_TRUE(fails([&] { conv2d(x, weight, {.padding = -1}); }, ErrorKind::argument, "padding"));
+  EXPECT_TRUE(fails([&] { conv2d(x, Tensor()); }, ErrorKind::argument, "weight"));
+  EXPECT_TRUE(fails([&] { conv2d(x, weight.to(DType::f64)); }, ErrorKind::dtype, "f64"));
+  EXPECT_TRUE(
+      fails([&] { conv2d(x.to(DType::i32), weight.to(DType::i32)); }, ErrorKind::dtype, "i32"));
+  EXPECT_TRUE(throws([&] { conv_transpose2d(ones({6, 5, 5}), weight, {.output_padding = 1}); },
+                     ErrorKind::argument, {"conv_transpose2d", "output_padding"}));
+  EXPECT_TRUE(throws([&] { conv_transpose2d(ones({6, 5, 5}), weight, {.padding = 4}); },
+                     ErrorKind::shape, {"conv_transpose2d", "no output"}));
+}
+
+TEST(Conv, RefusesSizesThatOverflow) {
+  constexpr std::int64_t huge = std::numeric_limits<std::int64_t>::max();
+  const Tensor x = ones({1, 1, 5});
+  const Tensor weight = ones({1, 1, 3});
+  EXPECT_THROW(conv1d(x, weight, {.padding = huge}), Error);
+  EXPECT_THROW(conv1d(x, weight, {.dilation = huge}), Error);
+  EXPECT_THROW(conv1d(x, weight, {.stride = huge}), Error);
+  EXPECT_THROW(conv_transpose1d(x, weight, {.stride = huge}), Error);
+  EXPECT_THROW(conv_transpose1d(x, weight, {.padding = huge}), Error);
+}
+
+}  // namespace
+}  // namespace weft::test
