@@ -148,7 +148,7 @@ void attend_backward_in(const Attention& problem, const AttentionGradients& grad
 
   Scratch<T> partial(parts > 1 ? parts * key_heads * head_size : 0);
   const double task_work =
-      block_work(problem, blocks.largest()) * static_cast<double>(2 * head_blocks / parts);
+      block_work(problem, blocks.largest()) * static_cast<double>(2 * ceil_div(head_blocks, parts));
   parallel_for(parts * key_heads, grain_for(task_work), [&](int64_t begin, int64_t end) {
     BackwardPass<T> pass(problem, gradients, blocks.largest());
     Scratch<T> own(parts > 1 ? 0 : head_size);

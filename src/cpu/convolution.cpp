@@ -199,6 +199,7 @@ void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const
   const Windows windows(conv, depth_block, panel_width<T>());
   const int64_t depth = conv.in_channels * conv.taps();
   const int64_t group_size = depth * conv.out_channels;
+  const int64_t block_size = channels.largest() * conv.taps() * conv.out_channels;
   const int64_t blocks = conv.groups * channels.parts;
   const int64_t all_windows = conv.batch * windows.bands * windows.pixels.parts;
   const int64_t all_pixels = conv.batch * conv.output_pixels();
@@ -207,8 +208,8 @@ void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const
 
   // [part, group, in channel, tap, out channel]
   Scratch<T> partial(parts.parts * conv.groups * group_size);
-  const double task_work = static_cast<double>(all_pixels / parts.parts) *
-                           static_cast<double>(group_size / channels.parts + unfolding_cost);
+  const double task_work = static_cast<double>(ceil_div(all_pixels, parts.parts)) *
+                           static_cast<double>(block_size + unfolding_cost);
   parallel_for(parts.parts * blocks, grain_for(task_work), [&](int64_t begin, int64_t end) {
     Unfolder<T> unfolder(conv, input, windows, channels.largest());
     Scratch<T> room(windows.pixels.largest() * weight_column_block);
@@ -234,7 +235,7 @@ void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const
   });
 
   add_partial_sums(partial.data(), parts.parts, conv.groups * group_size);
-  const double block_work = static_cast<double>(unfolding_cost * group_size / channels.parts);
+  const double block_work = static_cast<double>(unfolding_cost * block_size);
   parallel_for(blocks, grain_for(block_work), [&](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; ++block) {
       const int64_t first = block / channels.parts * group_size;
