@@ -161,11 +161,11 @@ void fill_dropout_mask_as(const Tensor& out, Draw draw, double p) {
   // Only p = 1 is too large for the threshold, and then the kept value is 0 too.
   const auto threshold =
       static_cast<Bits<T>>(p < 1 ? std::ldexp(p, 8 * static_cast<int>(sizeof(T))) : 0);
-  const auto kept = static_cast<T>(p < 1 ? 1 / (1 - p) : 0);
+  const auto kept = std::bit_cast<Bits<T>>(static_cast<T>(p < 1 ? 1 / (1 - p) : 0));
   fill_chunks<T>(out, draw,
                  [=](T* values, const Bits<T>* bits, std::int64_t count, std::int64_t) HWY_ATTR {
                    for (std::int64_t i = 0; i < count; ++i) {
-                     values[i] = bits[i] < threshold ? 0 : kept;
+                     values[i] = std::bit_cast<T>(kept & -Bits<T>{bits[i] >= threshold});
                    }
                  });
 }

@@ -8,7 +8,7 @@
 #include "cpu/resample.h"
 
 #include <algorithm>
-#include <numeric>
+#include <vector>
 
 #include <weft/threads.h>
 
@@ -26,6 +26,8 @@ namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr std::int64_t rows_at_once = 4;
+// Working out the steps costs as much as filtering this many rows without them.
+constexpr std::int64_t least_rows_for_steps = 16;
 // A band has about this many elements, unless that would be too few rows to be worth its edges.
 constexpr std::int64_t band_size = 8192;
 constexpr std::int64_t least_band_rows = 8;
@@ -37,7 +39,9 @@ class RowFilter {
   using D = hn::ScalableTag<T>;
   static constexpr std::int64_t lanes = lanes_of<D>;
 
-  explicit RowFilter(const Filter& filter) : width_(filter.inputs()) {
+  /// For filtering `rows` rows in all.
+  RowFilter(const Filter& filter, std::int64_t rows) : filter_(filter), width_(filter.inputs()) {
+    if (rows < least_rows_for_steps) return;
     for (std::int64_t first = 0; first < filter.outputs(); first += lanes) {
       std::span<const Tap> pending[lanes];
       for (std::int64_t lane = 0; lane < std::min(lanes, filter.outputs() - first); ++lane) {
@@ -50,10 +54,11 @@ class RowFilter {
   }
 
   /// The length of a filtered line, which is whole vectors.
-  std::int64_t pitch() const { return std::ssize(ends_) * lanes; }
+  std::int64_t pitch() const { return round_up(filter_.outputs(), lanes); }
 
   /// Filters `count` rows. `lines` must have room for a multiple of `rows_at_once`.
   void apply(T* lines, const T* rows, std::int64_t count) const {
+    if (ends_.empty()) return apply_taps(lines, rows, count);
     for (std::int64_t row = 0; row < count; row += rows_at_once) {
       const T* group[rows_at_once];
       for (std::int64_t i = 0; i < rows_at_once; ++i) {
@@ -95,6 +100,17 @@ class RowFilter {
     return true;
   }
 
+  void apply_taps(T* lines, const T* rows, std::int64_t count) const {
+    for (; count > 0; --count, lines += pitch(), rows += width_) {
+      for (std::int64_t i = 0; i < filter_.outputs(); ++i) {
+        T sum = 0;
+        for (const Tap& tap : filter_.taps(i)) sum += rows[tap.source] * static_cast<T>(tap.weight);
+        lines[i] = sum;
+      }
+      std::fill(lines + filter_.outputs(), lines + pitch(), 0);
+    }
+  }
+
   template <bool Narrow>
   HWY_INLINE void apply_to_group(T* lines, const T* const* rows) const {
     const D d;
@@ -121,6 +137,7 @@ class RowFilter {
     }
   }
 
+  const Filter& filter_;
   std::int64_t width_;
   std::vector<Step> steps_;
   std::vector<std::size_t> ends_;  // Of the steps of each vector of outputs.
@@ -190,7 +207,7 @@ std::vector<Band> make_bands(const Filter& rows, std::int64_t height) {
 
 template <class T>
 void resample_as(const Tensor& out, const Tensor& x, const Filter& rows, const Filter& columns) {
-  const RowFilter<T> across(columns);
+  const RowFilter<T> across(columns, x.numel() / columns.inputs());
   const std::int64_t pitch = across.pitch();
   const std::vector<Band> bands = make_bands(rows, std::max(band_size / pitch, least_band_rows));
   std::int64_t most_sources = 0;
@@ -231,14 +248,17 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 
 Filter Filter::transposed() const {
-  Filter result(outputs());
-  result.starts_.resize(inputs_ + 1);
-  for (const Tap& tap : taps_) ++result.starts_[tap.source + 1];
-  std::partial_sum(result.starts_.begin(), result.starts_.end(), result.starts_.begin());
-  std::vector<std::int64_t> next = result.starts_;
-  result.taps_.resize(taps_.size());
-  for (std::int64_t output = 0; output < outputs(); ++output) {
-    for (const Tap& tap : taps(output)) result.taps_[next[tap.source]++] = {output, tap.weight};
+  Filter result(outputs_, inputs_, tap_count_);
+  result.outputs_ = inputs_;
+  result.tap_count_ = tap_count_;
+  // A counting sort, in which the end of each input's taps moves up from their start.
+  std::int64_t* const ends = result.starts_.data() + 1;
+  std::fill_n(ends, inputs_, 0);
+  for (std::int64_t i = 0; i < tap_count_; ++i) ++ends[taps_[i].source];
+  std::int64_t start = 0;
+  for (std::int64_t i = 0; i < inputs_; ++i) start += std::exchange(ends[i], start);
+  for (std::int64_t output = 0; output < outputs_; ++output) {
+    for (const Tap& tap : taps(output)) result.taps_[ends[tap.source]++] = {output, tap.weight};
   }
   return result;
 }

@@ -2,9 +2,10 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include <weft/tensor.h>
+
+#include "cpu/scratch.h"
 
 namespace weft::cpu {
 
@@ -16,26 +17,32 @@ struct Tap {
 /// A sparse linear map along one axis: each output is a weighted sum of a few inputs.
 class Filter {
  public:
-  explicit Filter(std::int64_t inputs) : inputs_(inputs) {}
+  /// With room for `outputs` outputs and `taps` taps in all.
+  Filter(std::int64_t inputs, std::int64_t outputs, std::int64_t taps)
+      : inputs_(inputs), starts_(outputs + 1), taps_(taps) {
+    starts_[0] = 0;
+  }
 
   std::int64_t inputs() const { return inputs_; }
-  std::int64_t outputs() const { return std::ssize(starts_) - 1; }
+  std::int64_t outputs() const { return outputs_; }
   /// In rising order of their sources.
   std::span<const Tap> taps(std::int64_t output) const {
     return {taps_.data() + starts_[output], taps_.data() + starts_[output + 1]};
   }
 
   /// Adds a term to the output that is being described.
-  void add(std::int64_t source, double weight) { taps_.push_back({source, weight}); }
-  void end_output() { starts_.push_back(std::ssize(taps_)); }
+  void add(std::int64_t source, double weight) { taps_[tap_count_++] = {source, weight}; }
+  void end_output() { starts_[++outputs_] = tap_count_; }
 
   /// The adjoint, which maps the outputs' gradients to the inputs'.
   Filter transposed() const;
 
  private:
   std::int64_t inputs_;
-  std::vector<std::int64_t> starts_{0};
-  std::vector<Tap> taps_;
+  std::int64_t outputs_ = 0;
+  std::int64_t tap_count_ = 0;
+  Scratch<std::int64_t> starts_;
+  Scratch<Tap> taps_;
 };
 
 /// Filters the last two axes of `x`. Both tensors are contiguous, not empty, and f32 or f64.

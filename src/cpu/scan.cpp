@@ -1,4 +1,4 @@
-// Along a contiguous row, each vector is summed within itself in log2(lanes) steps, so that only
+// Along a row of f32, each vector is summed within itself in log2(lanes) steps, so that only
 // one addition per vector waits for the one before. Along any other axis the lanes are columns.
 
 #include "cpu/scan.h"
@@ -22,47 +22,62 @@ namespace {
 
 // The sums of this many columns stay in the L1 cache.
 constexpr std::int64_t block_columns = 512;
+// A row of f32 is summed plainly for this many elements at a time.
+constexpr std::int64_t stretch = 128;
 
 template <class T>
 using Sum = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
 
-/// Running sums of the lanes of a vector of f64, whose groups of `Span` lanes hold theirs already:
-/// the upper group of each pair gains the total of the lower.
+/// Running sums of the lanes of a vector, whose groups of `Span` lanes hold theirs already: the
+/// upper group of each pair gains the total of the lower. In this order, sums of terms that are not
+/// negative never fall, however they round.
 template <std::int64_t Span, class D>
 HWY_INLINE hn::Vec<D> sum_within(D d, hn::Vec<D> v) {
   if constexpr (Span >= lanes_of<D>) {
     return v;
-  } else if constexpr (Span == 1) {
-    return sum_within<2>(d, hn::Add(v, hn::ShiftLeftLanes<1>(d, v)));
   } else {
     const hn::RebindToSigned<D> di;
     const auto lane = hn::Iota(di, 0);
-    const auto lower_last = hn::Or(hn::AndNot(hn::Set(di, Span), lane), hn::Set(di, Span - 1));
     const auto is_upper = hn::RebindMask(d, hn::TestBit(lane, hn::Set(di, Span)));
-    const auto totals = hn::TableLookupLanes(v, hn::IndicesFromVec(d, lower_last));
+    auto totals = Span == 1 ? hn::DupEven(v) : hn::Broadcast<1>(v);
+    if constexpr (Span > 2) {
+      const auto lower_last = hn::Or(hn::AndNot(hn::Set(di, Span), lane), hn::Set(di, Span - 1));
+      totals = hn::TableLookupLanes(v, hn::IndicesFromVec(d, lower_last));
+    }
     return sum_within<2 * Span>(d, hn::Add(v, hn::IfThenElseZero(is_upper, totals)));
   }
+}
+
+/// The sum so far is `base + carry`. After each stretch the carry moves into the base, and keeps
+/// what that addition rounds off (Knuth's two-sum), so a long row does not drift.
+void sum_row(float* out, const float* in, std::int64_t length) {
+  using D = hn::ScalableTag<float>;
+  const D d;
+  const auto last = hn::IndicesFromVec(d, hn::Set(hn::RebindToSigned<D>(), lanes_of<D> - 1));
+  auto base = hn::Zero(d);
+  auto carry = hn::Zero(d);
+  const std::int64_t whole = length - length % lanes_of<D>;
+  for (std::int64_t i = 0; i < whole;) {
+    for (const std::int64_t end = std::min(i + stretch, whole); i < end; i += lanes_of<D>) {
+      const auto sums = sum_within<1>(d, hn::LoadU(d, in + i));
+      hn::StoreU(hn::Add(base, hn::Add(carry, sums)), d, out + i);
+      carry = hn::Add(carry, hn::TableLookupLanes(sums, last));
+    }
+    const auto total = hn::Add(base, carry);
+    const auto moved = hn::Sub(total, base);
+    const auto error = hn::Add(hn::Sub(base, hn::Sub(total, moved)), hn::Sub(carry, moved));
+    carry = hn::IfThenElseZero(hn::IsFinite(error), error);
+    base = total;
+  }
+  if (whole == length) return;
+  const auto sums = sum_within<1>(d, load_partial(d, in + whole, length - whole));
+  store_partial(hn::Add(base, hn::Add(carry, sums)), d, out + whole, length - whole);
 }
 
 template <class T>
 void sum_row(T* out, const T* in, std::int64_t length) {
   Sum<T> sum = 0;
-  std::int64_t i = 0;
-  // f64 has no wider type to hide another order of additions in, so it keeps the plain one.
-  if constexpr (std::is_same_v<T, float>) {
-    using D = hn::ScalableTag<double>;
-    const D d;
-    const hn::Rebind<float, D> narrow;
-    const auto last = hn::IndicesFromVec(d, hn::Set(hn::RebindToSigned<D>(), lanes_of<D> - 1));
-    auto carry = hn::Zero(d);
-    for (; i + lanes_of<D> <= length; i += lanes_of<D>) {
-      const auto sums = sum_within<1>(d, hn::PromoteTo(d, hn::LoadU(narrow, in + i)));
-      hn::StoreU(hn::DemoteTo(narrow, hn::Add(carry, sums)), narrow, out + i);
-      carry = hn::Add(carry, hn::TableLookupLanes(sums, last));
-    }
-    sum = hn::GetLane(carry);
-  }
-  for (; i < length; ++i) {
+  for (std::int64_t i = 0; i < length; ++i) {
     sum += static_cast<Sum<T>>(in[i]);
     out[i] = static_cast<T>(sum);
   }

@@ -6,8 +6,8 @@
 
 namespace weft::cpu {
 
-/// Running sums along the middle axis of contiguous f32, f64 or i64. As in PyTorch, f32 is summed
-/// in f64, so that a long sum does not drift. Integers wrap.
+/// Running sums along the middle axis of contiguous f32, f64 or i64. Sums of f32 are carried with
+/// more digits, so that a long one does not drift. Integers wrap.
 void cumsum(void* out, const void* in, DType dtype, const AroundAxis& extent);
 
 }  // namespace weft::cpu

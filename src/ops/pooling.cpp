@@ -2,6 +2,8 @@
 
 #include <weft/ops/pooling.h>
 
+#include <limits>
+
 #include <weft/op.h>
 #include <weft/ops/reduction.h>
 
@@ -30,6 +32,10 @@ void check_input(const Tensor& x, int axes) {
 
 /// Completes `windows` with their number.
 Windows counted(Windows windows, bool ceil_mode) {
+  // The gradient counts taps in 32-bit lanes.
+  if (windows.kernel > std::numeric_limits<std::int32_t>::max()) {
+    fail(ErrorKind::argument, "kernel_size must be below 2^31, got {}", windows.kernel);
+  }
   if (windows.padding > windows.kernel / 2) {
     fail(ErrorKind::argument, "padding must be at most half the kernel size {}, got {}",
          windows.kernel, windows.padding);

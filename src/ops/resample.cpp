@@ -48,8 +48,22 @@ void add_adaptive_window(cpu::Filter& filter, const AxisMap& map, std::int64_t o
   add_mean(filter, begin, end, end - begin);
 }
 
+std::int64_t most_taps_per_output(const AxisMap& map) {
+  switch (map.method) {
+    case Method::identity:
+    case Method::nearest:
+      return 1;
+    case Method::linear:
+      return 2;
+    case Method::adaptive_mean:
+      return ceil_div(map.inputs, map.outputs) + 1;
+    default:
+      return std::min(map.kernel, map.inputs);
+  }
+}
+
 cpu::Filter make_filter(const AxisMap& map, bool transposed) {
-  cpu::Filter filter(map.inputs);
+  cpu::Filter filter(map.inputs, map.outputs, checked_mul(map.outputs, most_taps_per_output(map)));
   for (std::int64_t output = 0; output < map.outputs; ++output) {
     const double position = map.origin + static_cast<double>(output) * map.step;
     switch (map.method) {

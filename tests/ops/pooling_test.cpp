@@ -54,7 +54,7 @@ std::vector<Case> cases() {
   return {{{50, 28, 28}, 2, 2},
           {{3, 14, 14}, 2, 2},
           {{3, 9, 71}, 2, 2},
-          {{2, 6, 5}, 2, 2},
+          {{4, 6, 5}, 2, 2},
           {{2, 5, 3}, 2, 2},
           {{2, 7, 37}, 2, 2, 0, 1, true},
           {{7, 75, 83}, 3, 2, 1},
@@ -140,9 +140,9 @@ TEST(AvgPool, MatchesANaiveLoop) {
 }
 
 TEST(AvgPool, KeepsAnInfinityInItsOwnWindow) {
-  const Tensor x = ones({1, 40});
+  const Tensor x = ones({20, 40});
   x(0, 0) = INFINITY;
-  std::vector<double> expected(20, 1);
+  std::vector<double> expected(400, 1);
   expected[0] = INFINITY;
   EXPECT_TRUE(has_values(avg_pool1d(x, 2), expected));
 }

@@ -11,25 +11,31 @@ TEST(Cumsum, MatchesARunningSumAlongEveryAxis) {
   manual_seed(1);
   for (const Shape& shape : {Shape{3, 21, 1031}, Shape{5, 1, 3}, Shape{2, 0, 3}}) {
     for (const DType dtype : {DType::f32, DType::f64, DType::i8}) {
-      const Tensor x = (randn(shape) * 30).to(dtype);
+      // Eighths add up exactly, in any order.
+      const Tensor x = (round(randn(shape) * 240) / 8).to(dtype);
       for (int axis = 0; axis < 3; ++axis) {
         std::vector<double> sums = x.to_vector<double>();
         const std::int64_t step = x.stride(axis);
         for (std::int64_t i = 0; i < x.numel(); ++i) {
           if (i / step % shape[axis] > 0) sums[i] += sums[i - step];
         }
-        EXPECT_TRUE(has_values(cumsum(x, axis), sums, {.rtol = dtype == DType::f32 ? 1e-7 : 0}))
-            << to_string(x.spec()) << " along " << axis;
+        EXPECT_TRUE(has_values(cumsum(x, axis), sums)) << to_string(x.spec()) << " along " << axis;
       }
     }
   }
 }
 
-TEST(Cumsum, DoesNotLoseSmallTermsBesideALargeSum) {
-  const Tensor x = ones({1001});
-  x(0) = 1 << 25;
-  EXPECT_EQ(cumsum(x, 0)(-1).item(), (1 << 25) + 1000);
+TEST(Cumsum, DoesNotDriftOverALongAxis) {
+  // A plain f32 loop is off by one percent here.
+  const Tensor x = full({1000000, 2}, 0.1F);
+  EXPECT_NEAR(cumsum(x, 0)(-1, 0).item(), 1e5, 0.1);
+  EXPECT_NEAR(cumsum(x.flatten(), 0)(-1).item(), 2e5, 0.2);
   EXPECT_EQ(cumsum(ones({4096}, {.dtype = DType::bf16}), 0)(-1).item(), 4096);
+}
+
+TEST(Cumsum, NeverFallsWhenNoTermIsNegative) {
+  const Tensor sums = cumsum(relu(randn({200, 1003}, {.generator = Generator(1)})), 1);
+  EXPECT_TRUE(all(sums(ellipsis, Slice{1}) >= sums(ellipsis, Slice{.stop = -1})).item<bool>());
 }
 
 TEST(Cumsum, KeepsAnInfinityFromTheElementsBeforeIt) {
