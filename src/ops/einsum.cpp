@@ -13,6 +13,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "ops/einsum_equation.h"
+#include "ops/widened.h"
 
 namespace weft {
 namespace {
@@ -178,7 +179,10 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
     require_same_dtype(operands[0].spec(), operand.spec());
   }
   const Equation parsed(equation, operands);
-  return Contraction(parsed, operands).run();
+  if (operands.size() <= 2) return Contraction(parsed, operands).run();
+  Tensors wide;
+  for (const Tensor& operand : operands) wide.push_back(widened(operand));
+  return Contraction(parsed, wide).run().to(operands[0].dtype());
 }
 
 }  // namespace weft
