@@ -1,0 +1,14 @@
+#pragma once
+
+// Modules: layers that own their parameters.
+
+#include <weft/nn/activation.h>
+#include <weft/nn/attention.h>
+#include <weft/nn/containers.h>
+#include <weft/nn/convolution.h>
+#include <weft/nn/init.h>
+#include <weft/nn/linear.h>
+#include <weft/nn/module.h>
+#include <weft/nn/normalization.h>
+#include <weft/nn/pooling.h>
+#include <weft/nn/recurrent.h>

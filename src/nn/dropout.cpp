@@ -1,0 +1,17 @@
+#include <weft/nn/activation.h>
+#include <weft/ops/random.h>
+
+#include "nn/arguments.h"
+
+namespace weft::nn {
+
+Dropout::Dropout(double p) : p_(p) {
+  const OpScope scope("Dropout");
+  fraction(p, "p");
+}
+
+Tensor Dropout::operator()(const Tensor& x) const {
+  return dropout(x, p_, {.training = is_training()});
+}
+
+}  // namespace weft::nn

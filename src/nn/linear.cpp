@@ -1,0 +1,79 @@
+#include <weft/nn/linear.h>
+
+#include <weft/ops/linalg.h>
+#include <weft/ops/random.h>
+
+#include "core/dtypes.h"
+#include "nn/arguments.h"
+#include "nn/default_init.h"
+
+namespace weft::nn {
+namespace {
+
+Tensor linear_weight(std::int64_t in_features, std::int64_t out_features) {
+  const OpScope scope("Linear");
+  return default_uniform(
+      {at_least(0, out_features, "out_features"), at_least(0, in_features, "in_features")},
+      in_features);
+}
+
+Tensor embedding_weight(std::int64_t rows, std::int64_t width) {
+  const OpScope scope("Embedding");
+  return randn({at_least(0, rows, "num_embeddings"), at_least(0, width, "embedding_dim")});
+}
+
+void require_matrix(const Tensor& weight) {
+  if (weight.dim() != 2)
+    fail(ErrorKind::shape, "the weight must be a matrix, got {}", weight.spec());
+}
+
+}  // namespace
+
+Linear::Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options)
+    : weight(add_parameter("weight", linear_weight(in_features, out_features))),
+      bias(options.bias ? add_parameter("bias", default_uniform({out_features}, in_features))
+                        : Tensor()) {}
+
+Linear::Linear(const Tensor& shared_weight, const Tensor& shared_bias)
+    : weight(shared_weight), bias(shared_bias) {
+  const OpScope scope("Linear");
+  require_matrix(weight);
+  if (bias.defined()) {
+    require_same_dtype(weight.spec(), bias.spec());
+    if (bias.shape() != Shape{weight.size(0)}) {
+      fail(ErrorKind::shape, "the weight {} needs a bias of the shape [{}], got {}", weight.shape(),
+           weight.size(0), bias.shape());
+    }
+  }
+  add_parameter("weight", weight);
+  add_parameter("bias", bias);
+}
+
+Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
+
+Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
+                     const EmbeddingOptions& options)
+    : Embedding(embedding_weight(num_embeddings, embedding_dim), options) {
+  if (options_.padding_idx) init::zeros_(weight.detach().select(0, *options_.padding_idx));
+}
+
+Embedding::Embedding(const Tensor& shared_weight, const EmbeddingOptions& options)
+    : weight(shared_weight), options_(options) {
+  const OpScope scope("Embedding");
+  require_matrix(weight);
+  if (options_.padding_idx) {
+    std::int64_t& row = *options_.padding_idx;
+    const std::int64_t rows = weight.size(0);
+    if (row < -rows || row >= rows) {
+      fail(ErrorKind::index, "padding_idx {} is out of range for {} rows", row, rows);
+    }
+    if (row < 0) row += rows;
+  }
+  add_parameter("weight", weight);
+}
+
+Tensor Embedding::operator()(const Tensor& index) const {
+  return embedding(index, weight, options_);
+}
+
+}  // namespace weft::nn
