@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <weft/autograd.h>
+#include <weft/nn/module.h>
+#include <weft/state_dict.h>
+
+namespace weft::optim {
+
+/// One parameter's share of a step. All but the first two are on its device, in f32, or in f64 for
+/// an f64 parameter.
+struct Update {
+  Tensor parameter;
+  Tensor gradient;
+  Tensors state;    ///< In the order of the rule's names, each of the parameter's shape.
+  Tensor step;      ///< How many updates the parameter has had, this one included.
+  Tensor lr;        ///< Without axes.
+  Tensor momentum;  ///< Without axes. It is undefined if the rule has none.
+};
+
+/// How a group of parameters is updated.
+struct Rule {
+  double lr = 0;
+  /// Given here if schedules may vary it: SGD's momentum, Adam's first beta.
+  std::optional<double> momentum = {};
+  /// The tensors to keep for each parameter. They start as zeros.
+  std::vector<std::string> state = {};
+  /// Changes the parameter and its state in place. It runs with gradients off.
+  std::function<void(const Update&)> update = {};
+};
+
+/// Groups of parameters, each with a rule, and their state. It is a handle: copies share all that.
+/// The built-in optimizers only supply rules, and yours can do the same.
+class Optimizer {
+ public:
+  Optimizer();
+  // With no move constructor, a handle that was moved from stays valid.
+  Optimizer(const Optimizer&) = default;
+  Optimizer& operator=(const Optimizer&) = default;
+  ~Optimizer() = default;
+
+  /// Makes the state of `parameters`, which must be leaves that no other group has.
+  void add_group(const Tensors& parameters, Rule rule) const;
+  std::size_t group_count() const;
+
+  /// Updates each parameter that has a gradient. It reads no value on the host.
+  void step(const Gradients& gradients) const;
+
+  double lr(std::size_t group = 0) const;
+  /// Sets the learning rate of one group, or by default of all.
+  void set_lr(double rate, std::optional<std::size_t> group = {}) const;
+  /// Empty if the group's rule has no momentum.
+  std::optional<double> momentum(std::size_t group = 0) const;
+  /// Sets the momentum of one group, or by default of all. Their rules must have one.
+  void set_momentum(double value, std::optional<std::size_t> group = {}) const;
+
+  /// The state under the names that `model` has for the parameters (`state.0.weight.exp_avg`), and
+  /// each group's learning rate and momentum (`groups.0.lr`).
+  StateDict state_dict(const nn::Module& model) const;
+  /// An error lists all that does not fit, and changes nothing.
+  void load_state_dict(const nn::Module& model, const StateDict& state) const;
+
+ private:
+  struct Contents;
+
+  std::shared_ptr<Contents> contents_;
+};
+
+}  // namespace weft::optim

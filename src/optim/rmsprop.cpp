@@ -1,0 +1,113 @@
+#include <weft/optim/algorithms.h>
+
+#include "nn/arguments.h"
+#include "ops/map.h"
+#include "optim/weight_decay.h"
+
+namespace weft::optim {
+namespace {
+
+using tile::Value;
+using tile::Values;
+
+/// The tensors that an update writes. The options decide which of the last two there are.
+struct Written {
+  Value p;
+  Value mean_square;
+  std::optional<Value> mean = {};
+  std::optional<Value> buffer = {};
+};
+
+/// What an update only reads.
+struct Read {
+  Value gradient;
+  Value lr;
+  Value rate;  ///< 1 - alpha, taken in f64.
+  Value eps;
+  Value decay;
+  Value momentum = 0;
+};
+
+Values rmsprop(Written w, const Read& r) {
+  const Value g = with_decay(r.gradient, w.p, r.decay);
+  w.mean_square = (1 - r.rate) * w.mean_square + r.rate * g * g;
+  if (w.mean) w.mean = *w.mean + r.rate * (g - *w.mean);
+  // Under a steady gradient, rounding can take the variance below zero.
+  const Value spread = w.mean ? maximum(w.mean_square - square(*w.mean), 0) : w.mean_square;
+  const Value scaled = g / (sqrt(spread) + r.eps);
+  if (w.buffer) w.buffer = r.momentum * *w.buffer + scaled;
+
+  Values results = {w.p - r.lr * w.buffer.value_or(scaled), w.mean_square};
+  if (w.mean) results.push_back(*w.mean);
+  if (w.buffer) results.push_back(*w.buffer);
+  return results;
+}
+
+constexpr MapOptions mixed = {.takes = Takes::mixed_floats};
+
+constinit Map plain("rmsprop", mixed,
+                    [](Value p, Value mean_square, Value g, Value lr, Value rate, Value eps,
+                       Value decay) {
+                      return rmsprop({p, mean_square}, {g, lr, rate, eps, decay});
+                    });
+
+constinit Map centered("rmsprop", mixed,
+                       [](Value p, Value mean_square, Value mean, Value g, Value lr, Value rate,
+                          Value eps, Value decay) {
+                         return rmsprop({p, mean_square, mean}, {g, lr, rate, eps, decay});
+                       });
+
+constinit Map buffered("rmsprop", mixed,
+                       [](Value p, Value mean_square, Value buffer, Value g, Value lr, Value rate,
+                          Value eps, Value decay, Value momentum) {
+                         return rmsprop({p, mean_square, {}, buffer},
+                                        {g, lr, rate, eps, decay, momentum});
+                       });
+
+constinit Map both("rmsprop", mixed,
+                   [](Value p, Value mean_square, Value mean, Value buffer, Value g, Value lr,
+                      Value rate, Value eps, Value decay, Value momentum) {
+                     return rmsprop({p, mean_square, mean, buffer},
+                                    {g, lr, rate, eps, decay, momentum});
+                   });
+
+void update(const RMSpropOptions& options, const Update& u) {
+  const Tensor& p = u.parameter;
+  const Tensors& s = u.state;
+  const double rate = 1 - options.alpha;
+  const double eps = options.eps;
+  const double decay = options.weight_decay;
+  if (options.momentum != 0 && options.centered) {
+    both.in_place({p, s[0], s[1], s[2], u.gradient, u.lr, rate, eps, decay, u.momentum});
+  } else if (options.momentum != 0) {
+    buffered.in_place({p, s[0], s[1], u.gradient, u.lr, rate, eps, decay, u.momentum});
+  } else if (options.centered) {
+    centered.in_place({p, s[0], s[1], u.gradient, u.lr, rate, eps, decay});
+  } else {
+    plain.in_place({p, s[0], u.gradient, u.lr, rate, eps, decay});
+  }
+}
+
+}  // namespace
+
+RMSprop::RMSprop(const Tensors& parameters, const RMSpropOptions& options) {
+  add_group(parameters, options);
+}
+
+void RMSprop::add_group(const Tensors& parameters, const RMSpropOptions& options) const {
+  const OpScope scope("RMSprop");
+  nn::decay_rate(options.alpha, "alpha");
+  nn::not_negative(options.eps, "eps");
+  nn::not_negative(options.weight_decay, "weight_decay");
+  Rule rule = {.lr = options.lr, .state = {"square_avg"}, .update = [options](const Update& u) {
+                 update(options, u);
+               }};
+  if (options.centered) rule.state.emplace_back("grad_avg");
+  if (options.momentum != 0) {
+    rule.momentum = options.momentum;
+    rule.state.emplace_back("momentum_buffer");
+  }
+  Optimizer::add_group(parameters, std::move(rule));
+}
+
+}  // namespace weft::optim
