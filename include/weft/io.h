@@ -1,5 +1,6 @@
 #pragma once
 
-// Files of tensors.
+// Files of tensors, and checkpoints of training runs.
 
+#include <weft/io/checkpoint.h>
 #include <weft/io/safetensors.h>

@@ -24,7 +24,8 @@ constexpr std::array<Signature, 7> signatures = {{
 
 bool is_text(std::string_view bytes) {
   return std::none_of(bytes.begin(), bytes.end(), [](unsigned char byte) {
-    return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
+    const bool is_control = byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
+    return is_control || byte > 0xf4;  // UTF-8 has no such byte.
   });
 }
 

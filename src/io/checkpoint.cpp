@@ -1,0 +1,133 @@
+// A checkpoint is a safetensors file. Its tensors are named by the part that they belong to
+// (`model.`, `optimizers.0.`, `schedules.0.`, `generators.0`), and its metadata holds the version
+// and, behind `user.`, the caller's entries.
+
+#include <weft/io/checkpoint.h>
+
+#include <charconv>
+
+#include "core/fail.h"
+#include "io/safetensors_file.h"
+#include "nn/loading.h"
+
+namespace weft {
+namespace {
+
+constexpr const char* version_key = "weft.checkpoint_version";
+constexpr std::string_view user_prefix = "user.";
+
+std::string optimizer_prefix(std::size_t i) { return fmt::format("optimizers.{}.", i); }
+std::string schedule_prefix(std::size_t i) { return fmt::format("schedules.{}.", i); }
+std::string generator_name(std::size_t i) { return fmt::format("generators.{}", i); }
+
+StateDict tensors_of(const TrainingState& state) {
+  StateDict all;
+  all.update(state.model.state_dict(), "model.");
+  for (std::size_t i = 0; i < state.optimizers.size(); ++i) {
+    all.update(state.optimizers[i].state_dict(state.model), optimizer_prefix(i));
+  }
+  for (std::size_t i = 0; i < state.schedules.size(); ++i) {
+    all.update(state.schedules[i].state_dict(), schedule_prefix(i));
+  }
+  for (std::size_t i = 0; i < state.generators.size(); ++i) {
+    all[generator_name(i)] = state.generators[i].get_state();
+  }
+  return all;
+}
+
+void check_version(const std::string& path, const Metadata& metadata) {
+  const auto entry = metadata.find(version_key);
+  if (entry == metadata.end()) {
+    fail(ErrorKind::format,
+         "'{}' holds tensors, but is not a checkpoint; read it with load_safetensors", path);
+  }
+  const std::string& text = entry->second;
+  std::int64_t version = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, version).ptr != end || version < 1) {
+    fail(ErrorKind::format, "'{}' is damaged: its version is '{:.200}'", path, text);
+  }
+  if (version > checkpoint_version) {
+    fail(ErrorKind::format,
+         "'{}' is a checkpoint of version {}, and this weft reads up to version {}; use a newer "
+         "weft",
+         path, version, checkpoint_version);
+  }
+}
+
+/// The tensors of the parts that `state` asks for.
+StateDict wanted_parts(const StateDict& saved, const TrainingState& state) {
+  StateDict wanted;
+  const auto take = [&](std::string_view prefix) { wanted.update(saved.under(prefix), prefix); };
+  take("model.");
+  if (!state.optimizers.empty()) take("optimizers.");
+  if (!state.schedules.empty()) take("schedules.");
+  if (!state.generators.empty()) take("generators.");
+  return wanted;
+}
+
+/// Schedules come first, since they set the rates that their optimizers then restore exactly.
+void restore_progress(const TrainingState& state, const StateDict& values) {
+  for (std::size_t i = 0; i < state.schedules.size(); ++i) {
+    state.schedules[i].load_state_dict(values.under(schedule_prefix(i)));
+  }
+  for (std::size_t i = 0; i < state.optimizers.size(); ++i) {
+    state.optimizers[i].load_state_dict(state.model, values.under(optimizer_prefix(i)));
+  }
+}
+
+/// The counts and rates of `values`, with the optimizers' large tensors as they are in `current`.
+StateDict settings_only(const TrainingState& state, StateDict values, const StateDict& current) {
+  for (std::size_t i = 0; i < state.optimizers.size(); ++i) {
+    const std::string prefix = optimizer_prefix(i) + "state.";
+    values.update(current.under(prefix), prefix);
+  }
+  return values;
+}
+
+}  // namespace
+
+void save_checkpoint(const std::string& path, const TrainingState& state,
+                     const SaveOptions& options) {
+  const OpScope scope("save_checkpoint");
+  Metadata metadata = {{version_key, std::to_string(checkpoint_version)}};
+  for (const auto& [key, value] : options.metadata) {
+    metadata[std::string(user_prefix) + key] = value;
+  }
+  save_safetensors(path, tensors_of(state), {.metadata = std::move(metadata)});
+}
+
+Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
+  const OpScope scope("load_checkpoint");
+  const safetensors::File file(path);
+  check_version(path, file.metadata());
+  Metadata metadata;
+  for (const auto& [key, value] : file.metadata()) {
+    if (key.starts_with(user_prefix)) metadata[key.substr(user_prefix.size())] = value;
+  }
+
+  const StateDict current = tensors_of(state);
+  const std::string source = fmt::format("'{}'", path);
+  const StateDict values =
+      nn::prepare_load(current, wanted_parts(file.tensors(), state), {.source = source}).values;
+
+  // Names and shapes fit, but a count or a rate may still be refused. `current` holds copies of
+  // those, so they can be tried first and taken back.
+  try {
+    restore_progress(state, settings_only(state, values, current));
+  } catch (const std::exception& refusal) {
+    restore_progress(state, current);
+    std::string_view cause = refusal.what();
+    if (const std::string op = fmt::format("{}: ", OpScope::current()); cause.starts_with(op))
+      cause.remove_prefix(op.size());
+    fail(ErrorKind::format, "{} was not loaded: {}", source, cause);
+  }
+  restore_progress(state, values);
+  nn::commit_load(current.under("model."), values.under("model."));
+  for (std::size_t i = 0; i < state.generators.size(); ++i) {
+    state.generators[i].set_state(values.at(generator_name(i)));
+  }
+  return metadata;
+}
+
+}  // namespace weft

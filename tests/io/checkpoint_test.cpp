@@ -1,0 +1,186 @@
+#include <cstdlib>
+
+#include <weft/weft.h>
+
+#include "support/expect.h"
+#include "support/names.h"
+#include "support/scratch_folder.h"
+
+namespace weft::test {
+namespace {
+
+/// A run that uses all there is to restore: buffers, dropout, random data and a cycled momentum.
+struct Training {
+  TrainingState state() const {
+    return {.model = net, .optimizers = {adam}, .schedules = {schedule}};
+  }
+
+  void train(int steps) const {
+    for (int step = 0; step < steps; ++step) {
+      adam.step(backward(cross_entropy(net(randn({8, 5})), randint(0, 3, {8}))));
+      schedule.step();
+    }
+  }
+
+  nn::Sequential net{nn::Linear(5, 16), nn::BatchNorm1d(16), nn::ReLU(), nn::Dropout(0.3),
+                     nn::Linear(16, 3)};
+  optim::AdamW adam{net.parameters()};
+  optim::OneCycleLR schedule{adam, {.max_lr = 0.05, .total_steps = 30}};
+};
+
+class Checkpoint : public testing::Test {
+ protected:
+  /// All of a run's state, as the bytes of a checkpoint.
+  std::string snapshot(const Training& run) const {
+    save_checkpoint(folder / "snapshot", run.state());
+    return folder.read("snapshot");
+  }
+
+  /// Saves a run that has made some steps, and then edits the file.
+  void save_edited(const std::function<void(StateDict&, Metadata&)>& edit) const {
+    const Training run;
+    run.train(3);
+    save_checkpoint(path, run.state());
+    StateDict tensors = load_safetensors(path);
+    Metadata metadata = load_safetensors_metadata(path);
+    edit(tensors, metadata);
+    save_safetensors(path, tensors, {.metadata = metadata});
+  }
+
+  void expect_refused(ErrorKind kind, std::initializer_list<std::string_view> phrases) const {
+    const Training run;
+    run.train(1);
+    const std::string before = snapshot(run);
+    EXPECT_TRUE(throws([&] { load_checkpoint(path, run.state()); }, kind, phrases));
+    EXPECT_TRUE(snapshot(run) == before);
+  }
+
+  ScratchFolder folder;
+  std::string path = folder / "run.safetensors";
+};
+
+TEST_F(Checkpoint, TwentyStepsEqualTenANewProcessAndTenMore) {
+  // The new process is this very test, which the variable tells to do the second half.
+  if (const char* resumed = std::getenv("WEFT_TEST_RESUME")) {
+    const Training run;
+    load_checkpoint(resumed, run.state());
+    run.train(10);
+    save_checkpoint(resumed, run.state());
+    return;
+  }
+  manual_seed(7);
+  const Training halted;
+  halted.train(10);
+  save_checkpoint(path, halted.state());
+  const std::string command =
+      "WEFT_TEST_RESUME='" + path + "' '" + std::filesystem::canonical("/proc/self/exe").string() +
+      "' --gtest_filter=Checkpoint.TwentyStepsEqualTenANewProcessAndTenMore --gtest_brief=1";
+  ASSERT_EQ(std::system(command.c_str()), 0);
+
+  manual_seed(7);
+  const Training straight;
+  straight.train(20);
+  EXPECT_TRUE(folder.read("run.safetensors") == snapshot(straight));
+}
+
+TEST_F(Checkpoint, ReturnsTheUsersMetadataWhateverItsKeys) {
+  const Metadata metadata = {{"epoch", "3"}, {"weft.checkpoint_version", "99"}};
+  const Training run;
+  save_checkpoint(path, run.state(), {.metadata = metadata});
+  EXPECT_EQ(load_checkpoint(path, run.state()), metadata);
+}
+
+TEST_F(Checkpoint, LoadsOnlyThePartsThatAreAskedFor) {
+  const Training saved;
+  saved.train(2);
+  save_checkpoint(path, saved.state());
+  const Training run;
+  const Tensor random_state = default_generator().get_state();
+  load_checkpoint(path, {.model = run.net, .generators = {}});
+  EXPECT_TRUE(matches(run.net.parameters()[0], saved.net.parameters()[0]));
+  EXPECT_EQ(run.schedule.step_count(), 0);
+  EXPECT_TRUE(matches(default_generator().get_state(), random_state));
+}
+
+TEST_F(Checkpoint, HoldsSeveralModelsOptimizersAndGenerators) {
+  const auto make = [] {
+    nn::Module both;
+    const optim::Adam first(both.add("generator", nn::Linear(2, 2)).parameters());
+    const optim::SGD second(both.add("critic", nn::Linear(2, 1)).parameters());
+    return TrainingState{both, {first, second}, {}, {default_generator(), Generator(5)}};
+  };
+  const TrainingState saved = make();
+  saved.optimizers[1].set_lr(0.25);
+  rand({3}, {.generator = saved.generators[1]});
+  save_checkpoint(path, saved);
+
+  const TrainingState loaded = make();
+  load_checkpoint(path, loaded);
+  EXPECT_EQ(loaded.optimizers[1].lr(), 0.25);
+  EXPECT_TRUE(matches(loaded.model.parameters()[2], saved.model.parameters()[2]));
+  EXPECT_TRUE(matches(rand({3}, {.generator = loaded.generators[1]}),
+                      rand({3}, {.generator = saved.generators[1]})));
+}
+
+TEST_F(Checkpoint, ListsAllThatDoesNotFitAndChangesNothing) {
+  save_edited([](StateDict& tensors, Metadata&) {
+    tensors["model.4.bias"] = zeros({4});
+    tensors["model.5.weight"] = zeros({1});
+    tensors.erase("optimizers.0.state.0.weight.exp_avg");
+    tensors.erase("generators.0");
+  });
+  expect_refused(ErrorKind::argument, {path, "model.4.bias is f32[4]", "model.5.weight",
+                                       "state.0.weight.exp_avg", "generators.0"});
+}
+
+TEST_F(Checkpoint, ABadValueChangesNothing) {
+  save_edited([](StateDict& tensors, Metadata&) { tensors["optimizers.0.groups.0.lr"].fill_(-1); });
+  expect_refused(ErrorKind::format, {path, "lr must not be negative"});
+  save_edited([](StateDict& tensors, Metadata&) { tensors["schedules.0.step"].fill_(-1); });
+  expect_refused(ErrorKind::format, {path, "step must be at least 0"});
+}
+
+TEST_F(Checkpoint, RefusesOtherVersionsAndPlainWeights) {
+  save_edited([](StateDict&, Metadata& metadata) { metadata["weft.checkpoint_version"] = "2"; });
+  expect_refused(ErrorKind::format, {path, "version 2", "newer weft"});
+  save_edited([](StateDict&, Metadata& metadata) { metadata["weft.checkpoint_version"] = "1x"; });
+  expect_refused(ErrorKind::format, {path, "damaged"});
+  save_edited([](StateDict&, Metadata& metadata) { metadata.clear(); });
+  expect_refused(ErrorKind::format, {path, "not a checkpoint", "load_safetensors"});
+}
+
+// The file holds one step of Adam at a rate of 0.5, with a gradient of 2 for each parameter, from
+// the weights (1, 2) and the bias 3. Files like it are in users' hands, so never write it anew.
+TEST_F(Checkpoint, OpensAVersion1FileWhole) {
+  const std::string file = WEFT_TEST_DATA "/checkpoint_v1.safetensors";
+  const nn::Sequential net{nn::Linear(2, 1), nn::BatchNorm1d(1, {.affine = false})};
+  const optim::Adam adam(net.parameters());
+  const optim::StepLR schedule(adam, 1, 0.5);
+  const Generator generator;
+  const TrainingState state = {net, {adam}, {schedule}, {generator}};
+  EXPECT_EQ(load_checkpoint(file, state), (Metadata{{"note", "version 1"}}));
+
+  const Tolerance close = {.rtol = 1e-6};
+  const StateDict model = net.state_dict();
+  EXPECT_TRUE(has_values(model.at("0.weight"), {0.5, 1.5}, close));
+  EXPECT_TRUE(has_values(model.at("0.bias"), {2.5}, close));
+  EXPECT_TRUE(has_values(model.at("1.running_mean"), {0.2}, close));
+  EXPECT_TRUE(has_values(model.at("1.running_var"), {1.1}, close));
+  EXPECT_TRUE(has_values(model.at("1.num_batches_tracked"), {1}));
+  const StateDict moments = adam.state_dict(net).under("state.0.weight.");
+  EXPECT_TRUE(has_values(moments.at("step"), {1}));
+  EXPECT_TRUE(has_values(moments.at("exp_avg"), {0.2, 0.2}, close));
+  EXPECT_TRUE(has_values(moments.at("exp_avg_sq"), {0.004, 0.004}, close));
+  EXPECT_EQ(adam.lr(), 0.25);
+  EXPECT_EQ(schedule.step_count(), 1);
+  EXPECT_TRUE(has_values(generator.get_state(), {42, 1}));
+
+  save_checkpoint(path, state);
+  const StateDict again = load_safetensors(path);
+  const StateDict original = load_safetensors(file);
+  EXPECT_EQ(names_of(again), names_of(original));
+  for (const auto& [name, value] : original) EXPECT_TRUE(matches(again.at(name), value)) << name;
+}
+
+}  // namespace
+}  // namespace weft::test
