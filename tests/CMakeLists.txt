@@ -22,12 +22,16 @@ function(add_test_folder folder)
   add_test(NAME ${folder} COMMAND weft_${folder}_test --gtest_brief=1 ${ARGN})
 endfunction()
 
-foreach(folder core tile cpu dispatch ops table autograd nn optim io docs)
+foreach(folder core tile cpu dispatch ops table autograd nn optim io)
   add_test_folder(${folder})
 endforeach()
 if(TARGET weft_table_test)
   target_compile_definitions(weft_table_test PRIVATE WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
+target_compile_definitions(weft_io_test PRIVATE
+  WEFT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/io/data")
+
+add_subdirectory(docs)
 
 # Tests that need gigabytes run only when they are asked for: ctest --preset large.
 add_test_folder(large CONFIGURATIONS large)
@@ -42,6 +46,13 @@ if(WEFT_BUILD_PROGRAMS)
     target_compile_definitions(weft_tools_test PRIVATE WEFT_REPLAY="$<TARGET_FILE:weft-replay>")
     target_link_libraries(weft_tools_test PRIVATE nlohmann_json::nlohmann_json)
   endif()
+
+  find_package(ZLIB REQUIRED)
+  add_test_folder(examples)
+  add_dependencies(weft_examples_test fashion_mnist)
+  target_compile_definitions(weft_examples_test PRIVATE
+    FASHION_MNIST="$<TARGET_FILE:fashion_mnist>")
+  target_link_libraries(weft_examples_test PRIVATE ZLIB::ZLIB)
 endif()
 
 # Kernels are also tested on older vector instructions, and on other numbers of threads.
