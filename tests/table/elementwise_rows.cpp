@@ -211,8 +211,9 @@ void add_test_rows(Table& t) {
 
   const auto logic = [&](const char* name, Tensor (*op)(const Tensor&, const Tensor&),
                          Binary naive) {
+    const Input of_another_dtype = {.shape = {19}, .range = few_values, .dtype = DType::i16};
     t.add(
-        name, computable, {data(usual_shape(), few_values), data({19}, few_values)},
+        name, computable, {data(usual_shape(), few_values), of_another_dtype},
         [=](In in) { return op(in[0], in[1]); }, each(naive, DType::boolean));
   };
   logic("logical_and", logical_and, [](double a, double b) -> double { return a != 0 && b != 0; });

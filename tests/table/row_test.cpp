@@ -15,6 +15,14 @@ auto rows_where(bool (*applies)(const Row&)) {
 
 bool is_any(const Row& /*row*/) { return true; }
 
+bool has_input(const Row& row) { return !row.inputs.empty(); }
+
+bool has_two_float_inputs(const Row& row) {
+  const auto has_no_dtype = [](const Input& input) { return !input.dtype; };
+  return row.dtypes.contains(DType::f32) &&
+         std::count_if(row.inputs.begin(), row.inputs.end(), has_no_dtype) >= 2;
+}
+
 bool has_gradient(const Row& row) { return gradient_row(with_batch(row, usual_batch)).has_value(); }
 
 bool has_batch(const Row& row) {
@@ -48,6 +56,8 @@ void check_each(const std::vector<Setting>& list,
 }
 
 INSTANTIATE_TEST_SUITE_P(, EveryRow, rows_where(is_any), name_of);
+INSTANTIATE_TEST_SUITE_P(, RowWithInput, rows_where(has_input), name_of);
+INSTANTIATE_TEST_SUITE_P(, RowWithTwoFloatInputs, rows_where(has_two_float_inputs), name_of);
 INSTANTIATE_TEST_SUITE_P(, RowWithGradient, rows_where(has_gradient), name_of);
 INSTANTIATE_TEST_SUITE_P(, RowWithBatch, rows_where(has_batch), name_of);
 INSTANTIATE_TEST_SUITE_P(, RowThatRefuses, rows_where(refuses_some_dtype), name_of);

@@ -20,6 +20,11 @@ class EveryRow : public testing::TestWithParam<const Row*> {
   }
 };
 
+class RowWithInput : public EveryRow {};
+
+/// A row with two inputs or more in the dtype that it is run with, which may be a float.
+class RowWithTwoFloatInputs : public EveryRow {};
+
 class RowWithGradient : public EveryRow {
  protected:
   static Row backward() { return gradient_row(row()).value(); }

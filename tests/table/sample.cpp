@@ -162,7 +162,7 @@ Arrays draw(const Row& row, const Setting& setting, std::uint64_t seed) {
     std::size_t next = 0;
     const Array drawn = generate(drawn_shape, [&](At) {
       return stored_as(dtype, input.given.empty() ? draw_value(input.range, dtype, engine)
-                                                  : input.given.at(next++));
+                                                  : input.given[next++ % input.given.size()]);
     });
     arrays.push_back(as(dtype, drawn_shape == input.shape ? drawn : generate(input.shape, drawn)));
   }

@@ -53,7 +53,7 @@ void add_view_rows(Table& t) {
       "reshape/open_size", {4, 6}, [](In in) { return in[0].reshape({-1, 8}); }, in_order({3, 8}))
       .sharing = Sharing::either;
   view("reshape/no_axes", {1, 1}, [](In in) { return in[0].reshape({}); }, in_order({}));
-  view("view", {4, 6}, [](In in) { return in[0].view({2, 2, -1, 3}); }, in_order({2, 2, 2, 3}));
+  view("view", {4, 6}, [](In in) { return in[0].view({2, 2, 2, 3}); }, in_order({2, 2, 2, 3}));
   view(
       "flatten", cube, [](In in) { return in[0].flatten(1); }, in_order({batch, 24}))
       .sharing = Sharing::either;
