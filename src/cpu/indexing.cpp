@@ -13,6 +13,7 @@
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
+#include "cpu/add_rows.h"
 #include "cpu/copy.h"
 #include "cpu/elements.h"
 #include "cpu/indexing_runs.h"
@@ -24,6 +25,7 @@ namespace {
 constexpr std::int64_t enough_parts = 16;
 // Skipping a run that belongs to another thread costs about as much as moving this many elements.
 constexpr std::int64_t skip_cost = 64;
+constexpr std::int64_t least_grouped_length = 32;
 
 void check_range(const std::int64_t* values, std::int64_t count, std::int64_t size) {
   // The top bit is set by a negative value, or by a negative distance from the last position.
@@ -43,6 +45,16 @@ Tensor converted(const Tensor& x, DType dtype) {
   Tensor result = allocate_tensor({dtype, x.shape()});
   copy(result, x);
   return result;
+}
+
+/// Whether long rows of f32 are added, and so many that most destinations get several.
+bool is_worth_grouping(const Tensor& table, const Tensor& items, const CheckedIndex& index) {
+  Shape down_only(items.dim(), 0);
+  down_only[0] = 1;
+  return table.dtype() == DType::f32 && index.axis() == 0 && index.strides() == down_only &&
+         table.is_contiguous() && items.is_contiguous() && items.size(0) >= table.size(0) &&
+         std::equal(items.shape().begin() + 1, items.shape().end(), table.shape().begin() + 1) &&
+         items.numel() / items.size(0) >= least_grouped_length;
 }
 
 void advance(IndexedStrides& offsets, const IndexedStrides& strides, std::int64_t steps) {
@@ -197,18 +209,30 @@ void gather(const Tensor& items, const Tensor& table, const CheckedIndex& index)
   Walk(Transfer::gather, table, items, index).run();
 }
 
-void scatter(const Tensor& table, const Tensor& items, const CheckedIndex& index) {
+void scatter(const Tensor& table, const Tensor& initial, const Tensor& items,
+             const CheckedIndex& index) {
+  if (!table.is_same(initial)) copy(table, initial);
   Walk(Transfer::scatter, table, items, index).run();
 }
 
-void scatter_add(const Tensor& table, const Tensor& items, const CheckedIndex& index) {
+void scatter_add(const Tensor& table, const Tensor& initial, const Tensor& items,
+                 const CheckedIndex& index) {
   if (table.dtype() == DType::f16 || table.dtype() == DType::bf16) {
-    const Tensor sums = converted(table, DType::f32);
-    scatter_add(sums, converted(items, DType::f32), index);
-    copy(table, sums);
-  } else {
-    Walk(Transfer::scatter_add, table, items, index).run();
+    const Tensor sums = converted(initial, DType::f32);
+    scatter_add(sums, sums, converted(items, DType::f32), index);
+    return copy(table, sums);
   }
+  const bool by_rows = is_worth_grouping(table, items, index);
+  const bool copies_first = !by_rows || !initial.is_contiguous();
+  if (copies_first && !table.is_same(initial)) copy(table, initial);
+  if (!by_rows) return Walk(Transfer::scatter_add, table, items, index).run();
+  add_rows({.out = table.data<float>(),
+            .initial = (copies_first ? table : initial).data<const float>(),
+            .items = items.data<const float>(),
+            .index = index.data(),
+            .out_rows = table.size(0),
+            .item_rows = items.size(0),
+            .length = table.numel() / table.size(0)});
 }
 
 }  // namespace weft::cpu

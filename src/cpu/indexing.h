@@ -30,11 +30,15 @@ class CheckedIndex {
 /// Fills `items` from `table`.
 void gather(const Tensor& items, const Tensor& table, const CheckedIndex& index);
 
+// A scatter first sets `table` to `initial`, unless that is the same tensor.
+
 /// Writes `items` to `table`. Of several that go to one place, the last stays.
-void scatter(const Tensor& table, const Tensor& items, const CheckedIndex& index);
+void scatter(const Tensor& table, const Tensor& initial, const Tensor& items,
+             const CheckedIndex& index);
 
 /// Adds `items` to `table`, in their order. 16-bit floats are summed in f32 and rounded once.
-void scatter_add(const Tensor& table, const Tensor& items, const CheckedIndex& index);
+void scatter_add(const Tensor& table, const Tensor& initial, const Tensor& items,
+                 const CheckedIndex& index);
 
 /// Reports an index that does not fit an axis of this size.
 [[noreturn]] void fail_index(std::int64_t index, std::int64_t size);

@@ -9,7 +9,6 @@
 #include "core/axes.h"
 #include "core/dtypes.h"
 #include "core/fail.h"
-#include "cpu/copy.h"
 #include "cpu/indexing.h"
 #include "ops/broadcast.h"
 #include "ops/indexing.h"
@@ -105,9 +104,8 @@ struct Scatter : Op {
   bool cpu(const Tensors& in, const Tensors& out) const override {
     // All indices are checked before anything is written.
     const cpu::CheckedIndex index = where.check(in[0], in[1]);
-    if (!in_place) cpu::copy(out[0], in[0]);
     const auto kernel = update == Update::add ? cpu::scatter_add : cpu::scatter;
-    kernel(in_place ? in[0] : out[0], in[2], index);
+    kernel(in_place ? in[0] : out[0], in[0], in[2], index);
     return true;
   }
 

@@ -94,6 +94,10 @@ TEST(IndexSelectAndAdd, MatchNaiveLoopsInEveryDtype) {
       const Tensor typed = x.to(dtype);
       EXPECT_TRUE(has_values(index_select(typed, dim, index), expected.gathered));
       EXPECT_TRUE(has_values(index_add(typed, dim, index, source.to(dtype)), expected.added));
+      EXPECT_TRUE(
+          has_values(typed.clone().index_add_(dim, index, source.to(dtype)), expected.added));
+      EXPECT_TRUE(
+          has_values(index_add(column_major(typed), dim, index, source.to(dtype)), expected.added));
       EXPECT_TRUE(has_values(scatter(typed, dim, spread, source.to(dtype)), expected.replaced));
     }
   }
