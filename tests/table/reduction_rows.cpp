@@ -100,7 +100,8 @@ void add_reducer_rows(Table& t) {
 Line order_of(const Line& line, bool descending) {
   std::vector<std::size_t> order(line.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+  std::sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+    if (line[a] == line[b]) return a < b;
     return descending ? line[a] > line[b] : line[a] < line[b];
   });
   return {order.begin(), order.end()};
