@@ -63,6 +63,33 @@ HWY_INLINE void transpose_tile(D d, const Source* from, int64_t stride, T* to, i
   }
 }
 
+/// The side whose runs are further apart is the one in memory, and the other is scratch in the
+/// cache. So it is the former that is taken run by run.
+template <class D, class Source, class T>
+HWY_INLINE void transpose(D d, Matrix<const Source> from, int64_t rows, int64_t columns, T* to,
+                          int64_t to_stride) {
+  constexpr int64_t lanes = lanes_of<D>;
+  constexpr int64_t block = block_lanes<T>;
+  const int64_t stride = from.column_stride;
+  if (stride >= to_stride) {
+    for (int64_t column = 0; column < columns; column += lanes) {
+      const int64_t j = std::min(column, columns - lanes);
+      for (int64_t row = 0; row < rows; row += block) {
+        const int64_t i = std::min(row, rows - block);
+        transpose_tile(d, from.data + j * stride + i, stride, to + i * to_stride + j, to_stride);
+      }
+    }
+    return;
+  }
+  for (int64_t row = 0; row < rows; row += block) {
+    const int64_t i = std::min(row, rows - block);
+    for (int64_t column = 0; column < columns; column += lanes) {
+      const int64_t j = std::min(column, columns - lanes);
+      transpose_tile(d, from.data + j * stride + i, stride, to + i * to_stride + j, to_stride);
+    }
+  }
+}
+
 template <class D, class Source, class T>
 HWY_NOINLINE void copy_from(D d, Matrix<const Source> from, int64_t rows, int64_t columns, T* to,
                             int64_t to_stride) {
@@ -79,14 +106,7 @@ HWY_NOINLINE void copy_from(D d, Matrix<const Source> from, int64_t rows, int64_
       hn::StoreU(load_wide(d, row + last), d, to + last);
     }
   } else if (last >= 0 && from.row_stride == 1 && rows >= block) {
-    for (int64_t column = 0; column < columns; column += lanes) {
-      const int64_t j = std::min(column, last);
-      const Source* source = &from(0, j);
-      for (int64_t row = 0; row < rows; row += block) {
-        const int64_t i = std::min(row, rows - block);
-        transpose_tile(d, source + i, from.column_stride, to + i * to_stride + j, to_stride);
-      }
-    }
+    transpose(d, from, rows, columns, to, to_stride);
   } else {
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j) to[i * to_stride + j] = static_cast<T>(from(i, j));
