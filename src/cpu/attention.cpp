@@ -3,7 +3,6 @@
 
 #include "cpu/attention.h"
 
-#include <algorithm>
 #include <utility>
 
 #include <weft/threads.h>
@@ -28,7 +27,7 @@ class ForwardPass {
         maxima_(1, width),
         totals_(1, width) {}
 
-  void run(int64_t head, Span queries, const ResultBatch& output, T* log_sums) {
+  void run(int64_t head, Span queries, const ResultBatch& output, T* statistics) {
     const AnyMatrix key = problem_.key.at(problem_.batch, head);
     const AnyMatrix value = problem_.value.at(problem_.batch, head);
     const Matrix<T> sums = sums_.matrix();
@@ -52,7 +51,11 @@ class ForwardPass {
     }
 
     finish_softmax<T>({maxima, totals, sums, problem_.value_features}, queries.size);
-    std::copy_n(maxima, queries.size, log_sums + head * problem_.queries + queries.begin);
+    statistics += 2 * (head * problem_.queries + queries.begin);
+    for (int64_t j = 0; j < queries.size; ++j) {
+      statistics[2 * j] = maxima[j];
+      statistics[2 * j + 1] = totals[j];
+    }
     sums_.store(problem_, output, head, queries);
   }
 
@@ -67,7 +70,7 @@ class ForwardPass {
 };
 
 template <class T>
-void attend_in(const Attention& problem, const ResultBatch& output, T* log_sums) {
+void attend_in(const Attention& problem, const ResultBatch& output, T* statistics) {
   const Split blocks = split_queries<T>(problem, forward_queries);
   const int64_t tasks = count_matrices(problem.batch) * blocks.parts;
   const int64_t grain = grain_for(block_work(problem, blocks.largest()));
@@ -76,7 +79,7 @@ void attend_in(const Attention& problem, const ResultBatch& output, T* log_sums)
     for (int64_t task = begin; task < end; ++task) {
       // Late queries see the most keys, and long tasks are better started first.
       pass.run(task / blocks.parts, blocks[blocks.parts - 1 - task % blocks.parts], output,
-               log_sums);
+               statistics);
     }
   });
 }
@@ -92,14 +95,14 @@ void make_heads_queries(Attention& problem, ResultBatch& output) {
 
 }  // namespace
 
-void attend(const Attention& problem, const ResultBatch& output, void* log_sums) {
+void attend(const Attention& problem, const ResultBatch& output, void* statistics) {
   Attention shaped = problem;
   ResultBatch results = output;
   if (problem.queries == 1 && !problem.causal) make_heads_queries(shaped, results);
   if (problem.query.first.dtype == DType::f64) {
-    attend_in(shaped, results, static_cast<double*>(log_sums));
+    attend_in(shaped, results, static_cast<double*>(statistics));
   } else {
-    attend_in(shaped, results, static_cast<float*>(log_sums));
+    attend_in(shaped, results, static_cast<float*>(statistics));
   }
 }
 

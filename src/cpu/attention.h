@@ -34,14 +34,15 @@ struct ResultBatch {
   Shape strides = {};
 };
 
-/// `log_sums` is contiguous [batch..., queries], f64 for f64 and otherwise f32. It gets the log of
-/// each softmax's denominator. A query that sees no key gets infinity there, and zeros.
-void attend(const Attention& problem, const ResultBatch& output, void* log_sums);
+/// `statistics` is contiguous [batch..., queries, 2], f64 for f64 and otherwise f32. It gets the
+/// shift and the factor that give each query's weights as exp(score - shift) * factor. One log of
+/// both would lose the factor to a mask of -1e9. A query that sees no key gets all zeros.
+void attend(const Attention& problem, const ResultBatch& output, void* statistics);
 
 struct AttentionGradients {
   MatrixBatch output = {};
   MatrixBatch output_gradient = {};
-  const void* log_sums = nullptr;
+  const void* statistics = nullptr;
   ResultBatch query = {};
   ResultBatch key = {};
   ResultBatch value = {};

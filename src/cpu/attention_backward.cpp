@@ -1,5 +1,5 @@
-// The backward pass of attention. It computes each block's weights again, from the saved logs of
-// their denominators. A task owns some blocks of queries and so writes their gradients outright.
+// The backward pass of attention. It computes each block's weights again, from the statistics
+// of the forward pass. A task owns some blocks of queries and so writes their gradients outright.
 // Those of the keys and values it adds up privately, and tasks of one head are summed at the end.
 
 #include <algorithm>
@@ -35,7 +35,7 @@ class BackwardPass {
         output_gradient_(problem.value_features, width),
         query_gradient_(problem.features, width),
         score_gradients_(most_block_keys, width),
-        log_sums_(1, width),
+        statistics_(2, width),
         means_(1, width),
         query_panels_(width * round_up(problem.features, panel_width<T>())),
         gradient_panels_(width * round_up(problem.value_features, panel_width<T>())) {}
@@ -56,8 +56,8 @@ class BackwardPass {
                           .a = values_.get(value, keys),
                           .b = output_gradient_.panels(),
                           .c = score_gradients_.matrix()});
-      differentiate_softmax(weights, log_sums_.row(0), means_.row(0),
-                            static_cast<T>(problem_.scale), score_gradients_.row(0));
+      differentiate_softmax<T>(weights, {statistics_.row(0), statistics_.row(1), means_.row(0)},
+                               static_cast<T>(problem_.scale), score_gradients_.row(0));
       add_product(weights.scores, keys, queries, gradient_panels_.data(), problem_.value_features,
                   value_sums);
       add_product(score_gradients_.matrix(), keys, queries, query_panels_.data(), problem_.features,
@@ -82,8 +82,8 @@ class BackwardPass {
                 gradient_panels_.data());
     pack_panels(problem_.query.at(problem_.batch, head).from(queries.begin, 0), queries.size,
                 problem_.features, query_panels_.data());
-    const T* log_sums = static_cast<const T*>(gradients_.log_sums) + head * problem_.queries;
-    log_sums_.load(any_matrix(log_sums, 1), queries);
+    const T* statistics = static_cast<const T*>(gradients_.statistics);
+    statistics_.load(any_matrix(statistics + 2 * head * problem_.queries, 2), queries);
 
     // The weighted mean of the weights' gradients is the output times its gradient, which is known
     // before any weight is.
@@ -118,7 +118,7 @@ class BackwardPass {
   QueryColumns<T> output_gradient_;
   QueryColumns<T> query_gradient_;
   QueryColumns<T> score_gradients_;
-  QueryColumns<T> log_sums_;
+  QueryColumns<T> statistics_;
   QueryColumns<T> means_;
   Scratch<T> query_panels_;
   Scratch<T> gradient_panels_;

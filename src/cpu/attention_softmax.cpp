@@ -60,26 +60,29 @@ void finish_columns(const RunningSoftmax<T> running, int64_t queries) {
   for (int64_t j = 0; j < queries; j += static_cast<int64_t>(hn::Lanes(d))) {
     const auto total = hn::LoadU(d, running.totals + j);
     const auto is_blind = total == hn::Zero(d);
-    const auto log_sum = hn::LoadU(d, running.maxima + j) + log(d, total);
-    hn::StoreU(hn::IfThenElse(is_blind, hn::Inf(d), log_sum), d, running.maxima + j);
-    scale_sums(d, running, j, hn::IfThenZeroElse(is_blind, hn::Set(d, 1) / total));
+    const auto factor = hn::IfThenZeroElse(is_blind, hn::Set(d, 1) / total);
+    hn::StoreU(hn::IfThenZeroElse(is_blind, hn::LoadU(d, running.maxima + j)), d,
+               running.maxima + j);
+    hn::StoreU(factor, d, running.totals + j);
+    scale_sums(d, running, j, factor);
   }
 }
 
 template <class T>
-void differentiate_columns(const ScoreBlock<T> block, const T* log_sums, const T* means, T scale,
+void differentiate_columns(const ScoreBlock<T> block, const FinishedSoftmax<T> softmax, T scale,
                            T* gradients) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const auto factor = hn::Set(d, scale);
   for (int64_t j = 0; j < block.columns; j += lanes) {
-    const auto log_sum = hn::LoadU(d, log_sums + j);
-    const auto mean = hn::LoadU(d, means + j);
+    const auto shift = hn::LoadU(d, softmax.shifts + j);
+    const auto factor = hn::LoadU(d, softmax.factors + j);
+    const auto mean = hn::LoadU(d, softmax.means + j);
     for (int64_t i = 0; i < block.keys; ++i) {
       const int64_t at = i * block.scores.row_stride + j;
-      const auto weight = exp_nonpositive(d, hn::LoadU(d, block.scores.data + at) - log_sum);
+      const auto weight = exp_nonpositive(d, hn::LoadU(d, block.scores.data + at) - shift) * factor;
       hn::StoreU(weight, d, block.scores.data + at);
-      hn::StoreU(weight * ((hn::LoadU(d, gradients + at) - mean) * factor), d, gradients + at);
+      hn::StoreU(weight * ((hn::LoadU(d, gradients + at) - mean) * hn::Set(d, scale)), d,
+                 gradients + at);
     }
   }
 }
@@ -101,19 +104,19 @@ void finish_softmax(const RunningSoftmax<T>& running, int64_t queries) {
 }
 
 template <class T>
-void differentiate_softmax(const ScoreBlock<T>& block, const T* log_sums, const T* means, T scale,
+void differentiate_softmax(const ScoreBlock<T>& block, const FinishedSoftmax<T>& softmax, T scale,
                            T* gradients) {
-  WEFT_DISPATCH(differentiate_columns<T>)(block, log_sums, means, scale, gradients);
+  WEFT_DISPATCH(differentiate_columns<T>)(block, softmax, scale, gradients);
 }
 
 template void advance_softmax(const ScoreBlock<float>&, const RunningSoftmax<float>&);
 template void advance_softmax(const ScoreBlock<double>&, const RunningSoftmax<double>&);
 template void finish_softmax(const RunningSoftmax<float>&, int64_t);
 template void finish_softmax(const RunningSoftmax<double>&, int64_t);
-template void differentiate_softmax(const ScoreBlock<float>&, const float*, const float*, float,
+template void differentiate_softmax(const ScoreBlock<float>&, const FinishedSoftmax<float>&, float,
                                     float*);
-template void differentiate_softmax(const ScoreBlock<double>&, const double*, const double*, double,
-                                    double*);
+template void differentiate_softmax(const ScoreBlock<double>&, const FinishedSoftmax<double>&,
+                                    double, double*);
 
 }  // namespace weft::cpu
 #endif

@@ -32,15 +32,23 @@ struct RunningSoftmax {
 template <class T>
 void advance_softmax(const ScoreBlock<T>& block, const RunningSoftmax<T>& running);
 
-/// Divides the sums by the totals, and turns the maxima into the logs of the denominators. A query
-/// that saw no key gets zeros, and infinity for its log.
+/// Divides the sums by the totals, and turns the maxima and totals into the shifts and factors of
+/// a FinishedSoftmax.
 template <class T>
 void finish_softmax(const RunningSoftmax<T>& running, int64_t queries);
 
-/// Turns the scores into the weights p = exp(score - log_sum), and the gradients of the weights,
-/// which have the same layout, into scale * p * (gradient - mean).
+/// For each query, whose weights are p = exp(score - shift) * factor.
 template <class T>
-void differentiate_softmax(const ScoreBlock<T>& block, const T* log_sums, const T* means, T scale,
+struct FinishedSoftmax {
+  const T* shifts = nullptr;
+  const T* factors = nullptr;
+  const T* means = nullptr;  ///< Of the weights' gradients, weighted by p.
+};
+
+/// Turns the scores into the weights p, and their gradients, which have the same layout, into
+/// scale * p * (gradient - mean).
+template <class T>
+void differentiate_softmax(const ScoreBlock<T>& block, const FinishedSoftmax<T>& softmax, T scale,
                            T* gradients);
 
 }  // namespace weft::cpu

@@ -25,7 +25,7 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// The positions of the ops' inputs. The backward op has all of them.
-enum Input : std::uint8_t { queries, keys, values, mask, output, log_sums, output_gradient };
+enum Input : std::uint8_t { queries, keys, values, mask, output, statistics, output_gradient };
 
 /// The query heads that share each key head.
 std::int64_t group_size(const Tensors& in) {
@@ -41,6 +41,10 @@ Spec laid_out_like(const Spec& like, std::int64_t features) {
     spec.strides[spec.dim() - 2] = features * like.size(-3);
   }
   return spec;
+}
+
+Spec statistics_spec(const Spec& query) {
+  return {compute_dtype(query.dtype), with_axes(leading_axes(query.shape, 1), {2})};
 }
 
 /// What the forward and the backward op have in common. Their operands have at least three axes,
@@ -122,8 +126,8 @@ struct AttentionOp : Op {
   bool causal;
 };
 
-/// The gradients of the queries, keys and values. The output and the log sums among its inputs only
-/// save the kernel work: the definition, which gives the higher derivatives, does without them.
+/// The gradients of the queries, keys and values. The output and the statistics among its inputs
+/// only save the kernel work. The definition, which gives higher derivatives, does without.
 struct AttentionBackward : AttentionOp {
   using AttentionOp::AttentionOp;
 
@@ -141,7 +145,7 @@ struct AttentionBackward : AttentionOp {
     if (is_empty(in)) return false;
     cpu::attend_backward(describe(in), {.output = source(in, output),
                                         .output_gradient = source(in, output_gradient),
-                                        .log_sums = in[log_sums].data_ptr(),
+                                        .statistics = in[statistics].data_ptr(),
                                         .query = target(in, out[queries], false),
                                         .key = target(in, out[keys], true),
                                         .value = target(in, out[values], true)});
@@ -164,7 +168,7 @@ struct AttentionBackward : AttentionOp {
   }
 };
 
-/// Its second output is the log of each softmax's denominator, for the backward pass.
+/// Its second output holds the statistics of each softmax (see cpu::attend) for the backward pass.
 struct Attention : AttentionOp {
   using AttentionOp::AttentionOp;
 
@@ -172,8 +176,7 @@ struct Attention : AttentionOp {
 
   Specs outputs(const Specs& in) const override {
     const Spec& query = in[queries];
-    return {laid_out_like(query, in[values].size(-1)),
-            Spec(compute_dtype(query.dtype), leading_axes(query.shape, 1))};
+    return {laid_out_like(query, in[values].size(-1)), statistics_spec(query)};
   }
 
   Traits traits() const override { return {.differentiable = {0}}; }
@@ -186,9 +189,16 @@ struct Attention : AttentionOp {
 
   Tensors definition(const Tensors& in) const override {
     const Tensor masked = scores(in);
-    const Tensor logs = logsumexp(masked.detach(), -1);
-    return {matmul(weights(masked), per_query_head(in, values)).to(in[queries].dtype()),
-            masked_fill(logs, logs == -infinity, infinity)};
+    const Tensor shares = weights(masked);
+    const Tensor result = matmul(shares, per_query_head(in, values)).to(in[queries].dtype());
+    if (masked.size(-1) == 0) {
+      const Spec spec = statistics_spec(in[queries].spec());
+      return {result, zeros(spec.shape, {.dtype = spec.dtype, .device = result.device()})};
+    }
+    // The largest score has exp(score - shift) = 1, so its weight is the factor.
+    const Tensor maxima = amax(masked.detach(), -1, {.keepdim = true});
+    const Tensor factors = amax(shares.detach(), -1, {.keepdim = true});
+    return {result, cat({masked_fill(maxima, maxima == -infinity, 0), factors}, -1)};
   }
 
   Tensors backward(const Backward& context) const override {

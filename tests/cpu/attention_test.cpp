@@ -53,7 +53,7 @@ class Problem {
                                {dtype_, query_.size()},
                                {dtype_, key_.size()},
                                {dtype_, value_.size()}};
-    HostArray log_sums(compute_dtype(dtype_), rows_);
+    HostArray statistics(compute_dtype(dtype_), 2 * rows_);
     const int64_t features = sizes_.features;
     const int64_t value_features = sizes_.value_features;
     cpu::Attention problem{.batch = {sizes_.key_heads, sizes_.group},
@@ -71,10 +71,10 @@ class Problem {
       if (kind_ != Mask::additive) problem.mask.first.dtype = DType::boolean;
       if (kind_ == Mask::padding) problem.mask.first.row_stride = 0;
     }
-    cpu::attend(problem, of_queries(results.output, value_features), log_sums.data());
+    cpu::attend(problem, of_queries(results.output, value_features), statistics.data());
     cpu::attend_backward(problem, {.output = source(of_queries(results.output, value_features)),
                                    .output_gradient = source(of_queries(gradient_, value_features)),
-                                   .log_sums = log_sums.data(),
+                                   .statistics = statistics.data(),
                                    .query = of_queries(results.query, features),
                                    .key = of_keys(results.key, features),
                                    .value = of_keys(results.value, value_features)});

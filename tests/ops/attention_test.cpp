@@ -68,6 +68,13 @@ TEST(Attention, SurvivesHugeScoresAndPassesNaNOn) {
                          {7, 5, nan}));
 }
 
+TEST(Attention, SharesTheGradientEvenlyWhenAFiniteMaskDrownsAllScores) {
+  const Tensor value = ones({4, 1}).requires_grad_();
+  const Tensor result =
+      attention(ones({1, 1}), ones({4, 1}), value, {.attn_mask = full({4}, -1e9)});
+  EXPECT_TRUE(has_values(backward(result)[value], {0.25, 0.25, 0.25, 0.25}));
+}
+
 TEST(Attention, TakesEmptyOperands) {
   const Tensor query = ones({2, 3, 4}).requires_grad_();
   const Tensor blind = attention(query, ones({2, 0, 4}), ones({2, 0, 5}), {});
