@@ -142,7 +142,9 @@ class FindExtreme final : public Op {
     return {Spec(DType::i64, std::span(in[0].shape).first(in[0].dim() - 1))};
   }
   bool cpu(const Tensors& in, const Tensors& out) const override {
-    cpu::find_extremes(fold_, out[0], in[0]);
+    // Any nonzero byte is true, and they must tie.
+    cpu::find_extremes(fold_, out[0],
+                       in[0].dtype() == DType::boolean ? in[0].to(DType::u8) : in[0]);
     return true;
   }
   Traits traits() const override { return {.contiguous = {0}}; }

@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+
+add_executable(weft-overhead overhead.cpp)
+target_link_libraries(weft-overhead PRIVATE weft::weft benchmark::benchmark_main)

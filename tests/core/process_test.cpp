@@ -1,0 +1,60 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <thread>
+
+#include <weft/autograd.h>
+#include <weft/ops.h>
+#include <weft/threads.h>
+
+#include "support/expect.h"
+
+namespace weft {
+namespace {
+
+/// Large enough for the thread pool and for the allocator's cache.
+bool computes_rightly() { return sum(exp(zeros({1 << 18})) * 2).item() == 1 << 19; }
+
+/// It exists before anything in the library, and so is destroyed after all of that.
+struct LastToGo {
+  ~LastToGo() {
+    if (graph.defined() && (!computes_rightly() || backward(graph).size() != 1)) std::_Exit(1);
+  }
+
+  Tensor graph;
+} last_to_go;
+
+TEST(Process, ExitsCleanlyWithStaticTensors) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run = [] {
+    last_to_go.graph = sum(tanh(randn({1 << 18}, {.requires_grad = true})));
+    std::exit(0);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+}
+
+TEST(Process, RunsOpsInAChildForkedWhileAnotherThreadComputes) {
+  ASSERT_TRUE(computes_rightly());
+  std::atomic<bool> stop = false;
+  std::thread busy([&] {
+    const Tensor x = zeros({1 << 18});
+    while (!stop) x.add_(1);
+  });
+  for (int i = 0; i < 10; ++i) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);  // A hang becomes a failure.
+      std::_Exit(computes_rightly() ? 0 : 1);
+    }
+    int status = -1;
+    EXPECT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(status, 0);
+  }
+  stop = true;
+  busy.join();
+}
+
+}  // namespace
+}  // namespace weft

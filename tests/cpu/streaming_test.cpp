@@ -1,0 +1,134 @@
+// Copies, elementwise loops and reductions, at sizes that cross their blocks, tiles and chunks. The
+// reference reads each element through the strides.
+
+#include <algorithm>
+#include <cmath>
+
+#include <weft/ops.h>
+
+#include "support/expect.h"
+
+namespace weft {
+namespace {
+
+using test::has_values;
+
+/// Whole numbers that every dtype holds, with few enough distinct ones to make ties.
+Tensor sample(const Shape& shape, DType dtype = DType::f64) {
+  return randint(0, 100, shape, {.dtype = dtype});
+}
+
+/// Calls `visit(index, value)` for each element of an f64 tensor, in row-major order.
+template <class Visit>
+void for_elements(const Tensor& x, const Visit& visit) {
+  Shape index(x.dim(), 0);
+  for (std::int64_t i = 0; i < x.numel(); ++i) {
+    std::int64_t offset = 0;
+    for (int axis = 0; axis < x.dim(); ++axis) offset += index[axis] * x.strides()[axis];
+    visit(index, x.data<const double>()[offset]);
+    for (int axis = x.dim() - 1; axis >= 0 && ++index[axis] == x.shape()[axis]; --axis)
+      index[axis] = 0;
+  }
+}
+
+std::vector<double> elements(const Tensor& x) {
+  std::vector<double> values;
+  for_elements(x, [&](const Shape&, double value) { values.push_back(value); });
+  return values;
+}
+
+using View = Tensor (*)(const Tensor&);
+
+/// Views of a [3, 70, 301] tensor.
+const View views[] = {
+    [](const Tensor& x) { return x; },
+    [](const Tensor& x) { return x.transpose(1, 2); },
+    [](const Tensor& x) { return x.permute({2, 0, 1}); },
+    [](const Tensor& x) { return x.permute({1, 2, 0}); },
+    [](const Tensor& x) { return x.slice(2, 1, {}, 3); },
+    [](const Tensor& x) { return x.narrow(2, 7, 5); },
+    [](const Tensor& x) { return x.narrow(2, 0, 1).expand({-1, -1, 1100}); },
+    [](const Tensor& x) { return x.narrow(1, 3, 1).expand({-1, 300, -1}); },
+    [](const Tensor& x) { return x.view({1, 30, 2107}); },
+    [](const Tensor& x) { return x.view({1, 1505, 42}); },
+    [](const Tensor& x) { return x.view({1, 1, -1}).expand({-1, 3, -1}); },
+};
+
+constexpr DType dtypes[] = {DType::u8, DType::bf16, DType::f32, DType::i64};
+
+TEST(Streaming, CopiesReadAndWriteEveryLayout) {
+  const Tensor base = sample({3, 70, 301});
+  for (const View view : views) {
+    const std::vector<double> expected = elements(view(base));
+    for (const DType dtype : dtypes) {
+      const Tensor source = view(base.to(dtype));
+      EXPECT_TRUE(has_values(source.clone(), expected));
+      const Tensor reversed = empty({source.size(2), source.size(1), source.size(0)}, {dtype});
+      EXPECT_TRUE(has_values(reversed.permute({2, 1, 0}).copy_(source), expected));
+    }
+  }
+}
+
+TEST(Streaming, ElementwiseOpsTakeEveryLayoutAndBroadcast) {
+  const Tensor base = sample({3, 70, 301});
+  for (const View view : views) {
+    const Shape shape = view(base).shape();
+    for (const Shape& other : {shape, Shape{shape[2]}, Shape{shape[1], 1}, Shape{}}) {
+      const Tensor b = sample(other);
+      std::vector<double> expected = elements(view(base));
+      const std::vector<double> second = elements(b.expand(shape));
+      for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += second[i];
+      for (const DType dtype : dtypes) {
+        EXPECT_TRUE(has_values(view(base.to(dtype)) + b.to(dtype), expected)) << shape << other;
+      }
+    }
+  }
+}
+
+TEST(Streaming, ReductionsTakeEveryLayoutAndSetOfAxes) {
+  const Tensor base = sample({3, 70, 301});
+  for (const View view : views) {
+    const Tensor x = view(base);
+    for (const Ints& dims : {Ints{0}, Ints{1}, Ints{2}, Ints{0, 1}, Ints{0, 2}, Ints{0, 1, 2}}) {
+      Shape shape = x.shape();
+      for (const std::int64_t dim : dims) shape[dim] = 1;
+      std::vector<double> sums(shape[0] * shape[1] * shape[2]);
+      std::vector<double> largest(sums.size());
+      for_elements(x, [&](const Shape& at, double value) {
+        const auto i =
+            (at[0] % shape[0] * shape[1] + at[1] % shape[1]) * shape[2] + at[2] % shape[2];
+        sums[i] += value;
+        largest[i] = std::max(largest[i], value);
+      });
+      EXPECT_TRUE(has_values(sum(view(base.to(DType::f32)), dims), sums, {.rtol = 1e-7})) << dims;
+      EXPECT_TRUE(has_values(sum(view(base.to(DType::u8)), dims), sums)) << dims;
+      for (const DType dtype : dtypes) {
+        EXPECT_TRUE(has_values(amax(view(base.to(dtype)), dims), largest)) << dims << dtype;
+      }
+    }
+  }
+}
+
+TEST(Streaming, ExtremesAndNanAreFoundWhereverTheyLie) {
+  constexpr std::int64_t length = 3111;
+  for (const std::int64_t at : {0, 7, 31, 1023, 1024, 2500, 3104, 3109}) {
+    const Tensor x = rand({length});
+    x(at) = 2;
+    x(-1) = 2;
+    EXPECT_EQ(argmax(x).item<std::int64_t>(), at);
+    EXPECT_EQ(argmin(-x).item<std::int64_t>(), at);
+    x(at + 1) = NAN;
+    EXPECT_EQ(argmax(x).item<std::int64_t>(), at + 1);
+    EXPECT_TRUE(std::isnan(amin(x).item()));
+  }
+}
+
+TEST(Streaming, LongF32SumsStayAccurate) {
+  const Tensor tenths = full({1}, 0.1F);
+  EXPECT_TRUE(has_values(sum(tenths.expand({10000000})), {1e6}, {.rtol = 1e-6}));
+  const Tensor columns = sum(tenths.expand({200000, 20}).contiguous(), 0);
+  EXPECT_TRUE(has_values(columns, std::vector<double>(20, 2e4), {.rtol = 1e-6}));
+}
+
+}  // namespace
+}  // namespace weft

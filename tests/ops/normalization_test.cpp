@@ -1,0 +1,105 @@
+// The fused kernels on long and ragged rows, against the same formulas in plain f64 ops.
+
+#include <cmath>
+
+#include <weft/autograd.h>
+#include <weft/ops.h>
+
+#include "support/expect.h"
+
+namespace weft {
+namespace {
+
+using test::has_values;
+using test::throws;
+using Layer = std::function<Tensor(const Tensors&)>;
+
+void expect_agreement(const Layer& fused, const Layer& plain, const std::vector<Shape>& shapes) {
+  Tensors single;
+  Tensors exact;
+  for (const Shape& shape : shapes) {
+    single.push_back((randn(shape) + 3).requires_grad_());
+    exact.push_back(single.back().detach().to(DType::f64).requires_grad_());
+  }
+  const Tensor seed = randn(shapes[0]);
+  Tensors actual = grad({fused(single)}, single, {.grad_outputs = {seed}});
+  Tensors expected = grad({plain(exact)}, exact, {.grad_outputs = {seed.to(DType::f64)}});
+  actual.push_back(fused(single));
+  expected.push_back(plain(exact));
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const double scale = amax(abs(expected[i])).item();
+    EXPECT_TRUE(has_values(actual[i], expected[i].to_vector<double>(), {.atol = 1e-5 * scale}))
+        << shapes[0] << ", result " << i;
+  }
+}
+
+Tensor standardized(const Tensor& x, const Ints& dims) {
+  return (x - mean(x, dims, {true})) / sqrt(var(x, dims, {0, true}) + 1e-5);
+}
+
+const Shape matrices[] = {{300, 7}, {100, 77}, {2500, 32}, {3, 9001}};
+
+TEST(Normalization, SoftmaxAgreesWithItsFormula) {
+  for (const Shape& shape : matrices) {
+    for (const int dim : {0, 1}) {
+      const Layer plain = [=](const Tensors& in) {
+        return exp(in[0]) / sum(exp(in[0]), dim, {true});
+      };
+      expect_agreement([=](const Tensors& in) { return softmax(in[0], dim); }, plain, {shape});
+      expect_agreement([=](const Tensors& in) { return log_softmax(in[0], dim); },
+                       [=](const Tensors& in) { return log(plain(in)); }, {shape});
+    }
+  }
+}
+
+TEST(Normalization, LayerAndRmsNormAgreeWithTheirFormulas) {
+  for (const Shape& shape : matrices) {
+    const Shape row = {shape[1]};
+    expect_agreement([&](const Tensors& in) { return layer_norm(in[0], row, {in[1], in[2]}); },
+                     [](const Tensors& in) { return standardized(in[0], 1) * in[1] + in[2]; },
+                     {shape, row, row});
+    expect_agreement([&](const Tensors& in) { return rms_norm(in[0], row, {in[1], 0.5}); },
+                     [](const Tensors& in) {
+                       return in[0] / sqrt(mean(square(in[0]), 1, {true}) + 0.5) * in[1];
+                     },
+                     {shape, row});
+  }
+}
+
+TEST(Normalization, BatchNormAgreesWithItsFormula) {
+  for (const Shape& shape :
+       {Shape{40, 5, 49}, Shape{3, 2, 9001}, Shape{500, 33, 1}, Shape{1, 3, 5}}) {
+    expect_agreement(
+        [](const Tensors& in) {
+          return batch_norm(in[0], {.weight = in[1], .bias = in[2], .training = true});
+        },
+        [](const Tensors& in) {
+          return standardized(in[0], {0, 2}) * in[1].unsqueeze(1) + in[2].unsqueeze(1);
+        },
+        {shape, {shape[1]}, {shape[1]}});
+  }
+}
+
+TEST(Normalization, BatchNormMovesItsRunningStatisticsOnlyWhenItSucceeds) {
+  BatchNormOptions options = {
+      .running_mean = zeros({1}), .running_var = ones({1}), .training = true, .momentum = 0.5};
+  batch_norm(tensor({{1.0}, {5.0}}), options);
+  EXPECT_TRUE(
+      throws([&] { batch_norm(ones({1, 1}), options); }, ErrorKind::shape, {"more than one"}));
+  options.bias = ones({2});
+  EXPECT_TRUE(
+      throws([&] { batch_norm(ones({2, 1}), options); }, ErrorKind::shape, {"batch_norm: "}));
+  EXPECT_TRUE(has_values(options.running_mean, {1.5}));
+  EXPECT_TRUE(has_values(options.running_var, {4.5}));
+}
+
+TEST(Normalization, ANanAnywhereInARowFillsItsSoftmax) {
+  for (std::int64_t at = 0; at < 37; ++at) {
+    const Tensor x = randn({37});
+    x(at) = NAN;
+    EXPECT_TRUE(all(isnan(softmax(x, 0))).item<bool>()) << at;
+  }
+}
+
+}  // namespace
+}  // namespace weft
