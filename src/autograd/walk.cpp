@@ -21,6 +21,7 @@ struct Visit {
   std::shared_ptr<Node> node;  // Null for a leaf.
   Tensors grads;               // Summed so far, per output.
   Positions reached;           // The outputs that the walk's outputs depend on.
+  std::size_t found = 0;       // When it was discovered, which orders nodes of one depth.
   bool is_target = false;
   bool leads_to_target = false;
 };
@@ -48,8 +49,9 @@ class Walk {
       if (Visit* visit = find(Edge::of(input))) visit->is_target = true;
     }
 
-    std::stable_sort(order_.begin(), order_.end(), [](const Visit* a, const Visit* b) {
-      return a->node->depth > b->node->depth;
+    std::sort(order_.begin(), order_.end(), [](const Visit* a, const Visit* b) {
+      return a->node->depth != b->node->depth ? a->node->depth > b->node->depth
+                                              : a->found < b->found;
     });
     for (auto visit = order_.rbegin(); visit != order_.rend(); ++visit) {
       (*visit)->leads_to_target = !wanted_inputs(*(*visit)->node).empty();
@@ -95,6 +97,7 @@ class Walk {
     Visit& visit = entry->second;
     if (is_new) {
       visit.node = edge.node;
+      visit.found = order_.size();
       visit.grads.resize(edge.node ? edge.node->output_specs.size() : 1);
       if (edge.node) order_.push_back(&visit);
       if (!edge.node && finds_leaves_) inputs_.push_back(edge.leaf);

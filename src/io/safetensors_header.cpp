@@ -185,8 +185,9 @@ void check_coverage(const std::vector<Record>& records, std::int64_t data_bytes)
     }
     if (record.end > record.begin) by_place.push_back(&record);
   }
-  std::stable_sort(by_place.begin(), by_place.end(),
-                   [](const Record* a, const Record* b) { return a->begin < b->begin; });
+  std::sort(by_place.begin(), by_place.end(), [](const Record* a, const Record* b) {
+    return a->begin != b->begin ? a->begin < b->begin : a < b;
+  });
   std::int64_t covered = 0;
   for (std::size_t i = 0; i < by_place.size(); ++i) {
     const Record& record = *by_place[i];

@@ -18,10 +18,12 @@ void expect_sorted(const ValuesAndIndices& result, const Tensor& x, std::int64_t
     const std::vector<double> row = line.to_vector<double>();
     std::vector<int> order(row.size());
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
+    const auto precedes = [&](int a, int b) {
       if (descending) std::swap(a, b);
       return row[a] < row[b] || (std::isnan(row[b]) && !std::isnan(row[a]));
-    });
+    };
+    std::sort(order.begin(), order.end(),
+              [&](int a, int b) { return precedes(a, b) || (!precedes(b, a) && a < b); });
     for (std::int64_t i = 0; i < kept; ++i) {
       values.push_back(row[order[i]]);
       indices.push_back(order[i]);
