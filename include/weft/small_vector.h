@@ -78,7 +78,7 @@ class SmallVector {
     for (T& item : *this) item.~T();
     size_ = 0;
   }
-  void resize(std::size_t count, T value = T()) {
+  void resize(std::size_t count, T value = T()) {  // NOLINT(*-value-param): it may be an item
     reserve(count);
     while (size_ > count) pop_back();
     for (; size_ < count; ++size_) ::new (static_cast<void*>(end())) T(value);
