@@ -15,10 +15,13 @@ namespace {
 
 using Method = AxisMap::Method;
 
-void add_nearest(cpu::Filter& filter, double position) {
-  // A position that is whole on paper may have been rounded to just below.
-  const double whole = std::min(position * (1 + 0x1p-50), static_cast<double>(filter.inputs() - 1));
-  filter.add(static_cast<std::int64_t>(whole), 1);
+void add_nearest(cpu::Filter& filter, const AxisMap& map, std::int64_t output) {
+  // Rounding decides a position that is whole on paper. PyTorch works in f32, and a model that was
+  // trained there expects its choice. Past 2^24, f32 would skip elements.
+  const double position = std::max(map.inputs, map.outputs) <= 1 << 24
+                              ? static_cast<float>(output) * static_cast<float>(map.step)
+                              : static_cast<double>(output) * map.step;
+  filter.add(std::min(static_cast<std::int64_t>(position), map.inputs - 1), 1);
 }
 
 void add_linear(cpu::Filter& filter, double position) {
@@ -65,16 +68,15 @@ std::int64_t most_taps_per_output(const AxisMap& map) {
 cpu::Filter make_filter(const AxisMap& map, bool transposed) {
   cpu::Filter filter(map.inputs, map.outputs, checked_mul(map.outputs, most_taps_per_output(map)));
   for (std::int64_t output = 0; output < map.outputs; ++output) {
-    const double position = map.origin + static_cast<double>(output) * map.step;
     switch (map.method) {
       case Method::identity:
         filter.add(output, 1);
         break;
       case Method::nearest:
-        add_nearest(filter, position);
+        add_nearest(filter, map, output);
         break;
       case Method::linear:
-        add_linear(filter, position);
+        add_linear(filter, map.origin + static_cast<double>(output) * map.step);
         break;
       case Method::mean:
       case Method::padded_mean:

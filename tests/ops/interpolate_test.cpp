@@ -47,15 +47,21 @@ TEST(Interpolate, BilinearIsAProductWithTentMatrices) {
 }
 
 TEST(Interpolate, NearestPicksTheElementAtOrBeforeEachPosition) {
-  const Tensor x = randn({2, 2, 3, 49, 26});
+  const Tensor x = randn({2, 2, 3, 49, 27});
   x(0, 0, 0, 0, 0) = INFINITY;
-  const Shape sizes{7, 21, 46};
+  const Shape sizes{7, 20, 46};
   Tensor expected = x;
   for (int axis = 0; axis < 3; ++axis) {
     const Tensor picks = floor_divide(arange(sizes[axis]) * x.size(axis + 2), sizes[axis]);
     expected = index_select(expected, axis + 2, picks);
   }
   EXPECT_TRUE(matches(interpolate(x, {.size = sizes}), expected));
+}
+
+TEST(Interpolate, NearestRoundsAWholePositionAsPyTorchDoes) {
+  // 81 / 2.7 is 30 on paper, and just below in f32.
+  const Tensor x = arange(34.0).reshape({1, 1, 34});
+  EXPECT_EQ(interpolate(x, {.scale_factor = {2.7}})(0, 0, 81).item(), 29);
 }
 
 TEST(Interpolate, AScaleFactorSetsTheSpacingEvenWhereTheSizeIsRounded) {
