@@ -58,7 +58,10 @@ void convert_all(const NamedTensors& all, const std::function<Tensor(const Tenso
 
 void require_own_elements(std::string_view name, const Tensor& value) {
   if (!value.is_leaf()) {
-    fail(ErrorKind::autograd, "'{}' is the result of a recorded op; pass its detach()", name);
+    fail(ErrorKind::autograd,
+         "'{}' is the result of a recorded op; pass its detach(), or to tie two parameters, the "
+         "parameter itself",
+         name);
   }
   if (overlaps_itself(value.spec())) {
     fail(ErrorKind::argument, "'{}' is a broadcast view, or overlaps itself; clone() it", name);

@@ -54,7 +54,7 @@ class Module {
 
   /// Makes `child` a part of this module, and returns it.
   template <std::derived_from<Module> M>
-  M add(std::string_view name, M child) {
+  M add(std::string_view name, M child) {  // NOLINT(performance-unnecessary-value-param)
     add_child(name, child);
     return child;
   }

@@ -61,7 +61,7 @@ class Optimizer {
   void set_momentum(double value, std::optional<std::size_t> group = {}) const;
 
   /// The state under the names that `model` has for the parameters (`state.0.weight.exp_avg`), and
-  /// each group's learning rate and momentum (`groups.0.lr`).
+  /// each group's learning rate and momentum (`groups.0.lr`). The state is not copied.
   StateDict state_dict(const nn::Module& model) const;
   /// An error lists all that does not fit, and changes nothing.
   void load_state_dict(const nn::Module& model, const StateDict& state) const;
