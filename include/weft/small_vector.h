@@ -2,13 +2,20 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <new>
 #include <utility>
 
 namespace weft {
 
-/// A vector whose first `Inline` elements need no allocation.
+namespace detail {
+
+[[noreturn]] void fail_too_long(std::size_t count);
+
+}  // namespace detail
+
+/// A vector whose first `Inline` elements need no allocation. It holds at most 2^26.
 template <class T, std::size_t Inline>
 class SmallVector {
  public:
@@ -46,7 +53,10 @@ class SmallVector {
     }
     return *this;
   }
-  ~SmallVector() { release(); }
+  ~SmallVector() {
+    for (T& item : *this) item.~T();
+    if (data_ != room()) ::operator delete(data_);
+  }
 
   std::size_t size() const noexcept { return size_; }
   bool empty() const noexcept { return size_ == 0; }
@@ -68,11 +78,18 @@ class SmallVector {
       grow(count);
     }
   }
-  void push_back(T value) {
-    reserve(size_ + 1);
-    ::new (static_cast<void*>(end())) T(std::move(value));
+  template <class... Arguments>
+  T& emplace_back(Arguments&&... arguments) {
+    if (size_ == capacity_) [[unlikely]] {
+      // The arguments may refer to an element, which growing would move.
+      return grow_with(T(std::forward<Arguments>(arguments)...));
+    }
+    T* made = ::new (static_cast<void*>(end())) T(std::forward<Arguments>(arguments)...);
     ++size_;
+    return *made;
   }
+  void push_back(const T& value) { emplace_back(value); }
+  void push_back(T&& value) { emplace_back(std::move(value)); }
   void pop_back() noexcept { data_[--size_].~T(); }
   void clear() noexcept {
     for (T& item : *this) item.~T();
@@ -116,12 +133,14 @@ class SmallVector {
   }
 
  private:
+  static constexpr std::size_t max_size = std::size_t{1} << 26;
+
   T* room() noexcept { return reinterpret_cast<T*>(room_); }
 
   [[gnu::noinline]] void grow(std::size_t count) {
-    const std::size_t capacity = count > 2 * capacity_ ? count : 2 * capacity_;
-    const std::size_t size = size_;
-    if (capacity > ~std::size_t{0} / 2 / sizeof(T)) throw std::bad_array_new_length();
+    if (count > max_size) detail::fail_too_long(count);
+    const std::uint32_t size = size_;
+    const auto capacity = static_cast<std::uint32_t>(count > size + size ? count : size + size);
     T* larger = static_cast<T*>(::operator new(capacity * sizeof(T)));
     for (std::size_t i = 0; i < size; ++i) {
       ::new (static_cast<void*>(larger + i)) T(std::move(data_[i]));
@@ -130,6 +149,12 @@ class SmallVector {
     data_ = larger;
     size_ = size;
     capacity_ = capacity;
+  }
+
+  [[gnu::noinline]] T& grow_with(T&& value) {
+    grow(size() + 1);
+    ::new (static_cast<void*>(end())) T(std::move(value));
+    return data_[size_++];
   }
 
   void release() noexcept {
@@ -153,8 +178,10 @@ class SmallVector {
   }
 
   T* data_ = room();
-  std::size_t size_ = 0;
-  std::size_t capacity_ = Inline;
+  // Narrower than a shape's elements, so that the compiler can keep these in registers while it
+  // copies.
+  std::uint32_t size_ = 0;
+  std::uint32_t capacity_ = Inline;
   alignas(T) std::byte room_[Inline * sizeof(T)];
 };
 

@@ -21,6 +21,10 @@ void fail_overflow(std::int64_t a, char operation, std::int64_t b) {
   fail(ErrorKind::shape, "the size {} {} {} overflows 64 bits", a, operation, b);
 }
 
+void detail::fail_too_long(std::size_t count) {
+  fail(ErrorKind::argument, "a list of {} entries is too long", count);
+}
+
 Spec::Spec(DType element_type, Shape sizes, Device location)
     : shape(std::move(sizes)), dtype(element_type), device(location), defined(true) {
   if (dim() > max_rank) {

@@ -10,24 +10,24 @@ void detail::destroy(TensorHead* head) noexcept { delete static_cast<TensorImpl*
 
 void detail::fail_undefined() { fail(ErrorKind::argument, "the tensor is undefined"); }
 
-Tensor tensor_on(std::shared_ptr<Storage> storage, Spec spec) {
+Tensor tensor_on(std::shared_ptr<Storage> storage, const Spec& spec) {
   auto* impl = new TensorImpl;
-  impl->spec = std::move(spec);
+  impl->spec = spec;
   impl->storage = std::move(storage);
   return detail::TensorAccess::adopt(impl);
 }
 
-Tensor placeholder(Spec spec) {
+Tensor placeholder(const Spec& spec) {
   auto storage = std::make_shared<Storage>();
   if (__builtin_mul_overflow(extent_of(spec).end, size_of(spec.dtype), &storage->bytes)) {
     fail(ErrorKind::out_of_memory, "out of memory: {} needs more than 2^63 bytes", spec);
   }
-  return tensor_on(std::move(storage), std::move(spec));
+  return tensor_on(std::move(storage), spec);
 }
 
-Tensor allocate_tensor(Spec spec) {
+Tensor allocate_tensor(const Spec& spec) {
   Allocator& allocator = Allocator::of(spec.device);
-  Tensor tensor = placeholder(std::move(spec));
+  Tensor tensor = placeholder(spec);
   Storage& storage = *impl_of(tensor).storage;
   storage.allocation = Allocation(allocator, storage.bytes);
   storage.data = static_cast<std::byte*>(storage.allocation.data());

@@ -49,13 +49,13 @@ struct detail::TensorAccess {
 inline TensorImpl& impl_of(const Tensor& tensor) { return detail::TensorAccess::impl(tensor); }
 
 /// An untracked tensor that sees `storage` through `spec`.
-Tensor tensor_on(std::shared_ptr<Storage> storage, Spec spec);
+Tensor tensor_on(std::shared_ptr<Storage> storage, const Spec& spec);
 
 /// A tensor in new, uninitialized storage. It is not an op, so it has data even while tracing.
-Tensor allocate_tensor(Spec spec);
+Tensor allocate_tensor(const Spec& spec);
 
 /// A tensor without data.
-Tensor placeholder(Spec spec);
+Tensor placeholder(const Spec& spec);
 
 inline bool has_data(const Tensor& tensor) { return impl_of(tensor).storage->data != nullptr; }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/layout.h"
 #include "cpu/convert.h"
 
 namespace weft::cpu {
@@ -39,26 +38,23 @@ auto run_copier(int size) {
 
 }  // namespace
 
-Elements::Elements(void* first, DType dtype, const Shape& shape, const Shape& strides)
+Elements::Elements(void* first, DType dtype, const Shape& shape, const Shape& own_shape,
+                   const Shape& strides)
     : first_(static_cast<std::byte*>(first)), dtype_(dtype), size_(size_of(dtype)) {
   sizes_[0] = strides_[0] = 1;
-  for (auto axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+  auto own = static_cast<int>(own_shape.size()) - 1;
+  for (auto axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis, --own) {
     if (shape[axis] == 1) continue;
-    if (rank_ > 0 && strides[axis] == strides_[rank_ - 1] * sizes_[rank_ - 1]) {
+    const std::int64_t stride = own >= 0 && own_shape[own] != 1 ? strides[own] : 0;
+    if (rank_ > 0 && stride == strides_[rank_ - 1] * sizes_[rank_ - 1]) {
       sizes_[rank_ - 1] *= shape[axis];
     } else {
       sizes_[rank_] = shape[axis];
-      strides_[rank_++] = strides[axis];
+      strides_[rank_++] = stride;
     }
   }
   rank_ = std::max(rank_, 1);
 }
-
-Elements::Elements(const Tensor& tensor)
-    : Elements(tensor.data_ptr(), tensor.dtype(), tensor.shape(), tensor.strides()) {}
-
-Elements::Elements(const Tensor& tensor, const Shape& shape)
-    : Elements(tensor.data_ptr(), tensor.dtype(), shape, broadcast_strides(tensor.spec(), shape)) {}
 
 Elements::Run Elements::locate(std::int64_t position) const {
   const std::int64_t length = sizes_[0] - position % sizes_[0];

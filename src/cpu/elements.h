@@ -23,10 +23,12 @@ constexpr std::int64_t grain_for(std::int64_t item_size) {
 /// written once, for contiguous runs of a compute dtype, and takes every layout and narrow dtype.
 class Elements {
  public:
-  Elements(void* first, DType dtype, const Shape& shape, const Shape& strides);
-  explicit Elements(const Tensor& tensor);
+  Elements(void* first, DType dtype, const Shape& shape, const Shape& strides)
+      : Elements(first, dtype, shape, shape, strides) {}
+  explicit Elements(const Tensor& tensor) : Elements(tensor, tensor.shape()) {}
   /// As if `tensor` were broadcast to `shape`.
-  Elements(const Tensor& tensor, const Shape& shape);
+  Elements(const Tensor& tensor, const Shape& shape)
+      : Elements(tensor.data_ptr(), tensor.dtype(), shape, tensor.shape(), tensor.strides()) {}
 
   DType dtype() const { return dtype_; }
 
@@ -68,6 +70,9 @@ class Elements {
   }
 
  private:
+  Elements(void* first, DType dtype, const Shape& shape, const Shape& own_shape,
+           const Shape& strides);
+
   Run locate(std::int64_t position) const;
   template <class Visit>
   void for_each_run(std::int64_t position, std::int64_t count, Visit visit) const;

@@ -64,6 +64,12 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
     cost += cost_of(instruction.opcode);
   }
   assign_buffers();
+  const auto computes = [](const tile::Instruction& instruction) {
+    return instruction.opcode > Opcode::constant;
+  };
+  is_one_instruction_ =
+      std::count_if(function_.body.begin(), function_.body.end(), computes) == 1 &&
+      steps_.back().loop;
 
   block_size_ = largest_block;
   while (block_size_ > smallest_block &&
@@ -116,7 +122,7 @@ class ElementLoop::Frame {
         std::ssize(body_) * uniform_bytes + loop.buffer_count_ * buffer_bytes_;
     if (bytes > std::ssize(room_)) scratch_ = Scratch<std::byte>(bytes);
     memory_ = scratch_.data() ? scratch_.data() : room_;
-    for (const Tensor& output : out) outputs_.push_back(Elements(output));
+    for (const Tensor& output : out) outputs_.emplace_back(output);
 
     // What is the same for the whole call is computed here, once.
     values_.resize(body_.size());
@@ -127,7 +133,7 @@ class ElementLoop::Frame {
       } else if (instruction.opcode != Opcode::parameter) {
         if (has_uniform_operands(instruction)) execute(id, granule, nullptr);
       } else if (in[id].defined()) {
-        bind(id, Elements(in[id], out[0].shape()));
+        bind(id, in[id], out[0].shape());
       } else {
         set_number(id, numbers[id]);
       }
@@ -151,6 +157,9 @@ class ElementLoop::Frame {
 
  private:
   struct Input {
+    Input(ValueId parameter, const Tensor& tensor, const Shape& shape)
+        : id(parameter), elements(tensor, shape) {}
+
     ValueId id;
     Elements elements;
   };
@@ -170,11 +179,11 @@ class ElementLoop::Frame {
     mark_uniform(id);
   }
 
-  void bind(ValueId id, const Elements& elements) {
-    if (elements.is_one_run() && elements.stride() == 0) {
-      load({id, elements}, 0, 1);
-    } else {
-      inputs_.push_back({id, elements});
+  void bind(ValueId id, const Tensor& tensor, const Shape& shape) {
+    const Input& input = inputs_.emplace_back(id, tensor, shape);
+    if (input.elements.is_one_run() && input.elements.stride() == 0) {
+      load(input, 0, 1);
+      inputs_.pop_back();
     }
   }
 
@@ -246,10 +255,70 @@ class ElementLoop::Frame {
   alignas(64) std::byte room_[buffer_budget + 32 * uniform_bytes];
 };
 
+bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> numbers,
+                               const Tensor& out) const {
+  const tile::Instruction& instruction = function_.body.back();
+  if (out.dtype() != instruction.type || !out.is_contiguous()) return false;
+  const std::int64_t count = out.numel();
+  const int arity = operand_count(instruction.opcode);
+  // They hold uniform operands, and then the last part of a granule of the others and of the
+  // result.
+  alignas(64) std::byte granules[4][uniform_bytes];
+  std::array<Block, 3> operands = {};
+  std::array<int, 3> sizes = {};
+  for (int i = 0; i < arity; ++i) {
+    const ValueId id = instruction.operands[i];
+    const tile::Instruction& source = function_.body[id];
+    const bool is_constant = source.opcode == Opcode::constant;
+    if (is_constant || !in[id].defined()) {
+      store_scalar(is_constant ? source.immediate : numbers[id], source.type, granules[i]);
+    } else {
+      const Spec& spec = in[id].spec();
+      const std::int64_t own_count = spec.numel();
+      if (spec.dtype != source.type) return false;
+      if (own_count == count && spec.is_contiguous()) {
+        operands[i] = {in[id].data_ptr(), false};
+        sizes[i] = size_of(source.type);
+        continue;
+      }
+      if (own_count != 1) return false;
+      std::memcpy(granules[i], in[id].data_ptr(), size_of(source.type));
+    }
+    spread(granules[i], size_of(source.type));
+    operands[i] = {granules[i], true};
+  }
+
+  const InstructionLoop loop = steps_.back().loop;
+  auto* result = static_cast<std::byte*>(out.data_ptr());
+  const int size = size_of(instruction.type);
+  const auto operands_at = [&](std::int64_t position) {
+    std::array<Block, 3> moved = operands;
+    for (int i = 0; i < 3; ++i)
+      moved[i].data = static_cast<const std::byte*>(moved[i].data) + position * sizes[i];
+    return moved;
+  };
+  parallel_for(count / granule, grain_ * block_size_ / granule,
+               [&](std::int64_t begin, std::int64_t end) {
+                 loop(result + begin * granule * size, operands_at(begin * granule),
+                      (end - begin) * granule);
+               });
+  const std::int64_t rest = count % granule;
+  if (rest == 0) return true;
+  operands = operands_at(count - rest);
+  for (int i = 0; i < arity; ++i) {
+    if (operands[i].uniform) continue;
+    std::memset(granules[i], 0, uniform_bytes);
+    operands[i].data = std::memcpy(granules[i], operands[i].data, rest * sizes[i]);
+  }
+  loop(granules[3], operands, granule);
+  std::memcpy(result + (count - rest) * size, granules[3], rest * size);
+  return true;
+}
+
 void ElementLoop::run(const Tensors& in, std::span<const Scalar> numbers,
                       std::span<const Tensor> out) const {
   const std::int64_t count = out[0].numel();
-  if (count == 0) return;
+  if (count == 0 || (is_one_instruction_ && run_directly(in, numbers, out[0]))) return;
   if (count <= block_size_) {
     return Frame(*this, in, numbers, out, round_up(count, granule)).run_block(0, count);
   }

@@ -34,9 +34,13 @@ class ElementLoop {
   };
 
   void assign_buffers();
+  /// A single instruction on contiguous tensors of its own types needs no blocks and no buffers.
+  /// Returns false, with nothing done, for any other operands.
+  bool run_directly(const Tensors& in, std::span<const Scalar> numbers, const Tensor& out) const;
 
   tile::Function function_;
   std::vector<Step> steps_;  // One per instruction.
+  bool is_one_instruction_ = false;
   int buffer_count_ = 0;
   int element_size_ = 1;  // Of the widest type.
   std::int64_t block_size_ = 0;

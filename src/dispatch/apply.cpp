@@ -31,7 +31,7 @@ class Call {
     bool has_history = false;
     for (Spec& spec : results) {
       has_history = has_history || (tracked_ && is_differentiable(traits_, out.size(), spec));
-      out.push_back(make_output(std::move(spec)));
+      out.push_back(make_output(spec));
     }
 
     std::shared_ptr<const Op> kept;
@@ -88,18 +88,18 @@ class Call {
     }
   }
 
-  Tensor make_output(Spec&& spec) const {
+  Tensor make_output(Spec& spec) const {
     if (device_) spec.device = *device_;
     if (!spec || spec.strides.size() != spec.shape.size() || spec.dim() > max_rank) {
       fail(ErrorKind::shape, "the op's rule gave {} with the strides {}", spec, spec.strides);
     }
-    if (traits_.view) return make_view(std::move(spec));
+    if (traits_.view) return make_view(spec);
     // A rule that passes on an input's spec means its dtype and shape, and not its gaps.
     if (spec.offset != 0 || !is_dense(spec)) spec = spec.contiguous();
-    return recorder_ ? placeholder(std::move(spec)) : allocate_tensor(std::move(spec));
+    return recorder_ ? placeholder(spec) : allocate_tensor(spec);
   }
 
-  Tensor make_view(Spec&& spec) const {
+  Tensor make_view(Spec& spec) const {
     const std::shared_ptr<Storage>& storage = impl_of(in_.empty() ? Tensor() : in_[0]).storage;
     if (spec.numel() == 0) spec.offset = 0;
     const Extent extent = extent_of(spec);
@@ -107,7 +107,7 @@ class Call {
       fail(ErrorKind::shape, "the view {} with the strides {} reaches outside its storage", spec,
            spec.strides);
     }
-    return tensor_on(storage, std::move(spec));
+    return tensor_on(storage, spec);
   }
 
   /// Whether the kernel must read a copy of this input.

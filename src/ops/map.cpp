@@ -100,7 +100,7 @@ Tensors Map::run(std::initializer_list<Operand> operands, bool in_place) const {
   MapOp::Numbers numbers;
   for (const Operand& operand : operands) {
     const bool is_tensor = operand.is_tensor();
-    in.push_back(is_tensor ? operand.tensor() : Tensor());
+    is_tensor ? in.emplace_back(operand.tensor()) : in.emplace_back();
     numbers.push_back(is_tensor ? 0 : prepare_number(operand.number(), dtype, options_.numbers));
   }
   const tile::Function& function = typed.function();
@@ -108,7 +108,7 @@ Tensors Map::run(std::initializer_list<Operand> operands, bool in_place) const {
   if (!in_place) {
     output = function.type_of(function.results[0]) == DType::boolean ? DType::boolean : dtype;
   }
-  return apply(MapOp(typed, std::move(numbers), output), in);
+  return apply(MapOp(typed, numbers, output), in);
 }
 
 Tensor Map::operator()(std::initializer_list<Operand> operands) const {

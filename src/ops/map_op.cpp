@@ -35,13 +35,13 @@ const std::vector<MapProgram::Gradient>& MapProgram::gradients() const {
 }
 
 Specs MapOp::outputs(const Specs& in) const {
+  Specs out;
   if (output_dtype_) {
     Shape shape = in[0].shape;
-    for (const Spec& input : in) {
-      if (input.shape != shape) shape = broadcast_shapes(shape, input.shape);
+    for (std::size_t i = 1; i < in.size(); ++i) {
+      if (in[i] && in[i].shape != shape) shape = broadcast_shapes(shape, in[i].shape);
     }
-    Specs out;
-    out.push_back({*output_dtype_, std::move(shape)});
+    out.emplace_back(*output_dtype_, std::move(shape));
     return out;
   }
   for (std::size_t i = 0; i < in.size(); ++i) {
@@ -51,7 +51,7 @@ Specs MapOp::outputs(const Specs& in) const {
       fail(ErrorKind::shape, "{} does not broadcast to the destination, {}", in[i], in[0]);
     }
   }
-  return {};
+  return out;
 }
 
 bool MapOp::cpu(const Tensors& in, const Tensors& out) const {

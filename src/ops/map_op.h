@@ -52,8 +52,8 @@ class MapOp final : public Op {
   using Numbers = SmallVector<Scalar, 4>;
 
   /// Without a dtype for the output, the results are written to the leading inputs.
-  MapOp(const MapProgram& program, Numbers numbers, std::optional<DType> output_dtype)
-      : program_(&program), numbers_(std::move(numbers)), output_dtype_(output_dtype) {}
+  MapOp(const MapProgram& program, const Numbers& numbers, std::optional<DType> output_dtype)
+      : program_(&program), numbers_(numbers), output_dtype_(output_dtype) {}
 
   const MapProgram& program() const { return *program_; }
 
