@@ -85,8 +85,8 @@ using OpParameters = std::vector<OpParameter>;
 
 /// An operation: built-in ones and users' own derive from this class, and run through `apply`.
 ///
-/// To compute, `apply` tries `cpu` (on the CPU), then `portable`, then `definition`. An op is a
-/// copyable value that holds its parameters. It must hold no tensors: those are inputs.
+/// To compute, `apply` tries the forward for the device's kind, then `portable`, then `definition`.
+/// An op is a copyable value that holds its parameters. It must hold no tensors: those are inputs.
 class Op {
  public:
   virtual ~Op() = default;
@@ -100,7 +100,13 @@ class Op {
   /// Fills `out` on the CPU. Returning false, with nothing written, declines these inputs.
   virtual bool cpu(const Tensors& in, const Tensors& out) const;
 
-  /// Fills `out` on any device, without touching memory from the host. It may decline too.
+  // The same for the other kinds of device.
+  virtual bool cuda(const Tensors& in, const Tensors& out) const;
+  virtual bool rocm(const Tensors& in, const Tensors& out) const;
+  virtual bool metal(const Tensors& in, const Tensors& out) const;
+  virtual bool vulkan(const Tensors& in, const Tensors& out) const;
+
+  /// Fills `out` on any device, with tile kernels or in-place ops. It may decline too.
   virtual bool portable(const Tensors& in, const Tensors& out) const;
 
   /// The outputs, computed with other ops. An empty list, the default, means that there is none.

@@ -12,3 +12,4 @@
 #include <weft/optim.h>
 #include <weft/tensor.h>
 #include <weft/threads.h>
+#include <weft/tile.h>

@@ -1,5 +1,7 @@
 // The gate that every op passes: check, make the outputs, run or record, and note the history.
 
+#include <array>
+
 #include <weft/grad_mode.h>
 #include <weft/op.h>
 
@@ -139,7 +141,10 @@ class Call {
 
   void compute(const Tensors& in, Tensors& out) const {
     const Device device = device_.value_or(out.empty() ? Device() : out[0].device());
-    if ((device.is_cpu() && op_.cpu(in, out)) || op_.portable(in, out)) return;
+    // In the order of DeviceKind.
+    constexpr std::array forwards = {&Op::cpu, &Op::cuda, &Op::rocm, &Op::metal, &Op::vulkan};
+    const auto forward = forwards[static_cast<std::size_t>(device.kind())];
+    if ((op_.*forward)(in, out) || op_.portable(in, out)) return;
     const Tensors results = op_.definition(in);
     if (results.empty()) {
       fail(ErrorKind::unsupported, "{} has no kernel on {} for ({})", op_.name(), device,

@@ -6,6 +6,14 @@ namespace weft {
 
 bool Op::cpu(const Tensors& /*in*/, const Tensors& /*out*/) const { return false; }
 
+bool Op::cuda(const Tensors& /*in*/, const Tensors& /*out*/) const { return false; }
+
+bool Op::rocm(const Tensors& /*in*/, const Tensors& /*out*/) const { return false; }
+
+bool Op::metal(const Tensors& /*in*/, const Tensors& /*out*/) const { return false; }
+
+bool Op::vulkan(const Tensors& /*in*/, const Tensors& /*out*/) const { return false; }
+
 bool Op::portable(const Tensors& /*in*/, const Tensors& /*out*/) const { return false; }
 
 Tensors Op::definition(const Tensors& /*in*/) const { return {}; }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -8,18 +7,24 @@
 
 #include <weft/error.h>
 #include <weft/scalar.h>
+#include <weft/shape.h>
 
-// The kernel language's intermediate form: typed SSA. An elementwise op is a function on scalars.
+// The kernel language's intermediate form: typed SSA on tiles, in one list. A region is the stretch
+// between a `loop` or `when` and its `end`. An elementwise op is a function on scalars.
+//
+// A value without axes is a scalar, the same for the whole block. Wherever operands go element by
+// element, each is either a scalar or of the instruction's own shape.
 
 namespace weft::tile {
 
 /// The meanings given here hold on every device. Integers wrap around.
 enum class Opcode : std::uint8_t {
-  parameter,  ///< The argument whose position is the immediate.
-  constant,   ///< The immediate.
+  parameter,  ///< The scalar argument whose position is the immediate.
+  constant,   ///< The immediate, as a scalar.
 
   cast,   ///< As `Tensor::to`.
-  check,  ///< Reports the failure that the immediate numbers, unless its operand is true.
+  check,  ///< Reports the failure that the immediate numbers, unless its operand is all true.
+  bit_cast,
   neg,
   abs,
   bit_not,
@@ -50,18 +55,67 @@ enum class Opcode : std::uint8_t {
   bit_and,
   bit_or,
   bit_xor,
+  shift_left,   ///< By the count modulo the width.
+  shift_right,  ///< By the count modulo the width, keeping the sign.
   eq,
   ne,
   lt,
   le,
 
   select,  ///< The second operand if the first is true, and otherwise the third.
+
+  // Only kernels have the rest.
+
+  block_id,  ///< Along the grid's axis `axes[0]`.
+  size,      ///< Of the axis `axes[0]` of `tensor`.
+  arange,    ///< 0, 1, 2, ... along its one axis.
+
+  broadcast,  ///< From a scalar, or from a tile of the same rank.
+  reshape,    ///< Also between a scalar and a tile of one element.
+  permute,    ///< Axis i of the result is axis `axes[i]` of the operand.
+  reduce,     ///< Over `axes[0]`, which stays with size 1, by `combiner`. Never on bool.
+  scan,       ///< Along `axes[0]`, by `combiner`, inclusive. Never on bool.
+  dot,        ///< a [m, k] times b [k, n], plus c, which is [m, n] or a scalar.
+
+  // These access `tensor`, whose tile dtype they have. Their first operands are i64 coordinates,
+  // one per axis of the tensor, and an element outside the tensor is never touched. A block's
+  // accesses take effect in order. With an empty shape, an access is made once per block.
+
+  load,        ///< (scalar origin..., scalar fill). The shape spans the tensor's last axes.
+  store,       ///< (scalar origin..., value), likewise.
+  gather,      ///< (coordinates..., fill)
+  scatter,     ///< (coordinates..., value, mask)
+  atomic_add,  ///< (coordinates..., value, mask)
+
+  // A region is its opening, all its `carry`s, its body, a `yield` for each carry, and its `end`.
+  // Its values are not used after it; a `result` stands for each carry there.
+
+  loop,    ///< (begin, end), i64 scalars, with the positive step as the immediate. It is the index.
+  when,    ///< (a bool scalar). The region runs once if that is true.
+  carry,   ///< (initial value). In later rounds it is what was last yielded to it.
+  yield,   ///< (carry, next value), of one type and shape. A region's yields act all at once.
+  end,     ///< (the opening)
+  result,  ///< (carry). Its last value, or the initial one if the region never ran.
 };
 
+/// Whether each element of the result depends only on the same element of each operand.
+constexpr bool is_elementwise(Opcode opcode) {
+  return opcode >= Opcode::cast && opcode <= Opcode::select;
+}
+
+/// For the opcodes up to `select`.
 constexpr int operand_count(Opcode opcode) {
   if (opcode < Opcode::cast) return 0;
   if (opcode < Opcode::add) return 1;
   return opcode < Opcode::select ? 2 : 3;
+}
+
+constexpr bool accesses_memory(Opcode opcode) {
+  return opcode >= Opcode::load && opcode <= Opcode::atomic_add;
+}
+
+constexpr bool writes_memory(Opcode opcode) {
+  return opcode == Opcode::store || opcode == Opcode::scatter || opcode == Opcode::atomic_add;
 }
 
 constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::eq && opcode <= Opcode::le; }
@@ -76,9 +130,28 @@ struct Instruction {
 
   Opcode opcode;
   DType type;  ///< bool, i32, i64, f32 or f64.
-  std::array<ValueId, 3> operands = {};
-  Scalar immediate = {};
+  SmallVector<ValueId, 4> operands = {};
+  weft::Scalar immediate = {};
+  Shape shape = {};  ///< Powers of two.
+  Shape axes = {};
+  int tensor = 0;                 ///< A position in `Function::tensors`.
+  Opcode combiner = Opcode::add;  ///< add, mul, min or max.
 };
+
+/// The number of elements in a tile of this shape.
+std::int64_t count_of(const Shape& shape);
+
+/// What is known of a tensor argument when a kernel is built.
+struct TensorParameter {
+  bool operator==(const TensorParameter&) const = default;
+
+  DType dtype;
+  int dim;
+  bool is_output;
+};
+
+/// The dtype of the tiles that elements of `dtype` are loaded as and stored from.
+DType tile_dtype(DType dtype);
 
 /// The error that a `check` reports.
 struct Failure {
@@ -88,15 +161,17 @@ struct Failure {
 
 struct Function {
   DType type_of(ValueId value) const { return body[value].type; }
+  const Shape& shape_of(ValueId value) const { return body[value].shape; }
 
   /// The parameters come first, in order, and every operand comes before its use.
   std::vector<Instruction> body;
   int parameter_count = 0;
-  std::vector<ValueId> results;
+  std::vector<ValueId> results;          ///< Of an elementwise function.
+  std::vector<TensorParameter> tensors;  ///< Of a kernel.
   std::vector<Failure> failures;
 };
 
-/// One instruction a line, such as `%2: f32 = mul %0 %1`.
+/// One instruction a line, such as `%2: f32[1, 64] = mul %0 %1`.
 std::string to_string(const Function& function);
 
 }  // namespace weft::tile

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace weft {
+
+/// A language that kernels are generated in.
+enum class Dialect : std::uint8_t { glsl };
+
+}  // namespace weft

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <weft/driver.h>
+
+#include "tile/ir.h"
+
+namespace weft::gpu {
+
+/// A kernel's arguments are a list of 64-bit words:
+///
+///     0 to 2   what to add to the device's block ids, so that a grid can go in several dispatches
+///     3        the address of a 32-bit status, which starts as 0; only if the kernel can fail
+///     then     for each tensor: the address of its first element, its sizes, and its strides
+///     then     for each scalar: its bits, in the low bytes
+///
+/// They are passed inline (in Vulkan as push constants) if they fit. Otherwise they lie in device
+/// memory, and their address is the one inline word.
+inline constexpr int status_word = 3;
+inline constexpr int first_tensor_word = 4;
+
+struct GeneratedKernel {
+  /// It holds no name and no text of the user's, so equal kernels have equal sources.
+  std::string source;
+  int threads_per_block = 1;
+  int argument_words = 0;
+  bool arguments_are_inline = true;
+  /// A kernel that fails sets the status to 1 plus a position in this list.
+  std::vector<tile::Failure> failures;
+};
+
+/// Lowers a kernel, and prints it in the device's dialect. If the device lacks something that the
+/// kernel needs, that is an `ErrorKind::unsupported` error which names the feature.
+GeneratedKernel generate(const tile::Function& function, const Capabilities& capabilities);
+
+}  // namespace weft::gpu

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <weft/driver.h>
+
+#include "tile/ir.h"
+#include "tile/launch.h"
+
+namespace weft::gpu {
+
+/// A kernel that is loaded on one device.
+class Program;
+
+/// Fails if the device is absent.
+const Capabilities& capabilities_of(Device device);
+
+/// Generates the kernel's code, compiles it unless a cache has it, and loads it.
+std::shared_ptr<const Program> prepare(Device device, const tile::Function& function,
+                                       std::string_view name);
+
+/// Queues a launch, and returns without waiting for it.
+void launch(const std::shared_ptr<const Program>& program, const tile::Launch& arguments);
+
+}  // namespace weft::gpu
