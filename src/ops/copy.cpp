@@ -7,6 +7,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/layout.h"
+#include "ops/portable/copy.h"
 
 namespace weft {
 namespace {
@@ -19,6 +20,10 @@ class Copy final : public Op {
   Specs outputs(const Specs& in) const override { return {Spec(dtype_, in[0].shape)}; }
   bool cpu(const Tensors& in, const Tensors& out) const override {
     cpu::copy(out[0], in[0]);
+    return true;
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::copy(out[0], in[0]);
     return true;
   }
   Tensors backward(const Backward& context) const override {
@@ -47,6 +52,10 @@ class CopyInto final : public Op {
     cpu::copy(in[0], in[1]);
     return true;
   }
+  bool portable(const Tensors& in, const Tensors& /*out*/) const override {
+    portable::copy(in[0], in[1]);
+    return true;
+  }
   Traits traits() const override { return {.writes = {0}}; }
 };
 
@@ -62,6 +71,10 @@ class Fill final : public Op {
   }
   bool cpu(const Tensors& in, const Tensors& /*out*/) const override {
     cpu::fill(in[0], value_);
+    return true;
+  }
+  bool portable(const Tensors& in, const Tensors& /*out*/) const override {
+    portable::fill(in[0], value_);
     return true;
   }
   Traits traits() const override { return {.writes = {0}}; }

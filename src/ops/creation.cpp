@@ -11,6 +11,8 @@
 #include "core/fail.h"
 #include "cpu/copy.h"
 #include "cpu/elements.h"
+#include "ops/portable/copy.h"
+#include "ops/portable/sequence.h"
 
 namespace weft {
 namespace {
@@ -27,6 +29,10 @@ class Full final : public Op {
   }
   bool cpu(const Tensors& /*in*/, const Tensors& out) const override {
     if (value_) cpu::fill(out[0], *value_);
+    return true;
+  }
+  bool portable(const Tensors& /*in*/, const Tensors& out) const override {
+    if (value_) portable::fill(out[0], *value_);
     return true;
   }
   OpParameters parameters() const override {
@@ -61,6 +67,10 @@ class Sequence final : public Op {
     } else {
       write(out[0], first_.to_integer(), step_.to_integer(), last_.to_integer());
     }
+    return true;
+  }
+  bool portable(const Tensors& /*in*/, const Tensors& out) const override {
+    portable::sequence(out[0], first_, step_, last_);
     return true;
   }
   OpParameters parameters() const override {

@@ -60,6 +60,11 @@ bool MapOp::cpu(const Tensors& in, const Tensors& out) const {
   return true;
 }
 
+bool MapOp::portable(const Tensors& in, const Tensors& out) const {
+  program_->kernels().run(in, numbers_, out);
+  return true;
+}
+
 Saved MapOp::saved(Positions needs) const {
   Saved saved;
   const int count = program_->function().parameter_count;

@@ -9,6 +9,7 @@
 #include <weft/op.h>
 
 #include "cpu/interpreter.h"
+#include "ops/portable/map.h"
 #include "tile/ir.h"
 
 namespace weft {
@@ -31,6 +32,7 @@ class MapProgram {
   const std::string& name() const { return name_; }
   const tile::Function& function() const { return function_; }
   const cpu::ElementLoop& loop() const { return loop_; }
+  const portable::MapKernels& kernels() const { return kernels_; }
   /// One per parameter, made on first use. They are programs too, so this goes on to any order.
   const std::vector<Gradient>& gradients() const;
 
@@ -41,6 +43,7 @@ class MapProgram {
   tile::Function function_;
   std::optional<tile::Function> stated_gradient_;
   cpu::ElementLoop loop_;
+  portable::MapKernels kernels_{name_, function_};
   mutable std::once_flag derived_;
   mutable std::vector<Gradient> gradients_;
 };
@@ -60,6 +63,7 @@ class MapOp final : public Op {
   std::string_view name() const override { return program_->name(); }
   Specs outputs(const Specs& in) const override;
   bool cpu(const Tensors& in, const Tensors& out) const override;
+  bool portable(const Tensors& in, const Tensors& out) const override;
   Tensors backward(const Backward& context) const override;
   Saved saved(Positions needs) const override;
   Traits traits() const override;

@@ -1,0 +1,122 @@
+// The CPU computes a real sequence in f64, which many GPUs lack. f32 would not do: it misses zero
+// in arange(-1, 1, 0.1), and integers in a linspace. So unless the result is itself f64, the values
+// are computed in 64-bit fixed point, and rounded where f64 arithmetic would round them.
+
+#include "ops/portable/sequence.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/immortal.h"
+#include "ops/portable/lockstep.h"
+
+namespace weft::portable {
+namespace {
+
+using tile::Out;
+using tile::Value;
+using Integer = tile::Scalar<std::int64_t>;
+using Real = tile::Scalar<float>;
+
+/// The magnitude of both ends in fixed point, which leaves room for their difference.
+constexpr int fixed_point_bits = 61;
+
+/// Where each element of a block lies, seen from the end that is nearer to it.
+struct Place {
+  Place(const ElementBlock& block, const Out& out)
+      : is_early(2 * block.positions() < out.size(0)),
+        steps(where(is_early, block.positions(), block.positions() - (out.size(0) - 1))) {}
+
+  Value is_early;
+  Value steps;  ///< Negative in the second half.
+};
+
+/// Keeps the 53 leading bits of an i64, as an f64 would, with ties going to even.
+Value round_as_f64(const Value& x) {
+  const Value excess = cast(abs(x) >> 53, DType::f32);
+  const Value dropped = cast(maximum((bit_cast(excess, DType::i32) >> 23) - 126, 0), DType::i64);
+  const Value mask = (1 << dropped) - 1;
+  return (x + ((mask + ((x >> dropped) & 1)) >> 1)) & ~mask;
+}
+
+/// The step is `whole` plus `fraction` units.
+Value fixed_point_values(const Place& place, const Value& first, const Value& last,
+                         const Value& whole, const Value& fraction) {
+  const Value carried = cast(round(cast(place.steps, DType::f32) * fraction), DType::i64);
+  const Value distance = round_as_f64(place.steps * whole + carried);
+  return round_as_f64(where(place.is_early, first, last) + distance);
+}
+
+void in_fixed_point(const Tensor& out, double first, double step, double last) {
+  static const Immortal<tile::Kernel> to_integers(
+      "sequence",
+      [](Out y, Integer from, Integer to, Integer whole, Real fraction, Integer exponent) {
+        const ElementBlock block(y);
+        const Value units = fixed_point_values(Place(block, y), from, to, whole, fraction);
+        const Value magnitude = (abs(units) >> clamp(-exponent, 0, 63)) << maximum(exponent, 0);
+        block.write(y, sign(units) * magnitude);
+      });
+  static const Immortal<tile::Kernel> to_floats(
+      "sequence", [](Out y, Integer from, Integer to, Integer whole, Real fraction,
+                     Real root_of_unit, Real real_from, Real real_to) {
+        const ElementBlock block(y);
+        const Place place(block, y);
+        const Value units = fixed_point_values(place, from, to, whole, fraction);
+        // One end may be too small for the other's fixed point, and must still be exact.
+        block.write(y, where(place.steps == 0, where(place.is_early, real_from, real_to),
+                             cast(units, DType::f32) * root_of_unit * root_of_unit));
+      });
+
+  int exponent = 0;
+  std::frexp(std::max(std::abs(first), std::abs(last)), &exponent);
+  // A unit may be outside the range of f32, so it is applied as two equal factors.
+  exponent -= fixed_point_bits;
+  exponent += exponent & 1;
+  const auto in_units = [&](double value) { return std::ldexp(value, -exponent); };
+  const std::int64_t from = std::llround(in_units(first));
+  const std::int64_t to = std::llround(in_units(last));
+  const double stride = out.numel() > 2 ? in_units(step) : 0;
+  const std::int64_t whole = std::llround(stride);
+  const double fraction = stride - std::round(stride);
+
+  const Shape grid = Lockstep({out}).grid;
+  if (is_floating_point(out.dtype())) {
+    const double root_of_unit = std::ldexp(1.0, std::clamp(exponent / 2, -126, 127));
+    to_floats->launch(grid, out, from, to, whole, fraction, root_of_unit, first, last);
+  } else {
+    to_integers->launch(grid, out, from, to, whole, fraction, exponent);
+  }
+}
+
+template <class T>
+void in_type(const Tensor& out, T first, T step, T last) {
+  using Number = tile::Scalar<T>;
+  static const Immortal<tile::Kernel> kernel(
+      "sequence", [](Out y, Number from, Number by, Number to) {
+        const ElementBlock block(y);
+        const Place place(block, y);
+        block.write(y, where(place.is_early, from, to) + cast(place.steps, dtype_of<T>) * by);
+      });
+  kernel->launch(Lockstep({out}).grid, out, first, step, last);
+}
+
+}  // namespace
+
+void sequence(const Tensor& out, Scalar first, Scalar step, Scalar last) {
+  if (out.numel() == 0) return;
+  if (step.dtype() != DType::f64) {
+    return in_type(out, first.to_integer(), step.to_integer(), last.to_integer());
+  }
+  const double from = first.to_double();
+  const double by = step.to_double();
+  const double to = last.to_double();
+  if (out.dtype() == DType::f64) {
+    in_type(out, from, by, to);
+  } else if (std::isfinite(from) && std::isfinite(by) && std::isfinite(to)) {
+    in_fixed_point(out, from, by, to);
+  } else {
+    in_type(out, static_cast<float>(from), static_cast<float>(by), static_cast<float>(to));
+  }
+}
+
+}  // namespace weft::portable
