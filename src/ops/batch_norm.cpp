@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "cpu/channel_norm.h"
 #include "ops/map.h"
+#include "ops/portable/normalization.h"
 #include "ops/standardize.h"
 #include "ops/widened.h"
 
@@ -27,6 +28,9 @@ class BatchNormBase : public Op {
   static bool suits_kernel(const Tensor& x) {
     return x.size(0) == 1 || AroundAxis(x.shape(), 1).inner >= 8;
   }
+
+  /// On the CPU the definition is faster than kernels that are shaped for a GPU.
+  static bool suits_tiles(const Tensor& x) { return !x.device().is_cpu() && x.numel() > 0; }
 
   static Ints all_but_channels(const Tensor& x) {
     return axis_list(axis_set({}, x.dim()).reset(1));
@@ -71,6 +75,12 @@ class BatchNormBackward final : public BatchNormBase {
                                         wide.out<T>(2));
            });
   }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (!suits_tiles(in[0])) return false;
+    const portable::ChannelNorm norm = {in[0], in[1], in[3], in[4], eps_};
+    norm.backward({out[0], out[1], out[2]}, in[2]);
+    return true;
+  }
   /// The statistics are taken from x again, so that higher derivatives see how they depend on it.
   Tensors definition(const Tensors& in) const override {
     const DType dtype = in[0].dtype();
@@ -100,6 +110,13 @@ class BatchNormTraining final : public BatchNormBase {
              cpu::channel_norm(norm, wide.in<T>(2), wide.out<T>(0));
            });
   }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (!suits_tiles(in[0])) return false;
+    const portable::ChannelNorm norm = {in[0], in[1], out[1], out[2], eps_};
+    norm.measure();
+    norm.forward(out[0], in[2]);
+    return true;
+  }
   Tensors definition(const Tensors& in) const override {
     const Standardized x(in[0], all_but_channels(in[0]), eps_);
     return {finish(x.values, in), x.mean.flatten(), x.variance.flatten()};
@@ -126,6 +143,12 @@ class BatchNormInference final : public BatchNormBase {
              cpu::channel_norm(describe(in[0], wide, wide.in<T>(3), wide.in<T>(4)), wide.in<T>(2),
                                wide.out<T>(0));
            });
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (!suits_tiles(in[0])) return false;
+    const portable::ChannelNorm norm = {in[0], in[1], in[3], in[4], eps_};
+    norm.forward(out[0], in[2]);
+    return true;
   }
   Tensors definition(const Tensors& in) const override {
     const Tensor mean = along_channels(widened(in[3]), in[0]);

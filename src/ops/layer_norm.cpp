@@ -11,6 +11,7 @@
 #include "core/fail.h"
 #include "cpu/row_norm.h"
 #include "ops/broadcast.h"
+#include "ops/portable/normalization.h"
 #include "ops/standardize.h"
 #include "ops/widened.h"
 
@@ -40,6 +41,10 @@ class RowNormBase : public Op {
             wide.in<T>(1)};
   }
 
+  portable::RowNorm describe(const Tensors& in) const {
+    return {in[0], in[1], first_axis(in[0]), centered_, eps_};
+  }
+
   Standardized standardize(const Tensor& x) const {
     Ints dims;
     for (int axis = first_axis(x); axis < x.dim(); ++axis) dims.push_back(axis);
@@ -67,6 +72,9 @@ class RowNormBackward final : public RowNormBase {
       cpu::row_norm_backward(describe<T>(in[0], wide), wide.in<T>(2), wide.out<T>(0),
                              wide.out<T>(1), wide.out<T>(2));
     });
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    return describe(in).backward({out[0], out[1], out[2]}, in[2]);
   }
   Tensors definition(const Tensors& in) const override {
     const DType dtype = in[0].dtype();
@@ -100,6 +108,9 @@ class RowNorm final : public RowNormBase {
     return run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
       cpu::row_norm(describe<T>(in[0], wide), wide.in<T>(2), wide.out<T>(0));
     });
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    return describe(in).forward(out[0], in[2]);
   }
   Tensors definition(const Tensors& in) const override {
     return {scale_and_shift(standardize(in[0]).values, in[1], in[2]).to(in[0].dtype())};

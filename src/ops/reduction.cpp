@@ -13,6 +13,8 @@
 #include "core/fail.h"
 #include "cpu/copy.h"
 #include "cpu/reduce.h"
+#include "ops/portable/copy.h"
+#include "ops/portable/reduction.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -64,6 +66,18 @@ class Reduce final : public Op {
     } else {
       cpu::reduce(facts.fold, out[0], in[0], is_logical() ? DType::boolean : in[0].dtype(), axes_,
                   kind_ == Kind::mean ? static_cast<double>(count) : 1);
+    }
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    const KindFacts facts = facts_of(kind_);
+    if (in[0].numel() == 0) {
+      portable::fill(out[0], facts.of_nothing.value_or(0));
+    } else {
+      const Spec& x = in[0].spec();
+      portable::reduce(facts.fold, out[0].view(result_shape(x, true)), in[0],
+                       kind_ == Kind::mean ? static_cast<double>(length(x)) : 1);
     }
     return true;
   }
@@ -145,6 +159,10 @@ class FindExtreme final : public Op {
     // Any nonzero byte is true, and they must tie.
     cpu::find_extremes(fold_, out[0],
                        in[0].dtype() == DType::boolean ? in[0].to(DType::u8) : in[0]);
+    return true;
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::find_extremes(fold_, out[0], in[0]);
     return true;
   }
   Traits traits() const override { return {.contiguous = {0}}; }

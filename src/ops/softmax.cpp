@@ -8,6 +8,7 @@
 #include "core/axes.h"
 #include "core/dtypes.h"
 #include "core/fail.h"
+#include "ops/portable/softmax.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -35,6 +36,9 @@ class SoftmaxBackward final : public Op {
                             wide.out<T>(0));
     });
   }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    return portable::softmax_backward(out[0], in[0], in[1], logarithm_);
+  }
   Tensors definition(const Tensors& in) const override {
     const Tensor y = widened(in[0]);
     const Tensor grad = widened(in[1]);
@@ -61,6 +65,9 @@ class Softmax final : public Op {
     return run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
       cpu::softmax(rows_of(in[0], logarithm_), wide.in<T>(0), wide.out<T>(0));
     });
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    return portable::softmax(out[0], in[0], logarithm_);
   }
   Tensors definition(const Tensors& in) const override {
     if (in[0].numel() == 0) return in;
