@@ -1,7 +1,15 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
 
+#include <weft/device_info.h>
 #include <weft/dialect.h>
 
 namespace weft {
@@ -21,6 +29,79 @@ struct Capabilities {
   std::int64_t shared_memory_bytes = 16384;
   /// How much a launch can pass without a buffer.
   std::int64_t inline_argument_bytes = 128;
+  /// The most blocks that one launch can have along each axis.
+  std::array<std::int64_t, 3> max_grid = {65535, 65535, 65535};
 };
+
+/// All that weft needs of one accelerator. It knows nothing of ops or tensors.
+///
+/// `copy`, `launch` and `barrier` add commands to a batch, which `submit` starts. Calls come from
+/// one thread at a time, except where noted. A driver reports trouble by throwing `Error`.
+class Driver {
+ public:
+  /// A place in a buffer, as kernels see it. Adding bytes to it gives another. It is never 0.
+  using Address = std::uint64_t;
+  /// Numbers the batches, from 1.
+  using Ticket = std::uint64_t;
+
+  enum class Memory : std::uint8_t {
+    device,     ///< For tensors. The host never touches it.
+    staging,    ///< The host reads and writes it, and so do copies and kernels.
+    arguments,  ///< The host only writes it, and kernels read it often.
+  };
+
+  struct Buffer {
+    Address address = 0;        ///< A multiple of 16.
+    std::byte* host = nullptr;  ///< Where the host sees it, unless it is `Memory::device`.
+  };
+
+  /// A loaded kernel. Each driver derives its own.
+  struct Kernel {
+    virtual ~Kernel() = default;
+  };
+
+  struct Launch {
+    const Kernel& kernel;
+    std::array<std::int64_t, 3> grid;  ///< Within `Capabilities::max_grid`.
+    int threads_per_block;
+    /// Within `Capabilities::inline_argument_bytes`, and valid only during the call.
+    std::span<const std::uint64_t> arguments;
+  };
+
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  virtual Capabilities capabilities() const = 0;
+
+  /// Nothing if memory has run out. weft asks for few, large buffers, and divides them itself.
+  virtual std::optional<Buffer> allocate(std::int64_t bytes, Memory memory) = 0;
+  /// No unfinished command uses the buffer.
+  virtual void release(const Buffer& buffer) noexcept = 0;
+
+  /// Names the compiler, its version and its options, as part of the kernel cache's keys.
+  virtual std::string compiler() const = 0;
+  /// Turns source in the device's dialect into bytes for `load`. Any thread may call it any time.
+  virtual std::string compile(std::string_view source) const = 0;
+  /// The bytes may come from an earlier process. Any thread may call it any time.
+  virtual std::unique_ptr<Kernel> load(std::string_view binary) = 0;
+
+  /// Between buffers of any kind, so it also uploads and downloads. The ranges do not overlap.
+  virtual void copy(Address to, Address from, std::int64_t bytes) = 0;
+  virtual void launch(const Launch& launch) = 0;
+  /// Later commands must wait for earlier ones, and see their writes. Others may run together.
+  virtual void barrier() = 0;
+
+  /// Starts the batch, which is not empty and ends as if with a barrier. It does not wait.
+  virtual void submit(Ticket ticket) = 0;
+  /// The last batch that has finished, or 0. The host sees the writes of finished batches.
+  virtual Ticket poll() = 0;
+  /// Returns when a submitted batch has finished. Any thread may call it any time.
+  virtual void wait(Ticket ticket) = 0;
+};
+
+/// Adds an accelerator for the rest of the process, as the next device of a kind other than cpu.
+Device add_device(DeviceKind kind, DeviceInfo info, std::unique_ptr<Driver> driver);
 
 }  // namespace weft
