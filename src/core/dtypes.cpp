@@ -16,6 +16,10 @@ void put(void* element, T value) {
   std::memcpy(element, &value, sizeof value);
 }
 
+bool is_64_bit_integer(double value) {
+  return value >= -0x1p63 && value < 0x1p63 && value == std::trunc(value);
+}
+
 bool holds(DType dtype, std::int64_t value) {
   if (dtype == DType::i64) return true;
   const int bits = dtype == DType::boolean ? 1 : 8 * size_of(dtype);
@@ -37,7 +41,7 @@ std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << t
 std::int64_t Scalar::to_integer() const {
   if (dtype_ != DType::f64) return bits_;
   const double value = to_double();
-  if (!(value >= -0x1p63 && value < 0x1p63) || value != std::trunc(value)) {
+  if (!is_64_bit_integer(value)) {
     fail(ErrorKind::dtype, "expected a 64-bit integer, got {}", value);
   }
   return static_cast<std::int64_t>(value);
@@ -68,16 +72,19 @@ DType default_dtype(Scalar value) {
   return value.dtype() == DType::f64 ? DType::f32 : value.dtype();
 }
 
+bool fits(Scalar value, DType dtype) {
+  if (is_floating_point(dtype)) return true;
+  return (value.dtype() != DType::f64 || is_64_bit_integer(value.to_double())) &&
+         holds(dtype, value.to_integer());
+}
+
 void require_fits(Scalar value, DType dtype) {
-  if (is_floating_point(dtype)) return;
-  const double real = value.to_double();
-  if (real != std::trunc(real)) {
+  if (fits(value, dtype)) return;
+  if (value.to_double() != std::trunc(value.to_double())) {
     fail(ErrorKind::dtype, "{} is not an integer, so it cannot go with {}; convert with to()",
          value, dtype);
   }
-  if (!holds(dtype, value.to_integer())) {
-    fail(ErrorKind::dtype, "{} is out of range for {}", value, dtype);
-  }
+  fail(ErrorKind::dtype, "{} is out of range for {}", value, dtype);
 }
 
 void store_scalar(Scalar value, DType dtype, void* element) {

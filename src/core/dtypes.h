@@ -19,8 +19,9 @@ double largest_finite(DType dtype);
 /// The dtype that a tensor of this number has by default: bool, i64 or f32.
 DType default_dtype(Scalar value);
 
-/// Fails unless `value` can be an element of `dtype`. Floats round; integers and bool must be
+/// Whether `value` can be an element of `dtype`. Floats round; integers and bool must be
 /// exact.
+bool fits(Scalar value, DType dtype);
 void require_fits(Scalar value, DType dtype);
 
 /// Writes `value` as one element of `dtype`, after `require_fits`.

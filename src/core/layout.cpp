@@ -50,6 +50,21 @@ Shape broadcast_strides(const Spec& spec, const Shape& shape) {
   return strides;
 }
 
+std::optional<Shape> try_broadcast(const Shape& a, const Shape& b) {
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  Shape result = a.size() < b.size() ? b : a;
+  std::int64_t* size = result.end() - shorter.size();
+  for (const std::int64_t other : shorter) {
+    if (*size == 1) {
+      *size = other;
+    } else if (other != 1 && other != *size) {
+      return std::nullopt;
+    }
+    ++size;
+  }
+  return result;
+}
+
 bool broadcasts_to(const Shape& from, const Shape& to) {
   return from.size() <= to.size() &&
          std::equal(from.begin(), from.end(), to.end() - from.size(),

@@ -21,6 +21,9 @@ Extent extent_of(const Spec& spec);
 /// The strides that read `spec` as if it had the shape `shape`, which it must broadcast to.
 Shape broadcast_strides(const Spec& spec, const Shape& shape);
 
+/// The shape that `a` and `b` broadcast to, if there is one.
+std::optional<Shape> try_broadcast(const Shape& a, const Shape& b);
+
 /// Whether a tensor of the shape `from` can be broadcast to `to` itself.
 bool broadcasts_to(const Shape& from, const Shape& to);
 

@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/axes.h"
 #include "core/fail.h"
+#include "core/layout.h"
 
 namespace weft {
 namespace {
@@ -60,18 +61,9 @@ std::string to_string(const Spec& spec) {
 }
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  const Shape& shorter = a.size() < b.size() ? a : b;
-  Shape result = a.size() < b.size() ? b : a;
-  std::int64_t* size = result.end() - shorter.size();
-  for (const std::int64_t other : shorter) {
-    if (*size == 1) {
-      *size = other;
-    } else if (other != 1 && other != *size) {
-      fail(ErrorKind::shape, "shapes do not broadcast: {} and {}", a, b);
-    }
-    ++size;
-  }
-  return result;
+  std::optional<Shape> shape = try_broadcast(a, b);
+  if (!shape) fail(ErrorKind::shape, "shapes do not broadcast: {} and {}", a, b);
+  return std::move(*shape);
 }
 
 std::string to_string(const Shape& shape) {

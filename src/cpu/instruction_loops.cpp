@@ -113,6 +113,9 @@ HWY_INLINE U integer_result(T a, T b) {
   if constexpr (Code == Opcode::neg) return -x;
   else if constexpr (Code == Opcode::abs) return a < 0 ? -x : x;
   else if constexpr (Code == Opcode::bit_not) return ~x;
+  else if constexpr (Code == Opcode::bit_cast) return x;
+  else if constexpr (Code == Opcode::shift_left) return x << y % (8 * sizeof(T));
+  else if constexpr (Code == Opcode::shift_right) return a >> y % (8 * sizeof(T));
   else if constexpr (Code == Opcode::add) return x + y;
   else if constexpr (Code == Opcode::sub) return x - y;
   else if constexpr (Code == Opcode::mul) return x * y;
@@ -192,14 +195,17 @@ template <Opcode Code, class T>
 constexpr InstructionLoop loop_of() {
   constexpr bool is_bitwise =
       Code == Opcode::bit_not || (Code >= Opcode::bit_and && Code <= Opcode::bit_xor);
+  constexpr bool is_shift = Code == Opcode::shift_left || Code == Opcode::shift_right;
   constexpr bool is_real = Code == Opcode::atan2 || (Code >= Opcode::floor && Code <= Opcode::erf);
   if constexpr (Code == Opcode::select) {
     return select_loop<hwy::MakeUnsigned<T>>;
+  } else if constexpr (Code == Opcode::bit_cast) {
+    return integer_loop<Code, hwy::MakeSigned<T>>;
   } else if constexpr (Code < Opcode::neg || (std::is_same_v<T, Byte> && !is_bitwise)) {
     return nullptr;
   } else if constexpr (tile::is_comparison(Code)) {
     return comparison_loop<Code, T>;
-  } else if constexpr (std::is_floating_point_v<T> && !is_bitwise) {
+  } else if constexpr (std::is_floating_point_v<T> && !is_bitwise && !is_shift) {
     return float_loop<Code, T>;
   } else if constexpr (std::is_integral_v<T> && !is_real) {
     return integer_loop<Code, T>;
@@ -238,8 +244,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu {
 
-InstructionLoop find_loop(tile::Opcode opcode, DType type) {
-  return WEFT_DISPATCH(find_loop)(opcode, type);
+InstructionLoop loop_for(const tile::Function& function, const tile::Instruction& instruction) {
+  if (instruction.opcode == tile::Opcode::dot) return WEFT_DISPATCH(find_loop)(tile::Opcode::add, instruction.type);
+  if (!is_elementwise(instruction.opcode)) return nullptr;
+  return WEFT_DISPATCH(find_loop)(instruction.opcode,
+                                  function.type_of(instruction.operands.back()));
 }
 
 }  // namespace weft::cpu

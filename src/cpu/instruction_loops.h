@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "tile/ir.h"
 
@@ -22,7 +24,28 @@ struct Block {
 using InstructionLoop = void (*)(void* out, const std::array<Block, 3>& operands,
                                  std::int64_t count);
 
-/// The loop of an arithmetic instruction whose last operand has this type.
-InstructionLoop find_loop(tile::Opcode opcode, DType type);
+/// The loop of an elementwise instruction, or the addition that ends a `dot`. It is null for all
+/// others, and for `cast` and `check`.
+InstructionLoop loop_for(const tile::Function& function, const tile::Instruction& instruction);
+
+/// The operands of an elementwise instruction, from the blocks of all values.
+inline std::array<Block, 3> blocks_of(const tile::Instruction& instruction, const Block* values) {
+  const auto& operands = instruction.operands;
+  return {values[operands[0]], values[operands[operands.size() / 2]], values[operands.back()]};
+}
+
+/// The room that a uniform value of any type takes.
+inline constexpr std::int64_t uniform_bytes = granule * sizeof(double);
+
+/// Repeats the element at `to` through its granule.
+inline void spread(std::byte* to, int size) {
+  const auto repeat = [&](auto word) {
+    std::memcpy(&word, to, sizeof word);
+    for (int i = 1; i < granule; ++i) std::memcpy(to + i * sizeof word, &word, sizeof word);
+  };
+  if (size == 1) repeat(std::uint8_t{});
+  if (size == 4) repeat(std::uint32_t{});
+  if (size == 8) repeat(std::uint64_t{});
+}
 
 }  // namespace weft::cpu

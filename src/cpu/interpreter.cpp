@@ -20,7 +20,6 @@ using tile::ValueId;
 constexpr std::int64_t buffer_budget = 16 << 10;
 constexpr std::int64_t smallest_block = 256;
 constexpr std::int64_t largest_block = 1024;
-constexpr std::int64_t uniform_bytes = granule * sizeof(double);
 
 /// Roughly how many additions an instruction is worth.
 int cost_of(Opcode opcode) {
@@ -28,17 +27,6 @@ int cost_of(Opcode opcode) {
   const bool is_slow = (opcode >= Opcode::sqrt && opcode <= Opcode::erf) ||
                        (opcode >= Opcode::rem && opcode <= Opcode::atan2);
   return is_slow ? 4 : 1;
-}
-
-/// Repeats the element at `to` through its granule.
-void spread(std::byte* to, int size) {
-  const auto repeat = [&](auto word) {
-    std::memcpy(&word, to, sizeof word);
-    for (int i = 1; i < granule; ++i) std::memcpy(to + i * sizeof word, &word, sizeof word);
-  };
-  if (size == 1) repeat(std::uint8_t{});
-  if (size == 4) repeat(std::uint32_t{});
-  if (size == 8) repeat(std::uint64_t{});
 }
 
 }  // namespace
@@ -56,10 +44,7 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
   int cost = 0;
   for (const tile::Instruction& instruction : function_.body) {
     Step& step = steps_.emplace_back();
-    if (instruction.opcode > Opcode::check) {
-      const ValueId last = instruction.operands[operand_count(instruction.opcode) - 1];
-      step.loop = find_loop(instruction.opcode, function_.type_of(last));
-    }
+    step.loop = loop_for(function_, instruction);
     element_size_ = std::max(element_size_, size_of(instruction.type));
     cost += cost_of(instruction.opcode);
   }
@@ -214,13 +199,13 @@ class ElementLoop::Frame {
   /// Writes to `destination` if that is given, and the value is not uniform.
   void execute(ValueId id, std::int64_t count, void* destination) {
     const tile::Instruction& instruction = body_[id];
-    const auto [a, b, c] = instruction.operands;
+    const ValueId a = instruction.operands[0];
     const bool is_uniform = has_uniform_operands(instruction);
     if (is_uniform) count = 1;
     if (is_uniform || !destination) destination = is_uniform ? uniform(id) : buffer(id);
     const std::int64_t padded = round_up(count, granule);
     if (const InstructionLoop loop = loop_.steps_[id].loop) {
-      loop(destination, {values_[a], values_[b], values_[c]}, padded);
+      loop(destination, blocks_of(instruction, values_.data()), padded);
     } else if (instruction.opcode == Opcode::cast) {
       convert(destination, instruction.type, values_[a].data, body_[a].type, padded);
     } else if (std::memchr(values_[a].data, 0, count)) {

@@ -45,7 +45,7 @@ Tensor run_clamp(Tensor (Map::*run)(std::initializer_list<Operand>) const, const
 
 /// Whether the truncated quotient of x and y is above the true one.
 Value was_rounded_up(Value x, Value y) {
-  if (is_integer(x.type())) check(y != 0, ErrorKind::arithmetic, "integer division by zero");
+  if (is_integer(x.dtype())) check(y != 0, "integer division by zero", ErrorKind::arithmetic);
   const Value rest = x % y;
   return (rest != 0) & ((rest < 0) ^ (y < 0));
 }
@@ -140,8 +140,8 @@ Tensor pow(const Operand& a, const Operand& b) {
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
   static constinit Map op("floor_divide", on_numbers, [](Value x, Value y) {
-    const Value excess = cast(was_rounded_up(x, y), x.type());
-    if (is_integer(x.type())) return x / y - excess;
+    const Value excess = cast(was_rounded_up(x, y), x.dtype());
+    if (is_integer(x.dtype())) return x / y - excess;
     // floor(x / y) would be one too high where the quotient rounds up to an integer.
     return round(where(y == 0, x / y, (x - x % y) / y - excess));
   });

@@ -43,14 +43,14 @@ Tensor isnan(const Tensor& x) {
 
 Tensor isinf(const Tensor& x) {
   static constinit Map op("isinf", {.takes = Takes::anything}, [](Value v) {
-    return is_integer(v.type()) ? v != v : abs(v) == infinity;
+    return is_integer(v.dtype()) ? v != v : abs(v) == infinity;
   });
   return op({x});
 }
 
 Tensor isfinite(const Tensor& x) {
   static constinit Map op("isfinite", {.takes = Takes::anything}, [](Value v) {
-    return is_integer(v.type()) ? v == v : abs(v) < infinity;
+    return is_integer(v.dtype()) ? v == v : abs(v) < infinity;
   });
   return op({x});
 }

@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "ops/map_op.h"
 #include "tile/derivative.h"
+#include "tile/emitter.h"
 
 namespace weft {
 namespace {
@@ -79,8 +80,8 @@ const MapProgram& Map::program(DType dtype, std::size_t operand_count) const {
     if (options_.masks.contains(i) || options_.takes == Takes::truths) types[i] = DType::boolean;
   }
   const auto build = [](Callback callback, const std::vector<DType>& parameter_types) {
-    tile::Builder builder(parameter_types);
-    return builder.finish(callback(builder.parameters()));
+    tile::Emitter emitter(parameter_types);
+    return emitter.finish(callback(emitter.parameters()));
   };
   const tile::Function function = build(expression_, types);
   std::optional<tile::Function> gradient;

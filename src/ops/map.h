@@ -8,8 +8,8 @@
 #include <utility>
 
 #include <weft/op.h>
-
-#include "tile/builder.h"
+#include <weft/tile/control.h>
+#include <weft/tile/math.h>
 
 namespace weft {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tile/builder.h"
+#include <weft/tile/math.h>
 
 namespace weft::optim {
 

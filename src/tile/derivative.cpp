@@ -7,7 +7,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "tile/builder.h"
+#include <weft/tile/math.h>
+
+#include "tile/emitter.h"
 
 namespace weft::tile {
 namespace {
@@ -19,7 +21,7 @@ using Tangent = std::optional<Value>;
 Tangent unary_tangent(Opcode opcode, Value x, Value y, Value t) {
   switch (opcode) {
     case Opcode::cast:
-      return cast(t, y.type());
+      return cast(t, y.dtype());
     case Opcode::neg:
       return -t;
     case Opcode::abs:
@@ -45,7 +47,7 @@ Tangent unary_tangent(Opcode opcode, Value x, Value y, Value t) {
     case Opcode::erf:
       return t * exp(-square(x)) * (2 * std::numbers::inv_sqrtpi);
     default:
-      return std::nullopt;  // The roundings are flat.
+      return std::nullopt;  // The roundings are flat, and bits have no slope.
   }
 }
 
@@ -82,8 +84,10 @@ Tangent tangent_of(const Instruction& instruction, Value y, const Values& values
                    const std::vector<Tangent>& tangents) {
   const int count = operand_count(instruction.opcode);
   if (count == 0 || !is_floating_point(instruction.type)) return std::nullopt;
-  const auto [a, b, c] = instruction.operands;
+  const ValueId a = instruction.operands[0];
+  const ValueId b = instruction.operands[count > 1 ? 1 : 0];
   if (count == 3) {
+    const ValueId c = instruction.operands[2];
     if (!tangents[b] && !tangents[c]) return std::nullopt;
     return where(values[a], tangents[b].value_or(0), tangents[c].value_or(0));
   }
@@ -107,12 +111,12 @@ std::vector<DType> gradient_parameters(const Function& function) {
 }
 
 std::optional<Function> derivative(const Function& function, int parameter) {
-  Builder builder(gradient_parameters(function));
-  const Values arguments = builder.parameters();
+  Emitter emitter(gradient_parameters(function));
+  const Values arguments = emitter.parameters();
   const ValueId result = function.results[0];
   Values values(arguments.begin(), arguments.end() - 2);
   std::vector<Tangent> tangents(values.size());
-  tangents[parameter] = builder.cast(arguments.back(), function.type_of(parameter));
+  tangents[parameter] = cast(arguments.back(), function.type_of(parameter));
 
   for (ValueId id = function.parameter_count; id <= result; ++id) {
     const Instruction& instruction = function.body[id];
@@ -121,13 +125,13 @@ std::optional<Function> derivative(const Function& function, int parameter) {
       values.emplace_back(true);
     } else {
       values.push_back(id == result ? arguments[function.parameter_count]
-                                    : builder.replay(function, instruction, values));
+                                    : replay(function, instruction, values));
     }
     tangents.push_back(tangent_of(instruction, values.back(), values, tangents));
   }
   const Tangent& change = tangents[result];
   if (!change) return std::nullopt;
-  return builder.finish({builder.cast(*change, function.type_of(parameter))});
+  return emitter.finish({cast(*change, function.type_of(parameter))});
 }
 
 }  // namespace weft::tile

@@ -103,6 +103,9 @@ constexpr bool is_elementwise(Opcode opcode) {
   return opcode >= Opcode::cast && opcode <= Opcode::select;
 }
 
+/// Whether the result follows from the operands alone, and nothing else happens.
+constexpr bool is_pure(Opcode opcode) { return opcode < Opcode::load && opcode != Opcode::check; }
+
 /// For the opcodes up to `select`.
 constexpr int operand_count(Opcode opcode) {
   if (opcode < Opcode::cast) return 0;
@@ -164,11 +167,11 @@ struct Function {
   const Shape& shape_of(ValueId value) const { return body[value].shape; }
 
   /// The parameters come first, in order, and every operand comes before its use.
-  std::vector<Instruction> body;
+  std::vector<Instruction> body = {};
   int parameter_count = 0;
-  std::vector<ValueId> results;          ///< Of an elementwise function.
-  std::vector<TensorParameter> tensors;  ///< Of a kernel.
-  std::vector<Failure> failures;
+  std::vector<ValueId> results = {};          ///< Of an elementwise function.
+  std::vector<TensorParameter> tensors = {};  ///< Of a kernel.
+  std::vector<Failure> failures = {};
 };
 
 /// One instruction a line, such as `%2: f32[1, 64] = mul %0 %1`.

@@ -1,45 +1,64 @@
 #include "tile/simplify.h"
 
+#include <algorithm>
+
 namespace weft::tile {
 namespace {
 
-Narrowed prune(const Function& function, bool keep_parameters) {
-  const auto count = static_cast<ValueId>(function.body.size());
-  std::vector<bool> live(count);
-  for (const ValueId result : function.results) live[result] = true;
-  for (ValueId id = count - 1; id >= 0; --id) {
-    const Instruction& instruction = function.body[id];
-    if (instruction.opcode == Opcode::check) live[id] = true;
-    if (instruction.opcode == Opcode::parameter && keep_parameters) live[id] = true;
-    if (!live[id]) continue;
-    for (int i = 0; i < operand_count(instruction.opcode); ++i)
-      live[instruction.operands[i]] = true;
+/// The instructions that `order` lists, in that order, which must keep the parameters first.
+Function rearranged(const Function& function, const std::vector<ValueId>& order) {
+  Function result{.tensors = function.tensors, .failures = function.failures};
+  std::vector<ValueId> renamed(function.body.size());
+  for (const ValueId id : order) {
+    renamed[id] = static_cast<ValueId>(result.body.size());
+    Instruction& instruction = result.body.emplace_back(function.body[id]);
+    for (ValueId& operand : instruction.operands) operand = renamed[operand];
+    if (instruction.opcode == Opcode::parameter) instruction.immediate = result.parameter_count++;
   }
+  for (const ValueId id : function.results) result.results.push_back(renamed[id]);
+  return result;
+}
 
-  Narrowed pruned;
-  pruned.function.failures = function.failures;
-  std::vector<ValueId> renamed(count);
-  for (ValueId id = 0; id < count; ++id) {
-    if (!live[id]) continue;
-    Instruction instruction = function.body[id];
-    for (int i = 0; i < operand_count(instruction.opcode); ++i) {
-      instruction.operands[i] = renamed[instruction.operands[i]];
-    }
-    if (instruction.opcode == Opcode::parameter) {
-      instruction.immediate = pruned.function.parameter_count++;
-      pruned.parameters.push_back(id);
-    }
-    renamed[id] = static_cast<ValueId>(pruned.function.body.size());
-    pruned.function.body.push_back(instruction);
+bool may_be_dropped(Opcode opcode) {
+  return is_pure(opcode) || opcode == Opcode::load || opcode == Opcode::gather ||
+         opcode == Opcode::result;
+}
+
+std::vector<ValueId> live_values(const Function& function, bool keep_parameters) {
+  std::vector<bool> live(function.body.size());
+  std::fill_n(live.begin(), function.parameter_count, keep_parameters);
+  for (const ValueId result : function.results) live[result] = true;
+  std::vector<ValueId> order;
+  for (auto id = static_cast<ValueId>(function.body.size()) - 1; id >= 0; --id) {
+    if (!live[id] && may_be_dropped(function.body[id].opcode)) continue;
+    order.push_back(id);
+    for (const ValueId operand : function.body[id].operands) live[operand] = true;
   }
-  for (const ValueId result : function.results) pruned.function.results.push_back(renamed[result]);
-  return pruned;
+  std::reverse(order.begin(), order.end());
+  return order;
 }
 
 }  // namespace
 
-Function without_dead_code(const Function& function) { return prune(function, true).function; }
+Function without_dead_code(const Function& function) {
+  return rearranged(function, live_values(function, true));
+}
 
-Narrowed without_unused_parameters(const Function& function) { return prune(function, false); }
+Function with_parameters_first(const Function& function) {
+  std::vector<ValueId> order;
+  for (const bool parameters : {true, false}) {
+    for (ValueId id = 0; id < std::ssize(function.body); ++id) {
+      if ((function.body[id].opcode == Opcode::parameter) == parameters) order.push_back(id);
+    }
+  }
+  return rearranged(function, order);
+}
+
+Narrowed without_unused_parameters(const Function& function) {
+  std::vector<ValueId> order = live_values(function, false);
+  Function narrowed = rearranged(function, order);
+  order.resize(narrowed.parameter_count);
+  return {std::move(narrowed), std::move(order)};
+}
 
 }  // namespace weft::tile

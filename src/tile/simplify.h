@@ -6,8 +6,11 @@
 
 namespace weft::tile {
 
-/// Drops the instructions that no result or check depends on. Parameters stay.
+/// Drops the instructions that no result, check or write depends on. Parameters stay.
 Function without_dead_code(const Function& function);
+
+/// The same function, with its `parameter` instructions moved to the front.
+Function with_parameters_first(const Function& function);
 
 struct Narrowed {
   Function function;

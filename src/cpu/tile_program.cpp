@@ -1,0 +1,121 @@
+// Planning, which is done once per kernel: what runs when, and where each tile lives.
+
+#include "cpu/tile_program.h"
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "cpu/elements.h"
+
+namespace weft::cpu {
+namespace {
+
+using tile::Opcode;
+using tile::ValueId;
+
+constexpr std::int64_t cache_line = 64;
+
+bool opens_region(Opcode opcode) { return opcode == Opcode::loop || opcode == Opcode::when; }
+
+/// These give another name to their operand's memory.
+bool is_alias(Opcode opcode) { return opcode == Opcode::reshape || opcode == Opcode::result; }
+
+}  // namespace
+
+TileProgram::TileProgram(tile::Function function) : function_(std::move(function)) {
+  std::int64_t work = 0;
+  for (const tile::Instruction& instruction : function_.body) {
+    Step step{.loop = loop_for(function_, instruction), .count = tile::count_of(instruction.shape)};
+    step.is_invariant = is_pure(instruction.opcode) && instruction.opcode != Opcode::block_id && step.count == 1;
+    for (const ValueId operand : instruction.operands) step.is_invariant &= steps_[operand].is_invariant;
+    steps_.push_back(step);
+    largest_count_ = std::max(largest_count_, step.count);
+    // A loop's trip count is unknown, so a block with one is taken to be worth a thread.
+    work += instruction.opcode == Opcode::loop ? parallel_grain : step.count / 2 + granule;
+  }
+  grain_ = grain_for(work);
+  defer_stored_values();
+  assign_buffers();
+  schedule();
+}
+
+void TileProgram::defer_stored_values() {
+  const std::vector<tile::Instruction>& body = function_.body;
+  std::vector<int> uses(body.size());
+  for (const tile::Instruction& instruction : body) {
+    for (const ValueId operand : instruction.operands) ++uses[operand];
+  }
+  ValueId stretch_start = 0;
+  for (ValueId id = 0; id < std::ssize(body); ++id) {
+    if (body[id].opcode >= Opcode::loop) stretch_start = id;
+    if (body[id].opcode != Opcode::store) continue;
+    const ValueId value = body[id].operands.back();
+    Step& step = steps_[value];
+    step.is_deferred = step.loop && is_elementwise(body[value].opcode) && step.count >= granule && uses[value] == 1 && value > stretch_start;
+  }
+}
+
+/// For each value, the last instruction that needs its buffer.
+std::vector<ValueId> TileProgram::last_uses() const {
+  const std::vector<tile::Instruction>& body = function_.body;
+  const auto count = static_cast<ValueId>(body.size());
+  std::vector<ValueId> last(count);
+  // The regions around the instruction at hand, outermost first, as their openings and ends.
+  std::vector<std::pair<ValueId, ValueId>> regions;
+  for (ValueId id = count - 1; id >= 0; --id) {
+    const tile::Instruction& instruction = body[id];
+    if (!regions.empty() && regions.back().first == id) regions.pop_back();
+    if (instruction.opcode == Opcode::end) regions.emplace_back(instruction.operands[0], id);
+    // What is yielded is copied at the region's end.
+    last[id] = std::max(last[id], instruction.opcode == Opcode::yield ? regions.back().second : id);
+    const bool reads_late = is_alias(instruction.opcode) || steps_[id].is_deferred || instruction.opcode == Opcode::yield;
+    for (const ValueId operand : instruction.operands) {
+      last[operand] = std::max(last[operand], reads_late ? last[id] : id);
+      // A value from outside a loop is needed again in each round.
+      const auto around = std::find_if(regions.begin(), regions.end(), [&](auto region) { return region.first > operand; });
+      if (around != regions.end()) last[operand] = std::max(last[operand], around->second);
+    }
+  }
+  return last;
+}
+
+void TileProgram::assign_buffers() {
+  struct Buffer {
+    std::int64_t offset;
+    std::int64_t bytes;
+    ValueId busy_until;
+  };
+  const std::vector<ValueId> last = last_uses();
+  std::vector<Buffer> buffers;
+  for (ValueId id = 0; id < std::ssize(steps_); ++id) {
+    if (steps_[id].count == 1) continue;
+    const std::int64_t bytes = round_up(round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line);
+    auto free = std::find_if(buffers.begin(), buffers.end(), [&](const Buffer& buffer) {
+      return buffer.bytes == bytes && buffer.busy_until < id;
+    });
+    if (free == buffers.end()) {
+      free = buffers.insert(free, {buffer_bytes_, bytes, 0});
+      // The gap keeps equal places of two tiles from being a multiple of 4 KiB apart, which stalls.
+      buffer_bytes_ += bytes + 3 * cache_line;
+    }
+    free->busy_until = last[id];
+    steps_[id].buffer = free->offset;
+  }
+}
+
+void TileProgram::schedule() {
+  std::vector<int> openings;
+  for (ValueId id = 0; id < std::ssize(steps_); ++id) {
+    if (steps_[id].is_invariant || steps_[id].is_deferred) continue;
+    const auto position = static_cast<int>(schedule_.size());
+    schedule_.push_back(id);
+    partner_.push_back(0);
+    if (opens_region(function_.body[id].opcode)) openings.push_back(position);
+    if (function_.body[id].opcode != Opcode::end) continue;
+    partner_[position] = openings.back();
+    partner_[openings.back()] = position;
+    openings.pop_back();
+  }
+}
+
+}  // namespace weft::cpu

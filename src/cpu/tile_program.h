@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/instruction_loops.h"
+#include "tile/ir.h"
+#include "tile/launch.h"
+
+namespace weft::cpu {
+
+/// A tile kernel, lowered for the block interpreter.
+///
+/// Each instruction runs as a SIMD loop over its whole tile. Tiles live in buffers that are reused
+/// by lifetime, and a value that is the same throughout its tile is computed once. Loads and stores
+/// of contiguous memory use that memory itself.
+class TileProgram {
+ public:
+  /// How to run one instruction.
+  struct Step {
+    InstructionLoop loop = nullptr;
+    std::int64_t count = 1;   ///< Of elements.
+    std::int64_t buffer = 0;  ///< Where its tile lies in a frame's memory.
+    /// The same for all blocks of a launch, and so computed once.
+    bool is_invariant = false;
+    /// Computed by the store that alone uses it, straight into the tensor if that is possible.
+    bool is_deferred = false;
+  };
+
+  explicit TileProgram(tile::Function function);
+
+  /// Runs all blocks, on all threads.
+  void run(const tile::Launch& launch) const;
+
+ private:
+  class Frame;
+
+  void defer_stored_values();
+  std::vector<tile::ValueId> last_uses() const;
+  void assign_buffers();
+  void schedule();
+
+  tile::Function function_;
+  std::vector<Step> steps_;
+  /// The instructions that each block runs, in order.
+  std::vector<tile::ValueId> schedule_;
+  /// For each position of the schedule that opens a region, that of its end, and the reverse.
+  std::vector<int> partner_;
+  std::int64_t buffer_bytes_ = 0;
+  std::int64_t largest_count_ = granule;
+  std::int64_t grain_ = 1;
+};
+
+}  // namespace weft::cpu

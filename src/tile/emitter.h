@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include <weft/tile/memory.h>
+#include <weft/tile/value.h>
+
+#include "core/fail.h"
+#include "tile/ir.h"
+
+namespace weft::tile {
+
+/// Collects the instructions of one function. While it lives, it is where this thread's operations
+/// on `Value`s go. It checks types and shapes, and never emits the same pure instruction twice.
+class Emitter {
+ public:
+  Emitter() : Emitter(std::vector<DType>()) {}
+  explicit Emitter(const std::vector<DType>& parameter_types);
+  Emitter(const Emitter&) = delete;
+  Emitter& operator=(const Emitter&) = delete;
+  ~Emitter();
+
+  Values parameters() const;
+  Value add_parameter(DType type);
+  Out add_tensor(const TensorParameter& tensor);
+
+  /// The function with these results, dead code included.
+  Function finish(const Values& results = {}) const;
+
+  // The rest serves the language's operations, which reach it through a `Site`.
+
+  /// Throws an error that names the user's file and line.
+  template <class... Args>
+  [[noreturn]] void misuse(ErrorKind kind, fmt::format_string<const Args&...> format,
+                           const Args&... args) const {
+    fail_at(location_, kind, fmt::vformat(format, fmt::make_format_args(args...)));
+  }
+
+  static bool is_number(const Value& x) { return x.kernel_ == 0; }
+  /// Fails for a plain number, and for a value of another kernel or of a region that has ended.
+  ValueId id_of(const Value& x) const;
+  int index_of(const In& tensor) const;
+  DType type_of(const Value& x) const { return function_.type_of(id_of(x)); }
+  Shape shape_of(const Value& x) const;
+  int axis_of(const Value& x, int axis) const;
+
+  /// Checks the instruction's type and shape, but not its operands.
+  Value append(const Instruction& instruction);
+  /// Lets a scalar take the dtype of the tiles beside it.
+  static Value adaptable(Value x);
+
+  /// `x` as this type, which only a plain number or an adaptable scalar may lack.
+  Value adapt(const Value& x, DType type);
+  Value cast(const Value& x, DType type);
+  /// `x`, which has a type, in just this shape.
+  Value expand(const Value& x, const Shape& shape);
+  /// The shape that `operands` broadcast to. All but scalars are expanded to it.
+  Shape align(Values& operands);
+  Value elementwise(Opcode opcode, Values operands);
+  void check(const Value& condition, const Failure& failure);
+
+  /// Values made from `opening` on can no longer be used.
+  void close_region(const Value& opening);
+
+ private:
+  friend class Site;
+
+  [[noreturn]] static void fail_at(const std::optional<Location>& location, ErrorKind kind,
+                                   std::string_view message);
+  DType common_type(Opcode opcode, std::span<const Value> operands) const;
+  Value value_at(ValueId id) const;
+  bool is_one(const Value& x) const;
+
+  Function function_;
+  std::vector<bool> usable_;
+  std::unordered_multimap<std::size_t, ValueId> by_hash_;
+  std::optional<Location> location_;
+  std::uint64_t serial_;
+  Emitter* outer_;
+};
+
+/// One use of the language in the user's source. It leads to the thread's emitter, whose errors
+/// name the outermost site, so an operation that is built from others reports its caller's line.
+class Site {
+ public:
+  explicit Site(Location location = Location::current());
+  Site(const Site&) = delete;
+  Site& operator=(const Site&) = delete;
+  ~Site();
+
+  Emitter* operator->() const { return emitter_; }
+  Emitter& operator*() const { return *emitter_; }
+
+ private:
+  Emitter* emitter_;
+  bool outermost_;
+};
+
+/// Repeats an elementwise instruction of `source`, given what its earlier values have become.
+Value replay(const Function& source, const Instruction& instruction, const Values& earlier);
+
+/// Repeats a function of scalars on tiles, which are cast to its parameters' types.
+Values inline_function(const Function& function, const Values& arguments);
+
+}  // namespace weft::tile
