@@ -4,6 +4,9 @@
 #include <zlib.h>
 
 #include <cstdlib>
+#include <sstream>
+
+#include <weft/device.h>
 
 #include "support/scratch_folder.h"
 
@@ -54,12 +57,37 @@ class FashionMnist : public testing::Test {
     return testing::AssertionFailure() << "status " << result << ":\n" << output;
   }
 
+  /// Those that the last run printed.
+  std::vector<double> losses() const {
+    std::vector<double> list;
+    std::istringstream words(folder.read("output"));
+    for (std::string word; words >> word;) {
+      if (word == "loss") words >> list.emplace_back();
+    }
+    return list;
+  }
+
   ScratchFolder folder;
 };
 
 TEST_F(FashionMnist, LearnsAndPrintsTheAccuracyLast) {
   EXPECT_TRUE(prints("--steps=30", 0, "100%"));
   EXPECT_TRUE(folder.read("output").ends_with("\ntest accuracy: 100.0%\n"));
+}
+
+TEST_F(FashionMnist, FollowsTheCpusLossesOnEveryDevice) {
+  ASSERT_TRUE(prints("--steps 4 --device cpu", 0, "100%"));
+  const std::vector<double> expected = losses();
+  ASSERT_EQ(expected.size(), 4);
+  for (const Device device : Device::all()) {
+    ASSERT_TRUE(prints("--steps 4 --device " + to_string(device), 0, "test accuracy"));
+    const std::vector<double> actual = losses();
+    ASSERT_EQ(actual.size(), expected.size());
+    for (std::size_t step = 0; step < expected.size(); ++step) {
+      // One unit of the last digit that is printed.
+      EXPECT_NEAR(actual[step], expected[step], 1.5e-3) << device << ", step " << step;
+    }
+  }
 }
 
 TEST_F(FashionMnist, ExplainsItsOptions) {
