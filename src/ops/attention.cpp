@@ -17,6 +17,7 @@
 #include "core/fail.h"
 #include "cpu/attention.h"
 #include "ops/matrices.h"
+#include "ops/portable/attention.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -122,6 +123,10 @@ struct AttentionOp : Op {
     return problem;
   }
 
+  portable::Attention operands(const Tensors& in) const {
+    return {in[queries], in[keys], in[values], in[mask], scale, causal};
+  }
+
   double scale;
   bool causal;
 };
@@ -149,6 +154,13 @@ struct AttentionBackward : AttentionOp {
                                         .query = target(in, out[queries], false),
                                         .key = target(in, out[keys], true),
                                         .value = target(in, out[values], true)});
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    const portable::Attention problem = operands(in);
+    if (is_empty(in) || !problem.fits_tiles()) return false;
+    portable::attend_backward(problem, in[output], in[statistics], in[output_gradient], out);
     return true;
   }
 
@@ -184,6 +196,13 @@ struct Attention : AttentionOp {
   bool cpu(const Tensors& in, const Tensors& out) const override {
     if (is_empty(in)) return false;
     cpu::attend(describe(in), target(in, out[0], false), out[1].data_ptr());
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    const portable::Attention problem = operands(in);
+    if (is_empty(in) || !problem.fits_tiles()) return false;
+    portable::attend(problem, out[0], out[1]);
     return true;
   }
 

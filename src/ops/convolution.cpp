@@ -13,6 +13,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/convolution.h"
+#include "ops/portable/convolution.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -79,6 +80,19 @@ struct Convolve : Op {
         cpu::convolve_for_weight(conv, first, second, operands.out<T>(0));
       }
     });
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (out[0].numel() == 0) return true;
+    const cpu::Convolution conv = describe(in[0].shape(), in[1].shape());
+    if (direction == Direction::output) {
+      portable::convolve(conv, in[0], in[1], in[2], out[0]);
+    } else if (direction == Direction::input) {
+      portable::convolve_transposed(conv, in[0], in[1], in[2], out[0]);
+    } else {
+      portable::convolve_for_weight(conv, in[0], in[1], out[0]);
+    }
+    return true;
   }
 
   Saved saved(Positions needs) const override {

@@ -11,6 +11,7 @@
 #include "cpu/gemm.h"
 #include "ops/broadcast.h"
 #include "ops/matrices.h"
+#include "ops/portable/matmul.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -88,6 +89,11 @@ struct Matmul : Op {
     return true;
   }
 
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::multiply_matrices(in[0], in[1], Tensor(), out[0]);
+    return true;
+  }
+
   Saved saved(Positions needs) const override { return other_factors(needs); }
 
   Tensors backward(const Backward& context) const override {
@@ -152,6 +158,11 @@ struct Linear : Op {
                .bias = bias.defined() ? bias.data_ptr() : nullptr,
                .c = out[0].data_ptr(),
                .c_dtype = x.dtype()});
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::multiply_matrices(in[0], in[1].transpose(0, 1), in[2], out[0]);
     return true;
   }
 

@@ -1,0 +1,250 @@
+// Each group of a convolution is a matrix product with the patches of the input, [taps, pixels]: a
+// tap is a channel and a place in the kernel, and the pixels are the output's, of the whole batch.
+// That matrix never exists; blocks gather their tiles of it from the input.
+//
+//   output = weight x patches            weight = output x transposed patches
+//
+// Kernels see images as [batch, groups, channels, y, x] and weights as [groups, out, in, y, x], so
+// that padding, and whatever lies beyond a group, is outside the tensor and reads as 0.
+
+#include "ops/portable/convolution.h"
+
+#include <weft/tile/math.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "core/immortal.h"
+#include "ops/portable/kernel_body.h"
+#include "ops/portable/tiled_product.h"
+
+namespace weft::portable {
+namespace {
+
+using cpu::ConvAxis;
+using cpu::Convolution;
+using tile::Value;
+using Size = tile::Scalar<std::int64_t>;
+
+/// A sample or a channel, and a place in its plane.
+struct Place {
+  Value plane;
+  Value y;
+  Value x;
+};
+
+/// One spatial axis, as a kernel knows it.
+struct Axis {
+  Value output;
+  Value kernel;
+  Value stride;
+  Value padding;
+  Value dilation;
+};
+
+/// The matrix of patches of one group.
+struct Patches {
+  /// `number` counts the places of planes of this size in row-major order.
+  static Place place_of(const Value& number, const Value& height, const Value& width) {
+    const Value line = number / width;
+    const Value plane = line / height;
+    return {plane, line - plane * height, number - line * width};
+  }
+
+  Place pixel(const Value& number) const { return place_of(number, y.output, x.output); }
+
+  /// Taps are numbered in the order in which they lie in the input.
+  Place tap(const Value& number) const {
+    if (!channels_last) return place_of(number, y.kernel, x.kernel);
+    const auto [row, column, channel] = place_of(number, x.kernel, input.size(2));
+    return {where(row < y.kernel, channel, -1), row, column};
+  }
+
+  Value gather(const Value& tap_number, const Value& pixel_number) const {
+    const Place at = pixel(pixel_number);
+    const Place offset = tap(tap_number);
+    return input.gather({at.plane, group, offset.plane,
+                         at.y * y.stride - y.padding + offset.y * y.dilation,
+                         at.x * x.stride - x.padding + offset.x * x.dilation});
+  }
+
+  tile::In input;
+  Value group;
+  Axis y;
+  Axis x;
+  bool channels_last;
+};
+
+/// The weight is [groups, out, taps], and the bias [groups, out] or empty.
+void output_block(const tile::Out& partials, tile::Constant tiling, const tile::In& input,
+                  const tile::In& weight, const tile::In& bias, const Size& kernel_y,
+                  const Size& kernel_x, tile::Constant wide, const Size& stride_y,
+                  const Size& padding_y, const Size& dilation_y, const Size& stride_x,
+                  const Size& padding_x, const Size& dilation_x, const Steps& first,
+                  const Steps& span, const Steps& steps) {
+  const Share share(partials, first, span, steps);
+  const ProductTile block(tiling, wide != 0 ? DType::i64 : DType::i32);
+  const Value& group = share.member;
+  const Patches patches{input,
+                        group,
+                        {partials.size(4), kernel_y, stride_y, padding_y, dilation_y},
+                        {partials.size(5), kernel_x, stride_x, padding_x, dilation_x},
+                        block.tiling().b_transposed};
+  const Value total = block.multiply(
+      share, input.tile_dtype(),
+      [&](const Value& channel, const Value& tap) { return weight.gather({group, channel, tap}); },
+      [&](const Value& tap, const Value& pixel) { return patches.gather(tap, pixel); });
+  const Value start = where(share.begin == 0, bias.gather({group, block.rows()}), 0);
+  const Place at = patches.pixel(block.columns());
+  share.add(partials, {at.plane, group, block.rows(), at.y, at.x}, total + start);
+}
+
+void weight_block(const tile::Out& partials, tile::Constant tiling, const tile::In& input,
+                  const tile::In& output, tile::Constant wide, const Size& stride_y,
+                  const Size& padding_y, const Size& dilation_y, const Size& stride_x,
+                  const Size& padding_x, const Size& dilation_x, const Steps& first,
+                  const Steps& span, const Steps& steps) {
+  const Share share(partials, first, span, steps);
+  const ProductTile block(tiling, wide != 0 ? DType::i64 : DType::i32);
+  const Value& group = share.member;
+  const Patches patches{input,
+                        group,
+                        {output.size(3), partials.size(4), stride_y, padding_y, dilation_y},
+                        {output.size(4), partials.size(5), stride_x, padding_x, dilation_x},
+                        !block.tiling().b_transposed};
+  const Value total = block.multiply(
+      share, input.tile_dtype(),
+      [&](const Value& channel, const Value& pixel) {
+        const Place at = patches.pixel(pixel);
+        return output.gather({at.plane, group, channel, at.y, at.x});
+      },
+      [&](const Value& pixel, const Value& tap) { return patches.gather(tap, pixel); });
+  const Place tap = patches.tap(block.columns());
+  share.add(partials, {group, block.rows(), tap.plane, tap.y, tap.x}, total);
+}
+
+/// Ends the operands with what both kernels take. GPUs divide 64-bit integers very slowly, so
+/// positions are that wide only where they must be.
+tile::Arguments with_geometry(tile::Arguments operands, const Convolution& conv,
+                              const ProductSizes& sizes) {
+  const auto reach = [](const ConvAxis& axis) {
+    return axis.output * axis.stride + std::abs(axis.padding) +
+           axis.kernel * std::abs(axis.dilation);
+  };
+  const std::int64_t largest =
+      std::max({sizes.rows, sizes.columns, sizes.depth, reach(conv.y), reach(conv.x)});
+  operands.emplace_back(largest > 1 << 30 ? 1 : 0);
+  for (const ConvAxis& axis : {conv.y, conv.x}) {
+    operands.insert(operands.end(), {axis.stride, axis.padding, axis.dilation});
+  }
+  return operands;
+}
+
+/// Splits `axis` into groups and channels, and gives `x` two spatial axes.
+Tensor grouped(const Tensor& x, int axis, std::int64_t groups) {
+  return (x.dim() == 3 ? x.unsqueeze(2) : x).unflatten(axis, {groups, x.size(axis) / groups});
+}
+
+bool is_channels_last(const Tensor& images) { return images.size(2) > 1 && images.stride(2) == 1; }
+
+/// Such groups would leave the tiles of a `dot` almost empty.
+bool is_depthwise(const Convolution& conv) {
+  return conv.out_channels == 1 || (conv.in_channels == 1 && conv.groups > 1);
+}
+
+/// On grouped tensors.
+void compute_output(const Convolution& conv, const Tensor& input, const Tensor& weight,
+                    const Tensor& bias, const Tensor& output) {
+  static const Immortal<tile::Kernel> kernel("convolution", body_of<output_block>);
+  const ProductSizes sizes{conv.groups, conv.out_channels, conv.batch * conv.output_pixels(),
+                           conv.in_channels * conv.taps()};
+  const Tiling tiling = is_depthwise(conv) ? Tiling{.rows = 1, .columns = 256, .depth = 1}
+                                           : Tiling::choose(sizes, false, is_channels_last(input));
+  const Tensor by_tap = (tiling.b_transposed ? weight.movedim(2, -1) : weight).flatten(2);
+  const Tensor biases = bias.defined() ? bias.unflatten(0, {conv.groups, conv.out_channels})
+                                       : weight.narrow(0, 0, 0).view({0, 0});
+  launch_product(*kernel, sizes, tiling, output,
+                 with_geometry({input, by_tap, biases, conv.y.kernel, conv.x.kernel}, conv, sizes));
+}
+
+/// Inputs that lie a stride apart are reached by the same taps. So they are a convolution of the
+/// output with those taps alone, which spends nothing on the gaps that the stride leaves.
+struct Phase {
+  std::int64_t first_input;
+  std::int64_t first_tap;
+  std::int64_t tap_step;
+  ConvAxis axis;
+};
+
+/// Those that any tap reaches.
+std::vector<Phase> phases_of(const ConvAxis& axis) {
+  const std::int64_t divisor = std::gcd(axis.stride, axis.dilation);
+  const std::int64_t tap_step = std::min(axis.stride / divisor, axis.kernel);
+  std::vector<Phase> phases;
+  for (std::int64_t tap = 0; tap < tap_step; ++tap) {
+    const std::int64_t offset = tap * axis.dilation - axis.padding;
+    const std::int64_t first = (offset % axis.stride + axis.stride) % axis.stride;
+    if (first >= axis.input) continue;
+    phases.push_back({first,
+                      tap,
+                      tap_step,
+                      {.input = axis.output,
+                       .output = ceil_div(axis.input - first, axis.stride),
+                       .kernel = ceil_div(axis.kernel - tap, tap_step),
+                       .padding = (offset - first) / axis.stride,
+                       .dilation = -axis.dilation / divisor}});
+  }
+  return phases;
+}
+
+}  // namespace
+
+void convolve(const Convolution& conv, const Tensor& input, const Tensor& weight,
+              const Tensor& bias, const Tensor& output) {
+  compute_output(conv, grouped(input, 1, conv.groups), grouped(weight, 0, conv.groups), bias,
+                 grouped(output, 1, conv.groups));
+}
+
+void convolve_transposed(const Convolution& conv, const Tensor& output, const Tensor& weight,
+                         const Tensor& bias, const Tensor& input) {
+  const std::vector<Phase> rows = phases_of(conv.y);
+  const std::vector<Phase> columns = phases_of(conv.x);
+  const std::int64_t y_step = std::min(conv.y.stride, conv.y.input);
+  const std::int64_t x_step = std::min(conv.x.stride, conv.x.input);
+  if (std::ssize(rows) < y_step || std::ssize(columns) < x_step) {
+    // An input that no tap reaches gets only the bias.
+    if (!bias.defined()) input.zero_();
+    if (bias.defined()) input.movedim(1, -1).copy_(bias);
+  }
+  const Tensor sources = grouped(output, 1, conv.groups);
+  const Tensor turned = grouped(weight, 0, conv.groups).transpose(1, 2);
+  const Tensor targets = grouped(input, 1, conv.groups);
+  for (const Phase& y : rows) {
+    for (const Phase& x : columns) {
+      compute_output(
+          {conv.batch, conv.groups, conv.out_channels, conv.in_channels, y.axis, x.axis}, sources,
+          turned.slice(3, y.first_tap, {}, y.tap_step).slice(4, x.first_tap, {}, x.tap_step), bias,
+          targets.slice(3, y.first_input, {}, y_step).slice(4, x.first_input, {}, x_step));
+    }
+  }
+}
+
+void convolve_for_weight(const Convolution& conv, const Tensor& input, const Tensor& output,
+                         const Tensor& weight) {
+  static const Immortal<tile::Kernel> kernel("convolution_weight", body_of<weight_block>);
+  const Tensor inputs = grouped(input, 1, conv.groups);
+  const Tensor outputs = grouped(output, 1, conv.groups);
+  const ProductSizes sizes{conv.groups, conv.out_channels, conv.in_channels * conv.taps(),
+                           conv.batch * conv.output_pixels()};
+  const Tiling tiling =
+      is_depthwise(conv)
+          ? Tiling{.rows = 1, .columns = 1, .depth = 256, .b_transposed = true}
+          : Tiling::choose(sizes, is_channels_last(outputs), !is_channels_last(inputs));
+  launch_product(*kernel, sizes, tiling, grouped(weight, 0, conv.groups),
+                 with_geometry({inputs, outputs}, conv, sizes));
+}
+
+}  // namespace weft::portable

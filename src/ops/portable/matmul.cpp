@@ -1,0 +1,86 @@
+#include "ops/portable/matmul.h"
+
+#include <weft/tile/math.h>
+
+#include <algorithm>
+
+#include "core/axes.h"
+#include "core/immortal.h"
+#include "core/layout.h"
+#include "ops/matrices.h"
+#include "ops/portable/kernel_body.h"
+#include "ops/portable/tiled_product.h"
+
+namespace weft::portable {
+namespace {
+
+using tile::Value;
+
+/// `a` and `b` have the same batch axes. The result is [batch, rows, columns], and the bias is
+/// [rows, columns] or empty.
+void multiply_block(const tile::Out& partials, tile::Constant tiling, const tile::In& a,
+                    const tile::In& b, const tile::In& bias, const Steps& first, const Steps& span,
+                    const Steps& steps) {
+  const Share share(partials, first, span, steps);
+  const ProductTile block(tiling, DType::i64);
+  const tile::Values batch = batch_coordinates(a, a.dim() - 2, share.member);
+  const auto elements_of = [&](const tile::In& x) {
+    return [&batch, x](const Value& row, const Value& column) {
+      tile::Values coordinates = batch;
+      coordinates.insert(coordinates.end(), {row, column});
+      return x.gather(coordinates);
+    };
+  };
+  const Value total = block.multiply(share, a.tile_dtype(), elements_of(a), elements_of(b));
+  const Value start = where(share.begin == 0, bias.gather({block.rows(), block.columns()}), 0);
+  share.add(partials, {share.member, block.rows(), block.columns()}, total + start);
+}
+
+bool is_transposed(const Tensor& x) { return x.stride(-2) == 1 && x.stride(-1) != 1; }
+
+Tiling tiling_for(const ProductSizes& sizes, const Tensor& a, const Tensor& b) {
+  if (sizes.rows > 1 || is_tiny(sizes)) {
+    return Tiling::choose(sizes, is_transposed(a), is_transposed(b));
+  }
+  if (sizes.columns == 1) return {.rows = 1, .columns = 1, .depth = 256};
+  return {.rows = 1, .columns = 32, .depth = 32, .b_transposed = is_transposed(b)};
+}
+
+void multiply_batch(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result) {
+  static const Immortal<tile::Kernel> kernel("matmul", body_of<multiply_block>);
+  const ProductSizes sizes{result.size(0), result.size(1), result.size(2), a.size(-1)};
+  launch_product(*kernel, sizes, tiling_for(sizes, a, b), result, {a, b, bias});
+}
+
+}  // namespace
+
+void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result) {
+  if (result.numel() == 0) return;
+  Tensor left = a.dim() == 1 ? a.unsqueeze(0) : a;
+  const Tensor right = b.dim() == 1 ? b.unsqueeze(1) : b;
+  Shape batch = leading_axes(result.shape(), (a.dim() > 1 ? 1 : 0) + (b.dim() > 1 ? 1 : 0));
+  const std::int64_t depth = left.size(-1);
+  const std::int64_t columns = right.size(-1);
+
+  // Matrices that meet the same right operand fill the tiles better as one tall matrix.
+  const Shape tall{result.numel() / columns, depth};
+  if (right.dim() == 2 && reshaped_strides(left.spec(), tall)) {
+    left = left.view(tall);
+    batch.clear();
+  }
+  const std::int64_t rows = left.size(-2);
+
+  // So that most products share a variant, all have two batch axes or more, and a bias.
+  while (batch.size() < 2) batch.insert(batch.begin(), 1);
+  const Tensor lefts = left.expand(with_axes(batch, {rows, depth}));
+  const Tensor rights = right.expand(with_axes(batch, {depth, columns}));
+  const Tensor biases =
+      bias.defined() ? bias.expand({rows, columns}) : a.narrow(0, 0, 0).view({0, 0});
+  const Tensor results = result.view({-1, rows, columns});
+  if (columns > 1) return multiply_batch(lefts, rights, biases, results);
+  // One column is one row of the transposed product.
+  multiply_batch(rights.transpose(-1, -2), lefts.transpose(-1, -2), biases.transpose(0, 1),
+                 results.transpose(1, 2));
+}
+
+}  // namespace weft::portable

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <weft/tensor.h>
+
+namespace weft::portable {
+
+/// Fills the contiguous `result` with `matmul(a, b)`, plus a `bias` for each column if it is given.
+void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result);
+
+}  // namespace weft::portable
