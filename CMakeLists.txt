@@ -29,6 +29,7 @@ find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+include(cmake/vulkan.cmake)
 
 add_subdirectory(src)
 include(cmake/install.cmake)

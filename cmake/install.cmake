@@ -9,5 +9,7 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(EXPORT weft-targets NAMESPACE weft:: DESTINATION ${package_dir})
 
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
+configure_file(cmake/weft-config.cmake weft-config.cmake @ONLY)
+install(FILES
+  ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
   DESTINATION ${package_dir})

@@ -1,5 +1,10 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
+if(WEFT_VULKAN)
+  list(FILTER sources EXCLUDE REGEX "/gpu/drivers/no_vulkan[.]cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/gpu/drivers/vulkan_[a-z_]+[.]cpp$")
+endif()
 
 add_library(weft ${sources})
 add_library(weft::weft ALIAS weft)
@@ -16,6 +21,13 @@ target_link_libraries(weft PRIVATE
 target_include_directories(weft SYSTEM PRIVATE
   $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(weft PRIVATE HWY_IS_DEBUG_BUILD=0)
+
+# The Vulkan loader is opened at run time, so that programs start where there is none.
+if(WEFT_VULKAN)
+  target_include_directories(weft SYSTEM PRIVATE ${WEFT_VULKAN_INCLUDE_DIR})
+  target_link_libraries(weft PRIVATE
+    glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits ${CMAKE_DL_LIBS})
+endif()
 
 # Results stay IEEE: a multiply and an add fuse only where the source says so.
 target_compile_options(weft PRIVATE

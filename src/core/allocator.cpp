@@ -94,7 +94,7 @@ Allocator::Allocator() {
 }
 
 Allocator& Allocator::of(Device device) {
-  if (!device.is_cpu()) fail(ErrorKind::device, "the device {} is not present", device);
+  if (!device.is_cpu()) return of_gpu(device);
   // Never destroyed, since static tensors may be freed at any point of the program's exit.
   static auto* const host = new Allocator;
   return *host;
@@ -104,6 +104,7 @@ void* Allocator::allocate(std::int64_t bytes) {
   if (bytes < 0 || bytes > largest_request) {
     fail(ErrorKind::out_of_memory, "out of memory: cannot allocate {} bytes", bytes);
   }
+  if (pool_) return allocate_from_pool(bytes);
   const std::int64_t size = block_size(bytes);
   const std::int64_t live = live_.fetch_add(size, std::memory_order_relaxed) + size;
   const std::int64_t budget = budget_.load(std::memory_order_relaxed);
@@ -134,6 +135,10 @@ void* Allocator::allocate_large(std::int64_t size) {
 }
 
 void Allocator::release(void* block, std::int64_t bytes) noexcept {
+  if (pool_) {
+    live_ -= pool_->block_size(bytes);
+    return pool_->put(block, pool_->block_size(bytes));
+  }
   const std::int64_t size = block_size(bytes);
   live_.fetch_sub(size, std::memory_order_relaxed);
   if (size <= largest_small) return release_small(block);
@@ -154,7 +159,31 @@ void Allocator::shrink_cache(std::int64_t limit) {
   }
 }
 
+void* Allocator::allocate_from_pool(std::int64_t bytes) {
+  const std::int64_t size = pool_->block_size(bytes);
+  const std::int64_t live = live_ += size;
+  const std::int64_t budget = budget_;
+  try {
+    const std::int64_t limit = std::min(std::max(peak_.load(), least_cache_limit), budget - live);
+    void* block = live <= budget ? pool_->take(size, limit) : nullptr;
+    if (!block) {
+      fail(ErrorKind::out_of_memory,
+           "out of memory on the device: cannot allocate {} bytes with {} in use{}", bytes,
+           live - size, live > budget ? fmt::format(" and a budget of {}", budget) : "");
+    }
+    ++allocations_;
+    std::int64_t peak = peak_;
+    while (peak < live && !peak_.compare_exchange_weak(peak, live)) {
+    }
+    return block;
+  } catch (...) {
+    live_ -= size;
+    throw;
+  }
+}
+
 memory::Statistics Allocator::statistics() const {
+  if (pool_) return {live_, peak_, pool_->cached_bytes(), allocations_};
   const std::lock_guard lock(mutex_);
   return {.live_bytes = live_,
           .peak_bytes = peak_,
@@ -163,13 +192,15 @@ memory::Statistics Allocator::statistics() const {
 }
 
 void Allocator::trim() {
+  if (pool_) return pool_->shrink(0);
   const std::lock_guard lock(mutex_);
   shrink_cache(0);
 }
 
 void Allocator::set_budget(std::int64_t bytes) {
-  const std::lock_guard lock(mutex_);
   budget_ = bytes;
+  if (pool_) return pool_->shrink(bytes - live_);
+  const std::lock_guard lock(mutex_);
   shrink_cache(bytes - live_);
 }
 

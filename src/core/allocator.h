@@ -20,6 +20,22 @@ class Allocator {
  public:
   static constexpr std::int64_t alignment = 64;
 
+  /// Where a GPU's blocks come from, and where they are cached. Their addresses are the device's.
+  class Pool {
+   public:
+    virtual std::int64_t block_size(std::int64_t bytes) const = 0;
+    /// Null if memory has run out. Before the pool grows, it shrinks to `cache_limit`.
+    virtual void* take(std::int64_t size, std::int64_t cache_limit) = 0;
+    virtual void put(void* block, std::int64_t size) noexcept = 0;
+    virtual std::int64_t cached_bytes() = 0;
+    virtual void shrink(std::int64_t limit) = 0;
+
+   protected:
+    ~Pool() = default;
+  };
+
+  explicit Allocator(Pool& pool) : pool_(&pool) {}
+
   /// Fails if the device is absent.
   static Allocator& of(Device device);
 
@@ -41,6 +57,11 @@ class Allocator {
   void* allocate_large(std::int64_t size);
   void shrink_cache(std::int64_t limit);
 
+  /// The GPU layer defines it.
+  static Allocator& of_gpu(Device device);
+  void* allocate_from_pool(std::int64_t bytes);
+
+  Pool* const pool_ = nullptr;  // Null for the CPU.
   std::atomic<std::int64_t> live_ = 0;
   std::atomic<std::int64_t> peak_ = 0;
   std::atomic<std::int64_t> allocations_ = 0;

@@ -10,6 +10,7 @@
 #include "core/tensor_impl.h"
 #include "dispatch/history.h"
 #include "dispatch/recorder.h"
+#include "dispatch/transfer.h"
 
 namespace weft {
 namespace {
@@ -91,7 +92,9 @@ class Call {
   }
 
   Tensor make_output(Spec& spec) const {
-    if (device_) spec.device = *device_;
+    if (device_ && spec.device != *device_ && !dynamic_cast<const Transfer*>(&op_)) {
+      spec.device = *device_;
+    }
     if (!spec || spec.strides.size() != spec.shape.size() || spec.dim() > max_rank) {
       fail(ErrorKind::shape, "the op's rule gave {} with the strides {}", spec, spec.strides);
     }

@@ -1,16 +1,56 @@
-#include <weft/device.h>
+#include <unistd.h>
 
-#include "core/allocator.h"
+#include <fstream>
+
+#include <weft/device_info.h>
+
+#include "gpu/context.h"
+#include "gpu/registry.h"
 
 namespace weft {
+namespace {
 
-std::vector<Device> Device::all() { return {Device()}; }
+std::string cpu_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
 
-Device Device::best() { return all().back(); }
+}  // namespace
+
+std::vector<Device> Device::all() {
+  std::vector<Device> devices = gpu::devices();
+  devices.insert(devices.begin(), Device());
+  return devices;
+}
+
+Device Device::best() {
+  for (const Device device : gpu::devices()) {
+    if (!gpu::info_of(device).is_software) return device;
+  }
+  return {};
+}
 
 void Device::synchronize() const {
-  // The CPU finishes each op before it returns, which leaves only an absent device to report.
-  Allocator::of(*this);
+  // The CPU finishes each op before it returns.
+  if (!is_cpu()) gpu::context_of(*this).synchronize();
+}
+
+DeviceInfo device_info(Device device) {
+  if (!device.is_cpu()) return gpu::info_of(device);
+  return {.name = cpu_name(),
+          .memory_bytes = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE)};
+}
+
+std::string why_absent(DeviceKind kind) {
+  return kind == DeviceKind::cpu ? "" : gpu::absence_of(kind);
+}
+
+Transfers transfers(Device device) {
+  return device.is_cpu() ? Transfers() : gpu::context_of(device).transfers();
 }
 
 }  // namespace weft

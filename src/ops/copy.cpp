@@ -101,12 +101,6 @@ Tensor Tensor::to(DType dtype) const {
   return dtype == this->dtype() ? *this : apply(Copy(dtype), {*this})[0];
 }
 
-Tensor Tensor::to(Device device) const {
-  const OpScope scope("to");
-  if (device != this->device()) fail(ErrorKind::device, "the device {} is not present", device);
-  return *this;
-}
-
 Tensor Tensor::copy_(const Tensor& source) const {
   apply(CopyInto(), {*this, source});
   return *this;

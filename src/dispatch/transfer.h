@@ -1,0 +1,23 @@
+#pragma once
+
+#include <weft/op.h>
+
+namespace weft {
+
+/// Copies a tensor to another device. It is the one op whose output is not where its input is.
+class Transfer final : public Op {
+ public:
+  explicit Transfer(Device target) : target_(target) {}
+
+  std::string_view name() const override { return "to"; }
+  Specs outputs(const Specs& in) const override;
+  bool portable(const Tensors& in, const Tensors& out) const override;
+  Tensors backward(const Backward& context) const override;
+  Saved saved(Positions /*needs*/) const override { return {}; }
+  OpParameters parameters() const override { return {{"device", to_string(target_)}}; }
+
+ private:
+  Device target_;
+};
+
+}  // namespace weft

@@ -1,0 +1,159 @@
+#include "gpu/context.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/tensor_impl.h"
+#include "gpu/generate.h"
+#include "gpu/process.h"
+
+namespace weft::gpu {
+
+Address block_of(const Tensor& tensor) {
+  return reinterpret_cast<std::uintptr_t>(impl_of(tensor).storage->data);
+}
+
+Address address_of(const Tensor& tensor) {
+  return block_of(tensor) + tensor.spec().offset * size_of(tensor.dtype());
+}
+
+Context::Context(const DeviceInfo& info, std::unique_ptr<Driver> driver)
+    : driver_(std::move(driver)),
+      capabilities_(driver_->capabilities()),
+      kernels_(*driver_, info),
+      allocator_(*this),
+      queue_(*driver_),
+      pool_(*driver_, queue_),
+      checks_(*driver_, queue_),
+      max_grid_(capabilities_.max_grid) {}
+
+Context::Lock Context::enter() {
+  enter_driver();
+  return Lock(mutex_);
+}
+
+Transfers Context::transfers() {
+  const Lock lock = enter();
+  return transfers_;
+}
+
+void Context::launch(const PackedLaunch& launch) {
+  const Lock lock = enter();
+  if (!launch.failures->empty()) launch.words[status_word] = checks_.next_status();
+  const auto dispatch = [&](const std::array<std::int64_t, 3>& first) {
+    std::array<std::int64_t, 3> part = {};
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      launch.words[axis] = first[axis];
+      part[axis] = std::min(max_grid_[axis], launch.grid[axis] - first[axis]);
+    }
+    const bool continues = first != std::array<std::int64_t, 3>{};
+    queue_.launch({launch.kernel, part, launch.threads_per_block, launch.words},
+                  launch.words_are_inline, launch.accesses, continues);
+  };
+  for (std::int64_t z = 0; z < launch.grid[2]; z += max_grid_[2]) {
+    for (std::int64_t y = 0; y < launch.grid[1]; y += max_grid_[1]) {
+      for (std::int64_t x = 0; x < launch.grid[0]; x += max_grid_[0]) dispatch({x, y, z});
+    }
+  }
+  checks_.note_launch(launch.uses, launch.failures, launch.op);
+}
+
+void Context::limit_grid(std::int64_t blocks) {
+  const Lock lock = enter();
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    max_grid_[axis] = std::clamp<std::int64_t>(blocks, 1, capabilities_.max_grid[axis]);
+  }
+}
+
+void Context::upload(const Tensor& to, const Tensor& from) {
+  const std::int64_t bytes = from.numel() * size_of(from.dtype());
+  const auto* source = static_cast<const std::byte*>(from.data_ptr());
+  const Lock lock = enter();
+  queue_.upload(address_of(to), {source, source + bytes});
+  ++transfers_.uploads;
+  transfers_.uploaded_bytes += bytes;
+}
+
+void Context::download(const Tensor& to, const Tensor& from) {
+  const std::int64_t bytes = from.numel() * size_of(from.dtype());
+  auto* target = static_cast<std::byte*>(to.data_ptr());
+  Lock lock = enter();
+  if (download_buffers_.empty()) {
+    download_buffers_.push_back(
+        allocate_or_fail(*driver_, Queue::staging_bytes, Driver::Memory::staging));
+  }
+  // Only the loss of the device keeps the buffer from being put back.
+  const Driver::Buffer buffer = download_buffers_.back();
+  download_buffers_.pop_back();
+  for (std::int64_t done = 0; done < bytes; done += Queue::staging_bytes) {
+    const std::int64_t size = std::min(Queue::staging_bytes, bytes - done);
+    queue_.copy(buffer.address, address_of(from) + done, size);
+    wait_for_all(lock);
+    std::memcpy(target + done, buffer.host, size);
+  }
+  download_buffers_.push_back(buffer);
+  if (bytes == 0) wait_for_all(lock);
+  ++transfers_.downloads;
+  transfers_.downloaded_bytes += bytes;
+  checks_.report_for(block_of(from));
+}
+
+void Context::synchronize() {
+  Lock lock = enter();
+  wait_for_all(lock);
+  checks_.report_own();
+}
+
+void Context::wait_for_all(Lock& lock) {
+  queue_.submit();
+  wait_for_submitted(lock);
+}
+
+void Context::wait_for_submitted(Lock& lock) {
+  const Ticket ticket = queue_.submitted();
+  if (ticket <= queue_.finished()) return;
+  lock.unlock();
+  driver_->wait(ticket);
+  lock.lock();
+  queue_.wait(ticket);
+}
+
+void Context::drain() noexcept {
+  try {
+    Lock lock(mutex_);
+    wait_for_submitted(lock);
+  } catch (const std::exception&) {
+    return;  // A lost device runs nothing.
+  }
+}
+
+std::int64_t Context::block_size(std::int64_t bytes) const { return MemoryPool::block_size(bytes); }
+
+void* Context::take(std::int64_t size, std::int64_t cache_limit) {
+  const Lock lock = enter();
+  return reinterpret_cast<void*>(static_cast<std::uintptr_t>(pool_.take(size, cache_limit)));
+}
+
+void Context::put(void* block, std::int64_t size) noexcept {
+  if (!drivers_are_usable()) return;
+  const Lock lock(mutex_);
+  const Address address = reinterpret_cast<std::uintptr_t>(block);
+  checks_.forget(address);
+  try {
+    pool_.put(address, size);
+  } catch (const std::bad_alloc&) {
+    return;  // Losing the block is better than ending the program.
+  }
+}
+
+std::int64_t Context::cached_bytes() {
+  const Lock lock = enter();
+  return pool_.cached_bytes();
+}
+
+void Context::shrink(std::int64_t limit) {
+  const Lock lock = enter();
+  pool_.shrink(limit);
+}
+
+}  // namespace weft::gpu

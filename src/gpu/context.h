@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include <weft/driver.h>
+#include <weft/tensor.h>
+
+#include "core/allocator.h"
+#include "gpu/checks.h"
+#include "gpu/kernel_cache.h"
+#include "gpu/memory_pool.h"
+#include "gpu/queue.h"
+
+namespace weft::gpu {
+
+/// A launch whose arguments have become words, as generate.h lays them out.
+struct PackedLaunch {
+  const Driver::Kernel& kernel;
+  std::array<std::int64_t, 3> grid;
+  int threads_per_block;
+  /// The block offsets and the status are still to be filled in.
+  std::span<std::uint64_t> words;
+  bool words_are_inline;
+  std::span<const Access> accesses;
+  std::span<const Checks::Use> uses;
+  const Checks::Failures& failures;
+  std::string_view op;
+};
+
+/// One device that is in use: its driver, queue, memory and kernels. Threads may share it.
+class Context final : private Allocator::Pool {
+ public:
+  Context(const DeviceInfo& info, std::unique_ptr<Driver> driver);
+
+  const Capabilities& capabilities() const { return capabilities_; }
+  Allocator& allocator() { return allocator_; }
+  KernelCache& kernels() { return kernels_; }
+  Transfers transfers();
+
+  /// Queues the grid, in as many dispatches as it takes.
+  void launch(const PackedLaunch& launch);
+  /// For tests: lowers the blocks that a dispatch may have along each axis.
+  void limit_grid(std::int64_t blocks);
+
+  /// Copies between a tensor here and one on the CPU, which are dense and have the same strides.
+  void upload(const Tensor& to, const Tensor& from);
+  /// It waits, and throws if the values depend on a kernel that failed.
+  void download(const Tensor& to, const Tensor& from);
+
+  /// Waits for all work so far, and throws if a kernel that this thread launched has failed.
+  void synchronize();
+  /// Waits for the work that the device has been given, and reports nothing.
+  void drain() noexcept;
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  std::int64_t block_size(std::int64_t bytes) const override;
+  void* take(std::int64_t size, std::int64_t cache_limit) override;
+  void put(void* block, std::int64_t size) noexcept override;
+  std::int64_t cached_bytes() override;
+  void shrink(std::int64_t limit) override;
+
+  Lock enter();
+  // These let other threads queue work in the meantime.
+  void wait_for_all(Lock& lock);
+  void wait_for_submitted(Lock& lock);
+
+  const std::unique_ptr<Driver> driver_;
+  const Capabilities capabilities_;
+  KernelCache kernels_;
+  Allocator allocator_;
+
+  std::mutex mutex_;  // Guards the members below, and the driver.
+  Queue queue_;
+  MemoryPool pool_;
+  Checks checks_;
+  std::array<std::int64_t, 3> max_grid_;
+  std::vector<Driver::Buffer> download_buffers_;  // Those that no thread is reading through.
+  Transfers transfers_;
+};
+
+/// The address of the block that holds a tensor's storage.
+Address block_of(const Tensor& tensor);
+/// The address of a tensor's first element.
+Address address_of(const Tensor& tensor);
+
+}  // namespace weft::gpu

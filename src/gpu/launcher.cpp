@@ -1,0 +1,92 @@
+#include "gpu/launcher.h"
+
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "core/layout.h"
+#include "gpu/context.h"
+#include "gpu/generate.h"
+#include "gpu/process.h"
+#include "gpu/registry.h"
+
+namespace weft::gpu {
+
+class Program {
+ public:
+  Context& context;
+  std::string name;
+  const Driver::Kernel& kernel;
+  int threads_per_block;
+  bool arguments_are_inline;
+  Checks::Failures failures;
+  std::vector<tile::TensorParameter> tensors;
+  std::vector<DType> scalar_types;
+};
+
+namespace {
+
+Access access_to(const Tensor& tensor, bool writes) {
+  // An atomic operation on a narrow element rewrites the word around it.
+  constexpr Address word = 4;
+  const Extent extent = extent_of(tensor.spec());
+  const Address first = block_of(tensor) + extent.first * size_of(tensor.dtype());
+  const Address end = block_of(tensor) + extent.end * size_of(tensor.dtype());
+  return {first / word * word, (end + word - 1) / word * word, writes};
+}
+
+std::uint64_t word_of(Scalar value, DType type) {
+  std::uint64_t word = 0;
+  store_scalar(value, type, &word);
+  return word;
+}
+
+}  // namespace
+
+const Capabilities& capabilities_of(Device device) { return context_of(device).capabilities(); }
+
+std::shared_ptr<const Program> prepare(Device device, const tile::Function& function,
+                                       std::string_view name) {
+  Context& context = context_of(device);
+  GeneratedKernel generated = generate(function, context.capabilities());
+  std::vector<DType> scalar_types(function.parameter_count);
+  for (int i = 0; i < function.parameter_count; ++i) scalar_types[i] = function.type_of(i);
+  enter_driver();
+  return std::make_shared<const Program>(Program{
+      .context = context,
+      .name = std::string(name),
+      .kernel = context.kernels().get(generated.source),
+      .threads_per_block = generated.threads_per_block,
+      .arguments_are_inline = generated.arguments_are_inline,
+      .failures = std::make_shared<std::vector<tile::Failure>>(std::move(generated.failures)),
+      .tensors = function.tensors,
+      .scalar_types = std::move(scalar_types)});
+}
+
+void launch(const std::shared_ptr<const Program>& program, const tile::Launch& arguments) {
+  SmallVector<std::uint64_t, 64> words(first_tensor_word);
+  SmallVector<Access, 8> accesses;
+  SmallVector<Checks::Use, 8> uses;
+  for (std::size_t i = 0; i < arguments.tensors.size(); ++i) {
+    const Tensor& tensor = arguments.tensors[i];
+    words.push_back(address_of(tensor));
+    for (const std::int64_t size : tensor.shape()) words.push_back(size);
+    for (const std::int64_t stride : tensor.strides()) words.push_back(stride);
+    const bool writes = program->tensors[i].is_output;
+    if (tensor.numel() > 0) accesses.push_back(access_to(tensor, writes));
+    uses.push_back({block_of(tensor), writes});
+  }
+  for (std::size_t i = 0; i < arguments.scalars.size(); ++i) {
+    words.push_back(word_of(arguments.scalars[i], program->scalar_types[i]));
+  }
+  const std::string_view op = OpScope::current();
+  program->context.launch({.kernel = program->kernel,
+                           .grid = arguments.grid,
+                           .threads_per_block = program->threads_per_block,
+                           .words = words,
+                           .words_are_inline = program->arguments_are_inline,
+                           .accesses = accesses,
+                           .uses = uses,
+                           .failures = program->failures,
+                           .op = op.empty() ? program->name : op});
+}
+
+}  // namespace weft::gpu

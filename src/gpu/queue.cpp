@@ -1,0 +1,130 @@
+#include "gpu/queue.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/arithmetic.h"
+#include "core/fail.h"
+
+namespace weft::gpu {
+namespace {
+
+// A batch that touches this much takes longer to run than to submit, so the device may as well
+// start on it.
+constexpr std::int64_t bytes_per_batch = std::int64_t{64} << 20;
+constexpr std::int64_t staged_alignment = 64;
+
+bool conflict(const Access& a, const Access& b) {
+  return (a.writes || b.writes) && a.first < b.end && b.first < a.end;
+}
+
+}  // namespace
+
+Driver::Buffer allocate_or_fail(Driver& driver, std::int64_t bytes, Driver::Memory memory) {
+  if (const std::optional<Driver::Buffer> buffer = driver.allocate(bytes, memory)) return *buffer;
+  fail(ErrorKind::out_of_memory, "out of memory: cannot allocate {} bytes to reach the device with",
+       bytes);
+}
+
+void Queue::launch(Driver::Launch launch, bool words_are_inline, std::span<const Access> accesses,
+                   bool continues) {
+  require_intact();
+  Address words = 0;
+  if (!words_are_inline) {
+    words = stage(arguments_, std::as_bytes(launch.arguments));
+    launch.arguments = {&words, 1};
+  }
+  order(accesses, continues);
+  driver_.launch(launch);
+  count_command();
+}
+
+void Queue::copy(Address to, Address from, std::int64_t bytes) {
+  require_intact();
+  order(std::array{Access{to, to + bytes, true}, Access{from, from + bytes, false}}, false);
+  driver_.copy(to, from, bytes);
+  count_command();
+}
+
+void Queue::upload(Address to, std::span<const std::byte> bytes) {
+  for (std::int64_t done = 0; done < std::ssize(bytes); done += staging_bytes) {
+    const std::int64_t size = std::min<std::int64_t>(staging_bytes, std::ssize(bytes) - done);
+    copy(to + done, stage(uploads_, bytes.subspan(done, size)), size);
+  }
+}
+
+Address Queue::stage(Ring& ring, std::span<const std::byte> bytes) {
+  if (std::ssize(bytes) > ring.segment_bytes) {
+    fail(ErrorKind::unsupported, "a kernel's arguments may take {} bytes, but these take {}",
+         ring.segment_bytes, bytes.size());
+  }
+  if (!ring.buffer.host) {
+    ring.buffer = allocate_or_fail(driver_, unfinished_batches * ring.segment_bytes, ring.memory);
+  }
+  if (ring.used + std::ssize(bytes) > ring.segment_bytes) submit();
+  const auto segment = static_cast<std::int64_t>(submitted_ % unfinished_batches);
+  const std::int64_t offset = segment * ring.segment_bytes + ring.used;
+  std::memcpy(ring.buffer.host + offset, bytes.data(), bytes.size());
+  ring.used += round_up(std::ssize(bytes), staged_alignment);
+  return ring.buffer.address + offset;
+}
+
+void Queue::order(std::span<const Access> accesses, bool continues) {
+  // The grid's first part has left the accesses, unless a new batch has begun since.
+  if (continues && !since_barrier_.empty()) return;
+  const auto must_wait = [&](const Access& access) {
+    return std::any_of(since_barrier_.begin(), since_barrier_.end(),
+                       [&](const Access& earlier) { return conflict(access, earlier); });
+  };
+  if (std::any_of(accesses.begin(), accesses.end(), must_wait)) {
+    driver_.barrier();
+    since_barrier_.clear();
+  }
+  for (const Access& access : accesses) {
+    since_barrier_.push_back(access);
+    bytes_touched_ += static_cast<std::int64_t>(access.end - access.first);
+  }
+}
+
+void Queue::count_command() {
+  if (++commands_ == commands_per_batch || bytes_touched_ >= bytes_per_batch) submit();
+}
+
+void Queue::submit() {
+  require_intact();
+  uploads_.used = 0;
+  arguments_.used = 0;
+  if (commands_ == 0) return;
+  try {
+    driver_.submit(++submitted_);
+    commands_ = 0;
+    bytes_touched_ = 0;
+    since_barrier_.clear();
+    poll();
+    // The next batch takes over the oldest one's segments.
+    if (submitted_ >= unfinished_batches) wait(submitted_ + 1 - unfinished_batches);
+  } catch (const std::exception& error) {
+    loss_ = error.what();
+    submitted_ = finished_;
+    throw;
+  }
+}
+
+void Queue::poll() {
+  if (finished_ < submitted_) finished_ = std::max(finished_, driver_.poll());
+}
+
+void Queue::wait(Ticket ticket) {
+  require_intact();
+  if (ticket > submitted_) submit();
+  if (ticket <= finished_) return;
+  driver_.wait(ticket);
+  finished_ = ticket;
+}
+
+void Queue::require_intact() const {
+  // No one knows which tensors the lost commands would have written.
+  if (!loss_.empty()) fail(ErrorKind::device, "the device has lost queued work: {}", loss_);
+}
+
+}  // namespace weft::gpu
