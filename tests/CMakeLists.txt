@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+include(devices.cmake)
+cmake_language(DEFER CALL assign_devices)
+
 # Tests spend their time in the library, and optimizing them further only slows the build.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
@@ -14,9 +17,10 @@ target_link_libraries(weft_test_support PUBLIC
 # Each folder's tests are one program, weft_FOLDER_test. Further arguments go to add_test.
 function(add_test_folder folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(weft_${folder}_test ${sources})
-  target_link_libraries(weft_${folder}_test PRIVATE weft_test_support)
-  add_test(NAME ${folder} COMMAND weft_${folder}_test --gtest_brief=1 ${ARGN})
+  string(REPLACE / _ name ${folder})
+  add_executable(weft_${name}_test ${sources})
+  target_link_libraries(weft_${name}_test PRIVATE weft_test_support)
+  add_test(NAME ${name} COMMAND weft_${name}_test --gtest_brief=1 ${ARGN})
 endfunction()
 
 foreach(folder core tile cpu dispatch ops table autograd nn optim io)
@@ -25,6 +29,18 @@ endforeach()
 target_compile_definitions(weft_table_test PRIVATE WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(weft_io_test PRIVATE
   WEFT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/io/data")
+
+# Devices that a test adds stay for the whole process, so the mock driver has a program of its own.
+add_test_folder(gpu/mock)
+
+# ThreadSanitizer cannot see how a real driver's threads synchronize.
+if(WEFT_VULKAN AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  add_test_folder(gpu)
+  add_executable(weft_gpu_client gpu/client/main.cpp)
+  target_link_libraries(weft_gpu_client PRIVATE weft::weft ${CMAKE_DL_LIBS})
+  add_dependencies(weft_gpu_test weft_gpu_client)
+  target_compile_definitions(weft_gpu_test PRIVATE GPU_CLIENT="$<TARGET_FILE:weft_gpu_client>")
+endif()
 
 add_subdirectory(docs)
 

@@ -23,3 +23,5 @@ foreach(page ${pages})
   target_compile_options(weft_docs_${name} PRIVATE -Wno-unused -Wno-shadow)
   add_test(NAME docs_${name} COMMAND weft_docs_${name})
 endforeach()
+
+assign_devices()

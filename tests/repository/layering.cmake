@@ -18,6 +18,8 @@ endforeach()
 
 # A public header belongs to the layer that it is named after, or to one of these, or else to core.
 set(owner_of_threads cpu)
+set(owner_of_driver gpu)
+set(owner_of_kernel_cache gpu)
 set(owner_of_op dispatch)
 set(owner_of_grad_mode dispatch)
 set(owner_of_index ops)

@@ -1,0 +1,73 @@
+// What the tests of whole processes run. It prints what it finds.
+
+#include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include <weft/device_info.h>
+#include <weft/kernel_cache.h>
+#include <weft/ops.h>
+#include <weft/tile.h>
+
+using namespace weft;
+
+namespace {
+
+// It is older than the device, and so outlives the driver's statics.
+Tensor survivor;
+
+bool is_loaded(const char* library) { return dlopen(library, RTLD_NOW | RTLD_NOLOAD) != nullptr; }
+
+void run_kernel(bool doubles) {
+  const tile::Kernel kernel("one name", [doubles](tile::Out y, tile::In x) {
+    const tile::Value value = x.load({0}, {1});
+    y.store({0}, doubles ? value * 2 : value + 100);
+  });
+  const Tensor x = tensor({3.0}).to(Device("vulkan"));
+  const Tensor y = empty_like(x);
+  kernel.launch({1}, y, x);
+  const kernel_cache::Statistics counts = kernel_cache::statistics();
+  std::cout << y.item() << " compiled " << counts.compilations << " read " << counts.disk_hits;
+}
+
+void exit_with_work_in_flight() {
+  survivor = ones({1 << 20}, {.device = Device("vulkan")});
+  static const Tensor younger = survivor + 1;
+  for (int i = 0; i < 70; ++i) survivor = tanh(survivor) + younger;
+  std::cout << "queued";
+}
+
+void use_after_fork() {
+  const Tensor x = tensor({3.0}).to(Device("vulkan"));
+  if (const pid_t child = fork(); child != 0) {
+    waitpid(child, nullptr, 0);
+    std::cout << ", parent " << x.item();
+    return;
+  }
+  try {
+    x.item();
+  } catch (const Error& error) {
+    std::cout << error.what() << ", child " << (ones({1}) + 1).item() << std::flush;
+  }
+  _exit(0);
+}
+
+void list_devices() {
+  std::cout << Device::all().size() << ' ' << Device::best() << ' '
+            << why_absent(DeviceKind::vulkan);
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const std::string_view task = count == 2 ? words[1] : "";
+  if (task == "double" || task == "add") run_kernel(task == "double");
+  if (task == "exit") exit_with_work_in_flight();
+  if (task == "fork") use_after_fork();
+  if (task == "list") list_devices();
+  if (task == "cpu") {
+    std::cout << sum(ones({3})).item() << (is_loaded("libvulkan.so.1") ? " with" : " without");
+  }
+}

@@ -1,0 +1,110 @@
+#include "gpu/mock/mock_driver.h"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+#include <weft/error.h>
+
+#include "gpu/generate.h"
+
+namespace weft::test {
+
+MockDriver& MockDriver::add(const Capabilities& capabilities, bool is_software) {
+  auto owned = std::make_unique<MockDriver>();
+  MockDriver& driver = *owned;
+  driver.capabilities_ = capabilities;
+  driver.device =
+      add_device(DeviceKind::metal, {.name = "mock", .is_software = is_software}, std::move(owned));
+  return driver;
+}
+
+std::optional<Driver::Buffer> MockDriver::allocate(std::int64_t bytes, Memory memory) {
+  const std::lock_guard lock(mutex_);
+  if (memory == Memory::device) {
+    if (bytes > capacity - device_bytes) return {};
+    ++device_allocations;
+    device_bytes += bytes;
+  }
+  const Address address = next_address_ += Address{1} << 32;
+  Block& block = blocks_[address] = {std::vector<std::byte>(bytes), memory};
+  return Buffer{address, memory == Memory::device ? nullptr : block.bytes.data()};
+}
+
+void MockDriver::release(const Buffer& buffer) noexcept {
+  const std::lock_guard lock(mutex_);
+  const auto found = blocks_.find(buffer.address);
+  if (found->second.memory == Memory::device) device_bytes -= std::ssize(found->second.bytes);
+  blocks_.erase(found);
+}
+
+std::unique_ptr<Driver::Kernel> MockDriver::load(std::string_view /*binary*/) {
+  const std::lock_guard lock(mutex_);
+  if (loads_to_refuse-- > 0) throw Error(ErrorKind::format, "not a kernel");
+  return std::make_unique<Kernel>();
+}
+
+void MockDriver::copy(Address to, Address from, std::int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  log += 'C';
+  waiting_.push_back({.ticket = submitted_ + 1, .to = to, .from = from, .bytes = bytes});
+}
+
+void MockDriver::launch(const Launch& launch) {
+  const std::lock_guard lock(mutex_);
+  log += 'L';
+  const std::span<const std::uint64_t> words = launch.arguments;
+  EXPECT_LE(words.size_bytes(), capabilities_.inline_argument_bytes);
+  waiting_.push_back({submitted_ + 1, {launch.grid, words.size(), {words.begin(), words.end()}}});
+}
+
+void MockDriver::submit(Ticket ticket) {
+  const std::lock_guard lock(mutex_);
+  if (refuses_batches) throw Error(ErrorKind::device, "unplugged");
+  log += ';';
+  EXPECT_EQ(ticket, ++submitted_);
+}
+
+Driver::Ticket MockDriver::poll() {
+  const std::lock_guard lock(mutex_);
+  return finished_;
+}
+
+void MockDriver::wait(Ticket ticket) {
+  const std::lock_guard lock(mutex_);
+  EXPECT_LE(ticket, submitted_);
+  auto next = waiting_.begin();
+  for (; next != waiting_.end() && next->ticket <= ticket; ++next) run(*next);
+  waiting_.erase(waiting_.begin(), next);
+  finished_ = std::max(finished_, ticket);
+}
+
+std::byte* MockDriver::reach(Address address, std::int64_t bytes) {
+  const Address first = address >> 32 << 32;
+  std::vector<std::byte>& block = blocks_.at(first).bytes;
+  if (address - first + bytes > block.size()) throw std::out_of_range("past a buffer's end");
+  return block.data() + (address - first);
+}
+
+void MockDriver::run(Command& command) {
+  if (command.bytes > 0) {
+    std::memcpy(reach(command.to, command.bytes), reach(command.from, command.bytes),
+                command.bytes);
+    return;
+  }
+  std::vector<std::uint64_t>& words = command.dispatch.words;
+  if (words.size() == 1) {
+    // The length is not passed. These cover the offsets, the status and a vector.
+    constexpr std::size_t count = gpu::first_tensor_word + 3;
+    const std::byte* stored = reach(words[0], count * sizeof words[0]);
+    words.resize(count);
+    std::memcpy(words.data(), stored, count * sizeof words[0]);
+  }
+  if (words[gpu::status_word] != 0 && words.back() == failing_argument) {
+    const std::uint32_t status = 1;
+    std::memcpy(reach(words[gpu::status_word], sizeof status), &status, sizeof status);
+  }
+  dispatches.push_back(std::move(command.dispatch));
+}
+
+}  // namespace weft::test
