@@ -77,14 +77,15 @@ Value In::size(int axis, Location location) const {
                                           .tensor = index}));
 }
 
-Value In::load(const Values& origin, const Shape& shape, Arg fill) const {
-  const Site site(fill.location);
+Value In::load(const Values& origin, const Shape& shape, const Value& fill,
+               Location location) const {
+  const Site site(location);
   require_scalar(*site, fill, "the fill");
   return access_box(*site, Opcode::load, *this, origin, site->adapt(fill, tile_dtype()), shape);
 }
 
-Value In::gather(const Values& coordinates, Arg fill) const {
-  const Site site(fill.location);
+Value In::gather(const Values& coordinates, const Value& fill, Location location) const {
+  const Site site(location);
   Values operands = checked_coordinates(*site, *this, coordinates);
   operands.push_back(site->adapt(fill, tile_dtype()));
   const Shape shape = site->align(operands);

@@ -25,10 +25,12 @@ class In {
 
   /// The box that starts at `origin`, which holds an integer scalar for each axis of the tensor. A
   /// `shape` with fewer axes than that spans the last ones. `fill` is a scalar.
-  Value load(const Values& origin, const Shape& shape, Arg fill = 0) const;
+  Value load(const Values& origin, const Shape& shape, const Value& fill = 0,
+             Location location = Location::current()) const;
 
   /// The elements at `coordinates`: an integer tile for each axis, broadcast against each other.
-  Value gather(const Values& coordinates, Arg fill = 0) const;
+  Value gather(const Values& coordinates, const Value& fill = 0,
+               Location location = Location::current()) const;
 
   /// The coordinates of the elements with these numbers in row-major order. A number past the last
   /// element gives coordinates outside the tensor, which must have an axis.
