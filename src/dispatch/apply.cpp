@@ -91,10 +91,14 @@ class Call {
     }
   }
 
+  /// A generator's state stays on the CPU, wherever the numbers are drawn.
+  bool draws_from_cpu() const { return traits_.random && device_ && device_->is_cpu(); }
+
+  /// Whether the outputs go where the op's rule says, and not to the inputs' device.
+  bool chooses_device() const { return draws_from_cpu() || dynamic_cast<const Transfer*>(&op_); }
+
   Tensor make_output(Spec& spec) const {
-    if (device_ && spec.device != *device_ && !dynamic_cast<const Transfer*>(&op_)) {
-      spec.device = *device_;
-    }
+    if (device_ && spec.device != *device_ && !chooses_device()) spec.device = *device_;
     if (!spec || spec.strides.size() != spec.shape.size() || spec.dim() > max_rank) {
       fail(ErrorKind::shape, "the op's rule gave {} with the strides {}", spec, spec.strides);
     }
@@ -143,7 +147,8 @@ class Call {
   }
 
   void compute(const Tensors& in, Tensors& out) const {
-    const Device device = device_.value_or(out.empty() ? Device() : out[0].device());
+    const bool follows_output = !out.empty() && (!device_ || draws_from_cpu());
+    const Device device = follows_output ? out[0].device() : device_.value_or(Device());
     // In the order of DeviceKind.
     constexpr std::array forwards = {&Op::cpu, &Op::cuda, &Op::rocm, &Op::metal, &Op::vulkan};
     const auto forward = forwards[static_cast<std::size_t>(device.kind())];

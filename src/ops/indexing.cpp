@@ -12,6 +12,7 @@
 #include "cpu/indexing.h"
 #include "ops/broadcast.h"
 #include "ops/indexing.h"
+#include "ops/portable/indexing.h"
 
 namespace weft {
 namespace {
@@ -68,6 +69,11 @@ struct Gather : Op {
     return true;
   }
 
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::gather(out[0], in[0], in[1], where.axis);
+    return true;
+  }
+
   Saved saved(Positions /*needs*/) const override { return {.inputs = {1}}; }
   Tensors backward(const Backward& context) const override;
 
@@ -106,6 +112,12 @@ struct Scatter : Op {
     const cpu::CheckedIndex index = where.check(in[0], in[1]);
     const auto kernel = update == Update::add ? cpu::scatter_add : cpu::scatter;
     kernel(in_place ? in[0] : out[0], in[0], in[2], index);
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    const auto kernel = update == Update::add ? portable::scatter_add : portable::scatter;
+    kernel(in_place ? in[0] : out[0], in[0], in[2], in[1], where.axis);
     return true;
   }
 

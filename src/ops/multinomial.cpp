@@ -4,12 +4,15 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/multinomial.h"
+#include "ops/portable/multinomial.h"
 
 namespace weft {
 namespace {
 
-/// Inputs: f64 weights, and f64 uniform numbers: one for each sample with replacement, and one for
-/// each weight without.
+constexpr std::int64_t uniform_range = std::int64_t{1} << portable::uniform_digits;
+
+/// Inputs: the weights, and uniform integers below `uniform_range`: one for each sample with
+/// replacement, and one for each weight without.
 struct Multinomial : Op {
   Multinomial(std::int64_t count, bool replace) : samples(count), replacement(replace) {}
 
@@ -26,7 +29,13 @@ struct Multinomial : Op {
   }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
-    cpu::multinomial(out[0], in[0], in[1], replacement);
+    const Tensor uniforms = in[1].to(DType::f64).mul_(1.0 / uniform_range);
+    cpu::multinomial(out[0], in[0].to(DType::f64), uniforms, replacement);
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::multinomial(out[0], in[0], in[1], replacement);
     return true;
   }
 
@@ -55,10 +64,9 @@ Tensor multinomial(const Tensor& weights, std::int64_t num_samples,
   const bool replacement = options.replacement || num_samples == 1;
   Shape shape = weights.shape();
   if (replacement) shape.back() = num_samples;
-  const Tensor uniforms = rand(
-      shape, {.dtype = DType::f64, .device = weights.device(), .generator = options.generator});
+  const Tensor uniforms = randint(0, uniform_range, shape, {.device = weights.device(), .generator = options.generator});
   return apply(Multinomial(num_samples, replacement),
-               {weights.detach().to(DType::f64), uniforms})[0];
+               {weights.detach(), uniforms})[0];
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <weft/ops/reduction.h>
 
 #include "core/fail.h"
+#include "ops/portable/indexing.h"
 
 namespace weft {
 namespace {
@@ -39,6 +40,11 @@ struct Nonzero : Op {
         position[axis] = 0;
       }
     }
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::nonzero(out[0], in[0]);
     return true;
   }
 

@@ -11,6 +11,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/max_pool.h"
+#include "ops/portable/max_pool.h"
 #include "ops/resample.h"
 
 namespace weft {
@@ -123,6 +124,12 @@ struct RouteByMaxima : WindowOp {
     return true;
   }
 
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    const auto kernel = sends ? portable::send_to_winners : portable::take_from_winners;
+    if (out[0].numel() > 0) kernel(out[0], in[0], in[1], windows);
+    return true;
+  }
+
   Tensors backward(const Backward& context) const override {
     const RouteByMaxima back(windows, sends ? Direction::from_winners : Direction::to_winners);
     return {Tensor(), apply(back, {context.in[0], context.grads[0]})[0]};
@@ -139,6 +146,11 @@ struct MaxPool : WindowOp {
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
     if (out[0].numel() > 0) cpu::max_pool(out[0], in[0], windows);
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (out[0].numel() > 0) portable::max_pool(out[0], in[0], windows);
     return true;
   }
 

@@ -15,6 +15,7 @@
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "cpu/random.h"
+#include "ops/portable/random.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -42,6 +43,11 @@ Tensor initial_state(std::uint64_t seed) {
   return state;
 }
 
+cpu::Draw next_draw(const Tensor& state) {
+  return {.seed = static_cast<std::uint64_t>(field(state, seed_field).load()),
+          .number = static_cast<std::uint64_t>(field(state, draws_field)++)};
+}
+
 /// Inputs: the state to write, and the one to read.
 struct CopyState : Op {
   std::string_view name() const override { return "copy_random_state"; }
@@ -65,7 +71,8 @@ struct CopyState : Op {
 
 enum class Distribution : std::uint8_t { uniform, normal, integers, dropout_mask };
 
-/// Input: the generator's state.
+/// Input: the generator's state, which stays on the CPU. A kernel on another device gets the seed
+/// and the number of the draw as scalars.
 struct Random : Op {
   Random(Distribution kind, Spec spec) : distribution(kind), result(std::move(spec)) {}
 
@@ -92,8 +99,7 @@ struct Random : Op {
   }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
-    const cpu::Draw draw{.seed = static_cast<std::uint64_t>(field(in[0], seed_field).load()),
-                         .number = static_cast<std::uint64_t>(field(in[0], draws_field)++)};
+    const cpu::Draw draw = next_draw(in[0]);
     switch (distribution) {
       case Distribution::uniform:
         cpu::fill_uniform(out[0], draw);
@@ -111,6 +117,25 @@ struct Random : Op {
     return true;
   }
 
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    const cpu::Draw draw = next_draw(in[0]);
+    switch (distribution) {
+      case Distribution::uniform:
+        portable::fill_uniform(out[0], draw);
+        break;
+      case Distribution::normal:
+        portable::fill_normal(out[0], draw);
+        break;
+      case Distribution::integers:
+        portable::fill_integers(out[0], draw, low, high);
+        break;
+      case Distribution::dropout_mask:
+        portable::fill_dropout_mask(out[0], draw, p);
+        break;
+    }
+    return true;
+  }
+
   Distribution distribution;
   Spec result;
   std::int64_t low = 0;
@@ -118,9 +143,10 @@ struct Random : Op {
   double p = 0;
 };
 
-Tensor sample(const Random& op, const RandomOptions& options) {
+Tensor sample(Random op, const RandomOptions& options) {
+  op.result.device = options.device.value_or(Device());
   const Tensor values = apply(op, {GeneratorAccess::state(options.generator)})[0];
-  return values.to(options.device.value_or(Device())).requires_grad_(options.requires_grad);
+  return values.requires_grad_(options.requires_grad);
 }
 
 RandomOptions like(const Tensor& x, RandomOptions options) {

@@ -8,6 +8,7 @@
 #include "core/dtypes.h"
 #include "cpu/copy.h"
 #include "cpu/resample.h"
+#include "ops/portable/resample.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -133,6 +134,15 @@ struct Resample : Op {
       cpu::fill(out[0], 0);
     } else {
       cpu::resample(out[0], in[0], make_filter(rows, transposed), make_filter(columns, transposed));
+    }
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (in[0].numel() == 0 || out[0].numel() == 0) {
+      out[0].zero_();
+    } else {
+      portable::resample(out[0], in[0], rows, columns, transposed);
     }
     return true;
   }

@@ -7,6 +7,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/scan.h"
+#include "ops/portable/scan.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -23,6 +24,11 @@ struct Cumsum : Op {
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
     cpu::cumsum(out[0].data_ptr(), in[0].data_ptr(), in[0].dtype(), {in[0].shape(), axis});
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::cumsum(out[0], in[0], axis);
     return true;
   }
 

@@ -12,6 +12,8 @@
 #include "cpu/copy.h"
 #include "cpu/sort.h"
 #include "ops/broadcast.h"
+#include "ops/portable/indexing.h"
+#include "ops/portable/sort.h"
 
 namespace weft {
 namespace {
@@ -55,6 +57,12 @@ struct Sort : Op {
                .kept = kept,
                .descending = descending});
     if (!values.is_same(out[0])) cpu::copy(out[0], values);
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::sort_indices(out[1], in[0], descending);
+    portable::gather(out[0], in[0], out[1], in[0].dim() - 1);
     return true;
   }
 

@@ -15,6 +15,7 @@
 #include "core/layout.h"
 #include "cpu/indexing.h"
 #include "ops/indexing.h"
+#include "ops/portable/indexing.h"
 
 namespace weft {
 namespace {
@@ -36,6 +37,11 @@ struct WrapIndex : Op {
       if (given[i] < -size || given[i] >= size) cpu::fail_index(given[i], size);
       wrapped[i] = given[i] < 0 ? given[i] + size : given[i];
     }
+    return true;
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    portable::wrap_index(out[0], in[0], size);
     return true;
   }
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <weft/tensor.h>
+
+#include "cpu/max_pool.h"
+
+// These do what their namesakes for the CPU do, and take the same tensors.
+
+namespace weft::portable {
+
+void max_pool(const Tensor& out, const Tensor& x, const cpu::PlaneWindows& windows);
+void send_to_winners(const Tensor& out, const Tensor& x, const Tensor& values,
+                     const cpu::PlaneWindows& windows);
+void take_from_winners(const Tensor& out, const Tensor& x, const Tensor& values,
+                       const cpu::PlaneWindows& windows);
+
+}  // namespace weft::portable

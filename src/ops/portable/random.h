@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include <weft/tensor.h>
+
+#include "cpu/random.h"
+
+// These fill a contiguous tensor as their namesakes for the CPU do, bit for bit. Only normal
+// numbers may differ, in their last digits.
+
+namespace weft::portable {
+
+void fill_uniform(const Tensor& out, cpu::Draw draw);
+void fill_normal(const Tensor& out, cpu::Draw draw);
+void fill_integers(const Tensor& out, cpu::Draw draw, std::int64_t low, std::int64_t high);
+void fill_dropout_mask(const Tensor& out, cpu::Draw draw, double p);
+
+}  // namespace weft::portable

@@ -1,0 +1,267 @@
+// Each method says which inputs an output reads, and with what weights. Its adjoint visits the
+// outputs that may read an input, and asks each the same question, so the two cannot disagree.
+
+#include "ops/portable/resample.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include <weft/tile.h>
+
+#include "core/arithmetic.h"
+#include "core/immortal.h"
+#include "ops/portable/unsigned_math.h"
+#include "ops/portable/window_kernel.h"
+
+namespace weft::portable {
+namespace {
+
+using tile::Value;
+using tile::Values;
+using Method = AxisMap::Method;
+
+/// The inputs that one output reads: from `begin` up to `end`.
+struct Reach {
+  Value covers(const Value& input) const { return (input >= begin) & (input < end); }
+  Value weight(const Value& input) const {
+    return where(input == begin, first_weight, other_weight);
+  }
+
+  Value begin;
+  Value end;
+  Value first_weight;
+  Value other_weight;
+};
+
+Reach mean_over(const Value& begin, const Value& end, const Value& count, DType dtype) {
+  const Value weight = 1 / cast(count, dtype);
+  return {begin, end, weight, weight};
+}
+
+// A method is made in the kernel from the numbers that its `describe` gave on the host.
+// `first_reader` is an output no later than the first that reads an input, and the adjoint's taps
+// lead from there to the last.
+
+struct WindowMean {
+  static constexpr int number_count = 5;
+
+  static WindowAxis describe(const AxisMap& map, bool transposed) {
+    if (map.method == Method::identity) return {1, {map.inputs, 1, 1, 0, 0}};
+    return {transposed ? std::min(map.outputs, ceil_div(map.kernel, map.stride))
+                       : std::min(map.inputs, map.kernel),
+            {map.inputs, map.kernel, map.stride, map.padding, map.method == Method::padded_mean}};
+  }
+
+  explicit WindowMean(const Values& n)
+      : inputs(n[0]), kernel(n[1]), stride(n[2]), padding(n[3]), counts_padding(n[4] != 0) {}
+
+  Reach reach(const Value& output, DType dtype) const {
+    // What hangs over the padding, with `ceil_mode`, never counts.
+    const Value start = output * stride - padding;
+    const Value padded = minimum(kernel, inputs + padding - start);
+    const Value begin = maximum(start, 0);
+    const Value end = minimum(start + padded, inputs);
+    return mean_over(begin, end, where(counts_padding, padded, end - begin), dtype);
+  }
+
+  Value first_reader(const Value& input, DType /*dtype*/) const {
+    const Value beyond = input + padding - kernel;
+    return where(beyond < 0, 0, beyond / stride + 1);
+  }
+
+  Value inputs;
+  Value kernel;
+  Value stride;
+  Value padding;
+  Value counts_padding;
+};
+
+struct AdaptiveMean {
+  static constexpr int number_count = 2;
+
+  static WindowAxis describe(const AxisMap& map, bool transposed) {
+    if (map.method == Method::identity) return {1, {1, 1}};
+    // No product in the kernel exceeds this one.
+    checked_mul(map.inputs + 1, map.outputs + 1);
+    const std::int64_t from = transposed ? map.outputs : map.inputs;
+    const std::int64_t to = transposed ? map.inputs : map.outputs;
+    return {from % to == 0 ? from / to : from / to + 2, {map.inputs, map.outputs}};
+  }
+
+  explicit AdaptiveMean(const Values& n) : inputs(n[0]), outputs(n[1]) {}
+
+  Reach reach(const Value& output, DType dtype) const {
+    const Value begin = output * inputs / outputs;
+    const Value end = ((output + 1) * inputs + outputs - 1) / outputs;
+    return mean_over(begin, end, end - begin, dtype);
+  }
+
+  Value first_reader(const Value& input, DType /*dtype*/) const { return input * outputs / inputs; }
+
+  Value inputs;
+  Value outputs;
+};
+
+/// Positions need more digits than f32 has, and a device may lack f64, so they are in fixed point.
+template <Method Kind>
+struct Interpolation {
+  static constexpr int number_count = 8;
+  static constexpr int fraction_digits = 60;
+
+  static WindowAxis describe(const AxisMap& map, bool transposed) {
+    const bool is_identity = map.method == Method::identity;
+    const double step = is_identity ? 1 : map.step;
+    const auto whole = [](double x) { return static_cast<std::int64_t>(std::floor(x)); };
+    const auto fraction = [](double x, int digits) {
+      return static_cast<std::int64_t>(
+          static_cast<std::uint64_t>(std::ldexp(x - std::floor(x), digits)));
+    };
+    // As on the CPU, nearest neighbours are chosen in f32 where that can tell all elements apart.
+    const bool in_f32 = std::max(map.inputs, map.outputs) <= 1 << 24;
+    return {is_identity ? 1 : taps(map, transposed),
+            {map.inputs, map.outputs, halvings_for(map), whole(step), fraction(step, 64),
+             whole(map.origin), fraction(map.origin, fraction_digits),
+             in_f32 ? std::bit_cast<std::int32_t>(static_cast<float>(step)) : 0}};
+  }
+
+  static std::int64_t halvings_for(const AxisMap& map) {
+    return static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(map.outputs)));
+  }
+
+  static std::int64_t taps(const AxisMap& map, bool transposed) {
+    constexpr int width = Kind == Method::nearest ? 1 : 2;
+    if (!transposed) return width;
+    // Rounding moves each position by less than this.
+    const double slack = static_cast<double>(std::min<std::int64_t>(map.inputs, 1 << 24)) * 0x1p-23;
+    const double readers = map.step > 0 ? std::ceil((width + 2 * slack) / map.step) : 0x1p62;
+    return std::min(map.outputs, static_cast<std::int64_t>(std::min(readers, 0x1p62)));
+  }
+
+  explicit Interpolation(const Values& n)
+      : inputs(n[0]),
+        outputs(n[1]),
+        halvings(n[2]),
+        step_whole(n[3]),
+        step_fraction(n[4]),
+        origin_whole(n[5]),
+        origin_fraction(n[6]),
+        step_in_f32(n[7]) {}
+
+  Reach reach(const Value& output, DType dtype) const {
+    // Rounding keeps a position that is whole on paper from touching a second input.
+    const int digits = Kind == Method::linear && dtype == DType::f64 ? 50 : 26;
+    const std::int64_t half = std::int64_t{1} << (fraction_digits - digits - 1);
+    const Value rest = top_bits(output * step_fraction, fraction_digits) + origin_fraction + half;
+    const Value whole = origin_whole + output * step_whole + multiply_high(output, step_fraction) +
+                        (rest >> fraction_digits);
+    if constexpr (Kind == Method::nearest) {
+      const Value step = bit_cast(cast(step_in_f32, DType::i32), DType::f32);
+      const Value rounded = cast(cast(output, DType::f32) * step, DType::i64);
+      const Value input = minimum(where(step_in_f32 != 0, rounded, whole), inputs - 1);
+      const Value one = tile::full({}, 1, dtype);
+      return {input, input + 1, one, one};
+    } else {
+      const Value is_between = (whole >= 0) & (whole < inputs - 1);
+      const Value part = where(is_between, top_bits(rest << (64 - fraction_digits), digits), 0);
+      const Value below = clamp(whole, 0, inputs - 1);
+      const double unit = std::ldexp(1, -digits);
+      return {below, where(part > 0, below + 2, below + 1),
+              cast((std::int64_t{1} << digits) - part, dtype) * unit, cast(part, dtype) * unit};
+    }
+  }
+
+  /// Rounding and clamping leave no formula, so this is a binary search.
+  Value first_reader(const Value& input, DType dtype) const {
+    Value passed = tile::zeros(input.shape(), DType::i64);
+    tile::loop(0, halvings, 1, {passed}, [&](Value i) {
+      const Value guess = passed + (1 << (halvings - 1 - i));
+      passed = where((guess <= outputs) & (reach(guess - 1, dtype).end <= input), guess, passed);
+    });
+    return passed;
+  }
+
+  Value inputs;
+  Value outputs;
+  Value halvings;
+  Value step_whole;
+  Value step_fraction;
+  Value origin_whole;
+  Value origin_fraction;
+  Value step_in_f32;  ///< Its bits, or 0.
+};
+
+/// A position to read along one axis, and its weight. The position is -1 if there is none.
+struct Tap {
+  Value position;
+  Value weight;
+};
+
+template <class Map>
+std::function<Tap(const Value&)> taps_along(const WindowBlock::Axis& axis, DType dtype,
+                                            bool transposed) {
+  const Map map(axis.numbers);
+  if (transposed) {
+    return [=, input = axis.position,
+            first = map.first_reader(axis.position, dtype)](const Value& tap) {
+      const Reach reach = map.reach(first + tap, dtype);
+      return Tap{where(reach.covers(input), first + tap, -1), reach.weight(input)};
+    };
+  }
+  return [reach = map.reach(axis.position, dtype)](const Value& tap) {
+    const Value input = reach.begin + tap;
+    return Tap{where(reach.covers(input), input, -1), reach.weight(input)};
+  };
+}
+
+template <class Map>
+void sum_taps(const WindowBlock& block, bool transposed) {
+  const tile::In& x = block.in[0];
+  const auto rows = taps_along<Map>(block.row, x.tile_dtype(), transposed);
+  const auto columns = taps_along<Map>(block.column, x.tile_dtype(), transposed);
+  block.fold([&](const Value& row_tap) {
+    return [&, row = rows(row_tap)](const Value& column_tap) {
+      const Tap column = columns(column_tap);
+      const Value value = x.gather({block.plane, row.position, column.position});
+      // The weight of a tap that is not read may be anything, infinity included.
+      return where((row.position >= 0) & (column.position >= 0), value * column.weight * row.weight,
+                   0);
+    };
+  });
+}
+
+template <class Map>
+void resample_by(const Tensor& out, const Tensor& x, const AxisMap& rows, const AxisMap& columns,
+                 bool transposed) {
+  static const Immortal<WindowKernel> forward(
+      "resample", WindowFold::sum, 1, Map::number_count,
+      [](const WindowBlock& block) { sum_taps<Map>(block, false); });
+  static const Immortal<WindowKernel> adjoint(
+      "resample_adjoint", WindowFold::sum, 1, Map::number_count,
+      [](const WindowBlock& block) { sum_taps<Map>(block, true); });
+  (transposed ? adjoint : forward)
+      ->launch(out, {x}, Map::describe(rows, transposed), Map::describe(columns, transposed));
+}
+
+}  // namespace
+
+void resample(const Tensor& out, const Tensor& x, const AxisMap& rows, const AxisMap& columns,
+              bool transposed) {
+  // Every method can describe the identity, so a kernel needs only one.
+  switch (rows.method == Method::identity ? columns.method : rows.method) {
+    case Method::identity:
+      out.copy_(x);
+      return;
+    case Method::nearest:
+      return resample_by<Interpolation<Method::nearest>>(out, x, rows, columns, transposed);
+    case Method::linear:
+      return resample_by<Interpolation<Method::linear>>(out, x, rows, columns, transposed);
+    case Method::mean:
+    case Method::padded_mean:
+      return resample_by<WindowMean>(out, x, rows, columns, transposed);
+    case Method::adaptive_mean:
+      return resample_by<AdaptiveMean>(out, x, rows, columns, transposed);
+  }
+}
+
+}  // namespace weft::portable
