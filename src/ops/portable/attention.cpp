@@ -34,10 +34,6 @@ using Flag = tile::Scalar<bool>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// For one block in one launch. Mesa's software driver ends a thread's loops after 65,535 rounds in
-/// all, and those inside a `dot` count.
-constexpr std::int64_t most_steps = 32;
-
 /// The features that a tile holds.
 std::int64_t tile_width(const Attention& problem) {
   return tile::next_power_of_two(
@@ -273,7 +269,11 @@ tile::Arguments with_problem(tile::Arguments arguments, const Attention& problem
 /// A block for each tile of `own`, which meets every tile of `other` in `heads` heads.
 LongSum meetings(const Attention& problem, const Tensor& own, const Tensor& other,
                  std::int64_t heads) {
-  const std::int64_t height = tile_height(tile_width(problem), own.dtype());
+  const std::int64_t width = tile_width(problem);
+  const std::int64_t height = tile_height(width, own.dtype());
+  // Mesa's software driver ends a thread's loops after 65,535 rounds in all, and those inside a
+  // `dot` count.
+  const std::int64_t most_steps = std::min<std::int64_t>(4096 / width, 32);
   return {{ceil_div(own.size(2), height), own.size(1), own.size(0)},
           ceil_div(other.size(2), height) * heads,
           most_steps};
