@@ -1,0 +1,288 @@
+// The routines whose results are exact: arithmetic, conversions, and access to memory. They mean
+// what cpu/instruction_loops.cpp, cpu/convert.cpp and core/half.cpp do on the host.
+
+#include "gpu/dialects/routines.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr std::string_view control = R"(
+// No block has a negative id, but the compiler cannot know that.
+u32 hidden_zero() { return u32(u64(argument(0)) >> 63); }
+
+// Unlike &&, this takes no branch.
+bool both(bool a, bool b) { return a && b; }
+
+bool is_within(i64 coordinate, i64 size) { return u64(coordinate) < u64(size); }
+
+i64 advance(i64 index, i64 step, i64 end) {
+  return u64(end) - u64(index) > u64(step) ? index + step : end;
+}
+
+// The first failure stays.
+void report(i64 status, u32 failure) { compare_and_swap_32(status, 0u, failure); }
+
+void report_if_loops_end_early(i64 status, u32 failure) {
+  u32 wanted = hidden_zero() + 2u;
+  u32 rounds = 0u;
+  while (rounds < wanted) rounds += 1u;
+  if (rounds != wanted) report(status, failure);
+}
+
+// Spreads elements that are a power of two apart over the 32 banks of shared memory.
+u32 swizzle(u32 slot) { return slot ^ ((slot >> 5 ^ slot >> 10) & 31u); }
+)";
+
+constexpr std::string_view integers = R"(
+T neg_T(T x) { return T(U(0) - U(x)); }
+
+T abs_T(T x) { return x < 0 ? neg_T(x) : x; }
+
+T min_T(T a, T b) { return a < b ? a : b; }
+
+T max_T(T a, T b) { return a < b ? b : a; }
+
+T multiply_add_T(T a, T b, T c) { return T(U(a) * U(b) + U(c)); }
+
+T div_T(T a, T b) {
+  bool is_special = U(b) + U(1) <= U(1);
+  T quotient = a / (is_special ? T(1) : b);
+  return is_special ? T(U(a) * U(b)) : quotient;
+}
+
+// Drivers disagree on the sign of %.
+T rem_T(T a, T b) {
+  T rest = T(U(a) - U(div_T(a, b)) * U(b));
+  return b == 0 ? b : rest;
+}
+
+T pow_T(T base, T exponent) {
+  U result = U(1);
+  U factor = U(base);
+  for (U bits = U(exponent < 0 ? exponent & T(1) : exponent); bits != U(0); bits >>= 1) {
+    if ((bits & U(1)) != U(0)) result *= factor;
+    factor *= factor;
+  }
+  return both(exponent < 0, abs_T(base) != 1) ? T(0) : T(result);
+}
+
+T shift_left_T(T x, T count) { return T(U(x) << (i32(count) & (N - 1))); }
+
+T shift_right_T(T x, T count) { return x >> (i32(count) & (N - 1)); }
+
+U bits_of_T(T x) { return U(x); }
+
+T from_bits_T(U bits) { return T(bits); }
+)";
+
+constexpr std::string_view floats = R"(
+U sign_bit_T() { return U(1) << (N - 1); }
+
+i32 mantissa_bits_T() { return {{23|52}}; }
+
+i32 bias_T() { return {{127|1023}}; }
+
+T infinity_T() { return from_bits_T(U(2 * bias_T() + 1) << mantissa_bits_T()); }
+
+T nan_T() { return from_bits_T(U(4 * bias_T() + 3) << (mantissa_bits_T() - 1)); }
+
+T neg_T(T x) { return from_bits_T(bits_of_T(x) ^ sign_bit_T()); }
+
+T abs_T(T x) { return from_bits_T(bits_of_T(x) & ~sign_bit_T()); }
+
+bool is_finite_T(T x) { return bits_of_T(abs_T(x)) < bits_of_T(infinity_T()); }
+
+T copy_sign_T(T x, T from) {
+  return from_bits_T(bits_of_T(abs_T(x)) | (bits_of_T(from) & sign_bit_T()));
+}
+
+// For the exponent of a normal number.
+T power_of_two_T(i32 n) { return from_bits_T(U(n + bias_T()) << mantissa_bits_T()); }
+
+// x 2^n, in two halves, since 2^n may be out of range where the result is not.
+T scale_T(T x, i32 n) { return x * power_of_two_T(n >> 1) * power_of_two_T(n - (n >> 1)); }
+
+// A finite |x| is significand(x) 2^last_place(x).
+u64 significand_T(T x) {
+  U bits = bits_of_T(abs_T(x));
+  U one = U(1) << mantissa_bits_T();
+  return u64(bits < one ? bits : (bits & (one - U(1))) | one);
+}
+
+i32 last_place_T(T x) {
+  return max_i32(i32(bits_of_T(abs_T(x)) >> mantissa_bits_T()), 1) - bias_T() - mantissa_bits_T();
+}
+
+T floor_T(T x) { return copy_sign_T(floor(x), x); }
+
+T ceil_T(T x) { return copy_sign_T(ceil(x), x); }
+
+T round_T(T x) { return copy_sign_T(round_even(x), x); }
+
+T trunc_T(T x) { return copy_sign_T(trunc(x), x); }
+
+T sqrt_T(T x) { return sqrt(x); }
+
+T multiply_add_T(T a, T b, T c) { return fma(a, b, c); }
+
+T min_T(T a, T b) { return is_nan(b) ? b : b < a ? b : a; }
+
+T max_T(T a, T b) { return is_nan(b) ? b : b > a ? b : a; }
+
+// Long division of the significands, with as many bits at a time as 64 have room for.
+T rem_T(T a, T b) {
+  bool is_defined = both(is_finite_T(a), abs_T(b) > 0.0);
+  bool divides = both(is_defined, abs_T(a) >= abs_T(b));
+  u64 divisor = divides ? significand_T(b) : u64(1);
+  u64 rest = significand_T(a);
+  i32 places = divides ? last_place_T(a) - last_place_T(b) : 0;
+  do {
+    i32 shift = min_i32(places, 63 - mantissa_bits_T());
+    rest = (rest << shift) % divisor;
+    places -= shift;
+  } while (places > 0);
+  T result = copy_sign_T(scale_T(T(rest), last_place_T(b)), a);
+  return divides ? result : is_defined ? a : nan_T();
+}
+
+i32 to_i32_T(T x) {
+  bool fits = abs_T(x) < power_of_two_T(31);
+  i32 limit = i32(x < 0.0 ? 0x80000000u : 0x7FFFFFFFu);
+  return fits ? i32(x) : is_nan(x) ? 0 : limit;
+}
+
+i64 to_i64_T(T x) {
+  bool fits = abs_T(x) < power_of_two_T(63);
+  i64 limit = i64(x < 0.0 ? 0x8000000000000000ul : 0x7FFFFFFFFFFFFFFFul);
+  return fits ? i64(x) : is_nan(x) ? i64(0) : limit;
+}
+
+// For devices that cannot add floats atomically.
+void add_by_swapping_T(i64 address, T x) {
+  U seen = read_N(address);
+  U expected;
+  do {
+    expected = seen;
+    T sum = from_bits_T(expected) + x;
+    seen = compare_and_swap_N(address, expected, bits_of_T(sum));
+  } while (seen != expected);
+}
+)";
+
+constexpr std::string_view wide_elements = R"(
+T load_T(i64 address) { return from_bits_T(read_N(address)); }
+
+void store_T(i64 address, T x) { write_N(address, bits_of_T(x)); }
+
+T read_shared_T(u32 slot) { return from_bits_T(read_shared_N(slot)); }
+
+void write_shared_T(u32 slot, T x) { write_shared_N(slot, bits_of_T(x)); }
+)";
+
+constexpr std::string_view shared_elements = R"(
+u32 read_shared_32(u32 slot) { return shared_words[slot]; }
+
+void write_shared_32(u32 slot, u32 bits) { shared_words[slot] = bits; }
+
+u64 read_shared_64(u32 slot) {
+  return u64(shared_words[2u * slot]) | u64(shared_words[2u * slot + 1u]) << 32;
+}
+
+void write_shared_64(u32 slot, u64 bits) {
+  shared_words[2u * slot] = u32(bits);
+  shared_words[2u * slot + 1u] = u32(bits >> 32);
+}
+
+bool read_shared_bool(u32 slot) { return shared_words[slot] != 0u; }
+
+void write_shared_bool(u32 slot, bool x) { shared_words[slot] = u32(x); }
+)";
+
+// Devices' own conversions may round another way or flush subnormals, so these work on the bits.
+constexpr std::string_view narrow_elements = R"(
+bool load_bool(i64 address) { return read_8(address) != 0u; }
+
+void store_bool(i64 address, bool x) { write_8(address, u32(x)); }
+
+i32 load_u8(i64 address) { return i32(read_8(address)); }
+
+void store_u8(i64 address, i32 x) { write_8(address, u32(x)); }
+
+i32 load_i8(i64 address) { return i32(read_8(address) << 24) >> 24; }
+
+void store_i8(i64 address, i32 x) { write_8(address, u32(x)); }
+
+i32 load_i16(i64 address) { return i32(read_16(address) << 16) >> 16; }
+
+void store_i16(i64 address, i32 x) { write_16(address, u32(x)); }
+
+i64 load_u32(i64 address) { return i64(read_32(address)); }
+
+void store_u32(i64 address, i64 x) { write_32(address, u32(x)); }
+
+// Drops the low bits, rounding to nearest even.
+u32 round_off(u32 bits, i32 count) {
+  return (bits + (1u << (count - 1)) - 1u + (bits >> count & 1u)) >> count;
+}
+
+// The exponent and mantissa fields of |x| in a narrower format, with no limit on the exponent.
+u32 encode_magnitude(f32 x, i32 mantissa, i32 bias) {
+  u32 bits = bits_of_f32(abs_f32(x));
+  u32 normal = round_off(bits - (u32(127 - bias) << 23), 23 - mantissa);
+  f32 steps = round_even(abs_f32(x) * power_of_two_f32(bias - 1 + mantissa));
+  return bits < u32(128 - bias) << 23 ? u32(steps) : normal;
+}
+
+// The bits of the f32 that those fields stand for.
+u32 decode_magnitude(u32 fields, i32 mantissa, i32 bias) {
+  u32 normal = (fields << (23 - mantissa)) + (u32(127 - bias) << 23);
+  f32 subnormal = f32(fields) * power_of_two_f32(1 - bias - mantissa);
+  return fields >> mantissa == 0u ? bits_of_f32(subnormal) : normal;
+}
+
+f32 load_f16(i64 address) {
+  u32 bits = read_16(address);
+  u32 fields = bits & 0x7FFFu;
+  u32 finite = decode_magnitude(fields, 10, 15);
+  u32 special = fields == 0x7C00u ? 0x7F800000u : 0x7FC00000u;
+  return from_bits_f32((fields < 0x7C00u ? finite : special) | bits >> 15 << 31);
+}
+
+void store_f16(i64 address, f32 x) {
+  u32 fields = encode_magnitude(x, 10, 15);
+  u32 special = is_nan(x) ? 0x7E00u : 0x7C00u;
+  write_16(address, (fields < 0x7C00u ? fields : special) | bits_of_f32(x) >> 31 << 15);
+}
+
+f32 load_bf16(i64 address) { return from_bits_f32(read_16(address) << 16); }
+
+void store_bf16(i64 address, f32 x) {
+  u32 rounded = round_off(bits_of_f32(x), 16);
+  write_16(address, is_nan(x) ? 0x7FC0u : rounded);
+}
+
+f32 load_f8(i64 address) {
+  u32 bits = read_8(address);
+  u32 fields = bits & 0x7Fu;
+  u32 finite = decode_magnitude(fields, 3, 7);
+  return from_bits_f32((fields < 0x7Fu ? finite : 0x7FC00000u) | bits >> 7 << 31);
+}
+
+void store_f8(i64 address, f32 x) {
+  u32 fields = encode_magnitude(x, 3, 7);
+  write_8(address, (fields < 0x7Fu ? fields : 0x7Fu) | bits_of_f32(x) >> 31 << 7);
+}
+)";
+
+}  // namespace
+
+void add_arithmetic_routines(Routines& routines) {
+  routines.add(control);
+  routines.add(integers, "i32 i64");
+  routines.add(floats, "f32 f64");
+  routines.add(wide_elements, "i32 i64 f32 f64");
+  routines.add(shared_elements);
+  routines.add(narrow_elements);
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+
+// The functions that thread programs call. Whatever has a meaning of weft's own is defined once for
+// all dialects, in the C that they share: see arithmetic_routines.cpp and special_routines.cpp.
+// Those rest on these primitives, which each dialect defines. F is f32 or f64.
+//
+//     argument(word), block_id(axis)    as i64
+//     wrapping(a, operator, b)          integer arithmetic that wraps around
+//     bits_of_F(x), from_bits_F(bits)
+//     is_nan(x), round_even(x), and floor, ceil, trunc, sqrt and fma as in C
+//     read_N(address), write_N(address, bits)    for N of 8, 16, 32 and 64
+//     shared_words                      an array of u32
+//     atomic_add_D(address, x)          for D of i32, i64, f32 and f64
+//     compare_and_swap_N(address, expected, bits)    for N of 32 and 64
+
+namespace weft::gpu {
+
+/// A set of definitions, of which a kernel gets only those that it uses.
+class Routines {
+ public:
+  /// Starts with the shared ones. `f64_suffix` is how the dialect ends a literal of that type.
+  explicit Routines(std::string_view f64_suffix);
+
+  /// Adds definitions that are set apart by empty lines. The name of each is the word before its
+  /// first parenthesis. With `types`, such as "f32 f64", each is added once for each type. Then `T`
+  /// stands for the type, also as a part of a name, `U` for the unsigned type of its width and `N`
+  /// for that width. `{{a|b}}` is a for 32 bits and b for 64. Fractions take the type.
+  void add(std::string_view definitions, std::string_view types = "f32");
+
+  /// The definitions that `code` needs, each after those that it needs in turn.
+  std::string needed_by(std::string_view code) const;
+
+ private:
+  void append_needed(std::string_view code, std::set<std::string_view>& seen,
+                     std::string& text) const;
+
+  std::string f64_suffix_;
+  std::map<std::string, std::string, std::less<>> definitions_;
+};
+
+void add_arithmetic_routines(Routines& routines);
+void add_special_routines(Routines& routines);
+
+}  // namespace weft::gpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "gpu/lowering/layout.h"
+#include "gpu/lowering/writer.h"
+
+namespace weft::gpu {
+
+/// A tile whose elements are computed on demand.
+struct TileSource {
+  DType type;
+  Shape shape;
+  /// The layout in which they are cheapest to get.
+  Layout layout;
+  /// Writes what one element takes, and gives an expression for it.
+  std::function<std::string(const Index&)> at;
+};
+
+/// Writes the operations in which threads pass values to each other. Each has the whole of shared
+/// memory for as long as it lasts. They note their accesses, and leave barriers to `place_barriers`.
+class Cooperation {
+ public:
+  Cooperation(Writer& writer, int threads, std::int64_t shared_bytes)
+      : writer_(writer), threads_(threads), shared_bytes_(shared_bytes) {}
+
+  /// Computes every element, with no cooperation.
+  HeldTile hold(const TileSource& source, const Layout& layout);
+
+  /// The same tile in another layout.
+  HeldTile exchange(const HeldTile& tile, const Layout& layout);
+  HeldTile reduce(const TileSource& source, std::int64_t axis, tile::Opcode combiner);
+  HeldTile scan(const TileSource& source, std::int64_t axis, tile::Opcode combiner);
+  /// Adds the product of `a` and `b` to `sums`.
+  void add_product(const HeldTile& sums, const TileSource& a, const TileSource& b);
+
+  int shared_words() const { return shared_words_; }
+
+ private:
+  HeldTile declare(DType type, const Layout& layout);
+  /// How many values fit in shared memory.
+  std::int64_t capacity(DType type) const;
+  void reserve(DType type, std::int64_t count);
+  std::string read(DType type, const std::string& slot);
+  void write(DType type, const std::string& slot, const std::string& value);
+
+  void combine_across(const HeldTile& partial, const Layout& places, tile::Opcode combiner);
+  void scan_across(const HeldTile& runs, const Layout& places, tile::Opcode combiner);
+
+  Writer& writer_;
+  int threads_;
+  std::int64_t shared_bytes_;
+  int shared_words_ = 0;
+};
+
+}  // namespace weft::gpu

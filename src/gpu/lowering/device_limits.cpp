@@ -1,0 +1,69 @@
+#include "gpu/lowering/device_limits.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+
+namespace weft::gpu {
+namespace {
+
+using tile::Opcode;
+
+constexpr std::int64_t allowed_rounds = 65535;
+/// The longest loop in a routine is that of the remainder of two f64.
+constexpr std::int64_t rounds_per_routine = 200;
+
+/// An upper bound on the rounds that a thread runs, if each statement takes `each`.
+std::int64_t most_rounds(const Statements& body, std::int64_t each) {
+  std::int64_t rounds = 0;
+  for (const Statement& statement : body) {
+    if (statement.kind == Statement::Kind::loop) return allowed_rounds;
+    const std::int64_t inner = most_rounds(statement.body, each);
+    const bool repeats = statement.kind == Statement::Kind::repeat;
+    rounds += repeats ? (statement.count + 1) * (inner + 1) : inner + each;
+  }
+  return std::min(rounds, allowed_rounds);
+}
+
+}  // namespace
+
+bool uses_f64(const tile::Function& function) {
+  return std::any_of(function.body.begin(), function.body.end(),
+                     [](const tile::Instruction& each) { return each.type == DType::f64; });
+}
+
+void require_features(const tile::Function& function, const Capabilities& capabilities) {
+  if (uses_f64(function) && !capabilities.f64) {
+    fail(ErrorKind::unsupported, "the device does not support f64 (float64); use f32");
+  }
+  for (const tile::Instruction& instruction : function.body) {
+    if (instruction.opcode != Opcode::atomic_add) continue;
+    const DType dtype = function.tensors[instruction.tensor].dtype;
+    const bool is_native = dtype == DType::f64 && capabilities.atomic_add_f64;
+    if (size_of(dtype) == 8 && !is_native && !capabilities.atomic_i64) {
+      fail(ErrorKind::unsupported,
+           "the device does not support 64-bit atomics, which an atomic add of {} needs", dtype);
+    }
+  }
+}
+
+bool may_exhaust_loops(const tile::Function& function, const Statements& body) {
+  std::int64_t rounds_per_statement = 0;
+  for (const tile::Instruction& instruction : function.body) {
+    const bool is_float = is_floating_point(instruction.type);
+    // It may be retried any number of times.
+    if (instruction.opcode == Opcode::atomic_add && is_float) return true;
+    if (instruction.opcode == (is_float ? Opcode::rem : Opcode::pow)) {
+      rounds_per_statement = rounds_per_routine;
+    }
+  }
+  return most_rounds(body, rounds_per_statement) >= allowed_rounds;
+}
+
+tile::Failure loops_exhausted() {
+  return {ErrorKind::unsupported,
+          "the device's driver ended a loop early, as Mesa's software driver does after 65,535 "
+          "rounds; spread the work over more blocks or more launches"};
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <weft/driver.h>
+
+#include "gpu/lowering/thread_program.h"
+
+// What a kernel asks of a device, and a device may lack.
+
+namespace weft::gpu {
+
+bool uses_f64(const tile::Function& function);
+
+/// Fails, with the name of the feature, if the kernel needs one that the device lacks.
+void require_features(const tile::Function& function, const Capabilities& capabilities);
+
+/// Some versions of Mesa's software driver silently end every loop once a thread has run 65,535
+/// rounds in all. A kernel that could get there finishes by testing whether loops still work.
+bool may_exhaust_loops(const tile::Function& function, const Statements& body);
+
+/// What it reports if they do not.
+tile::Failure loops_exhausted();
+
+}  // namespace weft::gpu

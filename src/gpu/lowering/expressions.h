@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tile/ir.h"
+
+// The elementwise instructions, as expressions of a thread program.
+
+namespace weft::gpu {
+
+/// A constant with exactly the bits that it has on the host.
+std::string literal(Scalar value, DType type);
+
+/// The value of `type` whose bits are the low ones of the i64 expression `word`.
+std::string from_word(const std::string& word, DType type);
+
+/// An elementwise instruction other than `check`, whose first operand has the type `from`. The
+/// operands are variables, elements of arrays or calls.
+std::string operation(tile::Opcode opcode, DType type, DType from,
+                      const std::vector<std::string>& operands);
+
+/// The value that `combiner` leaves any other unchanged with.
+std::string identity_of(tile::Opcode combiner, DType type);
+
+}  // namespace weft::gpu

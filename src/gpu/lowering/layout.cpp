@@ -1,0 +1,160 @@
+#include "gpu/lowering/layout.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "core/fail.h"
+
+namespace weft::gpu {
+namespace {
+
+using tile::Opcode;
+
+constexpr std::string_view thread = "thread";
+constexpr std::int64_t most_threads = 256;
+constexpr std::int64_t warp = 32;
+/// A block of 4 by 4 sums does 16 multiplications for 8 reads of shared memory.
+constexpr std::int64_t sums_per_thread = 16;
+/// No fewer threads are used than keep a tile within this many registers of each.
+constexpr std::int64_t elements_per_thread = 32;
+
+int choose_threads(const tile::Function& function, int max_threads) {
+  std::int64_t largest = 1;
+  std::int64_t largest_dot = 0;
+  for (const tile::Instruction& instruction : function.body) {
+    const std::int64_t count = tile::count_of(instruction.shape);
+    largest = std::max(largest, count);
+    if (instruction.opcode == Opcode::dot) largest_dot = std::max(largest_dot, count);
+  }
+  std::int64_t wanted = largest;
+  if (largest_dot > 0) {
+    wanted = std::max({largest_dot / sums_per_thread, largest / elements_per_thread, warp});
+  }
+  const std::int64_t allowed = std::bit_floor(static_cast<unsigned>(std::max(max_threads, 1)));
+  return static_cast<int>(std::min({wanted, largest, most_threads, allowed}));
+}
+
+}  // namespace
+
+int bits_in(std::int64_t size) { return std::countr_zero(static_cast<std::uint64_t>(size)); }
+
+AxisBits::AxisBits(const Shape& shape, std::int64_t axis) : count(bits_in(shape[axis])) {
+  for (std::int64_t later = axis + 1; later < std::ssize(shape); ++later) {
+    first += bits_in(shape[later]);
+  }
+}
+
+int register_count(const Layout& layout) {
+  return 1 << std::count(layout.begin(), layout.end(), in_register);
+}
+
+Index index_at(const Layout& layout, const std::string& counter) {
+  Index index;
+  int next = 0;
+  for (const int place : layout) {
+    index.push_back(place == in_register ? Bit{counter, next++} : Bit{std::string(thread), place});
+  }
+  return index;
+}
+
+Layout layout_of(const Index& index) {
+  Layout layout;
+  for (const Bit& bit : index) layout.push_back(bit.variable == thread ? bit.place : in_register);
+  return layout;
+}
+
+std::string to_expression(const Index& index) {
+  std::string text;
+  int terms = 0;
+  for (int first = 0, end = 0; first < std::ssize(index); first = end, ++terms) {
+    const auto& [variable, place] = index[first];
+    while (end < std::ssize(index) && index[end].variable == variable &&
+           index[end].place == place + end - first) {
+      ++end;
+    }
+    const int mask = (1 << end) - (1 << first);
+    if (terms > 0) text += " | ";
+    if (place == first) {
+      text += fmt::format("({} & {}u)", variable, mask);
+    } else {
+      text += fmt::format("({} {} {} & {}u)", variable, place < first ? "<<" : ">>",
+                          std::abs(place - first), mask);
+    }
+  }
+  if (terms == 0) return "0u";
+  return terms == 1 ? text : "(" + text + ")";
+}
+
+std::string is_first_holder(const Layout& layout, int threads) {
+  int unused = threads - 1;
+  for (const int place : layout) {
+    if (place != in_register) unused &= ~(1 << place);
+  }
+  return unused == 0 ? "" : fmt::format("(thread & {}u) == 0u", unused);
+}
+
+std::vector<int> operand_bits(const tile::Instruction& view, const Shape& operand_shape) {
+  std::vector<int> bits(bits_in(tile::count_of(operand_shape)));
+  std::iota(bits.begin(), bits.end(), 0);
+  if (view.opcode == Opcode::reshape || bits.empty()) return bits;
+  for (std::int64_t axis = 0; axis < std::ssize(view.shape); ++axis) {
+    const AxisBits from(operand_shape, view.opcode == Opcode::permute ? view.axes[axis] : axis);
+    std::iota(bits.begin() + from.first, bits.begin() + from.first + from.count,
+              AxisBits(view.shape, axis).first);
+  }
+  return bits;
+}
+
+std::string HeldTile::at(const Index& index) const {
+  Index number;
+  for (std::size_t i = 0; i < layout.size(); ++i) {
+    if (layout[i] == in_register) number.push_back(index[i]);
+  }
+  return element(to_expression(number));
+}
+
+std::string HeldTile::element(std::string_view counter) const {
+  return register_count(layout) == 1 ? name : fmt::format("{}[{}]", name, counter);
+}
+
+Layouts::Layouts(const tile::Function& function, int max_threads)
+    : threads_(choose_threads(function, max_threads)) {
+  for (const tile::Instruction& instruction : function.body) {
+    if (instruction.opcode != Opcode::dot) continue;
+    chosen_.emplace_back(instruction.shape, in_register_blocks(instruction.shape));
+  }
+  // A reduction leaves its result with all the threads that took part, which is where a broadcast
+  // back to the operand's shape wants it.
+  for (const tile::Instruction& instruction : function.body) {
+    if (instruction.opcode != Opcode::reduce) continue;
+    const Shape& whole = function.shape_of(instruction.operands[0]);
+    chosen_.emplace_back(instruction.shape,
+                         AxisBits(whole, instruction.axes[0]).removed_from(of(whole)));
+  }
+}
+
+Layout Layouts::of(const Shape& shape) const {
+  for (const auto& [chosen_shape, layout] : chosen_) {
+    if (chosen_shape == shape) return layout;
+  }
+  // Adjacent threads take adjacent elements.
+  Layout layout(bits_in(tile::count_of(shape)), in_register);
+  std::iota(layout.begin(), layout.begin() + std::min<int>(bits_in(threads_), layout.size()), 0);
+  return layout;
+}
+
+/// The threads form a square as nearly as the matrix allows, and that square repeats over it.
+Layout Layouts::in_register_blocks(const Shape& shape) const {
+  const int thread_bits = bits_in(threads_);
+  const int row_bits = bits_in(shape[0]);
+  const int column_bits = bits_in(shape[1]);
+  const int across = std::min(column_bits, std::max((thread_bits + 1) / 2, thread_bits - row_bits));
+  const int down = std::min(row_bits, thread_bits - across);
+  Layout layout(row_bits + column_bits, in_register);
+  std::iota(layout.begin(), layout.begin() + across, 0);
+  std::iota(layout.begin() + column_bits, layout.begin() + column_bits + down, across);
+  return layout;
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,351 @@
+// The lowering walks the IR once. An effect or a held value becomes a loop over the thread's
+// elements, and asks for its operands at an `Index`. An operand that is not held is computed right
+// there. One that is held is read from its array, after an exchange if another thread has it.
+
+#include "gpu/lowering/lower.h"
+
+#include <map>
+#include <tuple>
+
+#include "core/fail.h"
+#include "gpu/lowering/arguments.h"
+#include "gpu/lowering/barriers.h"
+#include "gpu/lowering/cooperation.h"
+#include "gpu/lowering/device_limits.h"
+#include "gpu/lowering/expressions.h"
+#include "gpu/lowering/placement.h"
+
+namespace weft::gpu {
+namespace {
+
+using tile::Instruction;
+using tile::Opcode;
+using tile::ValueId;
+
+class Lowering {
+ public:
+  Lowering(const tile::Function& function, const Capabilities& capabilities)
+      : function_(function),
+        places_(place_values(function)),
+        layouts_(function, capabilities.max_threads_per_block),
+        arguments_(function),
+        cooperation_(writer_, layouts_.threads(), capabilities.shared_memory_bytes),
+        held_(function.body.size()) {}
+
+  ThreadProgram run();
+
+ private:
+  /// A held value in a further layout.
+  struct Copy {
+    ValueId value;
+    HeldTile tile;
+  };
+
+  struct Region {
+    /// The copies that were made in it, and end with it.
+    std::vector<Copy> copies = {};
+    /// Each carry, and its value for the next round.
+    std::vector<std::pair<HeldTile, HeldTile>> yields = {};
+  };
+
+  std::string element(ValueId id, const Index& index);
+  std::string compute(ValueId id, const Index& index);
+  const HeldTile& exchanged(ValueId id, const Layout& layout);
+  Layout cheapest_layout(ValueId id) const;
+  TileSource source(ValueId id);
+
+  std::vector<std::string> coordinates(const Instruction& access, const Index& index);
+  Access describe(const Instruction& access, Access::Kind kind) const;
+  std::string read(const Instruction& access, const Index& index);
+  void write(const Instruction& access);
+  void check(const Instruction& instruction);
+
+  void lower_step(ValueId id);
+  void open_region(ValueId opening);
+  void close_region(ValueId opening);
+
+  const tile::Function& function_;
+  std::vector<Placement> places_;
+  Layouts layouts_;
+  ArgumentWords arguments_;
+  Writer writer_;
+  Cooperation cooperation_;
+  std::vector<HeldTile> held_;
+  std::vector<Region> regions_ = {Region{}};
+  /// The variables that hold single elements, by scope, value and position.
+  std::map<std::tuple<int, ValueId, std::string>, std::string> computed_;
+};
+
+// Elements.
+
+std::string Lowering::element(ValueId id, const Index& index) {
+  if (tile::count_of(function_.shape_of(id)) == 1) return held_[id].name;
+  if (places_[id].is_held) {
+    const Layout wanted = layout_of(index);
+    if (wanted == held_[id].layout) return held_[id].at(index);
+    if (!places_[id].is_recomputable) return exchanged(id, wanted).at(index);
+  }
+  const auto [entry, is_new] = computed_.try_emplace({writer_.scope(), id, to_expression(index)});
+  if (is_new) entry->second = compute(id, index);
+  return entry->second;
+}
+
+std::string Lowering::compute(ValueId id, const Index& index) {
+  const Instruction& instruction = function_.body[id];
+  const DType type = instruction.type;
+  const int axis = instruction.axes.empty() ? 0 : static_cast<int>(instruction.axes[0]);
+  switch (instruction.opcode) {
+    case Opcode::parameter: {
+      const auto position = static_cast<int>(instruction.immediate.to_integer());
+      return writer_.let(type, from_word(arguments_.scalar(position), type));
+    }
+    case Opcode::constant:
+      return writer_.let(type, literal(instruction.immediate, type));
+    case Opcode::block_id:
+      return writer_.let(
+          type, fmt::format("{}({} + block_id({}))", type, arguments_.first_block(axis), axis));
+    case Opcode::size:
+      return arguments_.size(instruction.tensor, axis);
+    case Opcode::arange:
+      return writer_.let(type, fmt::format("{}({})", type, to_expression(index)));
+    case Opcode::load:
+    case Opcode::gather:
+      return read(instruction, index);
+    default:
+      break;
+  }
+  const ValueId first = instruction.operands[0];
+  if (is_view(instruction.opcode)) {
+    Index moved;
+    for (const int bit : operand_bits(instruction, function_.shape_of(first))) {
+      moved.push_back(index[bit]);
+    }
+    return element(first, moved);
+  }
+  std::vector<std::string> operands;
+  for (const ValueId operand : instruction.operands) operands.push_back(element(operand, index));
+  return writer_.let(type, operation(instruction.opcode, type, function_.type_of(first), operands));
+}
+
+const HeldTile& Lowering::exchanged(ValueId id, const Layout& layout) {
+  for (const Region& region : regions_) {
+    for (const Copy& copy : region.copies) {
+      if (copy.value == id && copy.tile.layout == layout) return copy.tile;
+    }
+  }
+  std::vector<Copy>& copies = regions_.back().copies;
+  writer_.ahead_of_step([&] { copies.push_back({id, cooperation_.exchange(held_[id], layout)}); });
+  return copies.back().tile;
+}
+
+/// A reshape or a permutation is free if each element stays with its thread.
+Layout Lowering::cheapest_layout(ValueId id) const {
+  const Instruction& instruction = function_.body[id];
+  if (places_[id].is_held) return held_[id].layout;
+  if (instruction.opcode != Opcode::reshape && instruction.opcode != Opcode::permute) {
+    return layouts_.of(instruction.shape);
+  }
+  const Layout before = cheapest_layout(instruction.operands[0]);
+  const std::vector<int> bits = operand_bits(instruction, function_.shape_of(instruction.operands[0]));
+  Layout layout(before.size());
+  for (std::size_t i = 0; i < before.size(); ++i) layout[bits[i]] = before[i];
+  return layout;
+}
+
+TileSource Lowering::source(ValueId id) {
+  return {function_.type_of(id), function_.shape_of(id), cheapest_layout(id),
+          [this, id](const Index& index) { return element(id, index); }};
+}
+
+// Tensors.
+
+bool is_box(const Instruction& access) {
+  return access.opcode == Opcode::load || access.opcode == Opcode::store;
+}
+
+std::vector<std::string> Lowering::coordinates(const Instruction& access, const Index& index) {
+  const int dim = function_.tensors[access.tensor].dim;
+  std::vector<std::string> result;
+  for (int axis = 0; axis < dim; ++axis) {
+    std::string coordinate = element(access.operands[axis], index);
+    const std::int64_t box_axis = axis - dim + std::ssize(access.shape);
+    if (is_box(access) && box_axis >= 0 && access.shape[box_axis] > 1) {
+      const std::string offset = to_expression(AxisBits(access.shape, box_axis).of(index));
+      coordinate = writer_.let(DType::i64, fmt::format("wrapping({}, +, i64({}))", coordinate, offset));
+    }
+    result.push_back(coordinate);
+  }
+  return result;
+}
+
+Access Lowering::describe(const Instruction& access, Access::Kind kind) const {
+  Access description{access.tensor, kind};
+  if (is_box(access) && is_first_holder(layouts_.of(access.shape), layouts_.threads()).empty()) {
+    description.pattern = weft::to_string(access.shape);
+    for (int axis = 0; axis < function_.tensors[access.tensor].dim; ++axis) {
+      description.pattern += fmt::format(" %{}", access.operands[axis]);
+    }
+  }
+  return description;
+}
+
+std::string Lowering::read(const Instruction& access, const Index& index) {
+  const std::vector<std::string> at = coordinates(access, index);
+  const std::string fill = element(access.operands.back(), index);
+  return writer_.let(access.type,
+                     fmt::format("{} ? load_{}({}) : {}", arguments_.contains(access.tensor, at),
+                                 function_.tensors[access.tensor].dtype,
+                                 arguments_.address(access.tensor, at), fill),
+                     {describe(access, Access::Kind::read)});
+}
+
+void Lowering::write(const Instruction& access) {
+  const tile::TensorParameter& tensor = function_.tensors[access.tensor];
+  const bool adds = access.opcode == Opcode::atomic_add;
+  const Layout layout = layouts_.of(access.shape);
+  writer_.branch(is_first_holder(layout, layouts_.threads()), [&] {
+    writer_.repeat(register_count(layout), [&](const std::string& i) {
+      const Index index = index_at(layout, i);
+      const std::vector<std::string> at = coordinates(access, index);
+      const std::string value = element(access.operands[tensor.dim], index);
+      std::string condition = arguments_.contains(access.tensor, at);
+      if (!is_box(access)) {
+        condition = fmt::format("both({}, {})", condition, element(access.operands.back(), index));
+      }
+      writer_.branch(condition, [&] {
+        writer_.call(fmt::format("{}_{}({}, {})", adds ? "atomic_add" : "store", tensor.dtype,
+                                 arguments_.address(access.tensor, at), value),
+                     {describe(access, adds ? Access::Kind::add : Access::Kind::write)});
+      });
+    });
+  });
+}
+
+void Lowering::check(const Instruction& instruction) {
+  const TileSource condition = source(instruction.operands[0]);
+  const std::string holds = writer_.let(DType::boolean, "true");
+  writer_.repeat(register_count(condition.layout), [&](const std::string& i) {
+    writer_.assign(holds, holds + " && " + condition.at(index_at(condition.layout, i)));
+  });
+  writer_.branch("!" + holds, [&] {
+    writer_.call(fmt::format("report({}, {}u)", arguments_.status(),
+                             instruction.immediate.to_integer() + 1));
+  });
+}
+
+// The walk.
+
+void Lowering::lower_step(ValueId id) {
+  const Instruction& instruction = function_.body[id];
+  const auto& operands = instruction.operands;
+  const Layout layout = layouts_.of(instruction.shape);
+  if (tile::writes_memory(instruction.opcode)) return write(instruction);
+  switch (instruction.opcode) {
+    case Opcode::check:
+      return check(instruction);
+    case Opcode::reduce:
+      held_[id] = cooperation_.reduce(source(operands[0]), instruction.axes[0], instruction.combiner);
+      return;
+    case Opcode::scan:
+      held_[id] = cooperation_.scan(source(operands[0]), instruction.axes[0], instruction.combiner);
+      return;
+    case Opcode::dot:
+      held_[id] = cooperation_.hold(source(operands[2]), layout);
+      return cooperation_.add_product(held_[id], source(operands[0]), source(operands[1]));
+    case Opcode::carry:
+      held_[id] = cooperation_.hold(source(operands[0]), layout);
+      return;
+    case Opcode::yield: {
+      // Other yields may still want the carry's present value.
+      const HeldTile& carry = held_[operands[0]];
+      HeldTile next = cooperation_.hold(source(operands[1]), carry.layout);
+      regions_.back().yields.emplace_back(carry, std::move(next));
+      return;
+    }
+    case Opcode::result:
+      held_[id] = held_[operands[0]];
+      return;
+    default:
+      break;
+  }
+  const auto at = [&](const Index& index) { return compute(id, index); };
+  held_[id] = layout.empty() ? HeldTile{instruction.type, at({}), layout}
+                             : cooperation_.hold({instruction.type, {}, {}, at}, layout);
+}
+
+void Lowering::open_region(ValueId opening) {
+  const Instruction& instruction = function_.body[opening];
+  // Carries outlive the region, as its results.
+  for (ValueId id = opening + 1; function_.body[id].opcode == Opcode::carry; ++id) {
+    writer_.step([&] { lower_step(id); });
+  }
+  Statement statement{.kind = Statement::Kind::branch,
+                      .text = held_[instruction.operands[0]].name,
+                      .is_collective = true};
+  if (instruction.opcode == Opcode::loop) {
+    held_[opening] = {DType::i64, writer_.let(DType::i64, statement.text), {}};
+    statement.kind = Statement::Kind::loop;
+    statement.text = held_[opening].name + " < " + held_[instruction.operands[1]].name;
+  }
+  writer_.open(std::move(statement));
+  regions_.emplace_back();
+}
+
+void Lowering::close_region(ValueId opening) {
+  for (const auto& yield : regions_.back().yields) {
+    writer_.repeat(register_count(yield.first.layout), [&](const std::string& i) {
+      writer_.assign(yield.first.element(i), yield.second.element(i));
+    });
+  }
+  if (const Instruction& loop = function_.body[opening]; loop.opcode == Opcode::loop) {
+    const std::string& index = held_[opening].name;
+    writer_.assign(index, fmt::format("advance({}, {}, {})", index,
+                                      literal(loop.immediate, DType::i64),
+                                      held_[loop.operands[1]].name));
+  }
+  regions_.pop_back();
+  writer_.close();
+}
+
+ThreadProgram Lowering::run() {
+  for (ValueId id = 0; id < std::ssize(function_.body); ++id) {
+    const Instruction& instruction = function_.body[id];
+    if (instruction.opcode == Opcode::loop || instruction.opcode == Opcode::when) {
+      open_region(id);
+    } else if (instruction.opcode == Opcode::end) {
+      close_region(instruction.operands[0]);
+    } else if (places_[id].is_held && instruction.opcode != Opcode::carry) {
+      writer_.step([&] { lower_step(id); });
+    }
+  }
+
+  ThreadProgram program;
+  program.threads = layouts_.threads();
+  program.shared_words = cooperation_.shared_words();
+  program.argument_words = arguments_.count();
+  program.failures = function_.failures;
+  Statements body = writer_.finish();
+  if (may_exhaust_loops(function_, body)) {
+    program.failures.push_back(loops_exhausted());
+    body.push_back({Statement::Kind::evaluate,
+                    fmt::format("report_if_loops_end_early({}, {}u)", arguments_.status(),
+                                program.failures.size())});
+  }
+  place_barriers(body);
+  program.body = arguments_.declarations();
+  for (Statement& statement : body) program.body.push_back(std::move(statement));
+  return program;
+}
+
+}  // namespace
+
+ThreadProgram lower(const tile::Function& function, const Capabilities& capabilities) {
+  require_features(function, capabilities);
+  ThreadProgram program = Lowering(function, capabilities).run();
+  program.uses_f64 = uses_f64(function);
+  program.arguments_are_inline =
+      std::int64_t{8} * program.argument_words <= capabilities.inline_argument_bytes;
+  return program;
+}
+
+}  // namespace weft::gpu

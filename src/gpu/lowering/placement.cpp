@@ -1,0 +1,115 @@
+#include "gpu/lowering/placement.h"
+
+#include <algorithm>
+
+namespace weft::gpu {
+namespace {
+
+using tile::Opcode;
+using tile::ValueId;
+
+/// The lowering recurses along a chain of values that are not held.
+constexpr int longest_chain = 256;
+constexpr ValueId nobody = -1;
+constexpr ValueId several = -2;
+
+/// What is learnt of a value from the instructions before it.
+struct Origin {
+  ValueId region = nobody;
+  int earlier_writes = 0;
+  bool is_costly = false;
+};
+
+/// What is learnt of a value from the instructions after it.
+struct Uses {
+  /// The held value or the effect in whose loop it is wanted.
+  ValueId consumer = nobody;
+  int chain = 0;
+  /// Whether it is wanted in another layout than its own.
+  bool is_rearranged = false;
+};
+
+bool has_effect(Opcode opcode) {
+  return opcode == Opcode::check || tile::writes_memory(opcode) || opcode >= Opcode::loop;
+}
+
+bool is_costly(Opcode opcode) {
+  return (opcode >= Opcode::sqrt && opcode <= Opcode::erf) ||
+         (opcode >= Opcode::div && opcode <= Opcode::atan2);
+}
+
+std::vector<Origin> find_origins(const tile::Function& function, std::vector<Placement>& places) {
+  std::vector<Origin> origins(function.body.size());
+  std::vector<ValueId> regions = {nobody};
+  int writes = 0;
+  for (ValueId id = 0; id < std::ssize(function.body); ++id) {
+    const tile::Instruction& instruction = function.body[id];
+    const Opcode opcode = instruction.opcode;
+    // A carry's first value is computed before its region.
+    const ValueId region = opcode == Opcode::carry ? regions[regions.size() - 2] : regions.back();
+    origins[id] = {region, writes, is_costly(opcode)};
+    if (opcode == Opcode::loop || opcode == Opcode::when) regions.push_back(id);
+    if (opcode == Opcode::end) regions.pop_back();
+    if (tile::writes_memory(opcode)) ++writes;
+
+    bool is_recomputable =
+        opcode == Opcode::arange || is_view(opcode) || tile::is_elementwise(opcode);
+    for (const ValueId operand : instruction.operands) {
+      if (tile::count_of(function.shape_of(operand)) == 1) continue;
+      is_recomputable &= places[operand].is_recomputable;
+      origins[id].is_costly |= origins[operand].is_costly;
+    }
+    places[id].is_recomputable = is_recomputable;
+  }
+  return origins;
+}
+
+}  // namespace
+
+std::vector<Placement> place_values(const tile::Function& function) {
+  std::vector<Placement> places(function.body.size());
+  const std::vector<Origin> origins = find_origins(function, places);
+  std::vector<Uses> all_uses(function.body.size());
+
+  const auto is_held = [&](ValueId id) {
+    const tile::Instruction& instruction = function.body[id];
+    const Opcode opcode = instruction.opcode;
+    const Uses& uses = all_uses[id];
+    if (has_effect(opcode) || tile::count_of(instruction.shape) == 1) return true;
+    if (opcode >= Opcode::reduce && opcode <= Opcode::dot) return true;
+    if (is_view(opcode)) return false;
+    if (uses.chain >= longest_chain) return true;
+
+    const bool would_repeat =
+        uses.consumer == several || origins[uses.consumer].region != origins[id].region;
+    if (places[id].is_recomputable) {
+      return would_repeat && origins[id].is_costly && !uses.is_rearranged;
+    }
+    if (would_repeat || uses.is_rearranged) return true;
+    // A read must not move past a write, nor into a loop that writes the same tensor.
+    return tile::accesses_memory(opcode) &&
+           (function.tensors[instruction.tensor].is_output ||
+            origins[uses.consumer].earlier_writes != origins[id].earlier_writes);
+  };
+
+  for (ValueId id = static_cast<ValueId>(function.body.size()) - 1; id >= 0; --id) {
+    const tile::Instruction& instruction = function.body[id];
+    const Uses own = all_uses[id];
+    Placement& place = places[id];
+    place.is_needed = has_effect(instruction.opcode) || own.consumer != nobody;
+    if (!place.is_needed) continue;
+    place.is_held = is_held(id);
+
+    const ValueId consumer = place.is_held ? id : own.consumer;
+    for (const ValueId operand : instruction.operands) {
+      Uses& uses = all_uses[operand];
+      uses.consumer = uses.consumer == nobody || uses.consumer == consumer ? consumer : several;
+      uses.chain = std::max(uses.chain, place.is_held ? 1 : own.chain + 1);
+      uses.is_rearranged |= is_view(instruction.opcode) || instruction.opcode == Opcode::scan ||
+                            (!place.is_held && own.is_rearranged);
+    }
+  }
+  return places;
+}
+
+}  // namespace weft::gpu

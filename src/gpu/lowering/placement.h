@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "tile/ir.h"
+
+namespace weft::gpu {
+
+/// Where a value is computed.
+struct Placement {
+  bool is_needed = false;
+  /// Whether it is computed where it stands, into variables. Otherwise each element is computed in
+  /// the loop that uses it, so a chain of loads, arithmetic and a store becomes a single loop.
+  bool is_held = false;
+  /// Whether any thread can compute any element, because it derives from `arange` and scalars.
+  bool is_recomputable = false;
+};
+
+constexpr bool is_view(tile::Opcode opcode) {
+  return opcode >= tile::Opcode::broadcast && opcode <= tile::Opcode::permute;
+}
+
+/// One for each instruction.
+std::vector<Placement> place_values(const tile::Function& function);
+
+}  // namespace weft::gpu

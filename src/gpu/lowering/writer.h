@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gpu/lowering/thread_program.h"
+
+namespace weft::gpu {
+
+/// Builds a tree of statements, from top to bottom.
+class Writer {
+ public:
+  using Body = std::function<void()>;
+  using CountedBody = std::function<void(const std::string& counter)>;
+
+  Writer() { open({Statement::Kind::group}); }
+
+  /// Declares a variable with a first value, and gives its name.
+  std::string let(DType type, std::string value, std::vector<Access> accesses = {});
+  /// Declares an array, or a plain variable if `count` is 1.
+  std::string array(DType type, int count);
+  void assign(std::string_view target, std::string_view value, std::vector<Access> accesses = {});
+  void call(std::string text, std::vector<Access> accesses = {});
+
+  /// A loop with no barrier inside.
+  void repeat(int count, const CountedBody& body, Unroll unroll = Unroll::free);
+  /// A loop that may get barriers.
+  void repeat_together(int count, const CountedBody& body);
+  /// An empty condition always holds.
+  void branch(std::string condition, const Body& body);
+
+  /// What is written until the matching `close` goes into the body of `statement`.
+  void open(Statement statement);
+  void close();
+
+  /// Writes statements that `ahead_of_step` cannot come between.
+  void step(const Body& body);
+  /// Writes statements before all those of the current step.
+  void ahead_of_step(const Body& body);
+
+  /// Variables that were declared under this number are still visible.
+  int scope() const { return open_.back().scope; }
+
+  Statements finish() { return std::move(open_.front().statement.body); }
+
+ private:
+  struct Open {
+    Statement statement;
+    int scope;
+  };
+
+  std::string new_name(std::string_view prefix);
+  void add(Statement statement) { open_.back().statement.body.push_back(std::move(statement)); }
+  void repeat(Statement statement, const CountedBody& body);
+
+  std::vector<Open> open_;
+  std::size_t step_depth_ = 0;
+  int name_count_ = 0;
+  int scope_count_ = 0;
+};
+
+}  // namespace weft::gpu
