@@ -4,7 +4,7 @@
 
 namespace weft {
 
-/// Copies a tensor to another device. It is the one op whose output is not where its input is.
+/// Copies a tensor to another device. Its output goes where its rule says.
 class Transfer final : public Op {
  public:
   explicit Transfer(Device target) : target_(target) {}
