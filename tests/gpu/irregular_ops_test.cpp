@@ -196,7 +196,7 @@ TEST(PortablePooling, SharesALargeWindowAmongLanes) {
   EXPECT_TRUE(agrees_with_gradient(overlapping, integers({1, 50, 20}, 0, 500)));
   const Tensor signal = integers({1, 70000}, 0, 9);
   EXPECT_TRUE(agrees([](const Tensor& x) { return max_pool1d(x, 70000); }, cumsum(signal, 1)));
-  EXPECT_TRUE(agrees([](const Tensor& x) { return avg_pool1d(x, 70000); }, signal, close));
+  EXPECT_TRUE(has_values(avg_pool1d(signal.to(gpu()), 70000), {sum(signal).item() / 70000}, close));
 }
 
 TEST(PortableResample, AveragesOverWindows) {
