@@ -4,20 +4,27 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
-#include <new>
 
-#include "core/arithmetic.h"
 #include "core/fail.h"
+
+#if defined(__SANITIZE_ADDRESS__)
+#define WEFT_ADDRESS_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define WEFT_ADDRESS_SANITIZER
+#endif
+#endif
+
+#ifdef WEFT_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
 
 namespace weft {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__)
+#ifdef WEFT_ADDRESS_SANITIZER
 constexpr bool address_sanitizer = true;
-#elif defined(__has_feature)
-constexpr bool address_sanitizer = __has_feature(address_sanitizer);
 #else
 constexpr bool address_sanitizer = false;
 #endif
@@ -28,17 +35,17 @@ constexpr std::int64_t huge_page = std::int64_t{2} << 20;
 // The cache may always hold this much, and otherwise as much as was ever live.
 constexpr std::int64_t least_cache_limit = std::int64_t{64} << 20;
 
-int step_log2(std::int64_t bytes) {
-  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(bytes - 1))) - 4;
-}
-
 std::int64_t block_size(std::int64_t bytes) {
-  return bytes <= largest_small ? bytes : round_up(bytes, std::int64_t{1} << step_log2(bytes));
+  return bytes <= largest_small ? bytes : BlockCache::round_size(bytes);
 }
 
-int size_class(std::int64_t size) {
-  const int step = step_log2(size);
-  return 8 * step + static_cast<int>(size >> step) - 9;
+/// Tells AddressSanitizer, if it is there, that only the start of a large block may be touched.
+void limit_access([[maybe_unused]] void* block, [[maybe_unused]] std::int64_t usable,
+                  [[maybe_unused]] std::int64_t size) {
+#ifdef WEFT_ADDRESS_SANITIZER
+  __asan_unpoison_memory_region(block, usable);
+  __asan_poison_memory_region(static_cast<std::byte*>(block) + usable, size - usable);
+#endif
 }
 
 // aligned_alloc bypasses malloc's per-thread cache, so small blocks are aligned by hand, with the
@@ -63,6 +70,8 @@ void release_small(void* block) {
 
 /// Blocks of a huge page or more start on one, which saves TLB misses where the system agrees.
 void* map_pages(std::int64_t size) {
+  // AddressSanitizer guards the edges of its own blocks only.
+  if constexpr (address_sanitizer) return allocate_small(size);
   const std::int64_t slack = size >= huge_page ? huge_page : 0;
   void* mapped =
       mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -79,13 +88,12 @@ void* map_pages(std::int64_t size) {
   return block;
 }
 
-}  // namespace
+void unmap_pages(std::span<std::byte> block) {
+  if constexpr (address_sanitizer) return release_small(block.data());
+  munmap(block.data(), block.size());
+}
 
-/// The list of cached blocks runs through the blocks themselves.
-struct Allocator::FreeBlock {
-  FreeBlock* next;
-  std::int64_t size;
-};
+}  // namespace
 
 Allocator::Allocator() {
   // A child of fork() must not inherit the lock from a thread that it does not have.
@@ -114,6 +122,7 @@ void* Allocator::allocate(std::int64_t bytes) {
     fail(ErrorKind::out_of_memory, "out of memory: cannot allocate {} bytes with {} in use{}",
          bytes, live - size, live > budget ? fmt::format(" and a budget of {}", budget) : "");
   }
+  if (size > largest_small) limit_access(block, bytes, size);
   allocations_.fetch_add(1, std::memory_order_relaxed);
   std::int64_t peak = peak_.load(std::memory_order_relaxed);
   while (peak < live && !peak_.compare_exchange_weak(peak, live, std::memory_order_relaxed)) {
@@ -123,10 +132,7 @@ void* Allocator::allocate(std::int64_t bytes) {
 
 void* Allocator::allocate_large(std::int64_t size) {
   const std::lock_guard lock(mutex_);
-  if (FreeBlock*& first = free_lists_[size_class(size)]) {
-    cached_ -= size;
-    return std::exchange(first, first->next);
-  }
+  if (void* block = cache_.take(size)) return block;
   shrink_cache(std::min(std::max(peak_.load(), least_cache_limit), budget_ - live_));
   if (void* block = map_pages(size)) return block;
   shrink_cache(0);
@@ -137,28 +143,21 @@ void Allocator::release(void* block, std::int64_t bytes) noexcept {
   const std::int64_t size = block_size(bytes);
   live_.fetch_sub(size, std::memory_order_relaxed);
   if (size <= largest_small) return release_small(block);
+  limit_access(block, BlockCache::header_bytes, size);
   const std::lock_guard lock(mutex_);
-  FreeBlock*& first = free_lists_[size_class(size)];
-  first = new (block) FreeBlock{first, size};
-  cached_ += size;
+  cache_.put(block, size);
 }
 
 void Allocator::shrink_cache(std::int64_t limit) {
-  for (int index = class_count - 1; index >= 0 && cached_ > limit; --index) {
-    FreeBlock*& first = free_lists_[index];
-    while (first && cached_ > limit) {
-      FreeBlock* block = std::exchange(first, first->next);
-      cached_ -= block->size;
-      munmap(block, block->size);
-    }
-  }
+  // The limit is negative while more is live than the budget allows.
+  while (cache_.bytes() > std::max<std::int64_t>(limit, 0)) unmap_pages(cache_.take_oldest());
 }
 
 memory::Statistics Allocator::statistics() const {
   const std::lock_guard lock(mutex_);
   return {.live_bytes = live_,
           .peak_bytes = peak_,
-          .cached_bytes = cached_,
+          .cached_bytes = cache_.bytes(),
           .allocations = allocations_};
 }
 

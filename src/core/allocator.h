@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <limits>
@@ -9,6 +8,8 @@
 
 #include <weft/memory.h>
 
+#include "core/block_cache.h"
+
 namespace weft {
 
 /// The caching allocator of one device.
@@ -16,6 +17,7 @@ namespace weft {
 /// Small blocks come from `malloc`, whose caches are per thread, so a small op takes no lock. Large
 /// ones are rounded to one of eight sizes per power of two, mapped from the system, and kept when
 /// freed: a training loop asks for the same sizes at each step, and fresh pages cost a fault each.
+/// When the cache is too large, the blocks that were freed longest ago go back to the system.
 class Allocator {
  public:
   static constexpr std::int64_t alignment = 64;
@@ -34,9 +36,6 @@ class Allocator {
   void set_budget(std::int64_t bytes);
 
  private:
-  struct FreeBlock;
-  static constexpr int class_count = 8 * 64;
-
   Allocator();
   void* allocate_large(std::int64_t size);
   void shrink_cache(std::int64_t limit);
@@ -46,9 +45,8 @@ class Allocator {
   std::atomic<std::int64_t> allocations_ = 0;
   std::atomic<std::int64_t> budget_ = std::numeric_limits<std::int64_t>::max();
 
-  mutable std::mutex mutex_;  // Guards the members below.
-  std::array<FreeBlock*, class_count> free_lists_ = {};
-  std::int64_t cached_ = 0;
+  mutable std::mutex mutex_;  // Guards the cache.
+  BlockCache cache_;
 };
 
 /// Owns one block of an allocator.

@@ -47,6 +47,33 @@ TEST_F(Allocator, BoundsItsCacheWhenSizesKeepChanging) {
   EXPECT_LE(memory::statistics().cached_bytes, 2 * (base_ + 64 * mebibyte));
 }
 
+TEST_F(Allocator, EvictsTheBlocksThatWereFreedLongestAgo) {
+  // The sizes are distinct powers of two, so the cached bytes tell which blocks are left.
+  for (const std::int64_t size : {4, 1, 8, 2, 4}) bytes(size * mebibyte);
+  for (const std::int64_t left : {8 + 2 + 4, 2 + 4, 4, 0}) {
+    memory::set_budget(base_ + memory::statistics().cached_bytes - 1);
+    EXPECT_EQ(memory::statistics().cached_bytes, left * mebibyte);
+  }
+}
+
+TEST_F(Allocator, ReusesTheNewestBlockOfASizeAndEvictsTheOldest) {
+  std::vector<Tensor> blocks = {bytes(mebibyte), bytes(mebibyte), bytes(mebibyte)};
+  const void* second = blocks[1].data_ptr();
+  const void* third = blocks[2].data_ptr();
+  for (Tensor& block : blocks) block = Tensor();
+  memory::set_budget(base_ + 2 * mebibyte);
+  const Tensor held = bytes(mebibyte);
+  EXPECT_EQ(held.data_ptr(), third);
+  EXPECT_EQ(bytes(mebibyte).data_ptr(), second);
+}
+
+TEST_F(Allocator, EmptiesItsCacheWhenTheBudgetIsBelowWhatIsLive) {
+  const Tensor held = bytes(mebibyte);
+  bytes(mebibyte);
+  memory::set_budget(0);
+  EXPECT_EQ(memory::statistics().cached_bytes, 0);
+}
+
 TEST_F(Allocator, AlignsEveryBlock) {
   for (const std::int64_t size : {0, 1, 63, 1000, 65536, 65537, 3 << 20}) {
     EXPECT_EQ(reinterpret_cast<std::uintptr_t>(bytes(size).data_ptr()) % 64, 0U) << size;
