@@ -106,7 +106,11 @@ Tensor Tensor::readable(DType dtype, bool single) const {
   }
   const NoGrad no_grad;
   Tensor values = to(Device()).to(dtype).contiguous();
-  values.data_ptr();  // Refuses a tensor without data, in the caller's name.
+  const void* first = values.data_ptr();  // Refuses a tensor without data, in the caller's name.
+  // In borrowed memory any nonzero byte is true, but C++ may read only 0 or 1 as a bool.
+  if (single && dtype == DType::boolean && *static_cast<const std::uint8_t*>(first) > 1) {
+    return values.to(DType::u8).to(DType::boolean);
+  }
   return values;
 }
 

@@ -73,6 +73,7 @@ TEST(Convert, AnyNonzeroByteIsTrue) {
   EXPECT_EQ(sum(mask).item(), 3);
   EXPECT_EQ(argmax(mask).item(), 1);
   EXPECT_TRUE(any(mask).item<bool>());
+  EXPECT_EQ(int{mask(1).item<bool>()}, 1);
 }
 
 }  // namespace
