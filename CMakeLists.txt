@@ -4,6 +4,8 @@ project(weft VERSION 0.1.0 DESCRIPTION "A tensor library for C++20" LANGUAGES CX
 option(WEFT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_PROGRAMS "Build the tools, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+set(WEFT_X86_TARGETS "sse4;avx2;avx512" CACHE STRING
+  "The instruction sets that kernels are compiled for on x86-64 besides SSSE3, oldest first")
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -49,7 +49,11 @@ endif()
 # Kernels are also tested on older vector instructions, and on other numbers of threads.
 set(settings WEFT_NUM_THREADS=1 WEFT_NUM_THREADS=5)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND settings WEFT_CPU_TARGET=ssse3 WEFT_CPU_TARGET=sse4 WEFT_CPU_TARGET=avx2)
+  # The plain run takes the best target that was built.
+  set(targets ssse3 ${WEFT_X86_TARGETS})
+  list(POP_BACK targets)
+  list(TRANSFORM targets PREPEND WEFT_CPU_TARGET=)
+  list(APPEND settings ${targets})
 endif()
 foreach(folder cpu ops table)
   foreach(setting ${settings})
