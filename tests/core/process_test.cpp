@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +17,20 @@ namespace {
 
 /// Large enough for the thread pool and for the allocator's cache.
 bool computes_rightly() { return sum(exp(zeros({1 << 18})) * 2).item() == 1 << 19; }
+
+/// A forked child's threads would reuse the stacks of its parent's, and with them their ids, which
+/// ThreadSanitizer holds to be still taken. Threads that need larger stacks get new ones.
+void give_new_threads_unused_ids() {
+#ifdef __SANITIZE_THREAD__
+  pthread_attr_t attributes;
+  std::size_t stack_bytes = 0;
+  pthread_getattr_default_np(&attributes);
+  pthread_attr_getstacksize(&attributes, &stack_bytes);
+  pthread_attr_setstacksize(&attributes, 2 * stack_bytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+#endif
+}
 
 /// It exists before anything in the library, and so is destroyed after all of that.
 struct LastToGo {
@@ -46,6 +61,7 @@ TEST(Process, RunsOpsInAChildForkedWhileAnotherThreadComputes) {
     const pid_t child = fork();
     if (child == 0) {
       alarm(60);  // A hang becomes a failure.
+      give_new_threads_unused_ids();
       std::_Exit(computes_rightly() ? 0 : 1);
     }
     int status = -1;
