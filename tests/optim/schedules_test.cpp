@@ -9,7 +9,7 @@ namespace weft::test {
 namespace {
 
 class Schedules : public testing::Test {
- protected:
+ public:
   void expect_rates(const optim::Schedule& schedule, const std::vector<double>& rates) const {
     for (const double rate : rates) {
       EXPECT_NEAR(sgd.lr(), rate, 1e-12) << "at step " << schedule.step_count();
