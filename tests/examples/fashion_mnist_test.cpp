@@ -30,7 +30,7 @@ std::string labels(char size = count) {
 }
 
 class FashionMnist : public testing::Test {
- protected:
+ public:
   FashionMnist() {
     gzFile file = gzopen((folder / "train-images-idx3-ubyte.gz").c_str(), "wb");
     const std::string bytes = images();

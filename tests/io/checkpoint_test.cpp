@@ -29,7 +29,7 @@ struct Training {
 };
 
 class Checkpoint : public testing::Test {
- protected:
+ public:
   /// All of a run's state, as the bytes of a checkpoint.
   std::string snapshot(const Training& run) const {
     save_checkpoint(folder / "snapshot", run.state());

@@ -35,7 +35,7 @@ std::string entry(const std::string& name, const std::string& dtype, const std::
 }
 
 class Safetensors : public testing::Test {
- protected:
+ public:
   testing::AssertionResult refuses(const std::string& content, std::string_view cause) const {
     folder.write("weights.safetensors", content);
     return throws([&] { load_safetensors(path); }, ErrorKind::format, {path, cause});
