@@ -69,13 +69,36 @@ class Region : public Tensor {
   }
 };
 
+/// The copy that `x(...)` gives for indices that are tensors. Changing it would not change `x`, so
+/// that does not compile until it has a name. To write, use `index_put_`.
+class Gathered : public Tensor {
+ public:
+  explicit Gathered(Tensor copy) : Tensor(std::move(copy)) {}
+  Gathered(const Gathered&) = default;
+  Gathered(Gathered&&) = default;
+  ~Gathered() = default;
+
+  Gathered& operator=(const Gathered& other) & = default;
+  Gathered& operator=(const Tensor& other) & {
+    Tensor::operator=(other);
+    return *this;
+  }
+  void operator+=(const Operand& other) const& { add_(other); }
+  void operator-=(const Operand& other) const& { sub_(other); }
+  void operator*=(const Operand& other) const& { mul_(other); }
+  void operator/=(const Operand& other) const& { div_(other); }
+  void operator+=(const Operand&) && = delete;
+  void operator-=(const Operand&) && = delete;
+  void operator*=(const Operand&) && = delete;
+  void operator/=(const Operand&) && = delete;
+};
+
 template <class... Indices>
 auto Tensor::operator()(const Indices&... indices) const {
   const std::array<Index, sizeof...(Indices)> list{Index(indices)...};
   if constexpr ((std::derived_from<Indices, Tensor> || ...) ||
                 (std::same_as<Indices, Index> || ...)) {
-    // The result may be a copy, so assigning to it must not compile.
-    return index(*this, list);
+    return Gathered(index(*this, list));
   } else {
     return Region(index(*this, list));
   }

@@ -30,8 +30,7 @@ std::array<double, 2> plane_gradient_sums(const T* grad, const T* x, T mean, std
 /// The mean of a plane, and the sum of its squared distances from that.
 template <class T>
 std::array<double, 2> plane_moments(const T* x, std::int64_t count) {
-  const double mean =
-      sum_row<T>(count, [=](auto at) HWY_ATTR { return at.load(x); }) / static_cast<double>(count);
+  const double mean = mean_of_row(x, count);
   const auto center = splat(hn::ScalableTag<T>(), mean);
   return {mean, sum_row<T>(count, [=](auto at) HWY_ATTR {
             const auto distance = hn::Sub(at.load(x), center);

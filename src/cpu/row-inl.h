@@ -79,6 +79,16 @@ HWY_INLINE double sum_row(std::int64_t length, const Term& term) {
   return total;
 }
 
+/// The mean of a row that is not empty. Summing the distances from its first element makes that of
+/// equal values exact, where a norm would magnify the rounding by 1 / sqrt(eps).
+template <class T>
+HWY_INLINE double mean_of_row(const T* x, std::int64_t length) {
+  const auto first = hn::Set(hn::ScalableTag<T>(), x[0]);
+  const double total =
+      sum_row<T>(length, [=](auto at) HWY_ATTR { return hn::Sub(at.load(x), first); });
+  return x[0] + total / static_cast<double>(length);
+}
+
 }  // namespace weft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

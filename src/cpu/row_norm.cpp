@@ -29,9 +29,7 @@ struct RowStatistics {
 template <class T>
 RowStatistics<T> row_statistics(const RowNorm<T>& norm, const T* x) {
   const auto width = static_cast<double>(norm.width);
-  const double mean =
-      norm.centered ? sum_row<T>(norm.width, [=](auto at) HWY_ATTR { return at.load(x); }) / width
-                    : 0;
+  const double mean = norm.centered ? mean_of_row(x, norm.width) : 0;
   const auto center = splat(hn::ScalableTag<T>(), mean);
   const double squares = sum_row<T>(norm.width, [=](auto at) HWY_ATTR {
     const auto distance = hn::Sub(at.load(x), center);

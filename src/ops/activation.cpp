@@ -96,7 +96,10 @@ Tensor gelu(const Tensor& x, const GeluOptions& options) {
 Tensor elu(const Tensor& x, double alpha) {
   static constinit Map op(
       "elu", {}, [](Value v, Value a) { return where(v > 0, v, a * expm1(v)); },
-      [](Value v, Value a, Value, Value g) { return where(v > 0, g, g * a * exp(v)); });
+      [](Value v, Value a, Value, Value g) {
+        // At 0, PyTorch takes the first derivative from the left and the second from the right.
+        return where(v < 0, g * a * exp(v), where(v == 0, g * a, g));
+      });
   return op({x, alpha});
 }
 

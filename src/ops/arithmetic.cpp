@@ -21,18 +21,18 @@ constinit Map multiplication("mul", {.takes = Takes::anything},
                              [](Value x, Value y) { return x * y; });
 constinit Map division("div", {}, [](Value x, Value y) { return x / y; });
 
-// The gradient of a clamp passes at the bounds themselves.
+// As in PyTorch 2.14, the gradient of a clamp is zero at the bounds themselves.
 constinit Map clamp_low(
     "clamp_min", picks_a_number, [](Value x, Value low) { return maximum(x, low); },
-    [](Value x, Value low, Value, Value g) { return where(x >= low, g, 0); });
+    [](Value x, Value low, Value, Value g) { return where(x > low, g, 0); });
 constinit Map clamp_high(
     "clamp_max", picks_a_number, [](Value x, Value high) { return minimum(x, high); },
-    [](Value x, Value high, Value, Value g) { return where(x <= high, g, 0); });
+    [](Value x, Value high, Value, Value g) { return where(x < high, g, 0); });
 constinit Map clamp_both(
     "clamp", picks_a_number,
     [](Value x, Value low, Value high) { return minimum(maximum(x, low), high); },
     [](Value x, Value low, Value high, Value, Value g) {
-      return where((x >= low) & (x <= high), g, 0);
+      return where((x > low) & (x < high), g, 0);
     });
 
 Tensor run_clamp(Tensor (Map::*run)(std::initializer_list<Operand>) const, const Tensor& x,

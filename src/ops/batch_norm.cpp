@@ -23,9 +23,9 @@ class BatchNormBase : public Op {
 
  protected:
   /// Planes too small to fill a vector are left to the definition, whose reductions run across
-  /// channels instead.
+  /// channels instead. So is an empty batch, whose statistics are NaN.
   static bool suits_kernel(const Tensor& x) {
-    return x.size(0) == 1 || AroundAxis(x.shape(), 1).inner >= 8;
+    return x.numel() > 0 && (x.size(0) == 1 || AroundAxis(x.shape(), 1).inner >= 8);
   }
 
   static Ints all_but_channels(const Tensor& x) {

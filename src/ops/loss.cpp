@@ -130,7 +130,8 @@ Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options
 Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberLossOptions& options) {
   static constinit Map loss("huber_loss", {}, [](Value a, Value b, Value delta) {
     const Value distance = abs(a - b);
-    return where(distance < delta, 0.5 * square(a - b), delta * (distance - 0.5 * delta));
+    // NaN takes the square, whose gradient passes it on. That of abs() would be 0.
+    return where(distance >= delta, delta * (distance - 0.5 * delta), 0.5 * square(a - b));
   });
   const OpScope scope("huber_loss");
   if (!(options.delta > 0))

@@ -177,7 +177,12 @@ struct Linear : Op {
 Tensor matmul(const Tensor& a, const Tensor& b) { return apply(Matmul(), {a, b})[0]; }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return apply(Linear(), {x, weight, bias})[0];
+  const OpScope scope("linear");
+  if (weight.defined() && weight.dim() == 1)
+    return linear(x, weight.unsqueeze(0), bias).squeeze(-1);
+  const bool is_shared =
+      bias.defined() && bias.dim() <= 1 && bias.numel() == 1 && weight.dim() == 2;
+  return apply(Linear(), {x, weight, is_shared ? bias.expand({weight.size(0)}) : bias})[0];
 }
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 // The reductions that are primitives.
 
+#include <algorithm>
 #include <limits>
 
 #include <weft/op.h>
@@ -96,7 +97,10 @@ class Reduce final : public Op {
     const Spec& x = context.specs[0];
     const Tensor grad = context.grads[0].reshape(result_shape(x, true));
     if (kind_ == Kind::sum) return {grad.expand(x.shape)};
-    if (kind_ == Kind::mean) return {(grad / length(x)).expand(x.shape)};
+    if (kind_ == Kind::mean) {
+      // Dividing by a count of 0 would change no element here, but make the next derivative NaN.
+      return {(grad / std::max<std::int64_t>(length(x), 1)).expand(x.shape)};
+    }
     const Tensor is_extreme = context.in[0] == context.out[0].reshape(grad.shape());
     const Tensor ties = apply(Reduce(Kind::sum, axes_, true), {is_extreme})[0];
     const Tensor share = (widened(grad) / ties.to(compute_dtype(x.dtype))).to(x.dtype);

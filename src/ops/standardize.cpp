@@ -48,10 +48,15 @@ Tensor scale_and_shift(const Tensor& x, const Tensor& weight, const Tensor& bias
   return affine({widened(x), widened(weight), widened(bias)});
 }
 
+Tensor refined_mean(const Tensor& x, const Ints& dims) {
+  const Tensor estimate = mean(x, dims, keep);
+  return estimate + mean(x.detach() - estimate.detach(), dims, keep);
+}
+
 Standardized::Standardized(const Tensor& x, Ints dims, double eps, bool centered)
     : values(widened(x)), dims_(std::move(dims)) {
   if (centered) {
-    mean = weft::mean(values, dims_, keep);
+    mean = refined_mean(values, dims_);
     values = values - mean;
   }
   variance = weft::mean(square(values), dims_, keep);

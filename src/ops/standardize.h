@@ -20,6 +20,10 @@ Tensor along_channels(const Tensor& values, const Tensor& x);
 /// x * weight + bias, either of which may be absent, in the compute dtype.
 Tensor scale_and_shift(const Tensor& x, const Tensor& weight, const Tensor& bias);
 
+/// The mean over `dims`, which are kept, less its own rounding error. That of equal values is
+/// exact, so their variance is 0.
+Tensor refined_mean(const Tensor& x, const Ints& dims);
+
 /// A tensor brought to unit variance over some axes, in the compute dtype.
 class Standardized {
  public:

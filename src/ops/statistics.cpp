@@ -10,6 +10,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "ops/map.h"
+#include "ops/standardize.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -42,7 +43,7 @@ Tensor wide_variance(const Tensor& x, const Ints& dims, const VarianceOptions& o
   require_floating(x.spec());
   const auto count = static_cast<double>(product(x.shape(), axis_set(dims, x.dim())));
   const Tensor wide = widened(x);
-  const Tensor squares = squared_distance({wide, mean(wide, dims, keep)});
+  const Tensor squares = squared_distance({wide, refined_mean(wide, dims)});
   return sum(squares, dims, {options.keepdim}) / std::max(count - options.correction, 0.0);
 }
 
@@ -63,7 +64,7 @@ Tensor logsumexp(const Tensor& x, const Ints& dims, const ReduceOptions& options
                                    [](Value v, Value by) { return exp(v - by); });
   const OpScope scope("logsumexp");
   require_floating(x.spec());
-  if (reduces_nothing(x, dims)) return log(sum(x, dims, options));
+  if (reduces_nothing(x, dims)) return sum(x, dims, options) - INFINITY;
   // The shift keeps exp() finite. It cancels out of the result, so it needs no gradient.
   const Tensor wide = widened(x);
   const Tensor shift = nan_to_num(amax(wide.detach(), dims, keep), {.posinf = 0, .neginf = 0});

@@ -103,6 +103,28 @@ TEST(Elementwise, GradientsAreExactAtAwkwardPoints) {
   EXPECT_TRUE(has_values(slope([](const Tensor& x) { return prod(x); }, {2, 0, 5}), {0, 10, 0}));
 }
 
+TEST(Elementwise, AClampPassesNoGradientAtItsBounds) {
+  const auto both = [](const Tensor& x) { return clamp(x, -1, 1); };
+  EXPECT_TRUE(has_values(slope(both, {-2, -1, 0, 1, 2}), {0, 0, 1, 0, 0}));
+  EXPECT_TRUE(has_values(slope([](const Tensor& x) { return clamp(x, 0); }, {0, 1}), {0, 1}));
+  EXPECT_TRUE(has_values(slope([](const Tensor& x) { return clamp(x, {}, 1); }, {0, 1}), {1, 0}));
+}
+
+TEST(Elementwise, EluTakesPyTorchsSidesOfItsCorner) {
+  const auto first = [](const Tensor& x) {
+    return grad({sum(elu(x, 2))}, {x}, {.create_graph = true})[0];
+  };
+  EXPECT_TRUE(has_values(slope([](const Tensor& x) { return elu(x, 2); }, {0, 1}), {2, 1}));
+  EXPECT_TRUE(has_values(slope(first, {-1, 0, 1}), {2 * std::exp(-1.0), 0, 0}, {.rtol = 1e-14}));
+}
+
+TEST(Elementwise, AHuberLossDoesNotHideNanFromItsGradient) {
+  const auto loss = [](const Tensor& x) {
+    return huber_loss(x, zeros_like(x), {.reduction = Reduction::none});
+  };
+  EXPECT_TRUE(has_values(slope(loss, {NAN, 0.5, -3, infinity}), {NAN, 0.5, -1, 1}));
+}
+
 TEST(Map, DerivesAGradientThatIgnoresTheBranchNotTaken) {
   static constinit Map op("guarded", {}, [](Value v) { return where(v > 0, log(v), 2 * v); });
   EXPECT_TRUE(has_values(slope([](const Tensor& x) { return op({x}); }, {-1, 0, 4}), {2, 2, 0.25}));

@@ -99,6 +99,12 @@ TEST(Linear, MultipliesByTheTransposeAndAddsTheBias) {
   EXPECT_TRUE(matches(linear(tensor({1, 2}), tensor({{3, 4}}), tensor({-20})), tensor({-9})));
 }
 
+TEST(Linear, TakesOneBiasForAllAndAWeightWithOneAxis) {
+  const Tensor x = tensor({{1, 2}, {3, 4}});
+  EXPECT_TRUE(matches(linear(x, x, tensor(100)), tensor({{105, 111}, {111, 125}})));
+  EXPECT_TRUE(matches(linear(x, tensor({1, 10}), tensor(100)), tensor({121, 143})));
+}
+
 TEST(Linear, HasTwoDerivatives) {
   const auto layer = [](const Tensors& in) { return linear(in[0], in[1], in[2]); };
   for (const Shape& x : {Shape{3}, Shape{2, 2, 3}}) {

@@ -93,6 +93,37 @@ TEST(Normalization, BatchNormMovesItsRunningStatisticsOnlyWhenItSucceeds) {
   EXPECT_TRUE(has_values(options.running_var, {4.5}));
 }
 
+TEST(Normalization, EqualValuesHaveNoSpreadAtAll) {
+  for (const double value : {0.1, -77.7, 1000.1}) {
+    for (const std::int64_t length : {3, 7, 49, 3001}) {
+      const Tensor x = full({3, 2, length}, value, {.requires_grad = true});
+      const Tensor deviation = weft::std(x, -1);
+      for (const Tensor& result :
+           {layer_norm(x, length), group_norm(x, 1), batch_norm(x, {.training = true}), deviation,
+            backward(sum(deviation))[x]}) {
+        EXPECT_FALSE(any(result).item<bool>()) << value << " " << length;
+      }
+    }
+  }
+}
+
+TEST(Normalization, AnEmptyBatchGivesTheWeightAGradientOfZero) {
+  const Tensor weight = ones({2}, {.requires_grad = true});
+  for (const Shape& shape : {Shape{0, 2, 9}, Shape{1, 2, 0}, Shape{0, 2}}) {
+    const Tensor y = batch_norm(ones(shape), {.weight = weight, .training = true});
+    EXPECT_TRUE(has_values(backward(sum(y))[weight], {0, 0})) << shape;
+  }
+}
+
+TEST(Normalization, ReducingNothingLeavesSecondDerivativesZero) {
+  const Tensor x = ones({0}, {.requires_grad = true});
+  const Tensor seed = ones({}, {.requires_grad = true});
+  for (const Tensor& y : {mean(x), logsumexp(x)}) {
+    const Tensor first = grad({y}, {x}, {.grad_outputs = {seed}, .create_graph = true})[0];
+    EXPECT_TRUE(has_values(grad({sum(first)}, {seed})[0], {0}));
+  }
+}
+
 TEST(Normalization, ANanAnywhereInARowFillsItsSoftmax) {
   for (std::int64_t at = 0; at < 37; ++at) {
     const Tensor x = randn({37});

@@ -26,6 +26,24 @@ TEST(Subscript, AssigningToAViewWrites) {
   EXPECT_TRUE(has_values(x, {1, 1, 2, 0, 9, 9}));
 }
 
+template <class T>
+constexpr bool can_be_changed =
+    requires(Tensor y) { std::declval<T>() = y; } ||
+    requires { std::declval<T>() = std::declval<T>(); } || requires { std::declval<T>() += 1; } ||
+    requires { std::declval<T>() -= 1; } || requires { std::declval<T>() *= 1; } ||
+    requires { std::declval<T>() /= 1; };
+
+TEST(Subscript, ACopyCannotBeChangedUntilItHasAName) {
+  const Tensor x = arange(4);
+  static_assert(can_be_changed<decltype(x(0))> && !can_be_changed<decltype(x(x > 1))>);
+  auto picked = x(x > 1);
+  picked += 1;
+  picked = picked * 2;
+  EXPECT_TRUE(has_values(picked, {6, 8}));
+  x.index_put_({x > 1}, x(x > 1) + 1);
+  EXPECT_TRUE(has_values(x, {0, 1, 3, 4}));
+}
+
 TEST(Subscript, TensorsBroadcastAndMayCountFromTheEnd) {
   const Tensor x = box();
   EXPECT_TRUE(matches(x(0, tensor({-1, 0})), tensor({{8, 9, 10, 11}, {0, 1, 2, 3}})));

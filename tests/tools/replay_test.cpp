@@ -85,6 +85,11 @@ TEST_F(Replay, ReadsInfinityAsANumber) {
   EXPECT_TRUE(has_values(outputs().at("case:y"), {lowest, lowest, lowest}));
 }
 
+TEST_F(Replay, GivesAnyOverNoAxesPyTorchsMeaning) {
+  run_steps(R"({"op": "any", "args": ["%x", [], false], "out": ["y"]})");
+  EXPECT_TRUE(matches(outputs().at("case:y"), tensor({true, true, true})));
+}
+
 TEST_F(Replay, KeepsLargeIntegersExact) {
   run_steps(R"({"op": "to", "args": ["%x", "int64"], "out": ["whole"]},
       {"op": "add", "args": ["%whole", 9007199254740993], "out": ["y"]})");

@@ -39,6 +39,8 @@ class Arguments {
   double real(std::size_t i) const { return number(i).to_double(); }
   bool flag(std::size_t i) const { return integer(i) != 0; }
 
+  bool is_null(std::size_t i) const { return std::holds_alternative<std::monostate>(list_[i]); }
+
   // Null gives an undefined tensor or an empty optional.
   weft::Tensor optional_tensor(std::size_t i) const;
   std::optional<weft::Scalar> optional_number(std::size_t i) const;
@@ -61,7 +63,6 @@ class Arguments {
   }
 
  private:
-  bool is_null(std::size_t i) const { return std::holds_alternative<std::monostate>(list_[i]); }
   const std::string& word(std::size_t i) const;
   const std::vector<Item>& items(std::size_t i) const;
   [[noreturn]] static void refuse(std::size_t i, std::string_view expected);

@@ -55,6 +55,15 @@ constexpr Operation reduction(std::string_view name) {
             [](In a) { return function(a.tensor(0), a.integers(1), {.keepdim = a.flag(2)}); });
 }
 
+/// To weft an empty list means all axes. PyTorch agrees, except that `all` and `any` reduce none.
+template <auto function>
+constexpr Operation logical_reduction(std::string_view name) {
+  return op(name, 3, [](In a) {
+    if (!a.is_null(1) && a.integers(1).empty()) return a.tensor(0).to(weft::DType::boolean);
+    return function(a.tensor(0), a.integers(1), {.keepdim = a.flag(2)});
+  });
+}
+
 template <auto function>
 constexpr Operation variance(std::string_view name) {
   return op(name, 4, [](In a) {
@@ -220,8 +229,8 @@ constexpr std::array reduction_ops = {
     reduction<weft::mean>("mean"),
     reduction<weft::amax>("amax"),
     reduction<weft::amin>("amin"),
-    reduction<weft::all>("all"),
-    reduction<weft::any>("any"),
+    logical_reduction<weft::all>("all"),
+    logical_reduction<weft::any>("any"),
     reduction<weft::logsumexp>("logsumexp"),
     variance<weft::var>("var"),
     variance<weft::std>("std"),

@@ -9,7 +9,8 @@ namespace weft {
 /// The matrix product of the last two axes, broadcast over the others. Vectors act as in PyTorch.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
-/// x times the transpose of `weight` ([out, in]), plus `bias` ([out]).
+/// x times the transpose of `weight` ([out, in]), plus `bias` ([out], or one value for all). A
+/// weight of the shape [in] gives one output, without an axis for it.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 /// Sums of products in Einstein's notation: `einsum("bij,bjk->bik", {a, b})`.
