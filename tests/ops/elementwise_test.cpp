@@ -44,7 +44,7 @@ TEST(Numbers, KeepTheirMeaningBesideNarrowDtypes) {
 TEST(Numbers, ThatDoNotFitAreRefused) {
   const Tensor bytes = zeros({2}, {DType::u8});
   EXPECT_TRUE(throws([&] { bytes * 0.5; }, ErrorKind::dtype, {"mul: ", "0.5", "u8"}));
-  EXPECT_TRUE(throws([&] { bytes < NAN; }, ErrorKind::dtype, {"lt: "}));
+  EXPECT_TRUE(throws([&] { return bytes < NAN; }, ErrorKind::dtype, {"lt: "}));
   EXPECT_TRUE(throws([&] { clamp(bytes, 300); }, ErrorKind::dtype, {"clamp: ", "300"}));
   EXPECT_TRUE(throws([&] { bytes.fill_(-1); }, ErrorKind::dtype, {"fill_: ", "-1"}));
   EXPECT_TRUE(throws([&] { (bytes == 0) * 2; }, ErrorKind::dtype, {"bool"}));
