@@ -44,7 +44,7 @@ TEST(Numbers, KeepTheirMeaningBesideNarrowDtypes) {
 TEST(Numbers, ThatDoNotFitAreRefused) {
   const Tensor bytes = zeros({2}, {DType::u8});
   EXPECT_TRUE(throws([&] { bytes * 0.5; }, ErrorKind::dtype, {"mul: ", "0.5", "u8"}));
-  EXPECT_TRUE(throws([&] { bytes < NAN; }, ErrorKind::dtype, {"lt: "}));
+  EXPECT_TRUE(throws([&] { return bytes < NAN; }, ErrorKind::dtype, {"lt: "}));
   EXPECT_TRUE(throws([&] { clamp(bytes, 300); }, ErrorKind::dtype, {"clamp: ", "300"}));
   EXPECT_TRUE(throws([&] { bytes.fill_(-1); }, ErrorKind::dtype, {"fill_: ", "-1"}));
   EXPECT_TRUE(throws([&] { (bytes == 0) * 2; }, ErrorKind::dtype, {"bool"}));
@@ -101,6 +101,28 @@ TEST(Elementwise, GradientsAreExactAtAwkwardPoints) {
   EXPECT_TRUE(has_values(slope([](const Tensor& x) { return pow(x, 0); }, {0}), {0}));
   EXPECT_TRUE(has_values(slope([](const Tensor& x) { return vector_norm(x); }, {0, 0}), {0, 0}));
   EXPECT_TRUE(has_values(slope([](const Tensor& x) { return prod(x); }, {2, 0, 5}), {0, 10, 0}));
+}
+
+TEST(Elementwise, AClampPassesNoGradientAtItsBounds) {
+  const auto both = [](const Tensor& x) { return clamp(x, -1, 1); };
+  EXPECT_TRUE(has_values(slope(both, {-2, -1, 0, 1, 2}), {0, 0, 1, 0, 0}));
+  EXPECT_TRUE(has_values(slope([](const Tensor& x) { return clamp(x, 0); }, {0, 1}), {0, 1}));
+  EXPECT_TRUE(has_values(slope([](const Tensor& x) { return clamp(x, {}, 1); }, {0, 1}), {1, 0}));
+}
+
+TEST(Elementwise, EluTakesPyTorchsSidesOfItsCorner) {
+  const auto first = [](const Tensor& x) {
+    return grad({sum(elu(x, 2))}, {x}, {.create_graph = true})[0];
+  };
+  EXPECT_TRUE(has_values(slope([](const Tensor& x) { return elu(x, 2); }, {0, 1}), {2, 1}));
+  EXPECT_TRUE(has_values(slope(first, {-1, 0, 1}), {2 * std::exp(-1.0), 0, 0}, {.rtol = 1e-14}));
+}
+
+TEST(Elementwise, AHuberLossDoesNotHideNanFromItsGradient) {
+  const auto loss = [](const Tensor& x) {
+    return huber_loss(x, zeros_like(x), {.reduction = Reduction::none});
+  };
+  EXPECT_TRUE(has_values(slope(loss, {NAN, 0.5, -3, infinity}), {NAN, 0.5, -1, 1}));
 }
 
 TEST(Map, DerivesAGradientThatIgnoresTheBranchNotTaken) {
