@@ -17,8 +17,9 @@ void put(void* element, T value) {
 }
 
 bool holds(DType dtype, std::int64_t value) {
-  if (dtype == DType::i64) return true;
-  const int bits = dtype == DType::boolean ? 1 : 8 * size_of(dtype);
+  // As in PyTorch, bool takes any integer, and all but 0 are true.
+  if (dtype == DType::i64 || dtype == DType::boolean) return true;
+  const int bits = 8 * size_of(dtype);
   const bool is_signed = dtype == DType::i8 || dtype == DType::i16 || dtype == DType::i32;
   const std::int64_t lowest = is_signed ? -(std::int64_t{1} << (bits - 1)) : 0;
   return value >= lowest && value < lowest + (std::int64_t{1} << bits);
@@ -101,6 +102,8 @@ void store_scalar(Scalar value, DType dtype, void* element) {
       return put(element, static_cast<std::uint32_t>(value.to_integer()));
     case DType::i16:
       return put(element, static_cast<std::uint16_t>(value.to_integer()));
+    case DType::boolean:
+      return put(element, value.to_integer() != 0);
     default:
       return put(element, static_cast<std::uint8_t>(value.to_integer()));
   }

@@ -19,8 +19,8 @@ double largest_finite(DType dtype);
 /// The dtype that a tensor of this number has by default: bool, i64 or f32.
 DType default_dtype(Scalar value);
 
-/// Fails unless `value` can be an element of `dtype`. Floats round; integers and bool must be
-/// exact.
+/// Fails unless `value` can be an element of `dtype`. Floats round, integers must be exact, and
+/// bool takes any integer.
 void require_fits(Scalar value, DType dtype);
 
 /// Writes `value` as one element of `dtype`, after `require_fits`.

@@ -37,7 +37,7 @@ class BatchNormBase : public Op {
     for (std::size_t i = 1; i < in.size(); ++i) {
       require_parameter(in[0], in[i], channels, "a weight, bias or running statistic");
     }
-    require_eps(eps_);
+    if (!(eps_ >= 0)) fail(ErrorKind::argument, "eps must not be negative, got {}", eps_);
   }
 
   template <class T>

@@ -169,7 +169,9 @@ Tensor source_for(const Tensor& x, const Operand& source) {
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index) {
   const OpScope scope("gather");
   const Gather op({wrap_axis(dim, x.dim()), Unit::element});
-  return shaped_like(apply(op, {with_an_axis(x), with_an_axis(index)})[0], index);
+  // As in PyTorch, an empty index may have any dtype: that of tensor({}) is f32.
+  const Tensor places = with_an_axis(index.numel() == 0 ? index.to(DType::i64) : index);
+  return shaped_like(apply(op, {with_an_axis(x), places})[0], index);
 }
 
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {

@@ -93,7 +93,6 @@ class RowNorm final : public RowNormBase {
     }
     require_parameter(x, in[1], row_, "the weight");
     require_parameter(x, in[2], row_, "the bias");
-    require_eps(eps_);
     return {x.contiguous()};
   }
   bool cpu(const Tensors& in, const Tensors& out) const override {

@@ -36,6 +36,7 @@ Scalar prepare_number(Scalar number, DType dtype, NumberUse use) {
   // A number outside a narrow dtype's range still compares rightly, and sums wrap as in PyTorch.
   const bool is_whole = number.to_double() == std::trunc(number.to_double());
   require_fits(number, use == NumberUse::stored || !is_whole ? dtype : compute_dtype(dtype));
+  if (use == NumberUse::stored && dtype == DType::boolean) return number.to_integer() != 0;
   return number;
 }
 

@@ -133,6 +133,9 @@ RandomOptions like(const Tensor& x, RandomOptions options) {
 void require_exact(std::int64_t first, std::int64_t last, DType dtype) {
   require_fits(first, dtype);
   require_fits(last, dtype);
+  if (dtype == DType::boolean && (first < 0 || last > 1)) {
+    fail(ErrorKind::dtype, "bool holds only 0 and 1, but the range is {} to {}", first, last);
+  }
   if (!is_floating_point(dtype)) return;
   int digits = dtype == DType::f64 ? 53 : 24;
   if (size_of(dtype) < 4) digits = dtype == DType::f16 ? 11 : 8;

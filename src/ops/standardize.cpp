@@ -23,10 +23,6 @@ void require_parameter(const Spec& x, const Spec& parameter, const Shape& shape,
   }
 }
 
-void require_eps(double eps) {
-  if (!(eps >= 0)) fail(ErrorKind::argument, "eps must not be negative, got {}", eps);
-}
-
 std::int64_t channel_count(const Spec& x) {
   require_floating(x);
   if (x.dim() < 2) fail(ErrorKind::shape, "expected [batch, channels, ...], got {}", x.shape);

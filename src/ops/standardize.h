@@ -9,8 +9,6 @@ namespace weft {
 /// Fails unless `parameter` is absent, or has the dtype of `x` and this shape.
 void require_parameter(const Spec& x, const Spec& parameter, const Shape& shape, const char* what);
 
-void require_eps(double eps);
-
 /// The size of axis 1 of a floating-point [batch, channels, ...].
 std::int64_t channel_count(const Spec& x);
 

@@ -41,6 +41,17 @@ TEST(Numbers, KeepTheirMeaningBesideNarrowDtypes) {
   EXPECT_TRUE(has_values(bytes + 1, {45, 0}));
 }
 
+TEST(Numbers, AreStoredInBoolAsTrueUnlessZero) {
+  const Tensor flags = tensor({true, false});
+  EXPECT_TRUE(test::matches(masked_fill(flags, ~flags, 256), tensor({true, true})));
+  EXPECT_TRUE(test::matches(maximum(flags, -1), tensor({true, true})));
+  EXPECT_TRUE(test::matches(pad(flags, {0, 1}, {.value = 2}), tensor({true, false, true})));
+  EXPECT_EQ(sum(full({3}, 256, {DType::boolean})).item(), 3);
+  EXPECT_TRUE(has_values(flags == 2, {0, 0}));
+  EXPECT_TRUE(throws([&] { flags.fill_(0.5); }, ErrorKind::dtype, {"fill_: ", "0.5"}));
+  EXPECT_TRUE(throws([] { randint(0, 3, {1}, {DType::boolean}); }, ErrorKind::dtype, {"0 and 1"}));
+}
+
 TEST(Numbers, ThatDoNotFitAreRefused) {
   const Tensor bytes = zeros({2}, {DType::u8});
   EXPECT_TRUE(throws([&] { bytes * 0.5; }, ErrorKind::dtype, {"mul: ", "0.5", "u8"}));

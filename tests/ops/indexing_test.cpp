@@ -121,6 +121,10 @@ TEST(IndexAdd, SumsNarrowFloatsInF32AndBoolsAsOr) {
   }
 }
 
+TEST(Gather, AnEmptyIndexMayHaveAnyDtype) {
+  EXPECT_TRUE(matches(gather(arange(3), 0, tensor({})), arange(0)));
+}
+
 TEST(Scatter, TakesANumberOrALargerSource) {
   const Tensor index = tensor({{2, 0}});
   EXPECT_TRUE(has_values(scatter(zeros({2, 3}), 1, index, 7), {7, 0, 7, 0, 0, 0}));

@@ -107,6 +107,14 @@ TEST(Normalization, EqualValuesHaveNoSpreadAtAll) {
   }
 }
 
+TEST(Normalization, TheNormsOfSamplesTakeANegativeEps) {
+  const Tensor x = tensor({{-5.0, 5.0}});
+  for (const Tensor& y : {layer_norm(x, 2, {.eps = -9}), rms_norm(x, 2, {.eps = -9}),
+                          group_norm(x, 1, {.eps = -9})}) {
+    EXPECT_TRUE(has_values(y, {-1.25, 1.25}));
+  }
+}
+
 TEST(Normalization, AnEmptyBatchGivesTheWeightAGradientOfZero) {
   const Tensor weight = ones({2}, {.requires_grad = true});
   for (const Shape& shape : {Shape{0, 2, 9}, Shape{1, 2, 0}, Shape{0, 2}}) {

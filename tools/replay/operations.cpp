@@ -285,7 +285,8 @@ constexpr std::array layout_ops = {
 constexpr std::array indexing_ops = {
     indexed_read<weft::gather>("gather"),
     indexed_read<weft::index_select>("index_select"),
-    indexed_write<weft::scatter>("scatter"),
+    op("scatter", 4,
+       [](In a) { return scatter(a.tensor(0), a.integer(1), a.tensor(2), a.operand(3)); }),
     indexed_write<weft::scatter_add>("scatter_add"),
     indexed_write<weft::index_add>("index_add"),
     op("embedding", 2, [](In a) { return embedding(a.tensor(0), a.tensor(1)); }),
