@@ -48,3 +48,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND kernel_options -mssse3 "-DHWY_DISABLED_TARGETS=${disabled}")
 endif()
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
+
+if(WEFT_PRECOMPILE_HEADERS)
+  target_precompile_headers(weft PRIVATE <algorithm> <cmath> <functional> <memory> <mutex> <optional>
+    <span> <string> <variant> <vector> <fmt/core.h>)
+  set_source_files_properties(${kernel_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endif()

@@ -13,6 +13,9 @@ target_include_directories(weft_test_support PUBLIC
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(weft_test_support PUBLIC
   weft::weft fmt::fmt GTest::gtest GTest::gtest_main rapidcheck)
+if(WEFT_PRECOMPILE_HEADERS)
+  target_precompile_headers(weft_test_support PRIVATE <cmath> <random> <thread> <gtest/gtest.h>)
+endif()
 
 # Each folder's tests are one program, weft_FOLDER_test. Further arguments go to add_test.
 function(add_test_folder folder)
@@ -20,6 +23,9 @@ function(add_test_folder folder)
   string(REPLACE / _ name ${folder})
   add_executable(weft_${name}_test ${sources})
   target_link_libraries(weft_${name}_test PRIVATE weft_test_support)
+  if(WEFT_PRECOMPILE_HEADERS)
+    target_precompile_headers(weft_${name}_test REUSE_FROM weft_test_support)
+  endif()
   add_test(NAME ${name} COMMAND weft_${name}_test --gtest_brief=1 ${ARGN})
 endfunction()
 
