@@ -113,13 +113,22 @@ i32 last_place_T(T x) {
   return max_i32(i32(bits_of_T(abs_T(x)) >> mantissa_bits_T()), 1) - bias_T() - mantissa_bits_T();
 }
 
-T floor_T(T x) { return copy_sign_T(floor(x), x); }
+// From the shift on, all numbers are whole, so adding it rounds. Some drivers' own roundings of f64
+// are wrong for ties, and for numbers past 2^24.
+T round_T(T x) {
+  T shift = power_of_two_T(mantissa_bits_T());
+  T rounded = copy_sign_T(abs_T(x) + shift - shift, x);
+  return abs_T(x) < shift ? rounded : x;
+}
 
-T ceil_T(T x) { return copy_sign_T(ceil(x), x); }
+T floor_T(T x) {
+  T rounded = round_T(x);
+  return rounded > x ? rounded - 1.0 : rounded;
+}
 
-T round_T(T x) { return copy_sign_T(round_even(x), x); }
+T ceil_T(T x) { return neg_T(floor_T(neg_T(x))); }
 
-T trunc_T(T x) { return copy_sign_T(trunc(x), x); }
+T trunc_T(T x) { return copy_sign_T(floor_T(abs_T(x)), x); }
 
 T sqrt_T(T x) { return sqrt(x); }
 
@@ -229,7 +238,7 @@ u32 round_off(u32 bits, i32 count) {
 u32 encode_magnitude(f32 x, i32 mantissa, i32 bias) {
   u32 bits = bits_of_f32(abs_f32(x));
   u32 normal = round_off(bits - (u32(127 - bias) << 23), 23 - mantissa);
-  f32 steps = round_even(abs_f32(x) * power_of_two_f32(bias - 1 + mantissa));
+  f32 steps = round_f32(abs_f32(x) * power_of_two_f32(bias - 1 + mantissa));
   return bits < u32(128 - bias) << 23 ? u32(steps) : normal;
 }
 

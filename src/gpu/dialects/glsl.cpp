@@ -36,7 +36,7 @@ constexpr std::string_view primitives = R"(
 
 #define is_nan(x) isnan(x)
 
-#define round_even(x) roundEven(x)
+#define nearest_integer(x) roundEven(x)
 
 // A tensor is reached through a reference to a block that holds one element.
 #define declare_reference(name, type, bytes) \

@@ -12,7 +12,8 @@
 //     argument(word), block_id(axis)    as i64
 //     wrapping(a, operator, b)          integer arithmetic that wraps around
 //     bits_of_F(x), from_bits_F(bits)
-//     is_nan(x), round_even(x), and floor, ceil, trunc, sqrt and fma as in C
+//     is_nan(x), sqrt(x), fma(a, b, c)  the last need not be fused
+//     nearest_integer(x)                for small numbers, with ties going either way
 //     read_N(address), write_N(address, bits)    for N of 8, 16, 32 and 64
 //     shared_words                      an array of u32
 //     atomic_add_D(address, x)          for D of i32, i64, f32 and f64

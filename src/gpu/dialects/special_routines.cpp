@@ -32,7 +32,7 @@ T exp_fraction_T(T x, T low, T n) {
 // exp(x + low), where low is what rounding took from x.
 T exp_of_sum_T(T x, T low) {
   T bounded = clamp_T(x, {{-104.0|-746.0}}, {{89.0|710.0}});
-  T n = round_even(bounded * log2_e_T());
+  T n = nearest_integer(bounded * log2_e_T());
   return scale_T(1.0 + exp_fraction_T(bounded, bounded == x ? low : 0.0, n), i32(n));
 }
 
@@ -40,7 +40,7 @@ T exp_T(T x) { return exp_of_sum_T(x, 0.0); }
 
 // For |x| < 80, or NaN.
 T expm1_moderate_T(T x) {
-  T n = round_even(x * log2_e_T());
+  T n = nearest_integer(x * log2_e_T());
   T scale = power_of_two_T(i32(n));
   return exp_fraction_T(x, 0.0, n) * scale + (scale - 1.0);
 }
@@ -132,8 +132,8 @@ T positive_pow_T(T x, T y) {
 }
 
 T pow_T(T x, T y) {
-  bool is_whole = trunc(y) == y;
-  bool is_odd = both(is_whole, trunc(0.5 * y) != 0.5 * y);
+  bool is_whole = round_T(y) == y;
+  bool is_odd = both(is_whole, round_T(0.5 * y) != 0.5 * y);
   bool is_one = y == 0.0 || x == 1.0 || both(x == -1.0, is_whole);
   bool is_complex = both(!is_whole, both(x < 0.0, is_finite_T(x)));
   T power = positive_pow_T(abs_T(x), y);
