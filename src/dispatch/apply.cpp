@@ -7,8 +7,10 @@
 
 #include "core/fail.h"
 #include "core/layout.h"
+#include "core/profile_span.h"
 #include "core/tensor_impl.h"
 #include "dispatch/history.h"
+#include "dispatch/profiled_call.h"
 #include "dispatch/recorder.h"
 #include "dispatch/transfer.h"
 
@@ -153,6 +155,7 @@ class Call {
     constexpr std::array forwards = {&Op::cpu, &Op::cuda, &Op::rocm, &Op::metal, &Op::vulkan};
     const auto forward = forwards[static_cast<std::size_t>(device.kind())];
     if ((op_.*forward)(in, out) || op_.portable(in, out)) return;
+    ProfileSpan::reclassify(Activity::no_kernel);
     const Tensors results = op_.definition(in);
     if (results.empty()) {
       fail(ErrorKind::unsupported, "{} has no kernel on {} for ({})", op_.name(), device,
@@ -193,8 +196,9 @@ class Call {
 
 Tensors detail::apply(const Op& op, CopyOp copy, const Tensors& inputs) {
   const OpScope scope(op.name());
+  const auto call = [&] { return Call(op, inputs).perform(copy); };
   try {
-    return Call(op, inputs).perform(copy);
+    return ProfileSpan::is_wanted() ? profile_call(op, inputs, call) : call();
   } catch (const std::bad_alloc&) {
     fail(ErrorKind::out_of_memory, "out of memory");
   }

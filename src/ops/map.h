@@ -87,7 +87,6 @@ class Map {
     }
   }
 
-  DType shared_dtype(std::initializer_list<Operand> operands) const;
   const MapProgram& program(DType dtype, std::size_t operand_count) const;
   Tensors run(std::initializer_list<Operand> operands, bool in_place) const;
 

@@ -17,9 +17,11 @@ MapProgram::MapProgram(std::string name, const tile::Function& function,
 
 MapProgram::Gradient MapProgram::make_gradient(int parameter) const {
   if (!is_floating_point(function_.type_of(parameter))) return {};
-  const std::optional<tile::Function> gradient =
-      parameter == 0 && stated_gradient_ ? stated_gradient_ : derivative(function_, parameter);
+  const bool is_stated = stated_gradient_ && parameter < std::ssize(stated_gradient_->results);
+  std::optional<tile::Function> gradient =
+      is_stated ? stated_gradient_ : derivative(function_, parameter);
   if (!gradient) return {};
+  if (is_stated) gradient->results = {gradient->results[parameter]};
   auto [function, sources] = without_unused_parameters(*gradient);
   if (function.body.size() == 1 && sources.size() == 1) return {std::move(sources), nullptr};
   return {std::move(sources),
@@ -94,9 +96,10 @@ Tensors MapOp::backward(const Backward& context) const {
       numbers.push_back(source < numbers_.size() ? numbers_[source] : Scalar());
     }
     const Spec& input = context.specs[i];
-    const Tensor full = gradient.program
-                            ? apply(MapOp(*gradient.program, numbers, input.dtype), arguments)[0]
-                            : arguments[0];
+    const Tensor full =
+        gradient.program
+            ? apply(MapOp(*gradient.program, numbers, input.dtype, owner_), arguments)[0]
+            : arguments[0];
     grads[i] = sum_to_shape(full, input.shape);
   }
   return grads;

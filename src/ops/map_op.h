@@ -25,7 +25,7 @@ class MapProgram {
     std::unique_ptr<const MapProgram> program;
   };
 
-  /// `stated_gradient` replaces the derived gradient of the first parameter.
+  /// The results of `stated_gradient` replace the derived gradients of as many leading parameters.
   MapProgram(std::string name, const tile::Function& function,
              std::optional<tile::Function> stated_gradient = {});
 
@@ -54,9 +54,15 @@ class MapOp final : public Op {
  public:
   using Numbers = SmallVector<Scalar, 4>;
 
-  /// Without a dtype for the output, the results are written to the leading inputs.
-  MapOp(const MapProgram& program, const Numbers& numbers, std::optional<DType> output_dtype)
-      : program_(&program), numbers_(numbers), output_dtype_(output_dtype) {}
+  /// Without a dtype for the output, the results are written to the leading inputs. `owner` is
+  /// the program, or one that it is a gradient of. Built-in programs are never freed and have
+  /// none, so threads that use them share no reference count.
+  MapOp(const MapProgram& program, const Numbers& numbers, std::optional<DType> output_dtype,
+        std::shared_ptr<const MapProgram> owner)
+      : program_(&program),
+        owner_(std::move(owner)),
+        numbers_(numbers),
+        output_dtype_(output_dtype) {}
 
   const MapProgram& program() const { return *program_; }
 
@@ -75,6 +81,7 @@ class MapOp final : public Op {
   }
 
   const MapProgram* program_;
+  std::shared_ptr<const MapProgram> owner_;
   Numbers numbers_;
   std::optional<DType> output_dtype_;
 };

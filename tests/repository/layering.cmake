@@ -22,6 +22,7 @@ set(owner_of_driver gpu)
 set(owner_of_kernel_cache gpu)
 set(owner_of_op dispatch)
 set(owner_of_grad_mode dispatch)
+set(owner_of_elementwise ops)
 set(owner_of_index ops)
 set(owner_of_weft io)
 

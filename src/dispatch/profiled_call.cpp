@@ -1,0 +1,40 @@
+#include "dispatch/profiled_call.h"
+
+#include "core/profile_span.h"
+#include "dispatch/kernel_op.h"
+#include "dispatch/recorder.h"
+
+namespace weft {
+namespace {
+
+/// Writes `f32[2, 3], f32[3]`, without the absent tensors. Leaves their device in `device`.
+std::string survey(const Tensors& tensors, Device& device) {
+  std::string list;
+  for (const Tensor& tensor : tensors) {
+    if (!tensor.defined()) continue;
+    list += (list.empty() ? "" : ", ") + to_string(tensor.spec());
+    device = tensor.device();
+  }
+  return list;
+}
+
+}  // namespace
+
+Tensors profile_call(const Op& op, const Tensors& in, const std::function<Tensors()>& call) {
+  if (Recording::current()) return call();  // Nothing runs.
+  Device device;
+  const std::string inputs = "(" + survey(in, device) + ")";
+  const bool is_launch = dynamic_cast<const KernelOp*>(&op) != nullptr;
+  ProfileSpan span(is_launch ? Activity::launch : Activity::op, op.name(), device);
+  span.describe(inputs);
+
+  Tensors out = call();
+  if (!out.empty()) {
+    span.describe(inputs + " -> " + survey(out, device));
+    span.set_device(device);
+  }
+  if (ProfileSpan::should_wait() && !device.is_cpu()) device.synchronize();
+  return out;
+}
+
+}  // namespace weft
