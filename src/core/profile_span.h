@@ -27,8 +27,10 @@ class ProfileSpan {
   static bool is_wanted() { return listeners_.load(std::memory_order_relaxed) != 0; }
   /// Whether a profiler asks that each op wait for its device.
   static bool should_wait() { return waiters_.load(std::memory_order_relaxed) != 0; }
-  /// Changes the activity of this thread's innermost span, if it has one.
+
+  // These change this thread's innermost span, if it has one.
   static void reclassify(Activity activity);
+  static void describe_innermost(std::string_view detail);
 
   /// Whether the span is being recorded. If it is not, the two setters do nothing.
   explicit operator bool() const { return open_ != nullptr; }

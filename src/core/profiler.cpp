@@ -151,6 +151,10 @@ void ProfileSpan::reclassify(Activity activity) {
   if (innermost_) innermost_->event.activity = activity;
 }
 
+void ProfileSpan::describe_innermost(std::string_view detail) {
+  if (innermost_) innermost_->event.detail = detail;
+}
+
 void ProfileSpan::describe(std::string detail) {
   if (detail.size() > Profile::longest_text)
     detail.replace(Profile::longest_text, detail.npos, "...");

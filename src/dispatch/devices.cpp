@@ -4,6 +4,7 @@
 
 #include <weft/device_info.h>
 
+#include "core/profile_span.h"
 #include "gpu/context.h"
 #include "gpu/registry.h"
 
@@ -36,7 +37,9 @@ Device Device::best() {
 
 void Device::synchronize() const {
   // The CPU finishes each op before it returns.
-  if (!is_cpu()) gpu::context_of(*this).synchronize();
+  if (is_cpu()) return;
+  const ProfileSpan span(Activity::wait, "synchronize", *this);
+  gpu::context_of(*this).synchronize();
 }
 
 DeviceInfo device_info(Device device) {

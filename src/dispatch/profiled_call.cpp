@@ -3,6 +3,8 @@
 #include "core/profile_span.h"
 #include "dispatch/kernel_op.h"
 #include "dispatch/recorder.h"
+#include "gpu/context.h"
+#include "gpu/registry.h"
 
 namespace weft {
 namespace {
@@ -33,7 +35,8 @@ Tensors profile_call(const Op& op, const Tensors& in, const std::function<Tensor
     span.describe(inputs + " -> " + survey(out, device));
     span.set_device(device);
   }
-  if (ProfileSpan::should_wait() && !device.is_cpu()) device.synchronize();
+  // This wait is no event of its own, so it counts as the op's time.
+  if (ProfileSpan::should_wait() && !device.is_cpu()) gpu::context_of(device).synchronize();
   return out;
 }
 

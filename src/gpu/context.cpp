@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/fail.h"
+#include "core/profile_span.h"
 #include "core/tensor_impl.h"
 #include "gpu/generate.h"
 #include "gpu/process.h"
@@ -68,6 +70,8 @@ void Context::limit_grid(std::int64_t blocks) {
 void Context::upload(const Tensor& to, const Tensor& from) {
   const std::int64_t bytes = from.numel() * size_of(from.dtype());
   const auto* source = static_cast<const std::byte*>(from.data_ptr());
+  ProfileSpan span(Activity::transfer, "upload", to.device());
+  if (span) span.describe(fmt::format("{}, {} bytes", from.spec(), bytes));
   const Lock lock = enter();
   queue_.upload(address_of(to), {source, source + bytes});
   ++transfers_.uploads;
@@ -77,7 +81,14 @@ void Context::upload(const Tensor& to, const Tensor& from) {
 void Context::download(const Tensor& to, const Tensor& from) {
   const std::int64_t bytes = from.numel() * size_of(from.dtype());
   auto* target = static_cast<std::byte*>(to.data_ptr());
+  ProfileSpan span(Activity::transfer, "download", from.device());
   Lock lock = enter();
+  if (span) {
+    span.describe(fmt::format("{}, {} bytes", from.spec(), bytes));
+    // Otherwise the transfer would seem to take as long as all the work ahead of it.
+    const ProfileSpan wait(Activity::wait, "before download", from.device());
+    wait_for_all(lock);
+  }
   if (download_buffers_.empty()) {
     download_buffers_.push_back(
         allocate_or_fail(*driver_, Queue::staging_bytes, Driver::Memory::staging));

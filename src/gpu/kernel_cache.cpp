@@ -5,6 +5,7 @@
 #include <weft/kernel_cache.h>
 
 #include "core/fail.h"
+#include "core/profile_span.h"
 #include "gpu/disk_cache.h"
 
 namespace weft {
@@ -30,6 +31,7 @@ const Driver::Kernel& KernelCache::get(const std::string& source) {
   const std::lock_guard lock(entry.mutex);
   if (entry.kernel) {
     ++memory_hits;
+    ProfileSpan::describe_innermost("found in memory");
   } else {
     entry.kernel = load_or_compile(source);
     if (!entry.kernel) fail(ErrorKind::device, "the driver loaded no kernel");
@@ -50,10 +52,12 @@ std::unique_ptr<Driver::Kernel> KernelCache::load_or_compile(const std::string& 
   }
   if (kernel) {
     ++disk_hits;
+    ProfileSpan::describe_innermost("found on disk");
     return kernel;
   }
   const std::string binary = driver_.compile(source);
   ++compilations;
+  ProfileSpan::describe_innermost("compiled");
   kernel = driver_.load(binary);
   disk.write(key, binary);
   return kernel;

@@ -3,6 +3,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/layout.h"
+#include "core/profile_span.h"
 #include "gpu/context.h"
 #include "gpu/generate.h"
 #include "gpu/process.h"
@@ -46,6 +47,7 @@ const Capabilities& capabilities_of(Device device) { return context_of(device).c
 std::shared_ptr<const Program> prepare(Device device, const tile::Function& function,
                                        std::string_view name) {
   Context& context = context_of(device);
+  const ProfileSpan span(Activity::compile, name, device);
   GeneratedKernel generated = generate(function, context.capabilities());
   std::vector<DType> scalar_types(function.parameter_count);
   for (int i = 0; i < function.parameter_count; ++i) scalar_types[i] = function.type_of(i);
