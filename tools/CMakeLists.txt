@@ -4,3 +4,14 @@ add_executable(weft-replay
 target_link_libraries(weft-replay PRIVATE weft::weft nlohmann_json::nlohmann_json)
 # The time goes to the library, and optimizing the JSON code further only slows the build.
 target_compile_options(weft-replay PRIVATE $<$<CONFIG:Release>:-O1>)
+
+find_package(CLI11 REQUIRED)
+
+# The library's target has the name that this program's file has.
+add_executable(weft-cli weft/commands.cpp weft/main.cpp)
+set_target_properties(weft-cli PROPERTIES OUTPUT_NAME weft)
+target_link_libraries(weft-cli PRIVATE weft::weft fmt::fmt CLI11::CLI11)
+target_compile_definitions(weft-cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+# Optimizing the parser would only slow the build.
+target_compile_options(weft-cli PRIVATE $<$<CONFIG:Release>:-O0>)
+install(TARGETS weft-cli)

@@ -12,6 +12,10 @@ file(REMOVE_RECURSE ${scratch})
 run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/first)
 file(RENAME ${scratch}/first "${scratch}/moved prefix")
 
+if(EXISTS ${BUILD}/bin/weft)
+  run("${scratch}/moved prefix/bin/weft" --version)
+endif()
+
 # A sanitized library links only with the same compiler and flags.
 load_cache(${BUILD} READ_WITH_PREFIX weft_ CMAKE_CXX_COMPILER CMAKE_CXX_FLAGS CMAKE_GENERATOR)
 run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/consumer -B ${scratch}/consumer

@@ -1,0 +1,71 @@
+#include "commands.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <iostream>
+
+#include <weft/device_info.h>
+#include <weft/kernel_cache.h>
+#include <weft/threads.h>
+
+namespace {
+
+/// Writes `1.5 MiB`.
+std::string readable_size(std::int64_t bytes) {
+  constexpr std::array units = {"KiB", "MiB", "GiB", "TiB"};
+  if (bytes < 1024) return fmt::format("{} bytes", bytes);
+  double amount = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < units.size(); ++unit) amount /= 1024;
+  return fmt::format("{:.1f} {}", amount, units[unit]);
+}
+
+void print_field(std::string_view label, std::string_view value) {
+  std::cout << fmt::format("  {:9}{}\n", label, value);
+}
+
+}  // namespace
+
+void list_devices() {
+  const weft::Device best = weft::Device::best();
+  for (const weft::Device device : weft::Device::all()) {
+    const weft::DeviceInfo info = weft::device_info(device);
+    std::cout << device << (device == best ? " (best)" : "") << '\n';
+    print_field("name", info.name);
+    if (device.is_cpu()) {
+      print_field("vectors", weft::cpu_target());
+      print_field("threads", std::to_string(weft::num_threads()));
+    } else {
+      print_field("driver", info.driver + (info.is_software ? " (software, on the CPU)" : ""));
+    }
+    if (info.memory_bytes > 0) print_field("memory", readable_size(info.memory_bytes));
+  }
+  const std::string reason = weft::why_absent(weft::DeviceKind::vulkan);
+  if (!reason.empty()) std::cout << "No Vulkan device: " << reason << '\n';
+}
+
+void show_cache() {
+  const weft::kernel_cache::Info info = weft::kernel_cache::info();
+  if (info.folder.empty()) {
+    std::cout << "The kernel cache is off.\n";
+    return;
+  }
+  std::cout << "kernel cache\n";
+  print_field("folder", info.folder);
+  print_field("entries", std::to_string(info.entries));
+  print_field("size", readable_size(info.bytes));
+  print_field("limit", readable_size(info.limit));
+}
+
+void clear_cache() {
+  const weft::kernel_cache::Info before = weft::kernel_cache::info();
+  if (before.folder.empty()) {
+    std::cout << "The kernel cache is off.\n";
+    return;
+  }
+  weft::kernel_cache::clear();
+  std::cout << fmt::format("Removed {} {} ({}) from {}\n", before.entries,
+                           before.entries == 1 ? "entry" : "entries", readable_size(before.bytes),
+                           before.folder);
+}
