@@ -2,3 +2,6 @@ find_package(benchmark REQUIRED)
 
 add_executable(weft-overhead overhead.cpp)
 target_link_libraries(weft-overhead PRIVATE weft::weft benchmark::benchmark_main)
+
+add_executable(weft-custom-ops custom_ops.cpp)
+target_link_libraries(weft-custom-ops PRIVATE weft::weft benchmark::benchmark_main)
