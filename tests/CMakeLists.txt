@@ -26,6 +26,7 @@ endfunction()
 foreach(folder core tile cpu dispatch ops table autograd nn optim io)
   add_test_folder(${folder})
 endforeach()
+target_link_libraries(weft_dispatch_test PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(weft_table_test PRIVATE WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(weft_io_test PRIVATE
   WEFT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/io/data")
@@ -50,8 +51,9 @@ set_tests_properties(large PROPERTIES LABELS large)
 
 if(WEFT_BUILD_PROGRAMS)
   add_test_folder(tools)
-  add_dependencies(weft_tools_test weft-replay)
-  target_compile_definitions(weft_tools_test PRIVATE WEFT_REPLAY="$<TARGET_FILE:weft-replay>")
+  add_dependencies(weft_tools_test weft-replay weft-cli example_vector_add)
+  target_compile_definitions(weft_tools_test PRIVATE WEFT_REPLAY="$<TARGET_FILE:weft-replay>"
+    WEFT_PROGRAM="$<TARGET_FILE:weft-cli>" WEFT_EXAMPLE="$<TARGET_FILE:example_vector_add>")
   target_link_libraries(weft_tools_test PRIVATE nlohmann_json::nlohmann_json)
 
   find_package(ZLIB REQUIRED)
@@ -60,6 +62,12 @@ if(WEFT_BUILD_PROGRAMS)
   target_compile_definitions(weft_examples_test PRIVATE
     FASHION_MNIST="$<TARGET_FILE:fashion_mnist>")
   target_link_libraries(weft_examples_test PRIVATE ZLIB::ZLIB)
+
+  file(GLOB custom_op_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/custom_ops/*.cpp)
+  foreach(source ${custom_op_sources})
+    cmake_path(GET source STEM name)
+    add_test(NAME example_${name} COMMAND example_${name})
+  endforeach()
 endif()
 
 # Kernels are also tested on older vector instructions, and on other numbers of threads.
