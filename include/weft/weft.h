@@ -1,15 +1,20 @@
 #pragma once
 
-// All of weft.
+// All of weft, apart from <weft/driver.h>, which is for adding accelerators.
 
+#include <weft/accessor.h>
 #include <weft/autograd.h>
+#include <weft/device_info.h>
+#include <weft/elementwise.h>
 #include <weft/index.h>
 #include <weft/io.h>
+#include <weft/kernel_cache.h>
 #include <weft/memory.h>
 #include <weft/nn.h>
 #include <weft/op.h>
 #include <weft/ops.h>
 #include <weft/optim.h>
+#include <weft/profiler.h>
 #include <weft/tensor.h>
 #include <weft/threads.h>
 #include <weft/tile.h>

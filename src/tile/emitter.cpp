@@ -206,6 +206,8 @@ Value Emitter::cast(const Value& x, DType type) {
     return type_of(x) == type ? value_at(x.id_)
                               : append({Opcode::cast, type, {x.id_}, {}, shape_of(x)});
   }
+  if (type == DType::boolean)
+    return append({Opcode::constant, type, {}, x.number_.to_double() != 0 ? 1 : 0});
   if (!fits(x.number_, type))
     misuse(ErrorKind::dtype, "{} cannot be an element of {}", x.number_, type);
   const weft::Scalar value =
