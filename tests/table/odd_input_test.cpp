@@ -33,6 +33,8 @@ std::variant<Tensors, ErrorKind> attempt(const Row& row, const Setting& setting)
   Tensors results;
   try {
     results = row.call(operands);
+    // A GPU reports a bad index only when it is waited for.
+    setting.device.synchronize();
   } catch (const Error& error) {
     return error.kind();
   }
