@@ -27,6 +27,8 @@ if(WEFT_VULKAN)
   target_include_directories(weft SYSTEM PRIVATE ${WEFT_VULKAN_INCLUDE_DIR})
   target_link_libraries(weft PRIVATE
     glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits ${CMAKE_DL_LIBS})
+  # glslang is built without type information, which UndefinedBehaviorSanitizer would ask it for.
+  set_source_files_properties(gpu/drivers/vulkan_compiler.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti)
 endif()
 
 # Results stay IEEE: a multiply and an add fuse only where the source says so.

@@ -38,9 +38,11 @@ TEST_F(Process, RebuildsAnEntryThatIsCutOff) {
 }
 
 TEST_F(Process, WorksWithACacheThatIsOffMissingAFileOrReadOnly) {
+  // Root can write to a locked folder, but not to /proc.
   ASSERT_EQ(mkdir((scratch / "locked").c_str(), 0500), 0);
-  for (const std::string& folder : {std::string("off"), scratch / "not/yet/there",
-                                    scratch.write("file", "text"), scratch / "locked"}) {
+  for (const std::string& folder :
+       {std::string("off"), scratch / "not/yet/there", scratch.write("file", "text"),
+        scratch / "locked", std::string("/proc/self")}) {
     EXPECT_EQ(run("double", "WEFT_CACHE_DIR='" + folder + "'"), "6 compiled 1 read 0") << folder;
   }
   EXPECT_EQ(scratch.read("file"), "text");

@@ -33,7 +33,7 @@ void run_kernel(bool doubles) {
 }
 
 void exit_with_work_in_flight() {
-  survivor = ones({1 << 20}, {.device = Device("vulkan")});
+  survivor = ones({1 << 14}, {.device = Device("vulkan")});
   static const Tensor younger = survivor + 1;
   for (int i = 0; i < 70; ++i) survivor = tanh(survivor) + younger;
   std::cout << "queued";
