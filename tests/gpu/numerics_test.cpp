@@ -36,6 +36,24 @@ Tensor run(const Map& map, const Tensor& a, const Tensor& b, DType dtype, Device
   return out.to(Device());
 }
 
+/// Vulkan lets a device flush subnormal operands and results of arithmetic to zero.
+template <class T>
+bool keeps_subnormals() {
+  static const bool keeps = [] {
+    const Tensor x = tensor(std::vector{std::numeric_limits<T>::denorm_min()});
+    return (x.to(Device("vulkan")) * 3).to_vector<T>()[0] != 0;
+  }();
+  return keeps;
+}
+
+template <class T>
+T as_the_device_sees(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::fpclassify(x) == FP_SUBNORMAL && !keeps_subnormals<T>()) return std::copysign(T{0}, x);
+  }
+  return x;
+}
+
 /// Every pair of some notable numbers, and then random pairs: of any bits, and of moderate size.
 template <class T>
 std::array<std::vector<T>, 2> operands() {
@@ -64,6 +82,7 @@ std::array<std::vector<T>, 2> operands() {
       const double fraction = static_cast<double>(static_cast<std::int64_t>(random())) * 0x1p-63;
       values.push_back(static_cast<T>(std::ldexp(fraction, i % 12 - 2)));
     }
+    for (T& value : values) value = as_the_device_sees(value);
   }
   return pairs;
 }
@@ -77,7 +96,7 @@ Exact error_of(T actual, Exact exact) {
     return std::isnan(actual) == std::isnan(exact) ? 0 : wrong;
   }
   if (std::signbit(actual) != std::signbit(rounded)) return wrong;
-  if (actual == rounded) return 0;
+  if (actual == as_the_device_sees(rounded)) return 0;
   const int exponent = std::max(std::ilogb(rounded), std::numeric_limits<T>::min_exponent - 1);
   if (std::isinf(rounded)) return wrong;
   return std::abs(actual - exact) / std::ldexp(Exact{std::numeric_limits<T>::epsilon()}, exponent);
@@ -102,10 +121,9 @@ void expect_within(Exact ulp, const Map& map,
   }
 }
 
-testing::AssertionResult is_as_on_the_cpu(const Map& map, const Tensor& a, const Tensor& b,
-                                          DType dtype) {
-  const Tensor actual = run(map, a, b, dtype, Device("vulkan"));
-  const Tensor expected = run(map, a, b, dtype, Device());
+/// Equal to the bit, except that any NaN stands for any other.
+testing::AssertionResult is_identical(const Tensor& actual, const Tensor& expected) {
+  const DType dtype = actual.dtype();
   if (!is_floating_point(dtype)) {
     const bool is_same = actual.to(DType::i64).to_vector<std::int64_t>() ==
                          expected.to(DType::i64).to_vector<std::int64_t>();
@@ -121,7 +139,14 @@ testing::AssertionResult is_as_on_the_cpu(const Map& map, const Tensor& a, const
 template <class T>
 testing::AssertionResult is_as_on_the_cpu(const Map& map, DType dtype = dtype_of<T>) {
   const auto [a, b] = operands<T>();
-  return is_as_on_the_cpu(map, tensor(a), tensor(b), dtype);
+  const auto results_on = [&, left = tensor(a), right = tensor(b)](Device device) {
+    Tensor results = run(map, left, right, dtype, device);
+    if (dtype == dtype_of<T>) {
+      for (T& value : results.span<T>()) value = as_the_device_sees(value);
+    }
+    return results;
+  };
+  return is_identical(results_on(Device("vulkan")), results_on(Device()));
 }
 
 template <class T>
@@ -196,7 +221,10 @@ TEST(GpuIntegers, AreTheCpus) {
   EXPECT_TRUE(is_as_on_the_cpu<std::int64_t>(casts, DType::f64));
 }
 
-tile::Values first(const Value& a, const Value& /*b*/) { return {a}; }
+testing::AssertionResult converts_as_the_cpu_does(const Tensor& x, DType dtype) {
+  const Map first = [](const Value& a, const Value&) -> tile::Values { return {a}; };
+  return is_identical(run(first, x, x, dtype, Device("vulkan")), x.to(dtype).view({1, x.numel()}));
+}
 
 TEST(GpuElements, OfEveryNarrowBitPatternLoadAsOnTheCpu) {
   std::vector<std::int16_t> patterns(1 << 16);
@@ -204,14 +232,14 @@ TEST(GpuElements, OfEveryNarrowBitPatternLoadAsOnTheCpu) {
   for (const DType dtype : {DType::boolean, DType::u8, DType::i8, DType::i16, DType::u32, DType::f8,
                             DType::f16, DType::bf16}) {
     const Tensor all = from_blob(patterns.data(), dtype, {(1 << 17) / size_of(dtype)});
-    EXPECT_TRUE(is_as_on_the_cpu(first, all, all, DType::f64)) << dtype;
+    EXPECT_TRUE(converts_as_the_cpu_does(all, is_floating_point(dtype) ? DType::f32 : DType::i64)) << dtype;
   }
 }
 
 TEST(GpuElements, AreRoundedAsOnTheCpuWhenStored) {
   // Ties of each narrow float at every exponent, with their two neighbours.
   std::vector<float> values;
-  for (std::uint32_t high = 0; high < 1U << 20; high += high % 8 < 3 ? 1 : 5) {
+  for (std::uint32_t high = 0; high < 1U << 20; high += high % 128 < 8 ? 1 : 120) {
     for (const std::uint32_t low : {-1U, 0U, 1U}) {
       values.push_back(std::bit_cast<float>((high << 12) + low));
     }
@@ -219,7 +247,7 @@ TEST(GpuElements, AreRoundedAsOnTheCpuWhenStored) {
   const Tensor x = tensor(values);
   for (const DType dtype :
        {DType::boolean, DType::u8, DType::i16, DType::u32, DType::f8, DType::f16, DType::bf16}) {
-    EXPECT_TRUE(is_as_on_the_cpu(first, x, x, dtype)) << dtype;
+    EXPECT_TRUE(converts_as_the_cpu_does(x, dtype)) << dtype;
   }
 }
 

@@ -90,6 +90,12 @@ T neg_T(T x) { return from_bits_T(bits_of_T(x) ^ sign_bit_T()); }
 
 T abs_T(T x) { return from_bits_T(bits_of_T(x) & ~sign_bit_T()); }
 
+// The compiler cannot see through this, to fold arithmetic that IEEE 754 does not let it fold.
+T hidden_T(T x) { return from_bits_T(bits_of_T(x) | hidden_zero()); }
+
+// True for a subnormal, even on a device that flushes them.
+bool to_bool_T(T x) { return bits_of_T(abs_T(x)) != U(0); }
+
 bool is_finite_T(T x) { return bits_of_T(abs_T(x)) < bits_of_T(infinity_T()); }
 
 T copy_sign_T(T x, T from) {

@@ -58,7 +58,7 @@ T tanh_T(T x) {
 // erf(x) = -expm1(log(erfc(x))), which is accurate near 0 too. It rounds to 1 past the bound.
 T erf_T(T x) {
   T m = min_T(abs_T(x), {{4.0|6.0}});
-  T exponent = {{m * erf_fit_T(m) - m|m * (erf_fit_T((2.0 * m - 4.0) / (m + 4.0)) - m)}};
+  T exponent = {{m * (erf_fit_T(m) - 1.0)|m * (erf_fit_T((2.0 * m - 4.0) / (m + 4.0)) - m)}};
   return copy_sign_T(expm1_moderate_T(exponent), x);
 }
 )";

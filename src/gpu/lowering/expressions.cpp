@@ -11,9 +11,12 @@ namespace {
 using tile::Opcode;
 
 std::string cast(const std::string& x, DType to, DType from) {
-  if (to == DType::boolean && from != to) return fmt::format("{} != {}(0)", x, from);
-  if (is_integer(to) && is_floating_point(from)) return fmt::format("to_{}_{}({})", to, from, x);
-  return fmt::format("{}({})", to, x);
+  if (is_floating_point(from) && !is_floating_point(to)) {
+    return fmt::format("to_{}_{}({})", to, from, x);
+  }
+  // Compilers merge two conversions in a row, even if the first of them rounds.
+  const bool may_round = is_floating_point(to) && size_of(from) >= size_of(to);
+  return may_round ? fmt::format("hidden_{0}({0}({1}))", to, x) : fmt::format("{}({})", to, x);
 }
 
 std::string bit_cast(const std::string& x, DType to, DType from) {
@@ -58,7 +61,7 @@ std::string literal(Scalar value, DType type) {
           ? fmt::format("{:#x}u", std::bit_cast<std::uint32_t>(static_cast<float>(number)))
           : fmt::format("{:#x}ul", std::bit_cast<std::uint64_t>(number));
   // Compilers fold x * 0 and x + 0 if they see the zero, which is wrong for NaN and for -0.
-  if (number == 0) return fmt::format("from_bits_{}({} | hidden_zero())", type, bits);
+  if (number == 0) return fmt::format("hidden_{0}(from_bits_{0}({1}))", type, bits);
   return fmt::format("from_bits_{}({} /* {} */)", type, bits, number);
 }
 
