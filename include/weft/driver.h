@@ -25,6 +25,8 @@ struct Capabilities {
   bool atomic_i64 = false;
   /// Whether a kernel can ask that signed zeros, infinities and NaN be preserved.
   bool preserves_special_floats = false;
+  /// Whether short code matters more than fast code, as on a software driver.
+  bool compiles_slowly = false;
   int max_threads_per_block = 128;
   std::int64_t shared_memory_bytes = 16384;
   /// How much a launch can pass without a buffer.

@@ -116,6 +116,7 @@ void read_properties(const Api& api, Hardware& hardware) {
   info.name = all.properties.deviceName;
   info.driver = std::string(v12.driverName) + ' ' + v12.driverInfo;
   info.is_software = hardware.type == VK_PHYSICAL_DEVICE_TYPE_CPU;
+  can.compiles_slowly = info.is_software;
   for (const VkMemoryHeap& heap :
        std::span(hardware.memory.memoryHeaps, hardware.memory.memoryHeapCount)) {
     if (!(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)) continue;

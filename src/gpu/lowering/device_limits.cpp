@@ -25,6 +25,12 @@ std::int64_t most_rounds(const Statements& body, std::int64_t each) {
   return std::min(rounds, allowed_rounds);
 }
 
+bool accesses_tensors(const Statement& statement) {
+  const auto is_of_tensor = [](const Access& access) { return access.memory != shared_memory; };
+  return std::any_of(statement.accesses.begin(), statement.accesses.end(), is_of_tensor) ||
+         std::any_of(statement.body.begin(), statement.body.end(), accesses_tensors);
+}
+
 }  // namespace
 
 bool uses_f64(const tile::Function& function) {
@@ -64,6 +70,14 @@ tile::Failure loops_exhausted() {
   return {ErrorKind::unsupported,
           "the device's driver ended a loop early, as Mesa's software driver does after 65,535 "
           "rounds; spread the work over more blocks or more launches"};
+}
+
+void keep_access_loops_rolled(Statements& body) {
+  for (Statement& statement : body) {
+    if (!accesses_tensors(statement)) continue;
+    if (statement.kind == Statement::Kind::repeat) statement.unroll = Unroll::never;
+    keep_access_loops_rolled(statement.body);
+  }
 }
 
 }  // namespace weft::gpu

@@ -20,4 +20,8 @@ bool may_exhaust_loops(const tile::Function& function, const Statements& body);
 /// What it reports if they do not.
 tile::Failure loops_exhausted();
 
+/// Keeps the loops that access tensors from being unrolled. Those are most of the code, and on a
+/// software driver compiling a kernel usually takes longer than all its launches.
+void keep_access_loops_rolled(Statements& body);
+
 }  // namespace weft::gpu

@@ -146,7 +146,8 @@ Layout Lowering::cheapest_layout(ValueId id) const {
     return layouts_.of(instruction.shape);
   }
   const Layout before = cheapest_layout(instruction.operands[0]);
-  const std::vector<int> bits = operand_bits(instruction, function_.shape_of(instruction.operands[0]));
+  const std::vector<int> bits =
+      operand_bits(instruction, function_.shape_of(instruction.operands[0]));
   Layout layout(before.size());
   for (std::size_t i = 0; i < before.size(); ++i) layout[bits[i]] = before[i];
   return layout;
@@ -171,7 +172,8 @@ std::vector<std::string> Lowering::coordinates(const Instruction& access, const 
     const std::int64_t box_axis = axis - dim + std::ssize(access.shape);
     if (is_box(access) && box_axis >= 0 && access.shape[box_axis] > 1) {
       const std::string offset = to_expression(AxisBits(access.shape, box_axis).of(index));
-      coordinate = writer_.let(DType::i64, fmt::format("wrapping({}, +, i64({}))", coordinate, offset));
+      coordinate =
+          writer_.let(DType::i64, fmt::format("wrapping({}, +, i64({}))", coordinate, offset));
     }
     result.push_back(coordinate);
   }
@@ -244,7 +246,8 @@ void Lowering::lower_step(ValueId id) {
     case Opcode::check:
       return check(instruction);
     case Opcode::reduce:
-      held_[id] = cooperation_.reduce(source(operands[0]), instruction.axes[0], instruction.combiner);
+      held_[id] =
+          cooperation_.reduce(source(operands[0]), instruction.axes[0], instruction.combiner);
       return;
     case Opcode::scan:
       held_[id] = cooperation_.scan(source(operands[0]), instruction.axes[0], instruction.combiner);
@@ -299,9 +302,9 @@ void Lowering::close_region(ValueId opening) {
   }
   if (const Instruction& loop = function_.body[opening]; loop.opcode == Opcode::loop) {
     const std::string& index = held_[opening].name;
-    writer_.assign(index, fmt::format("advance({}, {}, {})", index,
-                                      literal(loop.immediate, DType::i64),
-                                      held_[loop.operands[1]].name));
+    writer_.assign(index,
+                   fmt::format("advance({}, {}, {})", index, literal(loop.immediate, DType::i64),
+                               held_[loop.operands[1]].name));
   }
   regions_.pop_back();
   writer_.close();
@@ -327,9 +330,9 @@ ThreadProgram Lowering::run() {
   Statements body = writer_.finish();
   if (may_exhaust_loops(function_, body)) {
     program.failures.push_back(loops_exhausted());
-    body.push_back({Statement::Kind::evaluate,
-                    fmt::format("report_if_loops_end_early({}, {}u)", arguments_.status(),
-                                program.failures.size())});
+    body.push_back(
+        {Statement::Kind::evaluate, fmt::format("report_if_loops_end_early({}, {}u)",
+                                                arguments_.status(), program.failures.size())});
   }
   place_barriers(body);
   program.body = arguments_.declarations();
@@ -342,6 +345,7 @@ ThreadProgram Lowering::run() {
 ThreadProgram lower(const tile::Function& function, const Capabilities& capabilities) {
   require_features(function, capabilities);
   ThreadProgram program = Lowering(function, capabilities).run();
+  if (capabilities.compiles_slowly) keep_access_loops_rolled(program.body);
   program.uses_f64 = uses_f64(function);
   program.arguments_are_inline =
       std::int64_t{8} * program.argument_words <= capabilities.inline_argument_bytes;
