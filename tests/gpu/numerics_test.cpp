@@ -232,7 +232,8 @@ TEST(GpuElements, OfEveryNarrowBitPatternLoadAsOnTheCpu) {
   for (const DType dtype : {DType::boolean, DType::u8, DType::i8, DType::i16, DType::u32, DType::f8,
                             DType::f16, DType::bf16}) {
     const Tensor all = from_blob(patterns.data(), dtype, {(1 << 17) / size_of(dtype)});
-    EXPECT_TRUE(converts_as_the_cpu_does(all, is_floating_point(dtype) ? DType::f32 : DType::i64)) << dtype;
+    EXPECT_TRUE(converts_as_the_cpu_does(all, is_floating_point(dtype) ? DType::f32 : DType::i64))
+        << dtype;
   }
 }
 

@@ -24,7 +24,8 @@ std::string_view take_until(std::string_view& text, std::string_view separator) 
 std::string_view take_token(std::string_view& text) {
   std::size_t size = 1;
   const auto continues = [&](char c) {
-    return is_in_word(c) || (is_digit(text[0]) && (c == '.' || (c == '-' && text[size - 1] == 'e')));
+    return is_in_word(c) ||
+           (is_digit(text[0]) && (c == '.' || (c == '-' && text[size - 1] == 'e')));
   };
   while (is_in_word(text[0]) && size < text.size() && continues(text[size])) ++size;
   const std::string_view token = text.substr(0, size);
@@ -84,7 +85,8 @@ Routines::Routines(std::string_view f64_suffix) : f64_suffix_(f64_suffix) {
 }
 
 void Routines::add(std::string_view definitions, std::string_view types) {
-  const std::string code = without_comments(definitions.substr(definitions.find_first_not_of('\n')));
+  const std::string code =
+      without_comments(definitions.substr(definitions.find_first_not_of('\n')));
   while (!types.empty()) {
     const std::string_view type = take_until(types, " ");
     const std::string text = for_type(with_choices_made(code, type.ends_with("64")), type,

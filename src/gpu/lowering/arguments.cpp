@@ -48,7 +48,8 @@ std::string ArgumentWords::address(int tensor, const std::vector<std::string>& c
 std::string ArgumentWords::contains(int tensor, const std::vector<std::string>& coordinates) {
   std::string condition = "true";
   for (int axis = 0; axis < std::ssize(coordinates); ++axis) {
-    const std::string within = fmt::format("is_within({}, {})", coordinates[axis], size(tensor, axis));
+    const std::string within =
+        fmt::format("is_within({}, {})", coordinates[axis], size(tensor, axis));
     condition = axis == 0 ? within : fmt::format("both({}, {})", condition, within);
   }
   return condition;

@@ -89,7 +89,8 @@ HeldTile Cooperation::exchange(const HeldTile& tile, const Layout& layout) {
     writer_.branch(is_first_holder(tile.layout, threads_), [&] {
       writer_.repeat(register_count(tile.layout), [&](const std::string& i) {
         const Index index = index_at(tile.layout, i);
-        writer_.branch(window.holds(index), [&] { write(tile.type, slot(index), tile.element(i)); });
+        writer_.branch(window.holds(index),
+                       [&] { write(tile.type, slot(index), tile.element(i)); });
       });
     });
     writer_.repeat(register_count(layout), [&](const std::string& i) {
@@ -108,7 +109,8 @@ HeldTile Cooperation::reduce(const TileSource& source, std::int64_t axis, Opcode
   const AxisBits bits(source.shape, axis);
   const std::string identity = writer_.let(type, identity_of(combiner, type));
   const Layout layout = bits.removed_from(source.layout);
-  HeldTile partial = hold({type, {}, {}, [&](const Index&) { return std::string(identity); }}, layout);
+  HeldTile partial =
+      hold({type, {}, {}, [&](const Index&) { return std::string(identity); }}, layout);
   writer_.repeat(register_count(source.layout), [&](const std::string& i) {
     const Index index = index_at(source.layout, i);
     const std::string total = partial.at(bits.removed_from(index));

@@ -20,7 +20,8 @@ struct TileSource {
 };
 
 /// Writes the operations in which threads pass values to each other. Each has the whole of shared
-/// memory for as long as it lasts. They note their accesses, and leave barriers to `place_barriers`.
+/// memory for as long as it lasts. They note their accesses, and leave barriers to
+/// `place_barriers`.
 class Cooperation {
  public:
   Cooperation(Writer& writer, int threads, std::int64_t shared_bytes)

@@ -55,7 +55,8 @@ std::string literal(Scalar value, DType type) {
     if (number > -(1 << 30) && number < 1 << 30) return fmt::format("{}({})", type, number);
     return fmt::format("{}({:#x}ul)", type, static_cast<std::uint64_t>(number));
   }
-  const double number = type == DType::f32 ? static_cast<float>(value.to_double()) : value.to_double();
+  const double number =
+      type == DType::f32 ? static_cast<float>(value.to_double()) : value.to_double();
   const std::string bits =
       type == DType::f32
           ? fmt::format("{:#x}u", std::bit_cast<std::uint32_t>(static_cast<float>(number)))

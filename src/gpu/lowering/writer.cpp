@@ -80,7 +80,8 @@ void Writer::step(const Body& body) {
 
 void Writer::ahead_of_step(const Body& body) {
   const auto first = open_.begin() + static_cast<std::ptrdiff_t>(step_depth_);
-  std::vector<Open> unfinished(std::make_move_iterator(first), std::make_move_iterator(open_.end()));
+  std::vector<Open> unfinished(std::make_move_iterator(first),
+                               std::make_move_iterator(open_.end()));
   open_.erase(first, open_.end());
   body();
   for (Open& each : unfinished) open_.push_back(std::move(each));
