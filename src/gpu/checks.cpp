@@ -46,7 +46,7 @@ struct Checks::Check {
   Failures failures;
   bool finished = false;
   std::uint32_t status = 0;
-  bool reported = false;
+  std::uint64_t reported_at = 0;
 };
 
 Address Checks::next_status() {
@@ -64,7 +64,8 @@ void Checks::note_launch(std::span<const Use> uses, const Failures& failures, st
   for (const Use& use : uses) {
     const auto found = use.writes ? sources_.end() : sources_.find(use.block);
     if (found == sources_.end()) continue;
-    inherited.insert(inherited.end(), found->second.begin(), found->second.end());
+    const List& list = found->second.checks;
+    inherited.insert(inherited.end(), list.begin(), list.end());
   }
   if (!failures->empty()) {
     unfinished_.push_back(std::make_shared<Check>(
@@ -73,9 +74,11 @@ void Checks::note_launch(std::span<const Use> uses, const Failures& failures, st
   }
   for (const Use& use : uses) {
     if (!use.writes || (inherited.empty() && !sources_.contains(use.block))) continue;
-    List& list = sources_[use.block];
+    Sources& sources = sources_[use.block];
+    List& list = sources.checks;
     // Whoever writes to a tensor after hearing of its failure is taken to be repairing it.
-    std::erase_if(list, [](const auto& check) { return check->reported; });
+    std::erase_if(list, [&](const auto& check) { return check->reported_at > sources.written_at; });
+    sources.written_at = ++clock_;
     list.insert(list.end(), inherited.begin(), inherited.end());
     tidy(list);
     if (list.empty()) sources_.erase(use.block);
@@ -88,9 +91,9 @@ void Checks::report_for(Address block) {
   if (found == sources_.end()) return;
   const Check* first = nullptr;
   const auto untold = untold_.find(this_thread_number());
-  for (const auto& check : found->second) {
+  for (const auto& check : found->second.checks) {
     if (check->status == 0) continue;
-    check->reported = true;
+    check->reported_at = ++clock_;
     if (untold != untold_.end()) std::erase(untold->second, check);
     if (!first) first = check.get();
   }
@@ -102,7 +105,7 @@ void Checks::report_own() {
   read_statuses();
   const auto untold = untold_.extract(this_thread_number());
   if (!untold) return;
-  for (const auto& check : untold.mapped()) check->reported = true;
+  for (const auto& check : untold.mapped()) check->reported_at = ++clock_;
   untold.mapped().front()->raise();
 }
 

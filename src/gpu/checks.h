@@ -44,6 +44,10 @@ class Checks {
  private:
   struct Check;
   using List = std::vector<std::shared_ptr<Check>>;
+  struct Sources {
+    List checks;
+    std::uint64_t written_at = 0;
+  };
 
   void read_statuses();
   static void tidy(List& list);
@@ -52,8 +56,9 @@ class Checks {
   const Queue& queue_;
   Driver::Buffer statuses_;
   std::uint64_t count_ = 0;
+  std::uint64_t clock_ = 0;  // Orders writes and reports.
   std::deque<std::shared_ptr<Check>> unfinished_;
-  std::unordered_map<Address, List> sources_;       // By block.
+  std::unordered_map<Address, Sources> sources_;    // By block.
   std::unordered_map<std::uint64_t, List> untold_;  // By thread.
 };
 

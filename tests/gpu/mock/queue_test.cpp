@@ -220,6 +220,14 @@ TEST_F(Failures, LeaveATensorThatIsRewrittenAfterTheReport) {
   EXPECT_NO_THROW(bad.to_vector<float>());
 }
 
+TEST_F(Failures, StillSpreadAfterTheReportThroughResultsThatAreWrittenInSteps) {
+  const Tensor bad = failed();
+  EXPECT_TRUE(fails(bad));
+  copy(b, bad);
+  copy(b.narrow(0, 0, 1), a);
+  EXPECT_TRUE(fails(b));
+}
+
 TEST_F(Failures, DoNotPassToTheNextOwnerOfTheMemory) {
   const gpu::Address address = gpu::address_of(failed());
   a.to_vector<float>();
