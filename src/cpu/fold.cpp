@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/math-inl.h"
+#include "cpu/row-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -99,6 +100,14 @@ void merge(void* destination, const void* source, std::int64_t count, std::int64
 }
 
 template <class T>
+void sum_products(void* result, const void* first, const void* second, std::int64_t count) {
+  const auto* a = static_cast<const T*>(first);
+  const auto* b = static_cast<const T*>(second);
+  *static_cast<T*>(result) = static_cast<T>(
+      sum_row<T>(count, [=](auto at) HWY_ATTR { return hn::Mul(at.load(a), at.load(b)); }));
+}
+
+template <class T>
 std::int64_t find(const void* wanted, const void* source, std::int64_t count) {
   using D = hn::ScalableTag<T>;
   const D d;
@@ -122,7 +131,9 @@ std::int64_t find(const void* wanted, const void* source, std::int64_t count) {
 
 template <Fold Kind, class T>
 FoldLoops loops_on(DType type = dtype_of<T>) {
-  return {type, fold<Kind, T>, merge<Kind, T>, find<T>};
+  FoldLoops loops = {type, fold<Kind, T>, merge<Kind, T>, nullptr, find<T>};
+  if constexpr (hwy::IsFloat<T>()) loops.sum_products = sum_products<T>;
+  return loops;
 }
 
 template <Fold Kind>

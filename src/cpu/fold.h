@@ -17,6 +17,8 @@ struct FoldLoops {
   /// Combines each of `count` totals with its element of `rows` rows, `stride` elements apart.
   void (*merge)(void* totals, const void* values, std::int64_t count, std::int64_t rows,
                 std::int64_t stride);
+  /// The sum of the products of two runs, whatever the reduction. Null unless they are floats.
+  void (*sum_products)(void* result, const void* a, const void* b, std::int64_t count);
   /// The position of the first element that equals `*wanted`, where NaN equals NaN, or `count`.
   std::int64_t (*find)(const void* wanted, const void* values, std::int64_t count);
 };

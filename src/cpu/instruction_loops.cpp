@@ -77,13 +77,29 @@ HWY_INLINE V float_result(D d, V a, V b) {
 template <Opcode Code, class T>
 void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
   constexpr std::int64_t lanes = lanes_of<Tag<T>>;
+  // One machine instruction costs less than a round of the loop, so those go a granule at a time.
+  constexpr bool is_cheap = Code <= Opcode::abs || (Code >= Opcode::add && Code <= Opcode::mul);
+  constexpr std::int64_t step = is_cheap ? granule : lanes;
   const Tag<T> d;
-  Reader<T, lanes> a(operands[0]);
-  Reader<T, lanes> b(operands[tile::operand_count(Code) - 1]);
-  for (std::int64_t i = 0; i < count; i += lanes) {
-    const auto result = float_result<Code>(d, hn::LoadU(d, a.next()), hn::LoadU(d, b.next()));
-    hn::StoreU(result, d, static_cast<T*>(out) + i);
+  Reader<T, step> first(operands[0]);
+  Reader<T, step> second(operands[tile::operand_count(Code) - 1]);
+  for (T *to = static_cast<T*>(out), *end = to + count; to < end; to += step) {
+    const T* a = first.next();
+    const T* b = second.next();
+    for (std::int64_t i = 0; i < step; i += lanes) {
+      hn::StoreU(float_result<Code>(d, hn::LoadU(d, a + i), hn::LoadU(d, b + i)), d, to + i);
+    }
   }
+}
+
+/// Stores whole vectors, which a later load of a vector can take straight from the store buffer.
+template <class Word>
+void spread_word(void* to, const void* element, std::int64_t count) {
+  Word word;
+  std::memcpy(&word, element, sizeof word);
+  const Tag<Word> d;
+  for (std::int64_t i = 0; i < count; i += lanes_of<Tag<Word>>)
+    hn::StoreU(hn::Set(d, word), d, static_cast<Word*>(to) + i);
 }
 
 // Integers and bool.
@@ -222,6 +238,11 @@ InstructionLoop look_up(Opcode opcode, std::index_sequence<Codes...> /*codes*/) 
 
 }  // namespace
 
+Spreader find_spreader(DType type) {
+  if (type == DType::boolean) return spread_word<Byte>;
+  return size_of(type) == 4 ? spread_word<std::uint32_t> : spread_word<std::uint64_t>;
+}
+
 InstructionLoop find_loop(Opcode opcode, DType type) {
   constexpr auto codes = std::make_index_sequence<static_cast<std::size_t>(Opcode::select) + 1>();
   switch (type) {
@@ -244,8 +265,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu {
 
+Spreader spreader_for(DType type) { return WEFT_DISPATCH(find_spreader)(type); }
+
 InstructionLoop loop_for(const tile::Function& function, const tile::Instruction& instruction) {
-  if (instruction.opcode == tile::Opcode::dot) return WEFT_DISPATCH(find_loop)(tile::Opcode::add, instruction.type);
+  if (instruction.opcode == tile::Opcode::dot)
+    return WEFT_DISPATCH(find_loop)(tile::Opcode::add, instruction.type);
   if (!is_elementwise(instruction.opcode)) return nullptr;
   return WEFT_DISPATCH(find_loop)(instruction.opcode,
                                   function.type_of(instruction.operands.back()));

@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include "tile/ir.h"
 
@@ -37,15 +36,9 @@ inline std::array<Block, 3> blocks_of(const tile::Instruction& instruction, cons
 /// The room that a uniform value of any type takes.
 inline constexpr std::int64_t uniform_bytes = granule * sizeof(double);
 
-/// Repeats the element at `to` through its granule.
-inline void spread(std::byte* to, int size) {
-  const auto repeat = [&](auto word) {
-    std::memcpy(&word, to, sizeof word);
-    for (int i = 1; i < granule; ++i) std::memcpy(to + i * sizeof word, &word, sizeof word);
-  };
-  if (size == 1) repeat(std::uint8_t{});
-  if (size == 4) repeat(std::uint32_t{});
-  if (size == 8) repeat(std::uint64_t{});
-}
+/// Writes `count` copies of an element, a multiple of the granule. It may be the first of them.
+using Spreader = void (*)(void* to, const void* element, std::int64_t count);
+
+Spreader spreader_for(DType type);
 
 }  // namespace weft::cpu

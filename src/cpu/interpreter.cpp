@@ -45,6 +45,7 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
   for (const tile::Instruction& instruction : function_.body) {
     Step& step = steps_.emplace_back();
     step.loop = loop_for(function_, instruction);
+    step.spread = spreader_for(instruction.type);
     element_size_ = std::max(element_size_, size_of(instruction.type));
     cost += cost_of(instruction.opcode);
   }
@@ -155,7 +156,7 @@ class ElementLoop::Frame {
   }
 
   void mark_uniform(ValueId id) {
-    spread(uniform(id), size_of(body_[id].type));
+    loop_.steps_[id].spread(uniform(id), uniform(id), granule);
     values_[id] = {uniform(id), true};
   }
 
@@ -219,7 +220,7 @@ class ElementLoop::Frame {
     const DType type = body_[id].type;
     const void* data = values_[id].data;
     if (values_[id].uniform) {
-      Elements(uniform(id), type, {count}, {0}).read(0, count, buffer(id), type);
+      loop_.steps_[id].spread(buffer(id), data, round_up(count, granule));
       data = buffer(id);
     } else if (data != buffer(id)) {
       return;  // The instruction wrote the output's own memory.
@@ -269,7 +270,7 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
       if (own_count != 1) return false;
       std::memcpy(granules[i], in[id].data_ptr(), size_of(source.type));
     }
-    spread(granules[i], size_of(source.type));
+    steps_[id].spread(granules[i], granules[i], granule);
     operands[i] = {granules[i], true};
   }
 

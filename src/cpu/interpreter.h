@@ -29,6 +29,7 @@ class ElementLoop {
 
   struct Step {
     InstructionLoop loop = nullptr;
+    Spreader spread = nullptr;
     int buffer = 0;   ///< Which block buffer holds the value, unless it is uniform.
     int output = -1;  ///< The output whose memory the instruction may write directly.
   };

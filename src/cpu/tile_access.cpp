@@ -32,37 +32,43 @@ const std::byte* bytes(const void* address) { return static_cast<const std::byte
 std::byte* bytes(void* address) { return static_cast<std::byte*>(address); }
 
 template <class T>
-void add_atomically(void* first, const std::int64_t* offsets, const void* tile, std::int64_t count) {
+void add_atomically(void* first, const std::int64_t* offsets, const void* tile,
+                    std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
     if (offsets[i] == outside) continue;
-    std::atomic_ref(static_cast<T*>(first)[offsets[i]]).fetch_add(static_cast<const T*>(tile)[i], std::memory_order_relaxed);
+    std::atomic_ref(static_cast<T*>(first)[offsets[i]])
+        .fetch_add(static_cast<const T*>(tile)[i], std::memory_order_relaxed);
   }
 }
 
 }  // namespace
 
-Box::Box(const Tensor& tensor, std::span<const Block> origin, const Shape& tile)
-    : tile_(tile), strides_(tensor.strides().end() - tile.size()), dtype_(tensor.dtype()) {
-  const Spec& spec = tensor.spec();
-  const int leading = spec.dim() - static_cast<int>(tile.size());
+Box::Box(const Spec& tensor, void* data, const tile::Instruction& access, const Block* values)
+    : tile_(access.shape), strides_(tensor.strides.end() - tile_.size()), dtype_(tensor.dtype) {
+  const int leading = tensor.dim() - static_cast<int>(tile_.size());
   std::int64_t offset = 0;
   std::int64_t tile_stride = 1;
-  bool is_whole = true;
-  for (int axis = spec.dim() - 1; axis >= 0; --axis) {
-    const std::int64_t length = axis < leading ? 1 : tile[axis - leading];
-    const std::int64_t start = *static_cast<const std::int64_t*>(origin[axis].data);
-    if (start <= -length || start >= spec.shape[axis] || spec.shape[axis] == 0) return;
+  std::int64_t inside = 1;
+  bool is_prefix = true;
+  for (int axis = tensor.dim() - 1; axis >= 0; --axis) {
+    const std::int64_t length = axis < leading ? 1 : tile_[axis - leading];
+    const std::int64_t size = tensor.shape[axis];
+    const std::int64_t start =
+        *static_cast<const std::int64_t*>(values[access.operands[axis]].data);
+    if (start <= -length || start >= size || size == 0) return;
     const std::int64_t skipped = std::max<std::int64_t>(-start, 0);
-    const std::int64_t inside = std::min(length - skipped, spec.shape[axis] - (start + skipped));
-    if (axis >= leading) sizes_[axis - leading] = inside;
-    offset += (start + skipped) * spec.strides[axis];
+    const std::int64_t kept = std::min(length - skipped, size - (start + skipped));
+    if (axis >= leading) sizes_[axis - leading] = kept;
+    offset += (start + skipped) * tensor.strides[axis];
     first_in_tile_ += skipped * tile_stride;
-    is_whole = is_whole && inside == length;
-    is_dense_ = is_dense_ && (length == 1 || spec.strides[axis] == tile_stride);
+    is_prefix =
+        is_prefix && (kept == 1 || (inside == tile_stride && tensor.strides[axis] == tile_stride));
+    inside *= kept;
     tile_stride *= length;
   }
-  first_ = bytes(tensor.data_ptr()) + offset * size_of(dtype_);
-  is_whole_ = is_whole;
+  first_ = bytes(data) + offset * size_of(dtype_);
+  inside_ = inside;
+  prefix_ = is_prefix && first_in_tile_ == 0 ? inside : 0;
 }
 
 template <class Copy>
@@ -71,7 +77,8 @@ void Box::for_each_row(void* tile, DType type, const Copy& copy) const {
   const Shape sizes = std::span(sizes_).first(tile_.size());
   const Elements in_tensor(first_, dtype_, sizes, std::span(strides_, tile_.size()));
   Shape tile_strides(tile_.size(), 1);
-  for (auto axis = static_cast<int>(tile_.size()) - 1; axis > 0; --axis) tile_strides[axis - 1] = tile_strides[axis] * tile_[axis];
+  for (auto axis = static_cast<int>(tile_.size()) - 1; axis > 0; --axis)
+    tile_strides[axis - 1] = tile_strides[axis] * tile_[axis];
   const Elements in_tile(bytes(tile) + first_in_tile_ * size_of(type), type, sizes, tile_strides);
   const std::int64_t count = tile::count_of(sizes);
   for (std::int64_t position = 0, length = 0; position < count; position += length) {
@@ -82,20 +89,27 @@ void Box::for_each_row(void* tile, DType type, const Copy& copy) const {
 }
 
 void Box::read(void* tile, DType type) const {
-  for_each_row(tile, type, [=](const Elements& elements, std::int64_t position, std::int64_t count, void* row) {
-    elements.read(position, count, row, type);
-  });
+  if (prefix_ > 0) return convert(tile, type, first_, dtype_, prefix_);
+  for_each_row(tile, type,
+               [=](const Elements& elements, std::int64_t position, std::int64_t count, void* row) {
+                 elements.read(position, count, row, type);
+               });
 }
 
 void Box::write(const void* tile, DType type) const {
-  for_each_row(const_cast<void*>(tile), type, [=](const Elements& elements, std::int64_t position, std::int64_t count, const void* row) {
-    elements.write(position, count, row, type);
-  });
+  if (prefix_ > 0) return convert(first_, dtype_, tile, type, prefix_);
+  for_each_row(const_cast<void*>(tile), type,
+               [=](const Elements& elements, std::int64_t position, std::int64_t count,
+                   const void* row) { elements.write(position, count, row, type); });
 }
 
-Places::Places(const Tensor& tensor, std::span<const Block> coordinates, const Block* mask, std::int64_t count, std::byte* room)
-    : first_(tensor.data_ptr()), dtype_(tensor.dtype()), count_(count),
-      offsets_(reinterpret_cast<std::int64_t*>(room)), staged_(offsets_ + count) {
+Places::Places(const Tensor& tensor, std::span<const Block> coordinates, const Block* mask,
+               std::int64_t count, std::byte* room)
+    : first_(tensor.data_ptr()),
+      dtype_(tensor.dtype()),
+      count_(count),
+      offsets_(reinterpret_cast<std::int64_t*>(room)),
+      staged_(offsets_ + count) {
   for (std::int64_t i = 0; i < count; ++i) {
     offsets_[i] = !mask || bytes(mask->data)[mask->uniform ? 0 : i] != std::byte{0} ? 0 : outside;
   }
@@ -106,7 +120,8 @@ Places::Places(const Tensor& tensor, std::span<const Block> coordinates, const B
     const std::int64_t stride = tensor.strides()[axis];
     for (std::int64_t i = 0; i < count; ++i) {
       const std::int64_t at = values[i * step];
-      offsets_[i] = offsets_[i] == outside || at < 0 || at >= size ? outside : offsets_[i] + at * stride;
+      offsets_[i] =
+          offsets_[i] == outside || at < 0 || at >= size ? outside : offsets_[i] + at * stride;
     }
   }
 }
@@ -116,7 +131,8 @@ void Places::gather(void* tile, DType type, Block fill) const {
   with_size(dtype_, [&](auto size) {
     constexpr std::int64_t zero = 0;
     for (std::int64_t i = 0; i < count_; ++i) {
-      std::memcpy(raw + i * size, offsets_[i] == outside ? bytes(&zero) : bytes(first_) + offsets_[i] * size, size);
+      std::memcpy(raw + i * size,
+                  offsets_[i] == outside ? bytes(&zero) : bytes(first_) + offsets_[i] * size, size);
     }
   });
   if (raw != tile) convert(tile, type, raw, dtype_, count_);
@@ -132,7 +148,8 @@ void Places::scatter(const void* tile, DType type) const {
   convert(staged_, dtype_, tile, type, count_);
   with_size(dtype_, [&](auto size) {
     for (std::int64_t i = 0; i < count_; ++i) {
-      if (offsets_[i] != outside) std::memcpy(bytes(first_) + offsets_[i] * size, bytes(staged_) + i * size, size);
+      if (offsets_[i] != outside)
+        std::memcpy(bytes(first_) + offsets_[i] * size, bytes(staged_) + i * size, size);
     }
   });
 }

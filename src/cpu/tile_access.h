@@ -16,13 +16,16 @@ namespace weft::cpu {
 /// A tile-shaped box in a tensor, which may reach past its edges.
 class Box {
  public:
-  /// `origin` holds a uniform i64 for each axis of the tensor, and `tile` spans the last ones.
-  Box(const Tensor& tensor, std::span<const Block> origin, const Shape& tile);
+  /// A `load` or `store` of `tensor`, whose first element is at `data`. `values` are the kernel's.
+  Box(const Spec& tensor, void* data, const tile::Instruction& access, const Block* values);
 
-  bool is_whole() const { return is_whole_; }
+  /// How many elements are inside the tensor.
+  std::int64_t inside() const { return inside_; }
+  /// The same, if they are the tile's first ones and lie in memory as in the tile. Otherwise 0.
+  std::int64_t prefix() const { return prefix_; }
 
-  /// The box's own memory, if that is just what a tile of this type would be. Otherwise null.
-  void* direct(DType type) const { return is_whole_ && is_dense_ && type == dtype_ ? first_ : nullptr; }
+  /// The memory of the prefix, if it has this type. Otherwise null.
+  void* direct(DType type) const { return type == dtype_ ? first_ : nullptr; }
 
   // These pass over the tile's elements that are outside the tensor.
   void read(void* tile, DType type) const;
@@ -39,8 +42,8 @@ class Box {
   std::byte* first_ = nullptr;
   std::array<std::int64_t, max_rank> sizes_;
   std::int64_t first_in_tile_ = 0;
-  bool is_whole_ = false;
-  bool is_dense_ = true;
+  std::int64_t inside_ = 0;
+  std::int64_t prefix_ = 0;
 };
 
 /// The elements of a tensor that tiles of coordinates name.
@@ -48,7 +51,8 @@ class Places {
  public:
   /// `room` holds 16 bytes for each of the `count` elements. Those that `mask` rules out, if it is
   /// given, count as outside.
-  Places(const Tensor& tensor, std::span<const Block> coordinates, const Block* mask, std::int64_t count, std::byte* room);
+  Places(const Tensor& tensor, std::span<const Block> coordinates, const Block* mask,
+         std::int64_t count, std::byte* room);
 
   void gather(void* tile, DType type, Block fill) const;
   void scatter(const void* tile, DType type) const;

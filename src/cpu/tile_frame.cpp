@@ -23,11 +23,16 @@ using tile::ValueId;
 class TileProgram::Frame {
  public:
   Frame(const TileProgram& program, const tile::Launch& launch)
-      : program_(program), body_(program.function_.body), steps_(program.steps_), launch_(launch), values_(body_.size()) {
+      : program_(program),
+        body_(program.function_.body),
+        steps_(program.steps_),
+        launch_(launch),
+        values_(body_.size()) {
     const std::int64_t value_bytes = std::ssize(body_) * uniform_bytes + program.buffer_bytes_;
     memory_ = Scratch<std::byte>(value_bytes + 16 * program.largest_count_);
     buffers_ = memory_.data() + body_.size() * uniform_bytes;
     room_ = memory_.data() + value_bytes;
+    for (const Tensor& tensor : launch.tensors) data_.push_back(tensor.data_ptr());
     for (ValueId id = 0; id < std::ssize(body_); ++id) {
       // Loops run on whole granules, so the rest of a small tile's must hold something.
       if (steps_[id].count < granule) std::memset(home(id), 0, granule * size_of(body_[id].type));
@@ -41,12 +46,15 @@ class TileProgram::Frame {
     for (int position = 0; position < std::ssize(schedule); ++position) {
       const ValueId id = schedule[position];
       const Opcode opcode = body_[id].opcode;
-      if (opcode == Opcode::loop || opcode == Opcode::when) {
+      if (is_elementwise(opcode) && opcode != Opcode::check) {
+        compute(id);
+      } else if (opcode == Opcode::loop || opcode == Opcode::when) {
         const bool runs = enter(id);
         position = runs ? position + carry_count(id) : program_.partner_[position];
       } else if (opcode == Opcode::end) {
         const ValueId opening = body_[id].operands[0];
-        if (finish_round(opening, id)) position = program_.partner_[position] + carry_count(opening);
+        if (finish_round(opening, id))
+          position = program_.partner_[position] + carry_count(opening);
       } else {
         execute(id);
       }
@@ -55,13 +63,17 @@ class TileProgram::Frame {
 
  private:
   std::byte* granule_of(ValueId id) const { return memory_.data() + id * uniform_bytes; }
-  std::byte* home(ValueId id) const { return steps_[id].count == 1 ? granule_of(id) : buffers_ + steps_[id].buffer; }
-  std::int64_t integer(ValueId id) const { return *static_cast<const std::int64_t*>(values_[id].data); }
+  std::byte* home(ValueId id) const {
+    return steps_[id].count == 1 ? granule_of(id) : buffers_ + steps_[id].buffer;
+  }
+  std::int64_t integer(ValueId id) const {
+    return *static_cast<const std::int64_t*>(values_[id].data);
+  }
 
   /// Notes that the value has been written to its home.
   void settle(ValueId id) {
     const bool is_single = steps_[id].count == 1;
-    if (is_single) spread(granule_of(id), size_of(body_[id].type));
+    if (is_single) steps_[id].spread(granule_of(id), granule_of(id), granule);
     values_[id] = {home(id), is_single};
   }
 
@@ -71,21 +83,14 @@ class TileProgram::Frame {
   }
 
   void set_integer(ValueId id, std::int64_t number) {
-    std::memcpy(granule_of(id), &number, sizeof number);
-    settle(id);
+    steps_[id].spread(granule_of(id), &number, granule);
+    values_[id] = {granule_of(id), true};
   }
 
   /// Writes out all elements of a block for a tile like `id`.
   void write_out(void* to, Block from, ValueId id) const {
-    const std::int64_t chunk = granule * size_of(body_[id].type);
-    const std::int64_t bytes = steps_[id].count * size_of(body_[id].type);
-    if (!from.uniform) {
-      std::memmove(to, from.data, bytes);
-      return;
-    }
-    auto* first = static_cast<std::byte*>(to);
-    std::memmove(first, from.data, chunk);
-    for (std::int64_t done = chunk; done < bytes; done *= 2) std::memcpy(first + done, first, done);
+    if (from.uniform) return steps_[id].spread(to, from.data, std::max(steps_[id].count, granule));
+    std::memmove(to, from.data, steps_[id].count * size_of(body_[id].type));
   }
 
   /// The value with all of its elements in memory.
@@ -108,16 +113,19 @@ class TileProgram::Frame {
 
   /// Starts a region's carries, and tells whether it runs at all.
   bool enter(ValueId opening) {
-    for (ValueId id = opening + 1; body_[id].opcode == Opcode::carry; ++id) assign(id, values_[body_[id].operands[0]]);
+    for (ValueId id = opening + 1; body_[id].opcode == Opcode::carry; ++id)
+      assign(id, values_[body_[id].operands[0]]);
     const auto& operands = body_[opening].operands;
-    if (body_[opening].opcode == Opcode::when) return *static_cast<const std::uint8_t*>(values_[operands[0]].data) != 0;
+    if (body_[opening].opcode == Opcode::when)
+      return *static_cast<const std::uint8_t*>(values_[operands[0]].data) != 0;
     set_integer(opening, integer(operands[0]));
     return integer(opening) < integer(operands[1]);
   }
 
   /// Passes on what was yielded, and tells whether the region runs again.
   bool finish_round(ValueId opening, ValueId end) {
-    for (ValueId id = end - carry_count(opening); id < end; ++id) assign(body_[id].operands[0], values_[id]);
+    for (ValueId id = end - carry_count(opening); id < end; ++id)
+      assign(body_[id].operands[0], values_[id]);
     std::int64_t next = 0;
     if (body_[opening].opcode == Opcode::when ||
         __builtin_add_overflow(integer(opening), body_[opening].immediate.to_integer(), &next)) {
@@ -127,20 +135,23 @@ class TileProgram::Frame {
     return next < integer(body_[opening].operands[1]);
   }
 
-  /// An elementwise instruction. It writes to `destination`, if that is given and it is not uniform.
-  void compute(ValueId id, void* destination = nullptr) {
-    const tile::Instruction& instruction = body_[id];
-    const std::array<Block, 3> operands = blocks_of(instruction, values_.data());
+  /// An elementwise instruction. Unless it is uniform, `count` elements go to `destination`.
+  void compute(ValueId id, void* destination, std::int64_t count) {
+    const Step& step = steps_[id];
+    const std::array operands = {values_[step.operands[0]], values_[step.operands[1]],
+                                 values_[step.operands[2]]};
     const bool is_uniform = operands[0].uniform && operands[1].uniform && operands[2].uniform;
-    if (is_uniform || !destination) destination = is_uniform ? granule_of(id) : home(id);
-    const std::int64_t count = is_uniform ? granule : std::max(steps_[id].count, granule);
-    if (steps_[id].loop) {
-      steps_[id].loop(destination, operands, count);
+    if (is_uniform) destination = granule_of(id);
+    if (is_uniform || count < granule) count = granule;
+    if (step.loop) {
+      step.loop(destination, operands, count);
     } else {
-      convert(destination, instruction.type, operands[0].data, body_[instruction.operands[0]].type, count);
+      convert(destination, body_[id].type, operands[0].data, body_[step.operands[0]].type, count);
     }
     values_[id] = {destination, is_uniform};
   }
+
+  void compute(ValueId id) { compute(id, home(id), steps_[id].count); }
 
   using Blocks = SmallVector<Block, max_rank>;
 
@@ -152,26 +163,52 @@ class TileProgram::Frame {
     return blocks;
   }
 
+  Box box_of(const tile::Instruction& access) const {
+    return {launch_.tensors[access.tensor].spec(), data_[access.tensor], access, values_.data()};
+  }
+
   void load(ValueId id) {
     const tile::Instruction& instruction = body_[id];
-    const Box box(launch_.tensors[instruction.tensor], coordinates_of(instruction), instruction.shape);
+    const std::int64_t count = steps_[id].count;
+    const Box box = box_of(instruction);
     // A tensor that the kernel writes may change while the tile is in use.
     const bool is_steady = !program_.function_.tensors[instruction.tensor].is_output;
-    if (const void* own = box.direct(instruction.type); own && is_steady && steps_[id].count >= granule) {
+    const void* own = box.direct(instruction.type);
+    if (own && is_steady && box.prefix() == count && count >= granule) {
       values_[id] = {own, false};
       return;
     }
-    if (!box.is_whole()) write_out(home(id), values_[instruction.operands.back()], id);
+    if (box.inside() < count) {
+      const std::int64_t covered = box.prefix() - box.prefix() % granule;
+      steps_[id].spread(home(id) + covered * size_of(instruction.type),
+                        values_[instruction.operands.back()].data,
+                        std::max(count, granule) - covered);
+    }
     box.read(home(id), instruction.type);
     settle(id);
   }
 
   void store(const tile::Instruction& instruction) {
-    const Box box(launch_.tensors[instruction.tensor], coordinates_of(instruction), instruction.shape);
+    const Box box = box_of(instruction);
     const ValueId value = instruction.operands.back();
-    void* own = box.direct(instruction.type);
-    if (steps_[value].is_deferred) compute(value, own);
-    if (values_[value].data != own) box.write(dense(value), instruction.type);
+    if (steps_[value].is_deferred) {
+      void* own = box.direct(instruction.type);
+      const bool writes_directly = own && box.prefix() > 0 && box.prefix() % granule == 0;
+      writes_directly ? compute(value, own, box.prefix()) : compute(value);
+      if (writes_directly && !values_[value].uniform) return;
+    }
+    box.write(dense(value), instruction.type);
+  }
+
+  void reduce(ValueId id, ValueId operand) {
+    const TileReduction& reduction = program_.reductions_[steps_[id].reduction];
+    if (const Step& product = steps_[operand]; product.is_deferred) {
+      const Block a = values_[product.operands[0]];
+      const Block b = values_[product.operands[1]];
+      if (!a.uniform && !b.uniform) return reduction.run_on_factors(home(id), a.data, b.data);
+      compute(operand);
+    }
+    reduction.run(home(id), dense(operand), room_);
   }
 
   void access_scattered(ValueId id) {
@@ -180,21 +217,25 @@ class TileProgram::Frame {
     const Block value = values_[instruction.operands[coordinates.size()]];
     const bool reads = instruction.opcode == Opcode::gather;
     const Places places(launch_.tensors[instruction.tensor], coordinates,
-                        reads ? nullptr : &values_[instruction.operands.back()], steps_[id].count, room_);
+                        reads ? nullptr : &values_[instruction.operands.back()], steps_[id].count,
+                        room_);
     if (reads) {
       places.gather(home(id), instruction.type, value);
       return settle(id);
     }
     if (value.uniform) write_out(home(id), value, id);
     const void* tile = value.uniform ? home(id) : value.data;
-    instruction.opcode == Opcode::scatter ? places.scatter(tile, instruction.type) : places.add(tile);
+    instruction.opcode == Opcode::scatter ? places.scatter(tile, instruction.type)
+                                          : places.add(tile);
   }
 
   void dot(ValueId id) {
     const auto& operands = body_[id].operands;
-    multiply_tiles(body_[id], home(id), dense(operands[0]), dense(operands[1]), body_[operands[0]].shape[1]);
+    multiply_tiles(body_[id], home(id), dense(operands[0]), dense(operands[1]),
+                   body_[operands[0]].shape[1]);
     settle(id);
-    steps_[id].loop(home(id), {values_[id], values_[operands[2]], {}}, std::max(steps_[id].count, granule));
+    steps_[id].loop(home(id), {values_[id], values_[operands[2]], {}},
+                    std::max(steps_[id].count, granule));
   }
 
   void execute(ValueId id) {
@@ -211,7 +252,8 @@ class TileProgram::Frame {
         return set_integer(id, launch_.tensors[instruction.tensor].shape()[instruction.axes[0]]);
       case Opcode::check:
         if (std::memchr(values_[first].data, 0, values_[first].uniform ? 1 : steps_[id].count)) {
-          const tile::Failure& failure = program_.function_.failures[instruction.immediate.to_integer()];
+          const tile::Failure& failure =
+              program_.function_.failures[instruction.immediate.to_integer()];
           throw Error(failure.kind, failure.message);
         }
         return;
@@ -222,7 +264,9 @@ class TileProgram::Frame {
       case Opcode::yield:
         // A copy is needed only of memory that another yield may overwrite first.
         values_[id] = values_[instruction.operands[1]];
-        if (!is_elementwise(body_[instruction.operands[1]].opcode) && body_[instruction.operands[1]].opcode != Opcode::dot) assign(id, values_[id]);
+        if (!is_elementwise(body_[instruction.operands[1]].opcode) &&
+            body_[instruction.operands[1]].opcode != Opcode::dot)
+          assign(id, values_[id]);
         return;
       case Opcode::load:
         return load(id);
@@ -241,10 +285,11 @@ class TileProgram::Frame {
         rearrange_tile(instruction, home(id), values_[first].data, body_[first].shape);
         break;
       case Opcode::arange:
-        std::iota(reinterpret_cast<std::int64_t*>(home(id)), reinterpret_cast<std::int64_t*>(home(id)) + steps_[id].count, 0);
+        std::iota(reinterpret_cast<std::int64_t*>(home(id)),
+                  reinterpret_cast<std::int64_t*>(home(id)) + steps_[id].count, 0);
         break;
       case Opcode::reduce:
-        reduce_tile(instruction, home(id), dense(first), body_[first].shape, room_);
+        reduce(id, first);
         break;
       case Opcode::scan:
         scan_tile(instruction, home(id), dense(first));
@@ -260,6 +305,7 @@ class TileProgram::Frame {
   const std::vector<Step>& steps_;
   const tile::Launch& launch_;
   std::vector<Block> values_;
+  SmallVector<void*, 8> data_;  // Of each tensor.
   std::array<std::int64_t, 3> block_ = {};
   Scratch<std::byte> memory_;
   std::byte* buffers_;

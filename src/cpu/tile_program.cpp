@@ -25,21 +25,32 @@ bool is_alias(Opcode opcode) { return opcode == Opcode::reshape || opcode == Opc
 TileProgram::TileProgram(tile::Function function) : function_(std::move(function)) {
   std::int64_t work = 0;
   for (const tile::Instruction& instruction : function_.body) {
-    Step step{.loop = loop_for(function_, instruction), .count = tile::count_of(instruction.shape)};
-    step.is_invariant = is_pure(instruction.opcode) && instruction.opcode != Opcode::block_id && step.count == 1;
-    for (const ValueId operand : instruction.operands) step.is_invariant &= steps_[operand].is_invariant;
+    Step step{.loop = loop_for(function_, instruction),
+              .spread = spreader_for(instruction.type),
+              .count = tile::count_of(instruction.shape)};
+    const auto& operands = instruction.operands;
+    if (is_elementwise(instruction.opcode))
+      step.operands = {operands[0], operands[operands.size() / 2], operands.back()};
+    if (instruction.opcode == Opcode::reduce) {
+      step.reduction = static_cast<int>(reductions_.size());
+      reductions_.emplace_back(instruction, function_.shape_of(operands[0]));
+    }
+    step.is_invariant =
+        is_pure(instruction.opcode) && instruction.opcode != Opcode::block_id && step.count == 1;
+    for (const ValueId operand : instruction.operands)
+      step.is_invariant &= steps_[operand].is_invariant;
     steps_.push_back(step);
     largest_count_ = std::max(largest_count_, step.count);
     // A loop's trip count is unknown, so a block with one is taken to be worth a thread.
     work += instruction.opcode == Opcode::loop ? parallel_grain : step.count / 2 + granule;
   }
   grain_ = grain_for(work);
-  defer_stored_values();
+  defer_values();
   assign_buffers();
   schedule();
 }
 
-void TileProgram::defer_stored_values() {
+void TileProgram::defer_values() {
   const std::vector<tile::Instruction>& body = function_.body;
   std::vector<int> uses(body.size());
   for (const tile::Instruction& instruction : body) {
@@ -48,10 +59,15 @@ void TileProgram::defer_stored_values() {
   ValueId stretch_start = 0;
   for (ValueId id = 0; id < std::ssize(body); ++id) {
     if (body[id].opcode >= Opcode::loop) stretch_start = id;
-    if (body[id].opcode != Opcode::store) continue;
+    if (body[id].operands.empty()) continue;
     const ValueId value = body[id].operands.back();
+    const bool sums_product = body[id].opcode == Opcode::reduce &&
+                              body[value].opcode == Opcode::mul &&
+                              reductions_[steps_[id].reduction].takes_factors();
+    if (body[id].opcode != Opcode::store && !sums_product) continue;
     Step& step = steps_[value];
-    step.is_deferred = step.loop && is_elementwise(body[value].opcode) && step.count >= granule && uses[value] == 1 && value > stretch_start;
+    step.is_deferred = step.loop && is_elementwise(body[value].opcode) && step.count >= granule &&
+                       uses[value] == 1 && value > stretch_start;
   }
 }
 
@@ -68,11 +84,13 @@ std::vector<ValueId> TileProgram::last_uses() const {
     if (instruction.opcode == Opcode::end) regions.emplace_back(instruction.operands[0], id);
     // What is yielded is copied at the region's end.
     last[id] = std::max(last[id], instruction.opcode == Opcode::yield ? regions.back().second : id);
-    const bool reads_late = is_alias(instruction.opcode) || steps_[id].is_deferred || instruction.opcode == Opcode::yield;
+    const bool reads_late = is_alias(instruction.opcode) || steps_[id].is_deferred ||
+                            instruction.opcode == Opcode::yield;
     for (const ValueId operand : instruction.operands) {
       last[operand] = std::max(last[operand], reads_late ? last[id] : id);
       // A value from outside a loop is needed again in each round.
-      const auto around = std::find_if(regions.begin(), regions.end(), [&](auto region) { return region.first > operand; });
+      const auto around = std::find_if(regions.begin(), regions.end(),
+                                       [&](auto region) { return region.first > operand; });
       if (around != regions.end()) last[operand] = std::max(last[operand], around->second);
     }
   }
@@ -89,7 +107,8 @@ void TileProgram::assign_buffers() {
   std::vector<Buffer> buffers;
   for (ValueId id = 0; id < std::ssize(steps_); ++id) {
     if (steps_[id].count == 1) continue;
-    const std::int64_t bytes = round_up(round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line);
+    const std::int64_t bytes =
+        round_up(round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line);
     auto free = std::find_if(buffers.begin(), buffers.end(), [&](const Buffer& buffer) {
       return buffer.bytes == bytes && buffer.busy_until < id;
     });

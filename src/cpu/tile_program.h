@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/instruction_loops.h"
+#include "cpu/tile_shaping.h"
 #include "tile/ir.h"
 #include "tile/launch.h"
 
@@ -19,11 +20,14 @@ class TileProgram {
   /// How to run one instruction.
   struct Step {
     InstructionLoop loop = nullptr;
-    std::int64_t count = 1;   ///< Of elements.
-    std::int64_t buffer = 0;  ///< Where its tile lies in a frame's memory.
+    Spreader spread = nullptr;
+    std::array<tile::ValueId, 3> operands = {};  ///< Of an elementwise instruction.
+    int reduction = 0;                           ///< A position in `reductions_`.
+    std::int64_t count = 1;                      ///< Of elements.
+    std::int64_t buffer = 0;                     ///< Where its tile lies in a frame's memory.
     /// The same for all blocks of a launch, and so computed once.
     bool is_invariant = false;
-    /// Computed by the store that alone uses it, straight into the tensor if that is possible.
+    /// Left to the store or the sum that alone uses it, which need not write it to its buffer.
     bool is_deferred = false;
   };
 
@@ -35,13 +39,14 @@ class TileProgram {
  private:
   class Frame;
 
-  void defer_stored_values();
+  void defer_values();
   std::vector<tile::ValueId> last_uses() const;
   void assign_buffers();
   void schedule();
 
   tile::Function function_;
   std::vector<Step> steps_;
+  std::vector<TileReduction> reductions_;
   /// The instructions that each block runs, in order.
   std::vector<tile::ValueId> schedule_;
   /// For each position of the schedule that opens a region, that of its end, and the reverse.

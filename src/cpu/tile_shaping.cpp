@@ -3,11 +3,9 @@
 #include <cstring>
 #include <type_traits>
 
-#include "core/axes.h"
 #include "core/layout.h"
 #include "cpu/convert.h"
 #include "cpu/elements.h"
-#include "cpu/fold.h"
 #include "cpu/gemm.h"
 #include "cpu/transpose.h"
 
@@ -25,14 +23,16 @@ Fold fold_of(Opcode combiner) {
 template <class T>
 void scan_as(Opcode combiner, void* destination, const void* source, AroundAxis parts) {
   // Integers add and multiply unsigned, since signed overflow is undefined.
-  using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+  using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                               std::type_identity<T>>::type;
   const auto scan = [&](auto combine) {
     auto* out = static_cast<T*>(destination);
     const auto* in = static_cast<const T*>(source);
     const std::int64_t plane = parts.size * parts.inner;
     for (std::int64_t outer = 0; outer < parts.outer; ++outer, out += plane, in += plane) {
       std::memcpy(out, in, parts.inner * sizeof(T));
-      for (std::int64_t i = parts.inner; i < plane; ++i) out[i] = static_cast<T>(combine(out[i - parts.inner], in[i]));
+      for (std::int64_t i = parts.inner; i < plane; ++i)
+        out[i] = static_cast<T>(combine(out[i - parts.inner], in[i]));
     }
   };
   if (combiner == Opcode::add) scan([](Wrapping a, Wrapping b) { return a + b; });
@@ -43,39 +43,57 @@ void scan_as(Opcode combiner, void* destination, const void* source, AroundAxis 
 
 }  // namespace
 
-void rearrange_tile(const tile::Instruction& instruction, void* out, const void* in, const Shape& from) {
+void rearrange_tile(const tile::Instruction& instruction, void* out, const void* in,
+                    const Shape& from) {
   const DType type = instruction.type;
-  if (instruction.axes == Shape{1, 0}) return transpose(out, from[0], in, from[1], from[0], from[1], size_of(type));
+  if (instruction.axes == Shape{1, 0})
+    return transpose(out, from[0], in, from[1], from[0], from[1], size_of(type));
   const Spec source(type, from);
   Shape strides;
-  if (instruction.opcode == Opcode::broadcast) strides = broadcast_strides(source, instruction.shape);
+  if (instruction.opcode == Opcode::broadcast)
+    strides = broadcast_strides(source, instruction.shape);
   for (const std::int64_t axis : instruction.axes) strides.push_back(source.strides[axis]);
-  Elements(const_cast<void*>(in), type, instruction.shape, strides).read(0, tile::count_of(instruction.shape), out, type);
+  Elements(const_cast<void*>(in), type, instruction.shape, strides)
+      .read(0, tile::count_of(instruction.shape), out, type);
 }
 
-void reduce_tile(const tile::Instruction& instruction, void* out, const void* in, const Shape& from, std::byte* room) {
-  const FoldLoops loops = fold_loops(fold_of(instruction.combiner), instruction.type);
-  const AroundAxis parts(from, static_cast<int>(instruction.axes[0]));
-  const std::int64_t size = size_of(loops.type);
-  const std::int64_t count = parts.outer * parts.size * parts.inner;
+TileReduction::TileReduction(const tile::Instruction& instruction, const Shape& from)
+    : type_(instruction.type),
+      loops_(fold_loops(fold_of(instruction.combiner), type_)),
+      parts_(from, static_cast<int>(instruction.axes[0])),
+      takes_factors_(instruction.combiner == Opcode::add && loops_.sum_products &&
+                     parts_.inner == 1) {}
+
+void TileReduction::run_on_factors(void* out, const void* a, const void* b) const {
+  for (std::int64_t at = 0; at < parts_.outer * size_of(type_); at += size_of(type_)) {
+    loops_.sum_products(static_cast<std::byte*>(out) + at,
+                        static_cast<const std::byte*>(a) + at * parts_.size,
+                        static_cast<const std::byte*>(b) + at * parts_.size, parts_.size);
+  }
+}
+
+void TileReduction::run(void* out, const void* in, std::byte* room) const {
+  const std::int64_t size = size_of(loops_.type);
+  const std::int64_t count = parts_.outer * parts_.size * parts_.inner;
   const auto* values = static_cast<const std::byte*>(in);
   auto* results = static_cast<std::byte*>(out);
-  if (loops.type != instruction.type) {
-    convert(room, loops.type, in, instruction.type, count);
+  if (loops_.type != type_) {
+    convert(room, loops_.type, in, type_, count);
     values = room;
     results = room + count * size;
   }
-  for (std::int64_t outer = 0; outer < parts.outer; ++outer) {
-    const std::byte* plane = values + outer * parts.size * parts.inner * size;
-    std::byte* totals = results + outer * parts.inner * size;
-    if (parts.inner == 1) {
-      loops.fold(totals, plane, parts.size);
+  for (std::int64_t outer = 0; outer < parts_.outer; ++outer) {
+    const std::byte* plane = values + outer * parts_.size * parts_.inner * size;
+    std::byte* totals = results + outer * parts_.inner * size;
+    if (parts_.inner == 1) {
+      loops_.fold(totals, plane, parts_.size);
     } else {
-      std::memcpy(totals, plane, parts.inner * size);
-      loops.merge(totals, plane + parts.inner * size, parts.inner, parts.size - 1, parts.inner);
+      std::memcpy(totals, plane, parts_.inner * size);
+      loops_.merge(totals, plane + parts_.inner * size, parts_.inner, parts_.size - 1,
+                   parts_.inner);
     }
   }
-  if (results != out) convert(out, instruction.type, results, loops.type, parts.outer * parts.inner);
+  if (results != out) convert(out, type_, results, loops_.type, parts_.outer * parts_.inner);
 }
 
 void scan_tile(const tile::Instruction& instruction, void* out, const void* in) {
@@ -86,11 +104,17 @@ void scan_tile(const tile::Instruction& instruction, void* out, const void* in) 
   if (instruction.type == DType::i64) scan_as<std::int64_t>(instruction.combiner, out, in, parts);
 }
 
-void multiply_tiles(const tile::Instruction& instruction, void* out, const void* a, const void* b, std::int64_t depth) {
+void multiply_tiles(const tile::Instruction& instruction, void* out, const void* a, const void* b,
+                    std::int64_t depth) {
   const DType type = instruction.type;
   const std::int64_t columns = instruction.shape[1];
-  gemm({.rows = instruction.shape[0], .columns = columns, .depth = depth,
-        .a = {.first = {a, type, depth, 1}}, .b = {.first = {b, type, columns, 1}}, .c = out, .c_dtype = type});
+  gemm({.rows = instruction.shape[0],
+        .columns = columns,
+        .depth = depth,
+        .a = {.first = {a, type, depth, 1}},
+        .b = {.first = {b, type, columns, 1}},
+        .c = out,
+        .c_dtype = type});
 }
 
 }  // namespace weft::cpu

@@ -15,10 +15,15 @@ namespace weft::cpu::HWY_NAMESPACE {
 /// Up to here, the products in `subtract_quarter_turns` are exact.
 inline constexpr double largest_reduced_angle = 0x1p20;
 
-/// x - turns pi / 2 in f64, with pi / 2 in three parts, the first two of 33 bits.
+/// x - turns pi / 2, with pi / 2 in three parts. A fused multiply-add makes each product exact.
+/// Without one the work is in f64, where the first two parts have only 33 bits.
 template <class D>
 HWY_INLINE hn::Vec<D> subtract_quarter_turns(D d, hn::Vec<D> x, hn::Vec<D> turns) {
-  if constexpr (is_f32<D>) {
+  if constexpr (is_f32<D> && HWY_NATIVE_FMA) {
+    x = hn::NegMulAdd(turns, splat(d, 0x1.921fb6p+0), x);
+    x = hn::NegMulAdd(turns, splat(d, -0x1.777a5cp-25), x);
+    return hn::NegMulAdd(turns, splat(d, -0x1.ee59dap-50), x);
+  } else if constexpr (is_f32<D>) {
     const hn::Half<D> half;
     const hn::Repartition<double, D> wide;
     const auto low = subtract_quarter_turns(wide, hn::PromoteTo(wide, hn::LowerHalf(half, x)),
@@ -42,8 +47,7 @@ HWY_INLINE hn::Vec<D> shifted_sine(D d, hn::Vec<D> x, int extra_turns, double (*
   const auto square = hn::Mul(r, r);
   constexpr auto sine_series = inverse_factorials<(is_f32<D> ? 4 : 8)>(3, 2, -1);
   constexpr auto cosine_series = inverse_factorials<(is_f32<D> ? 5 : 8)>(2, 2, -1);
-  const auto sine =
-      hn::CopySign(hn::NegMulAdd(hn::Mul(r, square), polynomial(d, square, sine_series), r), r);
+  const auto sine = hn::NegMulAdd(hn::Mul(r, square), polynomial(d, square, sine_series), r);
   const auto cosine = hn::NegMulAdd(square, polynomial(d, square, cosine_series), splat(d, 1));
 
   const auto quadrant = hn::Add(hn::BitCast(du, shifted), hn::Set(du, extra_turns));
@@ -58,7 +62,7 @@ HWY_INLINE hn::Vec<D> shifted_sine(D d, hn::Vec<D> x, int extra_turns, double (*
 
 template <class D>
 HWY_INLINE hn::Vec<D> sin(D d, hn::Vec<D> x) {
-  return shifted_sine(d, x, 0, std::sin);
+  return hn::IfThenElse(hn::Eq(x, hn::Zero(d)), x, shifted_sine(d, x, 0, std::sin));  // Keeps -0.
 }
 
 template <class D>
