@@ -27,7 +27,7 @@ template <class T, std::int64_t Step>
 class Reader {
  public:
   explicit Reader(Block block)
-      : next_(static_cast<const T*>(block.data)), step_(block.uniform ? 0 : Step) {}
+      : next_(static_cast<const T*>(block.data())), step_(block.uniform() ? 0 : Step) {}
 
   HWY_INLINE const T* next() {
     next_ += step_;

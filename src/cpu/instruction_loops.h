@@ -12,10 +12,22 @@ namespace weft::cpu {
 inline constexpr std::int64_t granule = 16;
 
 /// One value of a program, for all elements of a block.
-struct Block {
-  const void* data;
+///
+/// It is one word, with the address shifted to make room for the flag. As two fields it would be
+/// written in parts and copied whole, and such a load waits for all earlier stores, a tile's worth
+/// of them.
+class Block {
+ public:
+  Block() = default;
+  Block(const void* data, bool uniform)
+      : bits_(reinterpret_cast<std::uintptr_t>(data) << 1 | (uniform ? 1 : 0)) {}
+
+  const void* data() const { return reinterpret_cast<const void*>(bits_ >> 1); }
   /// The value is the same throughout, and `data` holds a single granule of it.
-  bool uniform;
+  bool uniform() const { return (bits_ & 1) != 0; }
+
+ private:
+  std::uintptr_t bits_ = 0;
 };
 
 /// Computes `count` elements, a multiple of the granule. `out` may be an operand's memory if both

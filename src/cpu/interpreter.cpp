@@ -123,7 +123,7 @@ class ElementLoop::Frame {
       } else {
         set_number(id, numbers[id]);
       }
-      if (!values_[id].uniform && instruction.opcode != Opcode::parameter) varying_.push_back(id);
+      if (!values_[id].uniform() && instruction.opcode != Opcode::parameter) varying_.push_back(id);
     }
   }
 
@@ -194,7 +194,7 @@ class ElementLoop::Frame {
   bool has_uniform_operands(const tile::Instruction& instruction) const {
     const ValueId* first = instruction.operands.data();
     return std::all_of(first, first + operand_count(instruction.opcode),
-                       [&](ValueId operand) { return values_[operand].uniform; });
+                       [&](ValueId operand) { return values_[operand].uniform(); });
   }
 
   /// Writes to `destination` if that is given, and the value is not uniform.
@@ -208,8 +208,8 @@ class ElementLoop::Frame {
     if (const InstructionLoop loop = loop_.steps_[id].loop) {
       loop(destination, blocks_of(instruction, values_.data()), padded);
     } else if (instruction.opcode == Opcode::cast) {
-      convert(destination, instruction.type, values_[a].data, body_[a].type, padded);
-    } else if (std::memchr(values_[a].data, 0, count)) {
+      convert(destination, instruction.type, values_[a].data(), body_[a].type, padded);
+    } else if (std::memchr(values_[a].data(), 0, count)) {
       const tile::Failure& failure = loop_.function_.failures[instruction.immediate.to_integer()];
       throw Error(failure.kind, failure.message);
     }
@@ -218,8 +218,8 @@ class ElementLoop::Frame {
 
   void store(ValueId id, const Elements& output, std::int64_t position, std::int64_t count) {
     const DType type = body_[id].type;
-    const void* data = values_[id].data;
-    if (values_[id].uniform) {
+    const void* data = values_[id].data();
+    if (values_[id].uniform()) {
       loop_.steps_[id].spread(buffer(id), data, round_up(count, granule));
       data = buffer(id);
     } else if (data != buffer(id)) {
@@ -280,7 +280,8 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
   const auto operands_at = [&](std::int64_t position) {
     std::array<Block, 3> moved = operands;
     for (int i = 0; i < 3; ++i)
-      moved[i].data = static_cast<const std::byte*>(moved[i].data) + position * sizes[i];
+      moved[i] = {static_cast<const std::byte*>(moved[i].data()) + position * sizes[i],
+                  moved[i].uniform()};
     return moved;
   };
   parallel_for(count / granule, grain_ * block_size_ / granule,
@@ -292,9 +293,9 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
   if (rest == 0) return true;
   operands = operands_at(count - rest);
   for (int i = 0; i < arity; ++i) {
-    if (operands[i].uniform) continue;
+    if (operands[i].uniform()) continue;
     std::memset(granules[i], 0, uniform_bytes);
-    operands[i].data = std::memcpy(granules[i], operands[i].data, rest * sizes[i]);
+    operands[i] = {std::memcpy(granules[i], operands[i].data(), rest * sizes[i]), false};
   }
   loop(granules[3], operands, granule);
   std::memcpy(result + (count - rest) * size, granules[3], rest * size);

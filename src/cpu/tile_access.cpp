@@ -54,7 +54,7 @@ Box::Box(const Spec& tensor, void* data, const tile::Instruction& access, const 
     const std::int64_t length = axis < leading ? 1 : tile_[axis - leading];
     const std::int64_t size = tensor.shape[axis];
     const std::int64_t start =
-        *static_cast<const std::int64_t*>(values[access.operands[axis]].data);
+        *static_cast<const std::int64_t*>(values[access.operands[axis]].data());
     if (start <= -length || start >= size || size == 0) return;
     const std::int64_t skipped = std::max<std::int64_t>(-start, 0);
     const std::int64_t kept = std::min(length - skipped, size - (start + skipped));
@@ -111,11 +111,12 @@ Places::Places(const Tensor& tensor, std::span<const Block> coordinates, const B
       offsets_(reinterpret_cast<std::int64_t*>(room)),
       staged_(offsets_ + count) {
   for (std::int64_t i = 0; i < count; ++i) {
-    offsets_[i] = !mask || bytes(mask->data)[mask->uniform ? 0 : i] != std::byte{0} ? 0 : outside;
+    offsets_[i] =
+        !mask || bytes(mask->data())[mask->uniform() ? 0 : i] != std::byte{0} ? 0 : outside;
   }
   for (std::size_t axis = 0; axis < coordinates.size(); ++axis) {
-    const auto* values = static_cast<const std::int64_t*>(coordinates[axis].data);
-    const std::int64_t step = coordinates[axis].uniform ? 0 : 1;
+    const auto* values = static_cast<const std::int64_t*>(coordinates[axis].data());
+    const std::int64_t step = coordinates[axis].uniform() ? 0 : 1;
     const std::int64_t size = tensor.shape()[axis];
     const std::int64_t stride = tensor.strides()[axis];
     for (std::int64_t i = 0; i < count; ++i) {
@@ -139,7 +140,8 @@ void Places::gather(void* tile, DType type, Block fill) const {
   with_size(type, [&](auto size) {
     for (std::int64_t i = 0; i < count_; ++i) {
       if (offsets_[i] != outside) continue;
-      std::memcpy(bytes(tile) + i * size, bytes(fill.data) + (fill.uniform ? 0 : i * size), size);
+      std::memcpy(bytes(tile) + i * size, bytes(fill.data()) + (fill.uniform() ? 0 : i * size),
+                  size);
     }
   });
 }

@@ -67,7 +67,7 @@ class TileProgram::Frame {
     return steps_[id].count == 1 ? granule_of(id) : buffers_ + steps_[id].buffer;
   }
   std::int64_t integer(ValueId id) const {
-    return *static_cast<const std::int64_t*>(values_[id].data);
+    return *static_cast<const std::int64_t*>(values_[id].data());
   }
 
   /// Notes that the value has been written to its home.
@@ -89,14 +89,15 @@ class TileProgram::Frame {
 
   /// Writes out all elements of a block for a tile like `id`.
   void write_out(void* to, Block from, ValueId id) const {
-    if (from.uniform) return steps_[id].spread(to, from.data, std::max(steps_[id].count, granule));
-    std::memmove(to, from.data, steps_[id].count * size_of(body_[id].type));
+    if (from.uniform())
+      return steps_[id].spread(to, from.data(), std::max(steps_[id].count, granule));
+    std::memmove(to, from.data(), steps_[id].count * size_of(body_[id].type));
   }
 
   /// The value with all of its elements in memory.
   const void* dense(ValueId id) {
-    if (values_[id].uniform && steps_[id].count > 1) assign(id, values_[id]);
-    return values_[id].data;
+    if (values_[id].uniform() && steps_[id].count > 1) assign(id, values_[id]);
+    return values_[id].data();
   }
 
   /// Copies a block into the value's own memory.
@@ -117,7 +118,7 @@ class TileProgram::Frame {
       assign(id, values_[body_[id].operands[0]]);
     const auto& operands = body_[opening].operands;
     if (body_[opening].opcode == Opcode::when)
-      return *static_cast<const std::uint8_t*>(values_[operands[0]].data) != 0;
+      return *static_cast<const std::uint8_t*>(values_[operands[0]].data()) != 0;
     set_integer(opening, integer(operands[0]));
     return integer(opening) < integer(operands[1]);
   }
@@ -140,13 +141,13 @@ class TileProgram::Frame {
     const Step& step = steps_[id];
     const std::array operands = {values_[step.operands[0]], values_[step.operands[1]],
                                  values_[step.operands[2]]};
-    const bool is_uniform = operands[0].uniform && operands[1].uniform && operands[2].uniform;
+    const bool is_uniform = operands[0].uniform() && operands[1].uniform() && operands[2].uniform();
     if (is_uniform) destination = granule_of(id);
     if (is_uniform || count < granule) count = granule;
     if (step.loop) {
       step.loop(destination, operands, count);
     } else {
-      convert(destination, body_[id].type, operands[0].data, body_[step.operands[0]].type, count);
+      convert(destination, body_[id].type, operands[0].data(), body_[step.operands[0]].type, count);
     }
     values_[id] = {destination, is_uniform};
   }
@@ -181,7 +182,7 @@ class TileProgram::Frame {
     if (box.inside() < count) {
       const std::int64_t covered = box.prefix() - box.prefix() % granule;
       steps_[id].spread(home(id) + covered * size_of(instruction.type),
-                        values_[instruction.operands.back()].data,
+                        values_[instruction.operands.back()].data(),
                         std::max(count, granule) - covered);
     }
     box.read(home(id), instruction.type);
@@ -195,7 +196,7 @@ class TileProgram::Frame {
       void* own = box.direct(instruction.type);
       const bool writes_directly = own && box.prefix() > 0 && box.prefix() % granule == 0;
       writes_directly ? compute(value, own, box.prefix()) : compute(value);
-      if (writes_directly && !values_[value].uniform) return;
+      if (writes_directly && !values_[value].uniform()) return;
     }
     box.write(dense(value), instruction.type);
   }
@@ -205,7 +206,8 @@ class TileProgram::Frame {
     if (const Step& product = steps_[operand]; product.is_deferred) {
       const Block a = values_[product.operands[0]];
       const Block b = values_[product.operands[1]];
-      if (!a.uniform && !b.uniform) return reduction.run_on_factors(home(id), a.data, b.data);
+      if (!a.uniform() && !b.uniform())
+        return reduction.run_on_factors(home(id), a.data(), b.data());
       compute(operand);
     }
     reduction.run(home(id), dense(operand), room_);
@@ -223,8 +225,8 @@ class TileProgram::Frame {
       places.gather(home(id), instruction.type, value);
       return settle(id);
     }
-    if (value.uniform) write_out(home(id), value, id);
-    const void* tile = value.uniform ? home(id) : value.data;
+    if (value.uniform()) write_out(home(id), value, id);
+    const void* tile = value.uniform() ? home(id) : value.data();
     instruction.opcode == Opcode::scatter ? places.scatter(tile, instruction.type)
                                           : places.add(tile);
   }
@@ -251,7 +253,8 @@ class TileProgram::Frame {
       case Opcode::size:
         return set_integer(id, launch_.tensors[instruction.tensor].shape()[instruction.axes[0]]);
       case Opcode::check:
-        if (std::memchr(values_[first].data, 0, values_[first].uniform ? 1 : steps_[id].count)) {
+        if (std::memchr(values_[first].data(), 0,
+                        values_[first].uniform() ? 1 : steps_[id].count)) {
           const tile::Failure& failure =
               program_.function_.failures[instruction.immediate.to_integer()];
           throw Error(failure.kind, failure.message);
@@ -281,8 +284,8 @@ class TileProgram::Frame {
       case Opcode::broadcast:
       case Opcode::permute:
         values_[id] = values_[first];
-        if (values_[first].uniform) return;
-        rearrange_tile(instruction, home(id), values_[first].data, body_[first].shape);
+        if (values_[first].uniform()) return;
+        rearrange_tile(instruction, home(id), values_[first].data(), body_[first].shape);
         break;
       case Opcode::arange:
         std::iota(reinterpret_cast<std::int64_t*>(home(id)),
