@@ -1,4 +1,4 @@
-// The smallest tile kernel. It is compiled ahead, so that its first launch is as quick as any.
+// The smallest tile kernel. It is compiled ahead, and then launched.
 
 #include <weft/kernel_cache.h>
 #include <weft/tile.h>
