@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "gpu/launcher.h"
 
 namespace weft::portable {
 namespace {
@@ -84,7 +85,10 @@ void pad_rank(Tensors& tensors, int least) {
 
 Lockstep::Lockstep(const Tensors& tensors)
     : views(merge_axes(tensors)), grid{ceil_div(tensors[0].numel(), ElementBlock::size)} {
-  pad_rank(views);
+  // Where compiling takes longer than running, two more divisions cost less than another variant.
+  const Device device = views[0].device();
+  const bool shares = !device.is_cpu() && gpu::capabilities_of(device).compiles_slowly;
+  pad_rank(views, shares && views[0].dim() > 1 ? 4 : 1);
 }
 
 ElementBlock::ElementBlock(const tile::In& first)
