@@ -1,7 +1,8 @@
 // The CPU computes a real sequence in f64, which many GPUs lack. f32 would not do: it misses zero
 // in arange(-1, 1, 0.1), and integers in a linspace. So unless the result is itself f64, the values
 // are computed in 64-bit fixed point, and rounded where f64 arithmetic would round them. That
-// resolves about 2^-60 of the larger end, which shows in integers that are nearly that large.
+// resolves about 2^-60 of the larger end. So in a sequence of more than about 100 integers, a value
+// that is that close to a whole number may truncate to the other side of it than on the CPU.
 
 #include "ops/portable/sequence.h"
 
