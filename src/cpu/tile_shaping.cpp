@@ -1,5 +1,6 @@
 #include "cpu/tile_shaping.h"
 
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -37,8 +38,8 @@ void scan_as(Opcode combiner, void* destination, const void* source, AroundAxis 
   };
   if (combiner == Opcode::add) scan([](Wrapping a, Wrapping b) { return a + b; });
   if (combiner == Opcode::mul) scan([](Wrapping a, Wrapping b) { return a * b; });
-  if (combiner == Opcode::max) scan([](T a, T b) { return a >= b || a != a ? a : b; });
-  if (combiner == Opcode::min) scan([](T a, T b) { return a <= b || a != a ? a : b; });
+  if (combiner == Opcode::max) scan([](T a, T b) { return a >= b || std::isnan(a) ? a : b; });
+  if (combiner == Opcode::min) scan([](T a, T b) { return a <= b || std::isnan(a) ? a : b; });
 }
 
 }  // namespace

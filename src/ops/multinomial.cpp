@@ -64,9 +64,9 @@ Tensor multinomial(const Tensor& weights, std::int64_t num_samples,
   const bool replacement = options.replacement || num_samples == 1;
   Shape shape = weights.shape();
   if (replacement) shape.back() = num_samples;
-  const Tensor uniforms = randint(0, uniform_range, shape, {.device = weights.device(), .generator = options.generator});
-  return apply(Multinomial(num_samples, replacement),
-               {weights.detach(), uniforms})[0];
+  const Tensor uniforms = randint(0, uniform_range, shape,
+                                  {.device = weights.device(), .generator = options.generator});
+  return apply(Multinomial(num_samples, replacement), {weights.detach(), uniforms})[0];
 }
 
 }  // namespace weft
