@@ -57,7 +57,7 @@ StateDict File::tensors() const {
   for (const Record& record : header_.records) {
     const Tensor tensor = file_.tensor_at(data_start_ + record.begin, record.spec);
     if (tensor.dtype() == DType::boolean) {
-      // Kernels rely on a bool being 0 or 1.
+      // A span of the tensor would hold values that C++'s bool cannot have.
       const auto* bytes = static_cast<const std::uint8_t*>(tensor.data_ptr());
       if (std::any_of(bytes, bytes + tensor.numel(), [](std::uint8_t byte) { return byte > 1; })) {
         fail_damaged(fmt::format("the bool tensor '{:.200}' holds a byte above 1", record.name));

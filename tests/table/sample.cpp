@@ -1,8 +1,11 @@
 #include "table/sample.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <random>
+
+#include <weft/device_info.h>
 
 namespace weft::test {
 namespace {
@@ -104,8 +107,14 @@ std::string to_string(const Setting& setting) {
 std::vector<Setting> settings(DTypes dtypes, std::initializer_list<Layout> layouts) {
   std::vector<Setting> list;
   for (const Device device : Device::all()) {
+    // A software driver needs many minutes to compile every dtype's kernels. So by default it gets
+    // one dtype of each kind here, and the others in tests/gpu and in the parity check.
+    const bool takes_all = device.is_cpu() || !device_info(device).is_software ||
+                           std::getenv("WEFT_TEST_EVERY_DTYPE") != nullptr;
+    const DTypes taken =
+        takes_all ? dtypes : dtypes & DTypes{DType::boolean, DType::i64, DType::f32};
     for (const DType dtype : all_dtypes) {
-      if (!dtypes.contains(dtype)) continue;
+      if (!taken.contains(dtype)) continue;
       for (const Layout layout : layouts) list.push_back({dtype, layout, device});
     }
   }
