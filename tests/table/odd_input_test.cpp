@@ -64,7 +64,10 @@ void check_layouts_agree(const Row& row, const Setting& setting) {
 }
 
 TEST_P(RowWithInput, RefusesAnotherShapeOrTreatsItAlikeInEachLayout) {
-  const DType widest = settings(row().dtypes).back().dtype;
+  DType widest = DType::boolean;
+  for (const DType dtype : all_dtypes) {
+    if (row().dtypes.contains(dtype)) widest = dtype;
+  }
   for (std::size_t i = 0; i < row().inputs.size(); ++i) {
     for (const Shape& shape : neighbours_of(row().inputs[i].shape)) {
       SCOPED_TRACE("input " + std::to_string(i) + " as " + to_string(shape));

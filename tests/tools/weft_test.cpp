@@ -15,7 +15,7 @@ testing::AssertionResult has(const std::string& text, const std::string& phrase)
 }
 
 class Program : public testing::Test {
- protected:
+ public:
   Outcome weft(const std::string& arguments, const std::string& settings = "") const {
     return run_program(folder, own_cache() + settings, WEFT_PROGRAM, arguments);
   }
