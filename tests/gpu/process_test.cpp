@@ -9,7 +9,7 @@ namespace weft::test {
 namespace {
 
 class Process : public testing::Test {
- protected:
+ public:
   /// All that the client prints, or how it failed.
   std::string run(const std::string& task, const std::string& settings = "") const {
     const std::string command = "WEFT_CACHE_DIR='" + cache.path() + "' " + settings +

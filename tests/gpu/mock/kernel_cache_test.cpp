@@ -123,7 +123,7 @@ TEST(DiskCache, FollowsTheEnvironment) {
 }
 
 class KernelCache : public testing::Test {
- protected:
+ public:
   /// Compilations, memory hits and disk hits since the test began.
   using Counts = std::array<std::int64_t, 3>;
   Counts counts() const {

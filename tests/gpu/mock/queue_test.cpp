@@ -30,7 +30,7 @@ const tile::Kernel checked("checked", [](tile::Out y, tile::Scalar<std::int64_t>
 void copy(const Tensor& to, const Tensor& from) { copy_kernel.launch({1}, to, from); }
 
 class OnMock : public testing::Test {
- protected:
+ public:
   Tensor floats(std::int64_t count = 16) const { return empty({count}, {.device = device}); }
   Tensor failed() const {
     Tensor x = floats();
