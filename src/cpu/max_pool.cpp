@@ -65,7 +65,7 @@ void pool_quads(D d, T* out, const T* x, PlaneWindows windows, std::int64_t begi
 
 /// The maximum of each column of `plane` over some of its rows.
 template <class T>
-HWY_INLINE void fold_rows(T* line, const T* plane, std::int64_t width, Windows::Span rows,
+HWY_INLINE void fold_rows(T* line, const T* plane, std::int64_t width, PoolWindows::Span rows,
                           std::int64_t dilation) {
   using D = hn::ScalableTag<T>;
   const D d;
@@ -90,7 +90,7 @@ HWY_INLINE void fold_rows(T* line, const T* plane, std::int64_t width, Windows::
 
 /// The maximum of each window of a padded line.
 template <class T, class Load>
-HWY_INLINE void fold_line(T* out, const T* line, const Windows& columns, const Load& load) {
+HWY_INLINE void fold_line(T* out, const T* line, const PoolWindows& columns, const Load& load) {
   using D = hn::ScalableTag<T>;
   const auto fold = [&](std::int64_t first, std::int64_t count) HWY_ATTR {
     const T* start = line + first * columns.stride;
@@ -109,7 +109,7 @@ HWY_INLINE void fold_line(T* out, const T* line, const Windows& columns, const L
 
 template <class T>
 void pool_rows(T* out, const T* x, PlaneWindows windows, std::int64_t begin, std::int64_t end) {
-  const Windows& columns = windows.columns;
+  const PoolWindows& columns = windows.columns;
   const std::int64_t pitch = line_pitch<T>(columns);
   const std::int64_t band =
       std::clamp<std::int64_t>(band_bytes / std::int64_t{sizeof(T)} / pitch, 1, end - begin);

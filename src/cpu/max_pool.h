@@ -12,7 +12,7 @@
 namespace weft::cpu {
 
 /// The windows along one axis.
-struct Windows {
+struct PoolWindows {
   /// The positions of a window that lie in the input: from `first` up to `end`, `dilation` apart.
   struct Span {
     std::int64_t first;
@@ -35,8 +35,8 @@ struct Windows {
 };
 
 struct PlaneWindows {
-  Windows rows;
-  Windows columns;
+  PoolWindows rows;
+  PoolWindows columns;
 };
 
 /// The largest element of each window of `x`, or NaN if it has one.

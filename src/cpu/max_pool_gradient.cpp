@@ -33,7 +33,7 @@ struct Winners {
 /// Searches `count` windows from the one at `first` on, in the given `rows` of padded lines.
 template <class T, class Load>
 HWY_INLINE Winners<T> find_winners(const T* first, std::int64_t count, std::int64_t pitch,
-                                   Windows::Span rows, const PlaneWindows& windows,
+                                   PoolWindows::Span rows, const PlaneWindows& windows,
                                    const Load& load) {
   const hn::ScalableTag<T> d;
   const hn::RebindToSigned<decltype(d)> di;
@@ -63,7 +63,7 @@ HWY_INLINE Winners<T> find_winners(const T* first, std::int64_t count, std::int6
 template <class T>
 Scratch<std::int64_t> locate_winners(const T* plane, PlaneWindows windows) {
   constexpr std::int64_t lanes = lanes_of<hn::ScalableTag<T>>;
-  const Windows& columns = windows.columns;
+  const PoolWindows& columns = windows.columns;
   const std::int64_t pitch = line_pitch<T>(columns);
   const Scratch<T> lines(checked_mul(windows.rows.input, pitch));
   std::fill_n(lines.data(), windows.rows.input * pitch, padding_value<T>);
@@ -74,7 +74,7 @@ Scratch<std::int64_t> locate_winners(const T* plane, PlaneWindows windows) {
   std::int64_t* next = offsets.data();
   with_strided_load<T>(columns.stride, [&](const auto& load) HWY_ATTR {
     for (std::int64_t row = 0; row < windows.rows.count; ++row) {
-      const Windows::Span rows = windows.rows.inside(row);
+      const PoolWindows::Span rows = windows.rows.inside(row);
       for (std::int64_t first = 0; first < columns.count; first += lanes) {
         const std::int64_t count = std::min(lanes, columns.count - first);
         const Winners<T> winners =

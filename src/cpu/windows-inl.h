@@ -41,7 +41,7 @@ HWY_INLINE void with_fitting_vector(D d, std::int64_t count, const Body& body) {
 /// Whether the windows are 2x2, side by side, inside the plane, and enough in a row for a vector.
 template <class T>
 bool are_quads(const PlaneWindows& windows) {
-  const auto are_pairs = [](const Windows& axis) {
+  const auto are_pairs = [](const PoolWindows& axis) {
     return axis.kernel == 2 && axis.stride == 2 && axis.padding == 0 && axis.dilation == 1 &&
            axis.count == axis.input / 2;
   };
@@ -52,7 +52,7 @@ bool are_quads(const PlaneWindows& windows) {
 /// The length of a line that holds a row after its padding, all its windows, and whatever a strided
 /// load reads past them.
 template <class T>
-std::int64_t line_pitch(const Windows& columns) {
+std::int64_t line_pitch(const PoolWindows& columns) {
   const std::int64_t reach = std::max((columns.count - 1) * columns.stride + columns.extent(),
                                       columns.padding + columns.input);
   return checked_add(reach, 2 * lanes_of<hn::ScalableTag<T>>);

@@ -25,7 +25,7 @@ struct PackedLaunch {
   /// The block offsets and the status are still to be filled in.
   std::span<std::uint64_t> words;
   bool words_are_inline;
-  std::span<const Access> accesses;
+  std::span<const RangeUse> accesses;
   std::span<const Checks::Use> uses;
   const Checks::Failures& failures;
   std::string_view op;

@@ -25,7 +25,7 @@ class Program {
 
 namespace {
 
-Access access_to(const Tensor& tensor, bool writes) {
+RangeUse access_to(const Tensor& tensor, bool writes) {
   // An atomic operation on a narrow element rewrites the word around it.
   constexpr Address word = 4;
   const Extent extent = extent_of(tensor.spec());
@@ -65,7 +65,7 @@ std::shared_ptr<const Program> prepare(Device device, const tile::Function& func
 
 void launch(const std::shared_ptr<const Program>& program, const tile::Launch& arguments) {
   SmallVector<std::uint64_t, 64> words(first_tensor_word);
-  SmallVector<Access, 8> accesses;
+  SmallVector<RangeUse, 8> accesses;
   SmallVector<Checks::Use, 8> uses;
   for (std::size_t i = 0; i < arguments.tensors.size(); ++i) {
     const Tensor& tensor = arguments.tensors[i];

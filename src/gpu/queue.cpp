@@ -14,7 +14,7 @@ namespace {
 constexpr std::int64_t bytes_per_batch = std::int64_t{64} << 20;
 constexpr std::int64_t staged_alignment = 64;
 
-bool conflict(const Access& a, const Access& b) {
+bool conflict(const RangeUse& a, const RangeUse& b) {
   return (a.writes || b.writes) && a.first < b.end && b.first < a.end;
 }
 
@@ -26,7 +26,7 @@ Driver::Buffer allocate_or_fail(Driver& driver, std::int64_t bytes, Driver::Memo
        bytes);
 }
 
-void Queue::launch(Driver::Launch launch, bool words_are_inline, std::span<const Access> accesses,
+void Queue::launch(Driver::Launch launch, bool words_are_inline, std::span<const RangeUse> accesses,
                    bool continues) {
   require_intact();
   Address words = 0;
@@ -41,7 +41,7 @@ void Queue::launch(Driver::Launch launch, bool words_are_inline, std::span<const
 
 void Queue::copy(Address to, Address from, std::int64_t bytes) {
   require_intact();
-  order(std::array{Access{to, to + bytes, true}, Access{from, from + bytes, false}}, false);
+  order(std::array{RangeUse{to, to + bytes, true}, RangeUse{from, from + bytes, false}}, false);
   driver_.copy(to, from, bytes);
   count_command();
 }
@@ -69,18 +69,18 @@ Address Queue::stage(Ring& ring, std::span<const std::byte> bytes) {
   return ring.buffer.address + offset;
 }
 
-void Queue::order(std::span<const Access> accesses, bool continues) {
+void Queue::order(std::span<const RangeUse> accesses, bool continues) {
   // The grid's first part has left the accesses, unless a new batch has begun since.
   if (continues && !since_barrier_.empty()) return;
-  const auto must_wait = [&](const Access& access) {
+  const auto must_wait = [&](const RangeUse& access) {
     return std::any_of(since_barrier_.begin(), since_barrier_.end(),
-                       [&](const Access& earlier) { return conflict(access, earlier); });
+                       [&](const RangeUse& earlier) { return conflict(access, earlier); });
   };
   if (std::any_of(accesses.begin(), accesses.end(), must_wait)) {
     driver_.barrier();
     since_barrier_.clear();
   }
-  for (const Access& access : accesses) {
+  for (const RangeUse& access : accesses) {
     since_barrier_.push_back(access);
     bytes_touched_ += static_cast<std::int64_t>(access.end - access.first);
   }

@@ -13,7 +13,7 @@ using Address = Driver::Address;
 using Ticket = Driver::Ticket;
 
 /// A range of device memory that a command touches.
-struct Access {
+struct RangeUse {
   Address first;
   Address end;
   bool writes;
@@ -37,7 +37,7 @@ class Queue {
 
   /// Launches one dispatch. Unless they are inline, the words are passed in memory. Parts of one
   /// grid may run together, so for all but the first `continues` is true.
-  void launch(Driver::Launch launch, bool words_are_inline, std::span<const Access> accesses,
+  void launch(Driver::Launch launch, bool words_are_inline, std::span<const RangeUse> accesses,
               bool continues);
   void copy(Address to, Address from, std::int64_t bytes);
   /// It has read the bytes when it returns.
@@ -66,14 +66,14 @@ class Queue {
   void require_intact() const;
   /// Copies the bytes to where the next command can read them.
   Address stage(Ring& ring, std::span<const std::byte> bytes);
-  void order(std::span<const Access> accesses, bool continues);
+  void order(std::span<const RangeUse> accesses, bool continues);
   void count_command();
 
   Driver& driver_;
   Ring uploads_ = {Driver::Memory::staging, staging_bytes};
   Ring arguments_ = {Driver::Memory::arguments, std::int64_t{256} << 10};
 
-  std::vector<Access> since_barrier_;
+  std::vector<RangeUse> since_barrier_;
   int commands_ = 0;
   std::int64_t bytes_touched_ = 0;
 

@@ -18,7 +18,7 @@ namespace weft {
 namespace {
 
 using cpu::PlaneWindows;
-using cpu::Windows;
+using cpu::PoolWindows;
 
 void check_input(const Tensor& x, int axes) {
   require_computable(x.spec());
@@ -32,7 +32,7 @@ void check_input(const Tensor& x, int axes) {
 }
 
 /// Completes `windows` with their number.
-Windows counted(Windows windows, bool ceil_mode) {
+PoolWindows counted(PoolWindows windows, bool ceil_mode) {
   // The gradient counts taps in 32-bit lanes.
   if (windows.kernel > std::numeric_limits<std::int32_t>::max()) {
     fail(ErrorKind::argument, "kernel_size must be below 2^31, got {}", windows.kernel);
@@ -72,7 +72,7 @@ PlaneWindows make_windows(const Tensor& x, int axes, const Ints& kernel_size,
                     .dilation = dilation[axis]},
                    options.ceil_mode);
   };
-  return {.rows = axes == 2 ? along(0) : Windows{.input = x.size(-2), .count = x.size(-2)},
+  return {.rows = axes == 2 ? along(0) : PoolWindows{.input = x.size(-2), .count = x.size(-2)},
           .columns = along(axes - 1)};
 }
 
@@ -84,14 +84,14 @@ struct WindowOp : Op {
   Saved saved(Positions /*needs*/) const override { return {.inputs = {0}}; }
 
   OpParameters parameters() const override {
-    const auto both = [&](std::int64_t Windows::* field) {
+    const auto both = [&](std::int64_t PoolWindows::* field) {
       return Shape{windows.rows.*field, windows.columns.*field};
     };
-    return {{"kernel_size", both(&Windows::kernel)},
-            {"stride", both(&Windows::stride)},
-            {"padding", both(&Windows::padding)},
-            {"dilation", both(&Windows::dilation)},
-            {"output_size", both(&Windows::count)}};
+    return {{"kernel_size", both(&PoolWindows::kernel)},
+            {"stride", both(&PoolWindows::stride)},
+            {"padding", both(&PoolWindows::padding)},
+            {"dilation", both(&PoolWindows::dilation)},
+            {"output_size", both(&PoolWindows::count)}};
   }
 
   /// One element for each window of `x`.
@@ -169,7 +169,7 @@ Tensor avg_pool(const Tensor& x, int axes, const Ints& kernel_size, const AvgPoo
   const PlaneWindows windows = make_windows(
       x, axes, kernel_size,
       {.stride = options.stride, .padding = options.padding, .ceil_mode = options.ceil_mode});
-  const auto averaging = [&](const Windows& axis) {
+  const auto averaging = [&](const PoolWindows& axis) {
     return AxisMap{
         .method = options.count_include_pad ? AxisMap::Method::padded_mean : AxisMap::Method::mean,
         .inputs = axis.input,

@@ -21,7 +21,7 @@ using tile::Value;
 constexpr int axis_numbers = 4;
 
 /// A window has no more taps in the input than fit there, however large it is.
-WindowAxis over_inputs(const cpu::Windows& axis) {
+WindowAxis over_inputs(const cpu::PoolWindows& axis) {
   return {std::min(axis.kernel, ceil_div(axis.input, axis.dilation)),
           {axis.stride, axis.padding, axis.dilation, axis.extent()}};
 }
@@ -48,7 +48,7 @@ class Taps {
   Value end_;
 };
 
-WindowAxis over_windows(const cpu::Windows& axis) {
+WindowAxis over_windows(const cpu::PoolWindows& axis) {
   return {std::min(axis.count, ceil_div(axis.extent(), axis.stride)),
           {axis.stride, axis.padding, axis.count, axis.input}};
 }
