@@ -9,5 +9,5 @@ endif()
 option(WEFT_VULKAN "Build the Vulkan driver" ${vulkan_found})
 if(WEFT_VULKAN AND NOT vulkan_found)
   message(FATAL_ERROR "WEFT_VULKAN needs Vulkan's headers and glslang 12 or newer. On Debian: "
-    "apt-get install libvulkan-dev glslang-dev spirv-tools")
+    "apt-get install libvulkan-dev glslang-dev glslang-tools spirv-tools")
 endif()
