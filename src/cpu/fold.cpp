@@ -103,8 +103,11 @@ template <class T>
 void sum_products(void* result, const void* first, const void* second, std::int64_t count) {
   const auto* a = static_cast<const T*>(first);
   const auto* b = static_cast<const T*>(second);
-  *static_cast<T*>(result) = static_cast<T>(
-      sum_row<T>(count, [=](auto at) HWY_ATTR { return hn::Mul(at.load(a), at.load(b)); }));
+  const auto product = [=](auto at) HWY_ATTR { return hn::Mul(at.load(a), at.load(b)); };
+  // Squares need half the loads.
+  const auto square = [=](auto at) HWY_ATTR { return hn::Mul(at.load(a), at.load(a)); };
+  *static_cast<T*>(result) =
+      static_cast<T>(a == b ? sum_row<T>(count, square) : sum_row<T>(count, product));
 }
 
 template <class T>

@@ -81,6 +81,17 @@ void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t co
   constexpr bool is_cheap = Code <= Opcode::abs || (Code >= Opcode::add && Code <= Opcode::mul);
   constexpr std::int64_t step = is_cheap ? granule : lanes;
   const Tag<T> d;
+  if constexpr (is_cheap && tile::operand_count(Code) == 2) {
+    if (operands[1].uniform() && !operands[0].uniform()) {
+      const auto* a = static_cast<const T*>(operands[0].data());
+      const auto b = hn::LoadU(d, static_cast<const T*>(operands[1].data()));
+#pragma GCC unroll 4
+      for (std::int64_t i = 0; i < count; i += lanes) {
+        hn::StoreU(float_result<Code>(d, hn::LoadU(d, a + i), b), d, static_cast<T*>(out) + i);
+      }
+      return;
+    }
+  }
   Reader<T, step> first(operands[0]);
   Reader<T, step> second(operands[tile::operand_count(Code) - 1]);
   for (T *to = static_cast<T*>(out), *end = to + count; to < end; to += step) {

@@ -8,6 +8,7 @@
 #include "core/dtypes.h"
 #include "cpu/convert.h"
 #include "cpu/elements.h"
+#include "cpu/lookahead.h"
 #include "cpu/scratch.h"
 
 namespace weft::cpu {
@@ -125,12 +126,15 @@ class ElementLoop::Frame {
       }
       if (!values_[id].uniform() && instruction.opcode != Opcode::parameter) varying_.push_back(id);
     }
+    if (varying_.size() > 1) find_streams(in, out, block_size);
   }
 
   void run_block(std::int64_t position, std::int64_t count) {
     const bool is_whole = count % granule == 0;
     for (const Input& input : inputs_) load(input, position, count);
+    if (!streamed_.empty()) look_past(position + count, count);
     for (const ValueId id : varying_) {
+      lookahead_.advance(share_);
       const int output = loop_.steps_[id].output;
       const bool may_write = output >= 0 && is_whole;
       execute(id, count,
@@ -153,6 +157,27 @@ class ElementLoop::Frame {
   std::byte* uniform(ValueId id) const { return memory_ + id * uniform_bytes; }
   std::byte* buffer(ValueId id) const {
     return memory_ + body_.size() * uniform_bytes + loop_.steps_[id].buffer * buffer_bytes_;
+  }
+
+  void find_streams(const Tensors& in, std::span<const Tensor> out, std::int64_t block_size) {
+    const auto consider = [&](const Tensor& tensor, const Elements& elements) {
+      const std::int64_t size = size_of(tensor.dtype());
+      if (elements.is_one_run() && elements.stride() == 1 &&
+          tensor.numel() * size >= Lookahead::least_tensor_bytes) {
+        streamed_.push_back(&elements);
+        share_ = std::max(share_, ceil_div(block_size * size, std::ssize(varying_)));
+      }
+    };
+    for (const Input& input : inputs_) consider(in[input.id], input.elements);
+    for (std::size_t i = 0; i < out.size(); ++i) consider(out[i], outputs_[i]);
+  }
+
+  void look_past(std::int64_t position, std::int64_t count) {
+    lookahead_.clear();
+    for (const Elements* elements : streamed_) {
+      lookahead_.add(reinterpret_cast<std::uintptr_t>(elements->run_at(position).first),
+                     count * size_of(elements->dtype()));
+    }
   }
 
   void mark_uniform(ValueId id) {
@@ -235,6 +260,9 @@ class ElementLoop::Frame {
   SmallVector<Elements, 1> outputs_;
   SmallVector<Block, 32> values_;
   SmallVector<ValueId, 32> varying_;
+  SmallVector<const Elements*, 8> streamed_;
+  Lookahead lookahead_;
+  std::int64_t share_ = 0;  // The bytes of each stream that are fetched before each instruction.
   // A granule for each value, followed by the block buffers.
   std::byte* memory_;
   Scratch<std::byte> scratch_;

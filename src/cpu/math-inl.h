@@ -41,9 +41,14 @@ HWY_INLINE hn::Vec<D> splat(D d, double value) {
   return hn::Set(d, static_cast<hn::TFromD<D>>(value));
 }
 
-/// c[0] + c[1] x + c[2] x^2 + ..., with even and odd terms apart to halve the latency.
+/// c[0] + c[1] x + c[2] x^2 + ... In a long one, even and odd terms go apart to halve the latency.
 template <class D, std::size_t Count>
 HWY_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, const std::array<double, Count>& c) {
+  if constexpr (Count <= 4) {
+    auto sum = splat(d, c[Count - 1]);
+    for (std::size_t i = Count - 1; i > 0; --i) sum = hn::MulAdd(sum, x, splat(d, c[i - 1]));
+    return sum;
+  }
   const auto square = hn::Mul(x, x);
   auto top = splat(d, c[Count - 1]);
   auto below = splat(d, c[Count - 2]);

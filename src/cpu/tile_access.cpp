@@ -53,8 +53,11 @@ Box::Box(const Spec& tensor, void* data, const tile::Instruction& access, const 
   for (int axis = tensor.dim() - 1; axis >= 0; --axis) {
     const std::int64_t length = axis < leading ? 1 : tile_[axis - leading];
     const std::int64_t size = tensor.shape[axis];
+    const tile::ValueId coordinate = access.operands[axis];
+    if (length == 1)
+      thin_axes_.push_back({coordinate, size, tensor.strides[axis] * size_of(dtype_)});
     const std::int64_t start =
-        *static_cast<const std::int64_t*>(values[access.operands[axis]].data());
+        length == 1 ? 0 : *static_cast<const std::int64_t*>(values[coordinate].data());
     if (start <= -length || start >= size || size == 0) return;
     const std::int64_t skipped = std::max<std::int64_t>(-start, 0);
     const std::int64_t kept = std::min(length - skipped, size - (start + skipped));
@@ -66,9 +69,23 @@ Box::Box(const Spec& tensor, void* data, const tile::Instruction& access, const 
     inside *= kept;
     tile_stride *= length;
   }
-  first_ = bytes(data) + offset * size_of(dtype_);
+  unmoved_ = bytes(data) + offset * size_of(dtype_);
   inside_ = inside;
   prefix_ = is_prefix && first_in_tile_ == 0 ? inside : 0;
+}
+
+std::int64_t Box::direct_lines(const Block* values, std::int64_t lanes, DType type,
+                               std::span<std::byte*, granule> starts) const {
+  if (type != dtype_ || !unmoved_) return 0;
+  std::fill(starts.begin(), starts.end(), unmoved_);
+  for (const auto [coordinate, size, stride_bytes] : thin_axes_) {
+    const auto* at = static_cast<const std::int64_t*>(values[coordinate].data());
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      if (static_cast<std::uint64_t>(at[lane]) >= static_cast<std::uint64_t>(size)) return 0;
+      starts[lane] += at[lane] * stride_bytes;
+    }
+  }
+  return prefix_;
 }
 
 template <class Copy>
@@ -89,7 +106,7 @@ void Box::for_each_row(void* tile, DType type, const Copy& copy) const {
 }
 
 void Box::read(void* tile, DType type) const {
-  if (prefix_ > 0) return convert(tile, type, first_, dtype_, prefix_);
+  if (prefix() > 0) return convert(tile, type, first_, dtype_, prefix_);
   for_each_row(tile, type,
                [=](const Elements& elements, std::int64_t position, std::int64_t count, void* row) {
                  elements.read(position, count, row, type);
@@ -97,7 +114,7 @@ void Box::read(void* tile, DType type) const {
 }
 
 void Box::write(const void* tile, DType type) const {
-  if (prefix_ > 0) return convert(first_, dtype_, tile, type, prefix_);
+  if (prefix() > 0) return convert(first_, dtype_, tile, type, prefix_);
   for_each_row(const_cast<void*>(tile), type,
                [=](const Elements& elements, std::int64_t position, std::int64_t count,
                    const void* row) { elements.write(position, count, row, type); });

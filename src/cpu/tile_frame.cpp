@@ -165,7 +165,9 @@ class TileProgram::Frame {
   }
 
   Box box_of(const tile::Instruction& access) const {
-    return {launch_.tensors[access.tensor].spec(), data_[access.tensor], access, values_.data()};
+    Box box(launch_.tensors[access.tensor].spec(), data_[access.tensor], access, values_.data());
+    box.move_to(values_.data(), 0);
+    return box;
   }
 
   void load(ValueId id) {
@@ -316,6 +318,7 @@ class TileProgram::Frame {
 };
 
 void TileProgram::run(const tile::Launch& launch) const {
+  if (line_length_ > 0) return run_lines(launch);
   const std::array<std::int64_t, 3>& grid = launch.grid;
   parallel_for(grid[0] * grid[1] * grid[2], grain_, [&](std::int64_t begin, std::int64_t end) {
     Frame frame(*this, launch);

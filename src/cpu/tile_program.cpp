@@ -32,6 +32,8 @@ TileProgram::TileProgram(tile::Function function) : function_(std::move(function
     if (is_elementwise(instruction.opcode))
       step.operands = {operands[0], operands[operands.size() / 2], operands.back()};
     if (instruction.opcode == Opcode::reduce) {
+      step.loop = loop_for(function_, {instruction.combiner, instruction.type, operands});
+      step.multiply = loop_for(function_, {Opcode::mul, instruction.type, operands});
       step.reduction = static_cast<int>(reductions_.size());
       reductions_.emplace_back(instruction, function_.shape_of(operands[0]));
     }
@@ -48,6 +50,7 @@ TileProgram::TileProgram(tile::Function function) : function_(std::move(function
   defer_values();
   assign_buffers();
   schedule();
+  line_length_ = find_line_length();
 }
 
 void TileProgram::defer_values() {

@@ -14,12 +14,14 @@ namespace weft::cpu {
 ///
 /// Each instruction runs as a SIMD loop over its whole tile. Tiles live in buffers that are reused
 /// by lifetime, and a value that is the same throughout its tile is computed once. Loads and stores
-/// of contiguous memory use that memory itself.
+/// of contiguous memory use that memory itself. Kernels whose tiles are single lines have a faster
+/// way, in tile_lines.cpp.
 class TileProgram {
  public:
   /// How to run one instruction.
   struct Step {
-    InstructionLoop loop = nullptr;
+    InstructionLoop loop = nullptr;      ///< Of a reduction, it is its combiner's.
+    InstructionLoop multiply = nullptr;  ///< In a reduction's type.
     Spreader spread = nullptr;
     std::array<tile::ValueId, 3> operands = {};  ///< Of an elementwise instruction.
     int reduction = 0;                           ///< A position in `reductions_`.
@@ -38,11 +40,14 @@ class TileProgram {
 
  private:
   class Frame;
+  class Lines;
 
   void defer_values();
   std::vector<tile::ValueId> last_uses() const;
   void assign_buffers();
   void schedule();
+  std::int64_t find_line_length() const;
+  void run_lines(const tile::Launch& launch) const;
 
   tile::Function function_;
   std::vector<Step> steps_;
@@ -54,6 +59,7 @@ class TileProgram {
   std::int64_t buffer_bytes_ = 0;
   std::int64_t largest_count_ = granule;
   std::int64_t grain_ = 1;
+  std::int64_t line_length_ = 0;  // Unless it is 0, `Lines` can run the kernel.
 };
 
 }  // namespace weft::cpu

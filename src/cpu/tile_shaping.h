@@ -25,6 +25,17 @@ class TileReduction {
   /// Whether it can take the factors of a product in its place, which saves a pass.
   bool takes_factors() const { return takes_factors_; }
   void run_on_factors(void* out, const void* a, const void* b) const;
+  /// The same for one line of any length.
+  void sum_products(void* out, const void* a, const void* b, std::int64_t length) const {
+    loops_.sum_products(out, a, b, length);
+  }
+
+  /// For a tile that is one line, the reduction of only its first `length` elements.
+  TileReduction cut_to(std::int64_t length) const {
+    TileReduction shorter = *this;
+    shorter.parts_.size = length;
+    return shorter;
+  }
 
  private:
   DType type_;

@@ -38,6 +38,26 @@ HWY_INLINE hn::Vec<D> subtract_quarter_turns(D d, hn::Vec<D> x, hn::Vec<D> turns
   }
 }
 
+// (r - sin r) / r^3 and (1 - cos r) / r^2, in r^2. For f32 they are minimax fits up to r = 0.82.
+
+template <class D>
+constexpr auto sine_series() {
+  if constexpr (is_f32<D>) {
+    return std::array{0.166666508, -0.00833193958, 0.000194859764};
+  } else {
+    return inverse_factorials<8>(3, 2, -1);
+  }
+}
+
+template <class D>
+constexpr auto cosine_series() {
+  if constexpr (is_f32<D>) {
+    return std::array{0.5, -0.0416666046, 0.00138862582, -2.43454688e-05};
+  } else {
+    return inverse_factorials<8>(2, 2, -1);
+  }
+}
+
 /// sin(x + extra_turns pi / 2). Lanes with huge angles go to `exact`.
 template <class D>
 HWY_INLINE hn::Vec<D> shifted_sine(D d, hn::Vec<D> x, int extra_turns, double (*exact)(double)) {
@@ -45,10 +65,8 @@ HWY_INLINE hn::Vec<D> shifted_sine(D d, hn::Vec<D> x, int extra_turns, double (*
   const auto shifted = hn::MulAdd(x, splat(d, 2 / std::numbers::pi), splat(d, rounding_shift<D>));
   const auto r = subtract_quarter_turns(d, x, hn::Sub(shifted, splat(d, rounding_shift<D>)));
   const auto square = hn::Mul(r, r);
-  constexpr auto sine_series = inverse_factorials<(is_f32<D> ? 4 : 8)>(3, 2, -1);
-  constexpr auto cosine_series = inverse_factorials<(is_f32<D> ? 5 : 8)>(2, 2, -1);
-  const auto sine = hn::NegMulAdd(hn::Mul(r, square), polynomial(d, square, sine_series), r);
-  const auto cosine = hn::NegMulAdd(square, polynomial(d, square, cosine_series), splat(d, 1));
+  const auto sine = hn::NegMulAdd(hn::Mul(r, square), polynomial(d, square, sine_series<D>()), r);
+  const auto cosine = hn::NegMulAdd(square, polynomial(d, square, cosine_series<D>()), splat(d, 1));
 
   const auto quadrant = hn::Add(hn::BitCast(du, shifted), hn::Set(du, extra_turns));
   const auto is_odd = hn::RebindMask(d, hn::TestBit(quadrant, hn::Set(du, 1)));

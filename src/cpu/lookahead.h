@@ -1,0 +1,46 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include <weft/small_vector.h>
+
+namespace weft::cpu {
+
+/// Fetches the memory of the next block while this one is computed.
+///
+/// An interpreter touches tensors only in a block's first and last instructions, so memory would
+/// lie idle during the others, and the processor during those two. The fetches are spread over the
+/// instructions, since a core has only a few under way at once and waits when asked for more.
+class Lookahead {
+ public:
+  /// Smaller tensors are likely to be in the L2 cache already.
+  static constexpr std::int64_t least_tensor_bytes = 256 << 10;
+
+  void clear() { streams_.clear(); }
+  /// The memory need not exist.
+  void add(std::uintptr_t first, std::int64_t bytes) { streams_.push_back({first, first + bytes}); }
+
+  /// Fetches up to this much more of each range.
+  void advance(std::int64_t bytes) {
+    for (Stream& stream : streams_) {
+      const std::uintptr_t end = std::min<std::uintptr_t>(stream.end, stream.next + bytes);
+      std::uintptr_t next = stream.next;
+      for (; next < end; next += line) __builtin_prefetch(reinterpret_cast<void*>(next), 0, 2);
+      stream.next = next;
+    }
+  }
+
+ private:
+  static constexpr std::uintptr_t line = 64;
+
+  struct Stream {
+    std::uintptr_t next;
+    std::uintptr_t end;
+  };
+
+  SmallVector<Stream, 8> streams_;
+};
+
+}  // namespace weft::cpu
