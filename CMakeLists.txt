@@ -33,6 +33,7 @@ find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 include(cmake/vulkan.cmake)
+include(cmake/weft-cuda-kernels.cmake)
 
 add_subdirectory(src)
 include(cmake/install.cmake)

@@ -5,3 +5,6 @@ target_link_libraries(weft-overhead PRIVATE weft::weft benchmark::benchmark_main
 
 add_executable(weft-custom-ops custom_ops.cpp)
 target_link_libraries(weft-custom-ops PRIVATE weft::weft benchmark::benchmark_main)
+
+add_executable(weft-gpu-times gpu.cpp)
+target_link_libraries(weft-gpu-times PRIVATE weft::weft)

@@ -12,4 +12,5 @@ write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMin
 configure_file(cmake/weft-config.cmake weft-config.cmake @ONLY)
 install(FILES
   ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
+  cmake/weft-cuda-kernels.cmake cmake/weft-embed-ptx.cmake
   DESTINATION ${package_dir})

@@ -7,3 +7,4 @@ if(@WEFT_VULKAN@)
 endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/weft-cuda-kernels.cmake")

@@ -7,10 +7,22 @@ add_executable(fashion_mnist
   fashion_mnist/settings.cpp)
 target_link_libraries(fashion_mnist PRIVATE weft::weft ZLIB::ZLIB)
 
-# Each file in custom_ops/ is a program, example_NAME, that checks itself on every device.
-file(GLOB custom_op_sources CONFIGURE_DEPENDS custom_ops/*.cpp)
-foreach(source ${custom_op_sources})
+# Each file in these folders is a program, example_NAME, that checks itself on every device it can.
+file(GLOB sources CONFIGURE_DEPENDS custom_ops/*.cpp native/*.cpp)
+weft_find_nvcc()
+if(NOT WEFT_NVCC)
+  list(FILTER sources EXCLUDE REGEX "/built_kernels[.]cpp$")
+endif()
+foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_executable(example_${name} ${source})
+  target_include_directories(example_${name} PRIVATE .)
   target_link_libraries(example_${name} PRIVATE weft::weft)
+  set_property(GLOBAL APPEND PROPERTY WEFT_EXAMPLES example_${name})
 endforeach()
+
+if(WEFT_NVCC)
+  # The line numbers lead a profiler, and the tests' stand-in for a GPU, back to the source.
+  weft_add_cuda_kernels(example_built_kernels
+    FILES native/kernels/absolute.cu native/kernels/divide.cu OPTIONS -lineinfo)
+endif()

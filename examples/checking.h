@@ -3,9 +3,11 @@
 // How each example checks itself.
 
 #include <iostream>
+#include <set>
 #include <stdexcept>
 #include <string>
 
+#include <weft/device_info.h>
 #include <weft/ops.h>
 
 /// Throws unless `actual` has the shape of `expected`, and its values to within f32's rounding.
@@ -19,17 +21,30 @@ inline void expect_close(const std::string& what, const weft::Tensor& actual,
   }
 }
 
-/// Runs `example` on each device that is present, and gives the program's exit status.
-inline int on_every_device(void (*example)(weft::Device)) {
-  int status = 0;
+/// Runs `example` on each device of these kinds, and gives the program's exit status. That is 77,
+/// which test runners take as a skip, if there is no such device.
+inline int on_devices_of(const std::set<weft::DeviceKind>& kinds, void (*example)(weft::Device)) {
+  int runs = 0;
+  int failures = 0;
   for (const weft::Device device : weft::Device::all()) {
+    if (!kinds.contains(device.kind())) continue;
+    ++runs;
     try {
       example(device);
       std::cout << device << ": ok\n";
     } catch (const std::exception& error) {
       std::cerr << device << ": " << error.what() << '\n';
-      status = 1;
+      ++failures;
     }
   }
-  return status;
+  if (runs > 0) return failures > 0 ? 1 : 0;
+  for (const weft::DeviceKind kind : kinds) {
+    std::cerr << "No " << to_string(kind) << " device: " << why_absent(kind) << '\n';
+  }
+  return 77;
+}
+
+inline int on_every_device(void (*example)(weft::Device)) {
+  using enum weft::DeviceKind;
+  return on_devices_of({cpu, cuda, rocm, metal, vulkan}, example);
 }

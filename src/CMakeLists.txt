@@ -14,7 +14,7 @@ target_include_directories(weft
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(weft PRIVATE
-  fmt::fmt Threads::Threads $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Only Highway's headers are used. Its shared library calibrates a timer when it is loaded, which
 # would add about 6 ms to the start of every program.
@@ -22,11 +22,11 @@ target_include_directories(weft SYSTEM PRIVATE
   $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(weft PRIVATE HWY_IS_DEBUG_BUILD=0)
 
-# The Vulkan loader is opened at run time, so that programs start where there is none.
+# Every GPU library is opened at run time, so that programs start where there is none.
 if(WEFT_VULKAN)
   target_include_directories(weft SYSTEM PRIVATE ${WEFT_VULKAN_INCLUDE_DIR})
   target_link_libraries(weft PRIVATE
-    glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits ${CMAKE_DL_LIBS})
+    glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
   # glslang is built without type information, which UndefinedBehaviorSanitizer would ask it for.
   set_source_files_properties(gpu/drivers/vulkan_compiler.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti)
 endif()

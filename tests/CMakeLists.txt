@@ -17,8 +17,8 @@ if(WEFT_PRECOMPILE_HEADERS)
   target_precompile_headers(weft_test_support PRIVATE <cmath> <random> <thread> <gtest/gtest.h>)
 endif()
 
-# Each folder's tests are one program, weft_FOLDER_test. Further arguments go to add_test.
-function(add_test_folder folder)
+# Each folder's tests are one program, weft_FOLDER_test.
+function(add_test_program folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   string(REPLACE / _ name ${folder})
   add_executable(weft_${name}_test ${sources})
@@ -26,6 +26,12 @@ function(add_test_folder folder)
   if(WEFT_PRECOMPILE_HEADERS)
     target_precompile_headers(weft_${name}_test REUSE_FROM weft_test_support)
   endif()
+endfunction()
+
+# Further arguments go to add_test.
+function(add_test_folder folder)
+  add_test_program(${folder})
+  string(REPLACE / _ name ${folder})
   add_test(NAME ${name} COMMAND weft_${name}_test --gtest_brief=1 ${ARGN})
 endfunction()
 
@@ -40,13 +46,10 @@ target_compile_definitions(weft_io_test PRIVATE
 # Devices that a test adds stay for the whole process, so the mock driver has a program of its own.
 add_test_folder(gpu/mock)
 
-# ThreadSanitizer cannot see how a real driver's threads synchronize.
-if(WEFT_VULKAN AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
-  add_test_folder(gpu)
-  add_executable(weft_gpu_client gpu/client/main.cpp)
-  target_link_libraries(weft_gpu_client PRIVATE weft::weft ${CMAKE_DL_LIBS})
-  add_dependencies(weft_gpu_test weft_gpu_client)
-  target_compile_definitions(weft_gpu_test PRIVATE GPU_CLIENT="$<TARGET_FILE:weft_gpu_client>")
+# ThreadSanitizer cannot see how a real driver's threads synchronize, nor follow a stand-in's fibers.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  add_subdirectory(stand_ins)
+  include(gpus.cmake)
 endif()
 
 add_subdirectory(docs)
@@ -69,10 +72,11 @@ if(WEFT_BUILD_PROGRAMS)
     FASHION_MNIST="$<TARGET_FILE:fashion_mnist>")
   target_link_libraries(weft_examples_test PRIVATE ZLIB::ZLIB)
 
-  file(GLOB custom_op_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/custom_ops/*.cpp)
-  foreach(source ${custom_op_sources})
-    cmake_path(GET source STEM name)
-    add_test(NAME example_${name} COMMAND example_${name})
+  # An example that finds no device of its kind exits with 77.
+  get_property(examples GLOBAL PROPERTY WEFT_EXAMPLES)
+  foreach(example ${examples})
+    add_test(NAME ${example} COMMAND ${example})
+    set_tests_properties(${example} PROPERTIES SKIP_RETURN_CODE 77)
   endforeach()
 endif()
 

@@ -37,6 +37,8 @@ class Device {
   std::uint8_t index_ = 0;
 };
 
+/// Writes `cuda`.
+std::string_view to_string(DeviceKind kind);
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& stream, Device device);
 

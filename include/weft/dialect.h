@@ -5,6 +5,6 @@
 namespace weft {
 
 /// A language that kernels are generated in.
-enum class Dialect : std::uint8_t { glsl };
+enum class Dialect : std::uint8_t { glsl, cuda, hip, msl };
 
 }  // namespace weft

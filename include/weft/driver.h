@@ -7,10 +7,11 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include <weft/device_info.h>
 #include <weft/dialect.h>
+#include <weft/dtype.h>
+#include <weft/kernel_source.h>
 
 namespace weft {
 
@@ -27,6 +28,14 @@ struct Capabilities {
   bool preserves_special_floats = false;
   /// Whether short code matters more than fast code, as on a software driver.
   bool compiles_slowly = false;
+  /// Whether kernels should load and store four elements at once where they can. Not in GLSL.
+  bool wide_accesses = false;
+  /// Whether kernels can multiply 16-bit floats with NVIDIA's `mma.m16n8k16`. Only in CUDA C++.
+  bool tensor_cores = false;
+  /// Whether `Driver::multiply` is worth asking.
+  bool has_matmul = false;
+  /// How many neighbouring threads can pass values without shared memory. In GLSL it must be 1.
+  int warp_size = 1;
   int max_threads_per_block = 128;
   std::int64_t shared_memory_bytes = 16384;
   /// How much a launch can pass without a buffer.
@@ -57,17 +66,54 @@ class Driver {
     std::byte* host = nullptr;  ///< Where the host sees it, unless it is `Memory::device`.
   };
 
-  /// A loaded kernel. Each driver derives its own.
+  /// A kernel that is ready to launch. Each driver derives its own.
   struct Kernel {
     virtual ~Kernel() = default;
+  };
+
+  /// Loaded code. Each driver derives its own. It outlives its kernels.
+  struct Module {
+    virtual ~Module() = default;
+    /// Null if there is no kernel of this name. Any thread may call it, one at a time.
+    virtual std::unique_ptr<Kernel> kernel(const std::string& entry) = 0;
   };
 
   struct Launch {
     const Kernel& kernel;
     std::array<std::int64_t, 3> grid;  ///< Within `Capabilities::max_grid`.
-    int threads_per_block;
-    /// Within `Capabilities::inline_argument_bytes`, and valid only during the call.
-    std::span<const std::uint64_t> arguments;
+    std::array<int, 3> threads;        ///< In all, within `Capabilities::max_threads_per_block`.
+    /// Laid out as a C struct, within `Capabilities::inline_argument_bytes`, and valid only during
+    /// the call.
+    std::span<const std::byte> arguments;
+    /// Shared memory beyond what the kernel declares. Generated kernels ask for none.
+    std::int64_t shared_bytes = 0;
+  };
+
+  /// A batch of matrices. Strides count elements, and may be zero or negative.
+  struct Matrices {
+    Address first;
+    std::int64_t batch_stride;
+    std::int64_t row_stride;
+    std::int64_t column_stride;
+  };
+
+  /// result = a b + bias, where no size is 0.
+  struct Product {
+    DType dtype;
+    std::int64_t batch;
+    std::int64_t rows;
+    std::int64_t columns;
+    std::int64_t depth;
+    Matrices a;
+    Matrices b;
+    Address result;  ///< Contiguous.
+    Address bias;    ///< One contiguous row, or 0.
+  };
+
+  /// The vendor's own objects, for users' code.
+  struct Handles {
+    void* device = nullptr;
+    void* stream = nullptr;  ///< What takes commands for the open batch.
   };
 
   Driver() = default;
@@ -84,10 +130,10 @@ class Driver {
 
   /// Names the compiler, its version and its options, as part of the kernel cache's keys.
   virtual std::string compiler() const = 0;
-  /// Turns source in the device's dialect into bytes for `load`. Any thread may call it any time.
-  virtual std::string compile(std::string_view source) const = 0;
+  /// Turns source into bytes for `load`, or refuses its language. Any thread may call it any time.
+  virtual std::string compile(const KernelSource& source) const = 0;
   /// The bytes may come from an earlier process. Any thread may call it any time.
-  virtual std::unique_ptr<Kernel> load(std::string_view binary) = 0;
+  virtual std::unique_ptr<Module> load(const std::string& binary) = 0;
 
   /// Between buffers of any kind, so it also uploads and downloads. The ranges do not overlap.
   virtual void copy(Address to, Address from, std::int64_t bytes) = 0;
@@ -101,6 +147,21 @@ class Driver {
   virtual Ticket poll() = 0;
   /// Returns when a submitted batch has finished. Any thread may call it any time.
   virtual void wait(Ticket ticket) = 0;
+
+  // The rest is optional.
+
+  /// Commands of the open batch will touch the buffer that holds this address.
+  virtual void use(Address /*address*/) {}
+
+  /// Adds a product to the batch, from a vendor's library. Returning false declines it.
+  virtual bool multiply(const Product& /*product*/) { return false; }
+  /// Whether `copy` can read the other driver's device memory. Any thread may call it any time.
+  virtual bool reaches(const Driver& /*other*/) const { return false; }
+
+  virtual Handles handles() { return {}; }
+  /// Between these two, which nest, the calling thread may use the vendor's API on this device.
+  virtual void attach_thread() {}
+  virtual void detach_thread() noexcept {}
 };
 
 /// Adds an accelerator for the rest of the process, as the next device of a kind other than cpu.

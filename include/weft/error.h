@@ -20,6 +20,7 @@ enum class ErrorKind : std::uint8_t {
   unsupported,    ///< The device has no such kernel or feature.
   io,             ///< A file could not be read or written.
   format,         ///< A file's content is damaged or of another kind.
+  compile,        ///< A GPU's compiler refused a kernel. The message holds its log.
 };
 
 /// The one exception that weft throws. The library stays usable afterwards.

@@ -10,6 +10,7 @@
 #include <weft/io.h>
 #include <weft/kernel_cache.h>
 #include <weft/memory.h>
+#include <weft/native.h>
 #include <weft/nn.h>
 #include <weft/op.h>
 #include <weft/ops.h>

@@ -31,9 +31,14 @@ Device::Device(std::string_view name) {
   kind_ = static_cast<DeviceKind>(kind - kind_names.begin());
 }
 
+std::string_view to_string(DeviceKind kind) {
+  const auto position = static_cast<std::size_t>(kind);
+  return position < kind_names.size() ? kind_names[position] : "unknown";
+}
+
 std::string to_string(Device device) {
   if (device.is_cpu()) return "cpu";
-  return fmt::format("{}:{}", kind_names[static_cast<std::size_t>(device.kind())], device.index());
+  return fmt::format("{}:{}", to_string(device.kind()), device.index());
 }
 
 std::ostream& operator<<(std::ostream& stream, Device device) {

@@ -189,13 +189,11 @@ std::string Kernel::ir(const Arguments& arguments) const {
 std::string Kernel::source(Dialect dialect, const Arguments& arguments) const {
   const OpScope scope(name());
   const Sorted sorted = sort_arguments(state_->parameters, arguments);
-  Capabilities capabilities;
-  capabilities.dialect = dialect;
-  capabilities.f64 = capabilities.atomic_i64 = true;
+  Capabilities capabilities = gpu::common_capabilities(dialect);
   const Device device = sorted.device.value_or(Device());
   if (!device.is_cpu() && gpu::capabilities_of(device).dialect == dialect)
     capabilities = gpu::capabilities_of(device);
-  return gpu::generate(state_->variant(sorted.choices)->function(), capabilities).source;
+  return gpu::generate(state_->variant(sorted.choices)->function(), capabilities).source.code;
 }
 
 struct Builder::State {

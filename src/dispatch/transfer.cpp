@@ -18,10 +18,12 @@ Specs Transfer::outputs(const Specs& in) const {
 bool Transfer::portable(const Tensors& in, const Tensors& out) const {
   Tensor source = is_dense(in[0].spec()) ? in[0] : in[0].clone();
   if (!source.device().is_cpu()) {
+    gpu::Context& owner = gpu::context_of(source.device());
+    if (!target_.is_cpu() && gpu::context_of(target_).fetch(out[0], owner, source)) return true;
     Spec on_cpu = out[0].spec();
     on_cpu.device = Device();
     const Tensor host = target_.is_cpu() ? out[0] : allocate_tensor(on_cpu);
-    gpu::context_of(source.device()).download(host, source);
+    owner.download(host, source);
     source = host;
   }
   if (!target_.is_cpu()) gpu::context_of(target_).upload(out[0], source);

@@ -67,7 +67,7 @@ void Checks::note_launch(std::span<const Use> uses, const Failures& failures, st
     const List& list = found->second.checks;
     inherited.insert(inherited.end(), list.begin(), list.end());
   }
-  if (!failures->empty()) {
+  if (failures && !failures->empty()) {
     unfinished_.push_back(std::make_shared<Check>(
         Check{count_++, queue_.last(), this_thread_number(), std::string(op), failures}));
     inherited.push_back(unfinished_.back());

@@ -32,7 +32,8 @@ class Checks {
   /// The zeroed status word for the next launch that can fail.
   Address next_status();
   /// Notes a launch that has just been queued by this thread. `op` names it in errors.
-  void note_launch(std::span<const Use> uses, const Failures& failures, std::string_view op);
+  void note_launch(std::span<const Use> uses, const Failures& failures = {},
+                   std::string_view op = {});
   /// The block has been freed.
   void forget(Address block) { sources_.erase(block); }
 

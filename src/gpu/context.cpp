@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/fail.h"
+#include "core/layout.h"
 #include "core/profile_span.h"
 #include "core/tensor_impl.h"
 #include "gpu/generate.h"
@@ -17,6 +18,15 @@ Address block_of(const Tensor& tensor) {
 
 Address address_of(const Tensor& tensor) {
   return block_of(tensor) + tensor.spec().offset * size_of(tensor.dtype());
+}
+
+RangeUse access_to(const Tensor& tensor, bool writes) {
+  // An atomic operation on a narrow element rewrites the word around it.
+  constexpr Address word = 4;
+  const Extent extent = extent_of(tensor.spec());
+  const Address first = block_of(tensor) + extent.first * size_of(tensor.dtype());
+  const Address end = block_of(tensor) + extent.end * size_of(tensor.dtype());
+  return {first / word * word, (end + word - 1) / word * word, writes};
 }
 
 Context::Context(const DeviceInfo& info, std::unique_ptr<Driver> driver)
@@ -49,8 +59,9 @@ void Context::launch(const PackedLaunch& launch) {
       part[axis] = std::min(max_grid_[axis], launch.grid[axis] - first[axis]);
     }
     const bool continues = first != std::array<std::int64_t, 3>{};
-    queue_.launch({launch.kernel, part, launch.threads_per_block, launch.words},
-                  launch.words_are_inline, launch.accesses, continues);
+    queue_.launch(
+        {launch.kernel, part, {launch.threads_per_block, 1, 1}, std::as_bytes(launch.words)},
+        launch.words_are_inline, launch.accesses, continues);
   };
   for (std::int64_t z = 0; z < launch.grid[2]; z += max_grid_[2]) {
     for (std::int64_t y = 0; y < launch.grid[1]; y += max_grid_[1]) {
@@ -65,6 +76,20 @@ void Context::limit_grid(std::int64_t blocks) {
   for (std::size_t axis = 0; axis < 3; ++axis) {
     max_grid_[axis] = std::clamp<std::int64_t>(blocks, 1, capabilities_.max_grid[axis]);
   }
+}
+
+bool Context::multiply(const Driver::Product& product, const Tensors& factors,
+                       const Tensor& result) {
+  SmallVector<RangeUse, 4> accesses = {access_to(result, true)};
+  SmallVector<Checks::Use, 4> uses = {{block_of(result), true}};
+  for (const Tensor& factor : factors) {
+    accesses.push_back(access_to(factor, false));
+    uses.push_back({block_of(factor), false});
+  }
+  const Lock lock = enter();
+  if (!queue_.multiply(product, accesses)) return false;
+  checks_.note_launch(uses);
+  return true;
 }
 
 void Context::upload(const Tensor& to, const Tensor& from) {
@@ -107,6 +132,23 @@ void Context::download(const Tensor& to, const Tensor& from) {
   ++transfers_.downloads;
   transfers_.downloaded_bytes += bytes;
   checks_.report_for(block_of(from));
+}
+
+bool Context::fetch(const Tensor& to, Context& source, const Tensor& from) {
+  if (!driver_->reaches(*source.driver_)) return false;
+  const std::int64_t bytes = from.numel() * size_of(from.dtype());
+  ProfileSpan span(Activity::transfer, "fetch", to.device());
+  if (span) span.describe(fmt::format("{}, {} bytes", from.spec(), bytes));
+  {
+    Lock lock = source.enter();
+    source.wait_for_all(lock);
+    source.checks_.report_for(block_of(from));
+  }
+  Lock lock = enter();
+  if (bytes > 0) queue_.copy(address_of(to), address_of(from), bytes);
+  // The other device's queue would not know to wait before it changed or reused the memory.
+  wait_for_all(lock);
+  return true;
 }
 
 void Context::synchronize() {

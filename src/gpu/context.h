@@ -46,10 +46,15 @@ class Context final : private Allocator::Pool {
   /// For tests: lowers the blocks that a dispatch may have along each axis.
   void limit_grid(std::int64_t blocks);
 
+  /// Offers the driver a product of `factors`, which include any bias. Returns whether it took it.
+  bool multiply(const Driver::Product& product, const Tensors& factors, const Tensor& result);
+
   /// Copies between a tensor here and one on the CPU, which are dense and have the same strides.
   void upload(const Tensor& to, const Tensor& from);
   /// It waits, and throws if the values depend on a kernel that failed.
   void download(const Tensor& to, const Tensor& from);
+  /// The same from another device, if the driver reaches it. Returns whether it does.
+  bool fetch(const Tensor& to, Context& source, const Tensor& from);
 
   /// Waits for all work so far, and throws if a kernel that this thread launched has failed.
   void synchronize();
@@ -57,7 +62,9 @@ class Context final : private Allocator::Pool {
   void drain() noexcept;
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  friend class ForeignCommands;
+  // Users' code runs with the lock held, and may use weft.
+  using Lock = std::unique_lock<std::recursive_mutex>;
 
   std::int64_t block_size(std::int64_t bytes) const override;
   void* take(std::int64_t size, std::int64_t cache_limit) override;
@@ -75,7 +82,7 @@ class Context final : private Allocator::Pool {
   KernelCache kernels_;
   Allocator allocator_;
 
-  std::mutex mutex_;  // Guards the members below, and the driver.
+  std::recursive_mutex mutex_;  // Guards the members below, and the driver.
   Queue queue_;
   MemoryPool pool_;
   Checks checks_;
@@ -88,5 +95,7 @@ class Context final : private Allocator::Pool {
 Address block_of(const Tensor& tensor);
 /// The address of a tensor's first element.
 Address address_of(const Tensor& tensor);
+/// What a command touches of a tensor that has elements.
+RangeUse access_to(const Tensor& tensor, bool writes);
 
 }  // namespace weft::gpu

@@ -24,13 +24,17 @@ inline constexpr int first_tensor_word = 4;
 
 struct GeneratedKernel {
   /// It holds no name and no text of the user's, so equal kernels have equal sources.
-  std::string source;
+  KernelSource source;
+  std::string entry;
   int threads_per_block = 1;
   int argument_words = 0;
   bool arguments_are_inline = true;
   /// A kernel that fails sets the status to 1 plus a position in this list.
   std::vector<tile::Failure> failures;
 };
+
+/// What an ordinary device of this dialect can do.
+Capabilities common_capabilities(Dialect dialect);
 
 /// Lowers a kernel, and prints it in the device's dialect. If the device lacks something that the
 /// kernel needs, that is an `ErrorKind::unsupported` error which names the feature.

@@ -1,5 +1,7 @@
 #include "gpu/kernel_cache.h"
 
+#include <unistd.h>
+
 #include <atomic>
 
 #include <weft/kernel_cache.h>
@@ -15,6 +17,31 @@ constinit std::atomic<std::int64_t> compilations = 0;
 constinit std::atomic<std::int64_t> memory_hits = 0;
 constinit std::atomic<std::int64_t> disk_hits = 0;
 
+std::string key_of(const KernelSource& source) {
+  std::string key = fmt::format("{}\n", to_string(source.language));
+  for (const std::string& option : source.options) {
+    key += fmt::format("{}:{}\n", option.size(), option);
+  }
+  return key + '\n' + source.code;
+}
+
+/// Whether the compiler may read files that are not its own, and that so may change.
+bool reads_files(const KernelSource& source) {
+  for (const std::string& option : source.options) {
+    for (const char* start : {"-I", "-include", "-isystem", "-iquote", "--include", "--pre-incl"}) {
+      if (option.starts_with(start)) return true;
+    }
+  }
+  const std::string& code = source.code;
+  for (std::size_t at = 0; (at = code.find("include", at)) != std::string::npos; ++at) {
+    const std::size_t first = code.find_first_not_of(" \t", at + 7) + 1;
+    if (first == 0 || (code[first - 1] != '"' && code[first - 1] != '<')) continue;
+    const std::string name = code.substr(first, code.find_first_of("\">\n", first) - first);
+    if (access(name.c_str(), R_OK) == 0) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 namespace gpu {
@@ -23,44 +50,52 @@ KernelCache::KernelCache(Driver& driver, const DeviceInfo& info)
     : driver_(driver),
       key_prefix_(fmt::format("{}\n{}\n{}\n", driver.compiler(), info.name, info.driver)) {}
 
-const Driver::Kernel& KernelCache::get(const std::string& source) {
+const Driver::Kernel& KernelCache::get(const KernelSource& source, const std::string& entry) {
+  const std::string key = key_of(source);
   std::unique_lock map_lock(mutex_);
-  Entry& entry = entries_[source];
+  Entry& known = entries_[key];
   map_lock.unlock();
 
-  const std::lock_guard lock(entry.mutex);
-  if (entry.kernel) {
+  const std::lock_guard lock(known.mutex);
+  if (known.module) {
     ++memory_hits;
     ProfileSpan::describe_innermost("found in memory");
   } else {
-    entry.kernel = load_or_compile(source);
-    if (!entry.kernel) fail(ErrorKind::device, "the driver loaded no kernel");
+    known.module = load_or_compile(source, key_prefix_ + key);
+    if (!known.module) fail(ErrorKind::device, "the driver loaded no module");
   }
-  return *entry.kernel;
+  std::unique_ptr<Driver::Kernel>& kernel = known.kernels[entry];
+  if (!kernel) kernel = known.module->kernel(entry);
+  if (!kernel) {
+    const bool is_mangled = source.language <= Language::hip;
+    fail(ErrorKind::argument, "the source has no kernel named {}{}", entry,
+         is_mangled ? "; is it declared extern \"C\"?" : "");
+  }
+  return *kernel;
 }
 
-std::unique_ptr<Driver::Kernel> KernelCache::load_or_compile(const std::string& source) {
-  const DiskCache disk = DiskCache::from_environment();
-  const std::string key = key_prefix_ + source;
-  std::unique_ptr<Driver::Kernel> kernel;
+std::unique_ptr<Driver::Module> KernelCache::load_or_compile(const KernelSource& source,
+                                                             const std::string& key) {
+  const DiskCache disk = reads_files(source) ? DiskCache("", 0) : DiskCache::from_environment();
+  std::unique_ptr<Driver::Module> module;
   if (const std::optional<std::string> binary = disk.read(key)) {
     try {
-      kernel = driver_.load(*binary);
+      module = driver_.load(*binary);
     } catch (const Error&) {
-      kernel = nullptr;  // An entry that the driver refuses is a miss like any other.
+      module = nullptr;  // An entry that the driver refuses is a miss like any other.
     }
   }
-  if (kernel) {
+  if (module) {
     ++disk_hits;
     ProfileSpan::describe_innermost("found on disk");
-    return kernel;
+    return module;
   }
   const std::string binary = driver_.compile(source);
   ++compilations;
   ProfileSpan::describe_innermost("compiled");
-  kernel = driver_.load(binary);
+  module = driver_.load(binary);
   disk.write(key, binary);
-  return kernel;
+  return module;
 }
 
 }  // namespace gpu

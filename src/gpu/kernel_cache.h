@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -15,16 +16,18 @@ class KernelCache {
   KernelCache(Driver& driver, const DeviceInfo& info);
 
   /// From memory, or else from disk, or else from the compiler. It stays loaded.
-  const Driver::Kernel& get(const std::string& source);
+  const Driver::Kernel& get(const KernelSource& source, const std::string& entry);
 
  private:
   struct Entry {
-    /// Held while the kernel is made, which so happens once and holds up no other kernel.
+    /// Held while the module is made, which so happens once and holds up no other.
     std::mutex mutex;
-    std::unique_ptr<Driver::Kernel> kernel;
+    std::unique_ptr<Driver::Module> module;
+    std::map<std::string, std::unique_ptr<Driver::Kernel>> kernels;
   };
 
-  std::unique_ptr<Driver::Kernel> load_or_compile(const std::string& source);
+  std::unique_ptr<Driver::Module> load_or_compile(const KernelSource& source,
+                                                  const std::string& key);
 
   Driver& driver_;
   const std::string key_prefix_;

@@ -2,7 +2,6 @@
 
 #include "core/dtypes.h"
 #include "core/fail.h"
-#include "core/layout.h"
 #include "core/profile_span.h"
 #include "gpu/context.h"
 #include "gpu/generate.h"
@@ -25,15 +24,6 @@ class Program {
 
 namespace {
 
-RangeUse access_to(const Tensor& tensor, bool writes) {
-  // An atomic operation on a narrow element rewrites the word around it.
-  constexpr Address word = 4;
-  const Extent extent = extent_of(tensor.spec());
-  const Address first = block_of(tensor) + extent.first * size_of(tensor.dtype());
-  const Address end = block_of(tensor) + extent.end * size_of(tensor.dtype());
-  return {first / word * word, (end + word - 1) / word * word, writes};
-}
-
 std::uint64_t word_of(Scalar value, DType type) {
   std::uint64_t word = 0;
   store_scalar(value, type, &word);
@@ -55,7 +45,7 @@ std::shared_ptr<const Program> prepare(Device device, const tile::Function& func
   return std::make_shared<const Program>(Program{
       .context = context,
       .name = std::string(name),
-      .kernel = context.kernels().get(generated.source),
+      .kernel = context.kernels().get(generated.source, generated.entry),
       .threads_per_block = generated.threads_per_block,
       .arguments_are_inline = generated.arguments_are_inline,
       .failures = std::make_shared<std::vector<tile::Failure>>(std::move(generated.failures)),
@@ -89,6 +79,25 @@ void launch(const std::shared_ptr<const Program>& program, const tile::Launch& a
                            .uses = uses,
                            .failures = program->failures,
                            .op = op.empty() ? program->name : op});
+}
+
+bool multiply_by_library(const Tensor& a, const Tensor& b, const Tensor& bias,
+                         const Tensor& result) {
+  if (!result.is_contiguous() || (bias.defined() && !bias.is_contiguous())) return false;
+  const auto matrices = [](const Tensor& x) {
+    return Driver::Matrices{address_of(x), x.stride(0), x.stride(1), x.stride(2)};
+  };
+  const Driver::Product product = {.dtype = result.dtype(),
+                                   .batch = result.size(0),
+                                   .rows = result.size(1),
+                                   .columns = result.size(2),
+                                   .depth = a.size(2),
+                                   .a = matrices(a),
+                                   .b = matrices(b),
+                                   .result = address_of(result),
+                                   .bias = bias.defined() ? address_of(bias) : 0};
+  const Tensors factors = bias.defined() ? Tensors{a, b, bias} : Tensors{a, b};
+  return context_of(result.device()).multiply(product, factors, result);
 }
 
 }  // namespace weft::gpu

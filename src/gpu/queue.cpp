@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
@@ -31,8 +32,8 @@ void Queue::launch(Driver::Launch launch, bool words_are_inline, std::span<const
   require_intact();
   Address words = 0;
   if (!words_are_inline) {
-    words = stage(arguments_, std::as_bytes(launch.arguments));
-    launch.arguments = {&words, 1};
+    words = stage(arguments_, launch.arguments);
+    launch.arguments = std::as_bytes(std::span(&words, 1));
   }
   order(accesses, continues);
   driver_.launch(launch);
@@ -51,6 +52,22 @@ void Queue::upload(Address to, std::span<const std::byte> bytes) {
     const std::int64_t size = std::min<std::int64_t>(staging_bytes, std::ssize(bytes) - done);
     copy(to + done, stage(uploads_, bytes.subspan(done, size)), size);
   }
+}
+
+bool Queue::multiply(const Driver::Product& product, std::span<const RangeUse> accesses) {
+  require_intact();
+  order(accesses, false);
+  const bool is_taken = driver_.multiply(product);
+  count_command();
+  return is_taken;
+}
+
+void Queue::admit_foreign() {
+  require_intact();
+  if (commands_ >= commands_per_batch) submit();
+  if (commands_ > 0) driver_.barrier();
+  since_barrier_ = {RangeUse{0, std::numeric_limits<Address>::max(), true}};
+  ++commands_;
 }
 
 Address Queue::stage(Ring& ring, std::span<const std::byte> bytes) {
@@ -81,13 +98,14 @@ void Queue::order(std::span<const RangeUse> accesses, bool continues) {
     since_barrier_.clear();
   }
   for (const RangeUse& access : accesses) {
+    driver_.use(access.first);
     since_barrier_.push_back(access);
     bytes_touched_ += static_cast<std::int64_t>(access.end - access.first);
   }
 }
 
 void Queue::count_command() {
-  if (++commands_ == commands_per_batch || bytes_touched_ >= bytes_per_batch) submit();
+  if (++commands_ >= commands_per_batch || bytes_touched_ >= bytes_per_batch) submit();
 }
 
 void Queue::submit() {

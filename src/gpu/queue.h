@@ -42,6 +42,14 @@ class Queue {
   void copy(Address to, Address from, std::int64_t bytes);
   /// It has read the bytes when it returns.
   void upload(Address to, std::span<const std::byte> bytes);
+  /// Returns whether the driver took the product.
+  bool multiply(const Driver::Product& product, std::span<const RangeUse> accesses);
+
+  /// Lets others give the driver commands, which then come after all so far and before all later
+  /// ones. They are in the open batch, whether or not `count_foreign` follows.
+  void admit_foreign();
+  /// They have given their last. It submits nothing.
+  void count_foreign() noexcept { ++commands_; }
 
   /// The batch whose end is the end of all commands so far.
   Ticket last() const { return submitted_ + (commands_ > 0 ? 1 : 0); }

@@ -9,6 +9,8 @@
 #include "core/immortal.h"
 #include "gpu/adapter.h"
 #include "gpu/context.h"
+#include "gpu/drivers/cuda.h"
+#include "gpu/drivers/metal.h"
 #include "gpu/drivers/vulkan.h"
 #include "gpu/process.h"
 
@@ -17,15 +19,13 @@ namespace {
 
 struct Kind {
   DeviceKind kind;
-  std::string_view name;
   /// If it finds nothing, it throws the reason.
   std::vector<Adapter> (*find)();
 };
 
-constexpr std::array kinds = {Kind{DeviceKind::cuda, "cuda", nullptr},
-                              Kind{DeviceKind::rocm, "rocm", nullptr},
-                              Kind{DeviceKind::metal, "metal", nullptr},
-                              Kind{DeviceKind::vulkan, "vulkan", find_vulkan_devices}};
+constexpr std::array kinds = {
+    Kind{DeviceKind::cuda, find_cuda_devices}, Kind{DeviceKind::rocm, find_rocm_devices},
+    Kind{DeviceKind::metal, find_metal_devices}, Kind{DeviceKind::vulkan, find_vulkan_devices}};
 constexpr std::size_t most_of_a_kind = 256;
 
 std::size_t position_of(DeviceKind kind) { return static_cast<std::size_t>(kind) - 1; }
@@ -55,14 +55,12 @@ bool is_hidden(const Kind& kind) {
   if (!allowed || *allowed == '\0') return false;
   std::string list = fmt::format(",{},", allowed);
   std::erase(list, ' ');
-  return list.find(fmt::format(",{},", kind.name)) == std::string::npos;
+  return list.find(fmt::format(",{},", to_string(kind.kind))) == std::string::npos;
 }
 
 void search(const Kind& kind, Family& family) {
   if (is_hidden(kind)) {
     family.absence = "WEFT_DEVICES does not list it";
-  } else if (!kind.find) {
-    family.absence = "weft has no driver for it";
   } else {
     try {
       family.adapters = kind.find();
@@ -97,7 +95,7 @@ std::atomic<Context*>& slot_of(Device device) {
 }
 
 Device device_at(DeviceKind kind, std::size_t index) {
-  return Device(fmt::format("{}:{}", kinds[position_of(kind)].name, index));
+  return Device(fmt::format("{}:{}", to_string(kind), index));
 }
 
 void require_gpu_kind(DeviceKind kind) {

@@ -1,4 +1,4 @@
-// Indexing, scans, sorting, random numbers, pooling and resampling on Vulkan, against the CPU, at
+// Indexing, scans, sorting, random numbers, pooling and resampling on a GPU, against the CPU, at
 // sizes that take each path of their kernels.
 
 #include <limits>
@@ -6,6 +6,7 @@
 #include <weft/weft.h>
 
 #include "support/expect.h"
+#include "support/gpu.h"
 
 namespace weft::test {
 namespace {
@@ -18,8 +19,6 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr Tolerance close = {.rtol = 1e-5, .atol = 1e-5};
 
-Device gpu() { return Device("vulkan"); }
-
 /// Integers in [low, high), which add up exactly in any order, and often tie.
 Tensor integers(const Shape& shape, std::int64_t low, std::int64_t high, DType dtype = DType::f32) {
   return randint(low, high, shape, {.dtype = dtype, .generator = Generator(shape.size())});
@@ -31,7 +30,7 @@ Tensor indices_for(const Tensor& x, const Shape& shape, std::int64_t size) {
 
 /// Views are taken inside `function`, so that the GPU sees the same layouts.
 AssertionResult agrees(const Function& function, const Tensor& x, Tolerance tolerance = {}) {
-  const Tensor result = function(x.to(gpu()));
+  const Tensor result = function(x.to(test_gpu()));
   if (result.device().is_cpu()) return testing::AssertionFailure() << "the result left the GPU";
   return matches(result.to(Device()), function(x.clone()), tolerance) << " for " << x.shape();
 }
@@ -49,7 +48,7 @@ AssertionResult agrees_with_gradient(const Function& function, const Tensor& x,
 
 AssertionResult fails(const Function& function, const Tensor& x, ErrorKind kind,
                       std::string_view phrase) {
-  return throws([&] { function(x.to(gpu())).to(Device()); }, kind, {phrase});
+  return throws([&] { function(x.to(test_gpu())).to(Device()); }, kind, {phrase});
 }
 
 TEST(PortableIndexing, GathersAndAddsBackAlongEachAxis) {
@@ -79,7 +78,7 @@ TEST(PortableIndexing, LosesNoAdditionToOnePlace) {
 }
 
 TEST(PortableIndexing, ReportsAnIndexOutOfRange) {
-  const auto table = [](const Shape& shape) { return ones(shape, {.device = gpu()}); };
+  const auto table = [](const Shape& shape) { return ones(shape, {.device = test_gpu()}); };
   const std::initializer_list<Function> uses = {
       [&](const Tensor& index) { return gather(table({5}), 0, index); },
       [&](const Tensor& index) { return index_select(table({5, 0}), 0, index); },
@@ -92,7 +91,7 @@ TEST(PortableIndexing, ReportsAnIndexOutOfRange) {
     EXPECT_TRUE(fails(use, tensor({0, 5}), ErrorKind::index, "out of range"));
     EXPECT_TRUE(fails(use, tensor({-6, 0}), ErrorKind::index, "out of range"));
   }
-  EXPECT_TRUE(has_values(uses.begin()[3](tensor({-5, 4}).to(gpu())), {1, 1}));
+  EXPECT_TRUE(has_values(uses.begin()[3](tensor({-5, 4}).to(test_gpu())), {1, 1}));
 }
 
 TEST(PortableIndexing, ListsNonzeroElementsInOrder) {
@@ -139,6 +138,7 @@ AssertionResult draws_alike(const std::function<Tensor(const RandomOptions&)>& d
 
 TEST(PortableRandom, GivesTheNumbersOfTheCpu) {
   for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
+    if (!has_dtype(test_gpu(), dtype)) continue;
     EXPECT_TRUE(draws_alike([](const RandomOptions& o) { return rand({3, 701}, o); }, dtype));
   }
   const auto normal = [](const RandomOptions& o) { return randn({2101}, o); };
@@ -147,6 +147,7 @@ TEST(PortableRandom, GivesTheNumbersOfTheCpu) {
     return dropout(x, 0.7, {.generator = o.generator});
   };
   for (const DType dtype : {DType::f32, DType::f64}) {
+    if (!has_dtype(test_gpu(), dtype)) continue;
     EXPECT_TRUE(draws_alike(normal, dtype, {.atol = dtype == DType::f32 ? 2e-6 : 1e-14}));
     EXPECT_TRUE(draws_alike(mask, dtype));
   }
@@ -196,7 +197,8 @@ TEST(PortablePooling, SharesALargeWindowAmongLanes) {
   EXPECT_TRUE(agrees_with_gradient(overlapping, integers({1, 50, 20}, 0, 500)));
   const Tensor signal = integers({1, 70000}, 0, 9);
   EXPECT_TRUE(agrees([](const Tensor& x) { return max_pool1d(x, 70000); }, cumsum(signal, 1)));
-  EXPECT_TRUE(has_values(avg_pool1d(signal.to(gpu()), 70000), {sum(signal).item() / 70000}, close));
+  EXPECT_TRUE(
+      has_values(avg_pool1d(signal.to(test_gpu()), 70000), {sum(signal).item() / 70000}, close));
 }
 
 TEST(PortableResample, AveragesOverWindows) {

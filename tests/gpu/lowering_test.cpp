@@ -50,7 +50,7 @@ std::string sketch_of_map(const Shape& shape, const std::function<Value(const Va
 }
 
 void multiply(const Out& y, const In& x) {
-  Value sums = tile::zeros({64, 64}, x.dtype());
+  Value sums = tile::zeros({64, 64}, x.tile_dtype());
   tile::loop(0, x.size(1), 32, {sums}, [&](const Value& k) {
     sums = dot(x.load({0, k}, {64, 32}), transpose(x.load({64, k}, {64, 32})), sums);
   });
@@ -147,12 +147,62 @@ TEST(Lowering, RefusesByNameWhatTheDeviceLacks) {
   EXPECT_TRUE(refuses(tall, DType::f32, "shared memory"));
 }
 
+std::string cuda_source(const Body& body, DType dtype) {
+  return gpu::generate(kernel_of(body, dtype), gpu::common_capabilities(Dialect::cuda)).source.code;
+}
+
+bool has(const std::string& source, std::string_view text) {
+  return source.find(text) != std::string::npos;
+}
+
+TEST(Warps, ReduceWithoutSharedMemory) {
+  const auto sketch_with = [](int warp_size, std::int64_t width) {
+    const auto centre = [&](const Out& y, const In& x) {
+      const Value v = x.load({0, 0}, {1, width});
+      y.store({0, 0}, v - sum(v, 1));
+    };
+    return sketch(gpu::lower(kernel_of(centre), {.warp_size = warp_size}).body);
+  };
+  EXPECT_EQ(sketch_with(32, 32), "W");
+  EXPECT_EQ(sketch_with(32, 64), "w|rW");
+  EXPECT_EQ(sketch_with(64, 64), "W");
+}
+
+TEST(WideAccesses, AreForBoxesWithRowsOfFourOrMore) {
+  const auto is_wide = [](const Shape& shape) {
+    const std::string source = cuda_source(
+        [&](const Out& y, const In& x) { y.store({0, 0}, x.load({0, 0}, shape)); }, DType::f32);
+    return has(source, "read_run_32") && has(source, "write_run_32");
+  };
+  EXPECT_TRUE(is_wide({1, 512}));
+  EXPECT_TRUE(is_wide({64, 4}));
+  EXPECT_FALSE(is_wide({256, 2}));
+}
+
+TEST(TensorCores, TakeOnlyFactorsThatSixteenBitsHoldExactly) {
+  EXPECT_TRUE(has(cuda_source(multiply, DType::f16), "f32.f16.f16.f32"));
+  EXPECT_TRUE(has(cuda_source(multiply, DType::bf16), "f32.bf16.bf16.f32"));
+  EXPECT_FALSE(has(cuda_source(multiply, DType::f32), "mma"));
+  const auto product_of = [](const std::function<Value(const In&)>& factor) {
+    return cuda_source(
+        [&](const Out& y, const In& x) {
+          y.store({0, 0}, dot(factor(x), x.load({0, 0}, {16, 16})));
+        },
+        DType::f16);
+  };
+  const auto square = [](const In& x) { return x.load({0, 0}, {16, 16}); };
+  EXPECT_TRUE(
+      has(product_of([&](const In& x) { return where(square(x) > 0, square(x), 0); }), "mma"));
+  EXPECT_FALSE(has(product_of([&](const In& x) { return square(x) * 3; }), "mma"));
+  EXPECT_FALSE(has(product_of([](const In& x) { return x.load({0, 0}, {16, 16}, 0.1); }), "mma"));
+}
+
 TEST(Glsl, HoldsOnlyTheRoutinesThatAKernelUses) {
   const auto waves = [](const Out& y, const In& x) {
     const Value v = x.load({0, 0}, {64});
     y.atomic_add({0, 0}, pow(sin(v), erf(v)));
   };
-  const std::string source = gpu::generate(kernel_of(waves), {}).source;
+  const std::string source = gpu::generate(kernel_of(waves), {}).source.code;
   EXPECT_NE(source.find("sin_f32"), std::string::npos);
   EXPECT_NE(source.find("atomicCompSwap"), std::string::npos);
   for (const char* unused : {"_f64", "tanh", "shared", "f16", "atomicAdd"}) {

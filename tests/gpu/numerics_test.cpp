@@ -1,4 +1,4 @@
-// What each instruction gives on Vulkan: special functions against the C library in long double,
+// What each instruction gives on a GPU: special functions against the C library in long double,
 // and everything that is exact against the CPU.
 
 #include <bit>
@@ -12,6 +12,7 @@
 #include <weft/weft.h>
 
 #include "support/expect.h"
+#include "support/gpu.h"
 
 namespace weft::test {
 namespace {
@@ -41,7 +42,7 @@ template <class T>
 bool keeps_subnormals() {
   static const bool keeps = [] {
     const Tensor x = tensor(std::vector{std::numeric_limits<T>::denorm_min()});
-    return (x.to(Device("vulkan")) * 3).to_vector<T>()[0] != 0;
+    return (x.to(test_gpu()) * 3).to_vector<T>()[0] != 0;
   }();
   return keeps;
 }
@@ -106,7 +107,7 @@ template <class T>
 void expect_within(Exact ulp, const Map& map,
                    const std::function<std::vector<Exact>(Exact, Exact)>& reference) {
   const auto [a, b] = operands<T>();
-  const Tensor results = run(map, tensor(a), tensor(b), dtype_of<T>, Device("vulkan"));
+  const Tensor results = run(map, tensor(a), tensor(b), dtype_of<T>, test_gpu());
   const std::vector<T> actual = results.to_vector<T>();
   int failures = 0;
   for (std::size_t i = 0; i < a.size() && failures < 10; ++i) {
@@ -146,11 +147,16 @@ testing::AssertionResult is_as_on_the_cpu(const Map& map, DType dtype = dtype_of
     }
     return results;
   };
-  return is_identical(results_on(Device("vulkan")), results_on(Device()));
+  return is_identical(results_on(test_gpu()), results_on(Device()));
 }
 
 template <class T>
-class GpuFloats : public testing::Test {};
+class GpuFloats : public testing::Test {
+ public:
+  void SetUp() override {
+    if (!has_dtype(test_gpu(), dtype_of<T>)) GTEST_SKIP() << "the device has no " << dtype_of<T>;
+  }
+};
 using Floats = testing::Types<float, double>;
 TYPED_TEST_SUITE(GpuFloats, Floats, );
 
@@ -213,17 +219,18 @@ TEST(GpuIntegers, AreTheCpus) {
   const Map arithmetic = [](const Value& a, const Value& b) -> tile::Values {
     return {a * b, a / b, a % b, pow(a, b), a << b, a >> b, abs(a), -a, minimum(a, b), ~a ^ b};
   };
-  const Map casts = [](const Value& a, const Value&) -> tile::Values {
-    return {cast(a, DType::f32), cast(a, DType::f64), cast(a, DType::i32)};
+  const DType widest = has_dtype(test_gpu(), DType::f64) ? DType::f64 : DType::f32;
+  const Map casts = [&](const Value& a, const Value&) -> tile::Values {
+    return {cast(a, DType::f32), cast(a, widest), cast(a, DType::i32)};
   };
   EXPECT_TRUE(is_as_on_the_cpu<std::int32_t>(arithmetic));
   EXPECT_TRUE(is_as_on_the_cpu<std::int64_t>(arithmetic));
-  EXPECT_TRUE(is_as_on_the_cpu<std::int64_t>(casts, DType::f64));
+  EXPECT_TRUE(is_as_on_the_cpu<std::int64_t>(casts, widest));
 }
 
 testing::AssertionResult converts_as_the_cpu_does(const Tensor& x, DType dtype) {
   const Map first = [](const Value& a, const Value&) -> tile::Values { return {a}; };
-  return is_identical(run(first, x, x, dtype, Device("vulkan")), x.to(dtype).view({1, x.numel()}));
+  return is_identical(run(first, x, x, dtype, test_gpu()), x.to(dtype).view({1, x.numel()}));
 }
 
 TEST(GpuElements, OfEveryNarrowBitPatternLoadAsOnTheCpu) {
@@ -259,7 +266,7 @@ TEST(GpuLoops, ThatTheDriverCutsShortAreAnErrorAndNeverAWrongAnswer) {
     y.store({0}, total);
   });
   const auto total_to = [&](std::int64_t end) {
-    const Tensor y = zeros({1}, {.dtype = DType::i64, .device = Device("vulkan")});
+    const Tensor y = zeros({1}, {.dtype = DType::i64, .device = test_gpu()});
     count.launch({1}, y, end);
     return y.to_vector<std::int64_t>()[0];
   };

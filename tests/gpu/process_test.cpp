@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "support/gpu.h"
 #include "support/scratch_folder.h"
 
 namespace weft::test {
@@ -12,12 +13,14 @@ class Process : public testing::Test {
  public:
   /// All that the client prints, or how it failed.
   std::string run(const std::string& task, const std::string& settings = "") const {
-    const std::string command = "WEFT_CACHE_DIR='" + cache.path() + "' " + settings +
-                                " '" GPU_CLIENT "' " + task + " > '" + scratch / "output" + "'";
+    const std::string command = "WEFT_CACHE_DIR='" + cache.path() +
+                                "' WEFT_TEST_GPU=" + to_string(test_gpu()) + " " + settings + " '" +
+                                client + "' " + task + " > '" + scratch / "output" + "'";
     const int status = std::system(command.c_str());
     return scratch.read("output") + (status == 0 ? "" : " status " + std::to_string(status));
   }
 
+  const std::string client = program_named("weft_gpu_client");
   const ScratchFolder cache;
   const ScratchFolder scratch;
 };
@@ -50,8 +53,8 @@ TEST_F(Process, WorksWithACacheThatIsOffMissingAFileOrReadOnly) {
 
 TEST_F(Process, SharesTheCacheWithSevenOthersAtOnce) {
   const std::string command = "cd '" + scratch.path() + "'; for i in 1 2 3 4 5 6 7 8; do " +
-                              "WEFT_CACHE_DIR='" + cache.path() +
-                              "' '" GPU_CLIENT "' double > $i & done; wait";
+                              "WEFT_TEST_GPU=" + to_string(test_gpu()) + " WEFT_CACHE_DIR='" +
+                              cache.path() + "' '" + client + "' double > $i & done; wait";
   ASSERT_EQ(std::system(command.c_str()), 0);
   for (int i = 1; i <= 8; ++i) EXPECT_EQ(scratch.read(std::to_string(i)).substr(0, 4), "6 co");
   EXPECT_EQ(cache.file_count(), 1);
@@ -72,15 +75,17 @@ TEST_F(Process, ThatUsesOnlyTheCpuDoesNotLoadVulkan) { EXPECT_EQ(run("cpu"), "3 
 
 TEST_F(Process, ListsFewerDevicesWithoutADriverOrWhenTheyAreHidden) {
   const std::string absent = "'" + scratch / "absent.json" + "'";
-  EXPECT_EQ(run("list", "VK_ICD_FILENAMES=" + absent + " VK_DRIVER_FILES=" + absent),
-            "1 cpu vkCreateInstance failed: no Vulkan driver is installed");
+  EXPECT_EQ(
+      run("list", "WEFT_DEVICES=vulkan VK_ICD_FILENAMES=" + absent + " VK_DRIVER_FILES=" + absent),
+      "1 cpu vkCreateInstance failed: no Vulkan driver is installed");
   EXPECT_EQ(run("list", "WEFT_DEVICES=cpu"), "1 cpu WEFT_DEVICES does not list it");
 }
 
 TEST_F(Process, ListsFewerDevicesWhenTheLoaderCannotBeLoaded) {
   scratch.write("libvulkan.so.1", "not a library");
-  EXPECT_EQ(run("list", "LD_LIBRARY_PATH='" + scratch.path() + "':$LD_LIBRARY_PATH"),
-            "1 cpu the Vulkan loader, libvulkan.so.1, cannot be loaded");
+  EXPECT_EQ(
+      run("list", "WEFT_DEVICES=vulkan LD_LIBRARY_PATH='" + scratch.path() + "':$LD_LIBRARY_PATH"),
+      "1 cpu the Vulkan loader, libvulkan.so.1, cannot be loaded");
 }
 
 }  // namespace

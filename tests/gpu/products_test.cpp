@@ -9,6 +9,7 @@
 #include <weft/weft.h>
 
 #include "support/expect.h"
+#include "support/gpu.h"
 
 namespace weft::test {
 namespace {
@@ -38,7 +39,7 @@ Tensors evaluate(const Function& function, const Tensors& given, Device device, 
 testing::AssertionResult agrees(const Function& function, const Tensors& inputs,
                                 DType dtype = DType::f32, Tolerance tolerance = {.atol = 1e-9}) {
   const Tensors expected = evaluate(function, inputs, Device(), DType::f64);
-  const Tensors actual = evaluate(function, inputs, Device("vulkan"), dtype);
+  const Tensors actual = evaluate(function, inputs, test_gpu(), dtype);
   for (std::size_t i = 0; i < expected.size(); ++i) {
     testing::AssertionResult result =
         matches(actual[i].to(Device()), expected[i].to(dtype), tolerance);
@@ -79,7 +80,7 @@ TEST(GpuMatmul, KeepsEveryBitOfIntegers) {
   constexpr std::int64_t large = std::int64_t{1} << 40;
   const Tensor a = randint(-large, large, {3, 600});
   const Tensor b = randint(-large, large, {600, 2});
-  const Device gpu("vulkan");
+  const Device gpu = test_gpu();
   for (const DType dtype : {DType::i64, DType::i8}) {
     EXPECT_EQ(matmul(a.to(dtype).to(gpu), b.to(dtype).to(gpu)).to_vector<std::int64_t>(),
               matmul(a.to(dtype), b.to(dtype)).to_vector<std::int64_t>());

@@ -1,4 +1,4 @@
-// Transfers, memory, launches and failed checks, on the first Vulkan device.
+// Transfers, memory, launches and failed checks, on a GPU.
 
 #include <dlfcn.h>
 
@@ -17,24 +17,27 @@
 #include "gpu/context.h"
 #include "gpu/registry.h"
 #include "support/expect.h"
+#include "support/gpu.h"
 
 namespace weft::test {
 namespace {
 
-const Device device("vulkan");
+const Device device = test_gpu();
 
-TEST(Vulkan, IsDescribedAndIsBestOnlyIfItIsHardware) {
-  ASSERT_EQ(why_absent(DeviceKind::vulkan), "");
+TEST(Gpu, IsDescribedAndIsBestOnlyIfItIsHardware) {
+  ASSERT_EQ(why_absent(device.kind()), "");
   const DeviceInfo info = device_info(device);
   EXPECT_NE(info.name, "");
   EXPECT_GT(info.memory_bytes, 0);
-  EXPECT_EQ(Device::best(), info.is_software ? Device() : device);
-  EXPECT_TRUE(throws([] { ones({1}).to(Device("vulkan:200")); }, ErrorKind::device,
-                     {"to: ", "vulkan:200 is not present"}));
+  EXPECT_TRUE(info.is_software ? Device::best() != device : !Device::best().is_cpu());
+  const std::string absent = std::string(to_string(device.kind())) + ":200";
+  EXPECT_TRUE(throws([&] { ones({1}).to(Device(absent)); }, ErrorKind::device,
+                     {"to: ", absent + " is not present"}));
 }
 
 // The loader passes over a layer that it cannot find, and silence would then prove nothing.
 TEST(Vulkan, RunsUnderTheValidationLayerWhenThatIsAskedFor) {
+  if (device.kind() != DeviceKind::vulkan) GTEST_SKIP() << "the GPU is of another kind";
   device.synchronize();
   const bool is_loaded = dlopen("libVkLayer_khronos_validation.so", RTLD_NOW | RTLD_NOLOAD);
   const char* layers = std::getenv("VK_INSTANCE_LAYERS");

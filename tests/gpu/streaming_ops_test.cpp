@@ -1,4 +1,4 @@
-// Copies, sequences, elementwise ops, reductions and norms on Vulkan, against the CPU, at sizes
+// Copies, sequences, elementwise ops, reductions and norms on a GPU, against the CPU, at sizes
 // that take each path of their kernels.
 
 #include <cmath>
@@ -7,6 +7,7 @@
 #include <weft/weft.h>
 
 #include "support/expect.h"
+#include "support/gpu.h"
 
 namespace weft::test {
 namespace {
@@ -14,8 +15,6 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr Tolerance close = {.rtol = 1e-4, .atol = 1e-4};
-
-Device gpu() { return Device("vulkan"); }
 
 Tensor noise(const Shape& shape) {
   const Tensor count = arange(Spec(DType::f64, shape).numel(), {.dtype = DType::f64});
@@ -25,7 +24,7 @@ Tensor noise(const Shape& shape) {
 /// Views are taken inside `function`, so that the GPU sees the same layouts.
 testing::AssertionResult agrees(const std::function<Tensor(const Tensor&)>& function,
                                 const Tensor& x, Tolerance tolerance = {}) {
-  const Tensor result = function(x.to(gpu()));
+  const Tensor result = function(x.to(test_gpu()));
   if (result.device().is_cpu()) return testing::AssertionFailure() << "the result left the GPU";
   return matches(result.to(Device()), function(x.clone()), tolerance) << " for " << x.shape();
 }
@@ -42,7 +41,7 @@ void expect_same_gradients(const std::function<Tensor(const Tensors&)>& function
     return results;
   };
   const Tensors expected = on(Device());
-  const Tensors actual = on(gpu());
+  const Tensors actual = on(test_gpu());
   for (std::size_t i = 0; i < expected.size(); ++i) {
     EXPECT_TRUE(matches(actual[i].to(Device()), expected[i], close))
         << "result " << i << " for " << inputs[0].shape();
@@ -78,7 +77,7 @@ TEST(PortableCopy, FillsOnlyTheElementsOfAView) {
 TEST(PortableSequence, RoundsAsTheCpuDoesWithoutF64) {
   for (const DType dtype : {DType::f32, DType::i64}) {
     const auto expect_same = [&](double first, double last, std::int64_t count) {
-      EXPECT_TRUE(matches(linspace(first, last, count, {dtype, gpu()}).to(Device()),
+      EXPECT_TRUE(matches(linspace(first, last, count, {dtype, test_gpu()}).to(Device()),
                           linspace(first, last, count, {dtype})))
           << first << " to " << last << " in " << count;
     };
@@ -89,9 +88,9 @@ TEST(PortableSequence, RoundsAsTheCpuDoesWithoutF64) {
       if (dtype == DType::f32 || count <= 50) expect_same(1e-30, 4e9, count);
     }
   }
-  EXPECT_TRUE(matches(arange(-1, 1, 0.1, {.device = gpu()}).to(Device()), arange(-1, 1, 0.1)));
+  EXPECT_TRUE(matches(arange(-1, 1, 0.1, {.device = test_gpu()}).to(Device()), arange(-1, 1, 0.1)));
   constexpr std::int64_t far = std::int64_t{1} << 40;
-  EXPECT_TRUE(matches(arange(far, 0, -far / 999, {.device = gpu()}).to(Device()),
+  EXPECT_TRUE(matches(arange(far, 0, -far / 999, {.device = test_gpu()}).to(Device()),
                       arange(far, 0, -far / 999)));
 }
 
@@ -100,7 +99,8 @@ TEST(PortableSequence, TruncatesALongOneWithinItsResolution) {
     const auto on = [&](Device device) {
       return linspace(0, end, 3001, {DType::i64, device}).to(Device()).to(DType::f64);
     };
-    EXPECT_TRUE(matches(on(gpu()), on(Device()), {.rtol = 0x1p-51, .atol = 1 + end * 0x1p-60}));
+    EXPECT_TRUE(
+        matches(on(test_gpu()), on(Device()), {.rtol = 0x1p-51, .atol = 1 + end * 0x1p-60}));
   }
 }
 
@@ -119,7 +119,7 @@ TEST(PortableMap, ChecksOnlyRealElements) {
   const Tensor divisors = arange(1, 601).view({20, 30});
   EXPECT_TRUE(agrees([](const Tensor& x) { return remainder(x * x + 5, x); }, divisors));
   EXPECT_TRUE(agrees([](const Tensor& x) { return remainder(x, x.select(0, 0)); }, divisors));
-  const Tensor x = divisors.to(gpu());
+  const Tensor x = divisors.to(test_gpu());
   EXPECT_TRUE(throws([&] { remainder(x, x - 600).to(Device()); }, ErrorKind::arithmetic, {"zero"}));
 }
 
@@ -142,7 +142,7 @@ TEST(PortableReduction, SumsAnyAxesInAnyNumberOfPasses) {
 }
 
 TEST(PortableReduction, KeepsALongSumAccurate) {
-  const Tensor tenths = full({}, 0.1, {.device = gpu()}).expand({20'000'000});
+  const Tensor tenths = full({}, 0.1, {.device = test_gpu()}).expand({20'000'000});
   EXPECT_TRUE(has_values(sum(tenths), {20'000'000 * double{0.1F}}, {.rtol = 2e-6}));
 }
 

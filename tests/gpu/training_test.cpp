@@ -1,16 +1,15 @@
-// Modules, optimizers, checkpoints and printing, with their tensors on Vulkan.
+// Modules, optimizers, checkpoints and printing, with their tensors on a GPU.
 
 #include <weft/weft.h>
 
 #include "support/expect.h"
+#include "support/gpu.h"
 #include "support/scratch_folder.h"
 
 namespace weft::test {
 namespace {
 
 using MakeOptimizer = optim::Optimizer (*)(const Tensors& parameters);
-
-Device gpu() { return Device("vulkan"); }
 
 optim::Optimizer make_adam(const Tensors& parameters) {
   return optim::AdamW(parameters, {.lr = 0.01, .amsgrad = true});
@@ -59,7 +58,7 @@ struct Training {
 
 constexpr Tolerance close = {.rtol = 1e-4, .atol = 1e-5};
 
-TEST(TrainingOnVulkan, EachOptimizerFollowsTheCpu) {
+TEST(TrainingOnAGpu, EachOptimizerFollowsTheCpu) {
   const MakeOptimizer makers[] = {
       make_adam,
       [](const Tensors& p) -> optim::Optimizer {
@@ -68,17 +67,17 @@ TEST(TrainingOnVulkan, EachOptimizerFollowsTheCpu) {
       [](const Tensors& p) -> optim::Optimizer { return optim::RMSprop(p, {.momentum = 0.5}); }};
   for (const MakeOptimizer make : makers) {
     const std::vector<double> expected = Training(Device(), make).losses(5);
-    EXPECT_TRUE(has_values(tensor(Training(gpu(), make).losses(5)), expected, close));
+    EXPECT_TRUE(has_values(tensor(Training(test_gpu(), make).losses(5)), expected, close));
   }
 }
 
-TEST(TrainingOnVulkan, ACheckpointResumesOnEitherDevice) {
+TEST(TrainingOnAGpu, ACheckpointResumesOnEitherDevice) {
   const ScratchFolder folder;
-  const Training original(gpu(), make_adam);
+  const Training original(test_gpu(), make_adam);
   original.losses(3);
   save_checkpoint(folder / "run", original.state());
   const std::vector<double> expected = original.losses(3);
-  for (const Device device : {gpu(), Device()}) {
+  for (const Device device : {test_gpu(), Device()}) {
     const Training resumed(device, make_adam);
     load_checkpoint(folder / "run", resumed.state());
     EXPECT_EQ(resumed.net.parameters()[0].device(), device);
@@ -86,26 +85,26 @@ TEST(TrainingOnVulkan, ACheckpointResumesOnEitherDevice) {
   }
 }
 
-TEST(TrainingOnVulkan, AnOptimizerFollowsItsModelToTheGpu) {
+TEST(TrainingOnAGpu, AnOptimizerFollowsItsModelToTheGpu) {
   const std::vector<double> expected = Training(Device(), make_adam).losses(4);
   Training moved(Device(), make_adam);
   moved.losses(2);
-  moved.device = gpu();
-  moved.net.to(gpu());
+  moved.device = test_gpu();
+  moved.net.to(test_gpu());
   EXPECT_TRUE(has_values(tensor(moved.losses(2)), {expected[2], expected[3]}, close));
 }
 
-TEST(TrainingOnVulkan, NarrowParametersKeepWideState) {
+TEST(TrainingOnAGpu, NarrowParametersKeepWideState) {
   const auto stepped = [](Device device) {
     const Tensor weight = linspace(-1, 1, 700, {DType::bf16, device, true});
     const optim::Optimizer adam = make_adam({weight});
     for (int step = 0; step < 3; ++step) adam.step(backward(sum(weight * weight)));
     return weight.detach().to(Device());
   };
-  EXPECT_TRUE(matches(stepped(gpu()), stepped(Device()), {.rtol = 0x1p-7}));
+  EXPECT_TRUE(matches(stepped(test_gpu()), stepped(Device()), {.rtol = 0x1p-7}));
 }
 
-TEST(TrainingOnVulkan, SequenceLayersFollowTheCpu) {
+TEST(TrainingOnAGpu, SequenceLayersFollowTheCpu) {
   const auto gradient_on = [](Device device) {
     manual_seed(5);
     const nn::LSTM lstm(4, 8);
@@ -116,10 +115,10 @@ TEST(TrainingOnVulkan, SequenceLayersFollowTheCpu) {
     const Tensor hidden = lstm(x).output;
     return backward(sum(attention(hidden, hidden, hidden)))[x].to(Device());
   };
-  EXPECT_TRUE(matches(gradient_on(gpu()), gradient_on(Device()), close));
+  EXPECT_TRUE(matches(gradient_on(test_gpu()), gradient_on(Device()), close));
 }
 
-TEST(TrainingOnVulkan, InitializersGiveTheCpusValues) {
+TEST(TrainingOnAGpu, InitializersGiveTheCpusValues) {
   using Initializer = Tensor (*)(const Tensor&);
   const Initializer initializers[] = {[](const Tensor& x) { return nn::init::xavier_uniform_(x); },
                                       [](const Tensor& x) { return nn::init::trunc_normal_(x); },
@@ -129,15 +128,15 @@ TEST(TrainingOnVulkan, InitializersGiveTheCpusValues) {
       manual_seed(7);
       return initialize(empty({6, 9}, {.device = device})).to(Device());
     };
-    EXPECT_TRUE(matches(on(gpu()), on(Device()), close));
+    EXPECT_TRUE(matches(on(test_gpu()), on(Device()), close));
   }
 }
 
-TEST(PrintingOnVulkan, ShowsTheValuesAndTheDevice) {
+TEST(PrintingOnAGpu, ShowsTheValuesAndTheDevice) {
   for (const Tensor& x : {tensor(2.5), arange(6).view({2, 3}) > 2, arange(2000).view({40, 50})}) {
     std::string expected = to_string(x);
-    expected.insert(expected.size() - 1, ", device=" + to_string(gpu()));
-    EXPECT_EQ(to_string(x.to(gpu())), expected);
+    expected.insert(expected.size() - 1, ", device=" + to_string(test_gpu()));
+    EXPECT_EQ(to_string(x.to(test_gpu())), expected);
   }
 }
 

@@ -23,4 +23,13 @@ run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/consumer -B ${scratch}/consume
   -DCMAKE_CXX_COMPILER=${weft_CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${weft_CMAKE_CXX_FLAGS})
 run(${CMAKE_COMMAND} --build ${scratch}/consumer)
 run(${scratch}/consumer/consumer)
+
+# Where there is nvcc, the consumer has kernels, which must follow a change to what they include.
+set(kernels ${scratch}/consumer/kernels)
+if(EXISTS ${kernels})
+  run(${kernels} "0f40400000")
+  file(WRITE "${scratch}/consumer/a folder/factor.h" "constexpr float factor = 5;")
+  run(${CMAKE_COMMAND} --build ${scratch}/consumer --target kernels)
+  run(${kernels} "0f40A00000")
+endif()
 file(REMOVE_RECURSE ${scratch})

@@ -1,4 +1,5 @@
 #include "table/sample.h"
+#include "support/gpu.h"
 
 #include <cmath>
 #include <cstdlib>
@@ -114,7 +115,7 @@ std::vector<Setting> settings(DTypes dtypes, std::initializer_list<Layout> layou
     const DTypes taken =
         takes_all ? dtypes : dtypes & DTypes{DType::boolean, DType::i64, DType::f32};
     for (const DType dtype : all_dtypes) {
-      if (!taken.contains(dtype)) continue;
+      if (!taken.contains(dtype) || !has_dtype(device, dtype)) continue;
       for (const Layout layout : layouts) list.push_back({dtype, layout, device});
     }
   }

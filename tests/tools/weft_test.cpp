@@ -43,7 +43,9 @@ TEST_F(Program, SaysWhyThereIsNoGpu) {
   const Outcome outcome = weft("devices", "WEFT_DEVICES=cpu");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_TRUE(has(outcome.output, "cpu (best)\n"));
-  EXPECT_TRUE(has(outcome.output, "No Vulkan device: "));
+  for (const std::string kind : {"cuda", "rocm", "metal", "vulkan"}) {
+    EXPECT_TRUE(has(outcome.output, "No " + kind + " device: WEFT_DEVICES does not list it"));
+  }
 }
 
 TEST_F(Program, ShowsAndClearsTheCacheAndNothingElse) {

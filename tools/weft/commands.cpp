@@ -41,8 +41,11 @@ void list_devices() {
     }
     if (info.memory_bytes > 0) print_field("memory", readable_size(info.memory_bytes));
   }
-  const std::string reason = weft::why_absent(weft::DeviceKind::vulkan);
-  if (!reason.empty()) std::cout << "No Vulkan device: " << reason << '\n';
+  using enum weft::DeviceKind;
+  for (const weft::DeviceKind kind : {cuda, rocm, metal, vulkan}) {
+    const std::string reason = weft::why_absent(kind);
+    if (!reason.empty()) std::cout << "No " << to_string(kind) << " device: " << reason << '\n';
+  }
 }
 
 void show_cache() {

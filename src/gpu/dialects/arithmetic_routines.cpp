@@ -185,9 +185,11 @@ void add_by_swapping_T(i64 address, T x) {
 )";
 
 constexpr std::string_view wide_elements = R"(
-T load_T(i64 address) { return from_bits_T(read_N(address)); }
+T decode_T(U bits) { return from_bits_T(bits); }
 
-void store_T(i64 address, T x) { write_N(address, bits_of_T(x)); }
+U encode_T(T x) { return bits_of_T(x); }
+
+T shuffle_T(T x, u32 distance) { return from_bits_T(shuffle_N(bits_of_T(x), distance)); }
 
 T read_shared_T(u32 slot) { return from_bits_T(read_shared_N(slot)); }
 
@@ -208,6 +210,11 @@ void write_shared_64(u32 slot, u64 bits) {
   shared_words[2u * slot + 1u] = u32(bits >> 32);
 }
 
+u64 shuffle_64(u64 bits, u32 distance) {
+  u64 low = u64(shuffle_32(u32(bits), distance));
+  return low | u64(shuffle_32(u32(bits >> 32), distance)) << 32;
+}
+
 bool read_shared_bool(u32 slot) { return shared_words[slot] != 0u; }
 
 void write_shared_bool(u32 slot, bool x) { shared_words[slot] = u32(x); }
@@ -215,25 +222,25 @@ void write_shared_bool(u32 slot, bool x) { shared_words[slot] = u32(x); }
 
 // Devices' own conversions may round another way or flush subnormals, so these work on the bits.
 constexpr std::string_view narrow_elements = R"(
-bool load_bool(i64 address) { return read_8(address) != 0u; }
+bool decode_bool(u32 bits) { return bits != 0u; }
 
-void store_bool(i64 address, bool x) { write_8(address, u32(x)); }
+u32 encode_bool(bool x) { return u32(x); }
 
-i32 load_u8(i64 address) { return i32(read_8(address)); }
+i32 decode_u8(u32 bits) { return i32(bits); }
 
-void store_u8(i64 address, i32 x) { write_8(address, u32(x)); }
+u32 encode_u8(i32 x) { return u32(x); }
 
-i32 load_i8(i64 address) { return i32(read_8(address) << 24) >> 24; }
+i32 decode_i8(u32 bits) { return i32(bits << 24) >> 24; }
 
-void store_i8(i64 address, i32 x) { write_8(address, u32(x)); }
+u32 encode_i8(i32 x) { return u32(x); }
 
-i32 load_i16(i64 address) { return i32(read_16(address) << 16) >> 16; }
+i32 decode_i16(u32 bits) { return i32(bits << 16) >> 16; }
 
-void store_i16(i64 address, i32 x) { write_16(address, u32(x)); }
+u32 encode_i16(i32 x) { return u32(x); }
 
-i64 load_u32(i64 address) { return i64(read_32(address)); }
+i64 decode_u32(u32 bits) { return i64(bits); }
 
-void store_u32(i64 address, i64 x) { write_32(address, u32(x)); }
+u32 encode_u32(i64 x) { return u32(x); }
 
 // Drops the low bits, rounding to nearest even.
 u32 round_off(u32 bits, i32 count) {
@@ -255,37 +262,35 @@ u32 decode_magnitude(u32 fields, i32 mantissa, i32 bias) {
   return fields >> mantissa == 0u ? bits_of_f32(subnormal) : normal;
 }
 
-f32 load_f16(i64 address) {
-  u32 bits = read_16(address);
+f32 decode_f16(u32 bits) {
   u32 fields = bits & 0x7FFFu;
   u32 finite = decode_magnitude(fields, 10, 15);
   u32 special = fields == 0x7C00u ? 0x7F800000u : 0x7FC00000u;
   return from_bits_f32((fields < 0x7C00u ? finite : special) | bits >> 15 << 31);
 }
 
-void store_f16(i64 address, f32 x) {
+u32 encode_f16(f32 x) {
   u32 fields = encode_magnitude(x, 10, 15);
   u32 special = is_nan(x) ? 0x7E00u : 0x7C00u;
-  write_16(address, (fields < 0x7C00u ? fields : special) | bits_of_f32(x) >> 31 << 15);
+  return (fields < 0x7C00u ? fields : special) | bits_of_f32(x) >> 31 << 15;
 }
 
-f32 load_bf16(i64 address) { return from_bits_f32(read_16(address) << 16); }
+f32 decode_bf16(u32 bits) { return from_bits_f32(bits << 16); }
 
-void store_bf16(i64 address, f32 x) {
+u32 encode_bf16(f32 x) {
   u32 rounded = round_off(bits_of_f32(x), 16);
-  write_16(address, is_nan(x) ? 0x7FC0u : rounded);
+  return is_nan(x) ? 0x7FC0u : rounded;
 }
 
-f32 load_f8(i64 address) {
-  u32 bits = read_8(address);
+f32 decode_f8(u32 bits) {
   u32 fields = bits & 0x7Fu;
   u32 finite = decode_magnitude(fields, 3, 7);
   return from_bits_f32((fields < 0x7Fu ? finite : 0x7FC00000u) | bits >> 7 << 31);
 }
 
-void store_f8(i64 address, f32 x) {
+u32 encode_f8(f32 x) {
   u32 fields = encode_magnitude(x, 3, 7);
-  write_8(address, (fields < 0x7Fu ? fields : 0x7Fu) | bits_of_f32(x) >> 31 << 7);
+  return (fields < 0x7Fu ? fields : 0x7Fu) | bits_of_f32(x) >> 31 << 7;
 }
 )";
 

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/immortal.h"
+#include "gpu/dialects/printer.h"
 #include "gpu/dialects/routines.h"
 
 namespace weft::gpu {
@@ -26,7 +27,7 @@ constexpr std::string_view opening = R"(#version 460
 #define u64 uint64_t
 #define f32 float
 #define f64 double
-#define thread gl_LocalInvocationID.x
+#define thread_id gl_LocalInvocationID.x
 )";
 
 constexpr std::string_view primitives = R"(
@@ -117,45 +118,10 @@ bool has_full_barrier(const Statements& body) {
   });
 }
 
-std::string_view attribute(Unroll unroll) {
-  if (unroll == Unroll::free) return "";
-  return unroll == Unroll::always ? "[[unroll]] " : "[[dont_unroll]] ";
-}
-
-/// A whole statement, or what comes before its body.
-std::string head_of(const Statement& statement) {
-  switch (statement.kind) {
-    case Kind::declare:
-      return fmt::format("{} {}{}{}{};", statement.type, statement.name,
-                         statement.count > 1 ? fmt::format("[{}]", statement.count) : "",
-                         statement.text.empty() ? "" : " = ", statement.text);
-    case Kind::evaluate:
-      return statement.text + ";";
-    case Kind::group:
-      return "{";
-    case Kind::repeat:
-      return fmt::format("{0}for (u32 {1} = 0u; {1} < {2}u; ++{1}) {{", attribute(statement.unroll),
-                         statement.name, statement.count);
-    case Kind::loop:
-      return fmt::format("[[dont_unroll]] while ({}) {{", statement.text);
-    case Kind::branch:
-      return fmt::format("if ({}) {{", statement.text);
-    case Kind::shared_barrier:
-      return "barrier();";
-    default:
-      return "groupMemoryBarrier(); barrier();";
-  }
-}
-
-void print(const Statements& body, std::size_t indent, std::string& text) {
-  for (const Statement& statement : body) {
-    const std::string head = head_of(statement);
-    text.append(indent, ' ').append(head) += '\n';
-    if (!head.ends_with('{')) continue;
-    print(statement.body, indent + 2, text);
-    text.append(indent, ' ') += "}\n";
-  }
-}
+constexpr Syntax syntax = {.unroll = "[[unroll]]",
+                           .no_unroll = "[[dont_unroll]]",
+                           .shared_barrier = "barrier();",
+                           .full_barrier = "groupMemoryBarrier(); barrier();"};
 
 /// Marks each float variable and result, which forbids the compiler to rearrange the arithmetic
 /// that leads to it.
@@ -199,9 +165,7 @@ std::string print_glsl(const ThreadProgram& program, const Capabilities& capabil
     text += fmt::format("shared u32 shared_words[{}];\n", program.shared_words);
   }
 
-  std::string entry = "\nvoid main() {\n";
-  print(program.body, 2, entry);
-  entry += "}\n";
+  const std::string entry = "\nvoid main() {\n" + print(program.body, syntax) + "}\n";
   return text + '\n' + made_precise(routines_for(capabilities).needed_by(entry) + entry);
 }
 

@@ -99,22 +99,23 @@ void Routines::add(std::string_view definitions, std::string_view types) {
   }
 }
 
-void Routines::append_needed(std::string_view code, std::set<std::string_view>& seen,
-                             std::string& text) const {
+void Routines::append_needed(std::string_view code, std::string_view qualifier,
+                             std::set<std::string_view>& seen, std::string& text) const {
   while (!code.empty()) {
     const std::string_view token = take_token(code);
     if (!code.starts_with('(')) continue;
     const auto found = definitions_.find(token);
     if (found == definitions_.end() || !seen.insert(found->first).second) continue;
-    append_needed(found->second, seen, text);
+    append_needed(found->second, qualifier, seen, text);
+    if (!found->second.starts_with('#')) text += qualifier;
     text += found->second;
   }
 }
 
-std::string Routines::needed_by(std::string_view code) const {
+std::string Routines::needed_by(std::string_view code, std::string_view qualifier) const {
   std::set<std::string_view> seen;
   std::string text;
-  append_needed(code, seen, text);
+  append_needed(code, qualifier, seen, text);
   return text;
 }
 

@@ -18,6 +18,13 @@
 //     shared_words                      an array of u32
 //     atomic_add_D(address, x)          for D of i32, i64, f32 and f64
 //     compare_and_swap_N(address, expected, bits)    for N of 32 and 64
+//
+// These are needed only with the capability that uses them.
+//
+//     shuffle_32(bits, distance)        from the thread whose number differs by `distance`'s bits
+//     read_run_N(address).at[i], write_run_N(address, a, b, c, d)    four aligned elements
+//     write_shared_16(slot, bits)       half a shared word, the low half first
+//     mma_f16(...), mma_bf16(...)       four sums, four words of a and two of b
 
 namespace weft::gpu {
 
@@ -33,12 +40,13 @@ class Routines {
   /// for that width. `{{a|b}}` is a for 32 bits and b for 64. Fractions take the type.
   void add(std::string_view definitions, std::string_view types = "f32");
 
-  /// The definitions that `code` needs, each after those that it needs in turn.
-  std::string needed_by(std::string_view code) const;
+  /// The definitions that `code` needs, each after those that it needs in turn. `qualifier` goes
+  /// before each that is a function.
+  std::string needed_by(std::string_view code, std::string_view qualifier = "") const;
 
  private:
-  void append_needed(std::string_view code, std::set<std::string_view>& seen,
-                     std::string& text) const;
+  void append_needed(std::string_view code, std::string_view qualifier,
+                     std::set<std::string_view>& seen, std::string& text) const;
 
   std::string f64_suffix_;
   std::map<std::string, std::string, std::less<>> definitions_;

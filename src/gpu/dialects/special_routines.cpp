@@ -23,6 +23,12 @@ T log2_e_T() { return 1.4426950408889634; }
 // NaN stays.
 T clamp_T(T x, T low, T high) { return x < low ? low : x > high ? high : x; }
 
+// A small whole number as an integer. C++ would let a cast of NaN spoil all that follows.
+i32 whole_T(T n) {
+  T shift = 1.5 * power_of_two_T(mantissa_bits_T());
+  return i32(bits_of_T(n + shift) - bits_of_T(shift));
+}
+
 // exp(x + low) / 2^n - 1, where n is x / ln 2, rounded.
 T exp_fraction_T(T x, T low, T n) {
   T r = x - n * ln2_high_T() + (low - n * ln2_low_T());
@@ -33,7 +39,7 @@ T exp_fraction_T(T x, T low, T n) {
 T exp_of_sum_T(T x, T low) {
   T bounded = clamp_T(x, {{-104.0|-746.0}}, {{89.0|710.0}});
   T n = nearest_integer(bounded * log2_e_T());
-  return scale_T(1.0 + exp_fraction_T(bounded, bounded == x ? low : 0.0, n), i32(n));
+  return scale_T(1.0 + exp_fraction_T(bounded, bounded == x ? low : 0.0, n), whole_T(n));
 }
 
 T exp_T(T x) { return exp_of_sum_T(x, 0.0); }
@@ -41,7 +47,7 @@ T exp_T(T x) { return exp_of_sum_T(x, 0.0); }
 // For |x| < 80, or NaN.
 T expm1_moderate_T(T x) {
   T n = nearest_integer(x * log2_e_T());
-  T scale = power_of_two_T(i32(n));
+  T scale = power_of_two_T(whole_T(n));
   return exp_fraction_T(x, 0.0, n) * scale + (scale - 1.0);
 }
 

@@ -29,12 +29,12 @@ std::string compile_glsl(std::string_view source) {
   shader.setEnvTarget(glslang::EShTargetSpv, glslang::EShTargetSpv_1_5);
   const auto rules = static_cast<EShMessages>(EShMsgSpvRules | EShMsgVulkanRules);
   if (!shader.parse(GetDefaultResources(), 460, false, rules)) {
-    fail(ErrorKind::unsupported, "the kernel does not compile:\n{}", shader.getInfoLog());
+    fail(ErrorKind::compile, "the kernel does not compile:\n{}", shader.getInfoLog());
   }
   glslang::TProgram program;
   program.addShader(&shader);
   if (!program.link(rules)) {
-    fail(ErrorKind::unsupported, "the kernel does not link:\n{}", program.getInfoLog());
+    fail(ErrorKind::compile, "the kernel does not link:\n{}", program.getInfoLog());
   }
   // Drivers optimize for themselves.
   std::vector<unsigned> words;

@@ -1,10 +1,12 @@
 // Kernels reach memory through addresses in their push constants, so there are no descriptors, and
 // all pipelines share one layout. A ticket is a value of one timeline semaphore.
 
-#include <cstring>
+#include <algorithm>
 #include <deque>
 
 #include "core/fail.h"
+#include "gpu/drivers/languages.h"
+#include "gpu/drivers/spirv.h"
 #include "gpu/drivers/vulkan_buffers.h"
 #include "gpu/drivers/vulkan_compiler.h"
 #include "gpu/drivers/vulkan_hardware.h"
@@ -23,6 +25,40 @@ struct Pipeline final : Driver::Kernel {
   Pipeline(const Api& api, VkDevice device) : object(device, api.destroy_pipeline) {}
 
   Object<VkPipeline> object;
+};
+
+class Shader final : public Driver::Module {
+ public:
+  Shader(const Api& api, VkDevice device, VkPipelineLayout layout, Spirv spirv)
+      : api_(api), device_(device), layout_(layout), entries_(std::move(spirv.entries)) {
+    auto code = tagged<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+    code.codeSize = std::span(spirv.words).size_bytes();
+    code.pCode = spirv.words.data();
+    check(api_.create_shader_module(device_, &code, nullptr, object_.receiver()),
+          "vkCreateShaderModule");
+  }
+
+  std::unique_ptr<Driver::Kernel> kernel(const std::string& entry) override {
+    if (std::find(entries_.begin(), entries_.end(), entry) == entries_.end()) return nullptr;
+    auto info = tagged<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
+    info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
+    info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
+    info.stage.module = object_.get();
+    info.stage.pName = entry.c_str();
+    info.layout = layout_;
+    auto pipeline = std::make_unique<Pipeline>(api_, device_);
+    check(
+        api_.create_compute_pipelines(device_, {}, 1, &info, nullptr, pipeline->object.receiver()),
+        "vkCreateComputePipelines");
+    return pipeline;
+  }
+
+ private:
+  const Api& api_;
+  VkDevice device_;
+  VkPipelineLayout layout_;
+  std::vector<std::string> entries_;
+  Object<VkShaderModule> object_ = {device_, api_.destroy_shader_module};
 };
 
 struct DestroyDevice {
@@ -53,32 +89,14 @@ class VulkanDriver final : public Driver {
 
   std::string compiler() const override { return compiler_identity(); }
 
-  std::string compile(std::string_view source) const override { return compile_glsl(source); }
+  std::string compile(const KernelSource& source) const override {
+    require_language(source, {Language::glsl, Language::spirv});
+    require_no_options(source);
+    return source.language == Language::glsl ? compile_glsl(source.code) : source.code;
+  }
 
-  std::unique_ptr<Kernel> load(std::string_view binary) override {
-    if (binary.empty() || binary.size() % sizeof(std::uint32_t) != 0) {
-      fail(ErrorKind::format, "{} bytes cannot be SPIR-V", binary.size());
-    }
-    std::vector<std::uint32_t> words(binary.size() / sizeof(std::uint32_t));
-    std::memcpy(words.data(), binary.data(), binary.size());
-    auto code = tagged<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
-    code.codeSize = binary.size();
-    code.pCode = words.data();
-    Object<VkShaderModule> shader(device_, api_.destroy_shader_module);
-    check(api_.create_shader_module(device_, &code, nullptr, shader.receiver()),
-          "vkCreateShaderModule");
-
-    auto info = tagged<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
-    info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
-    info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
-    info.stage.module = shader.get();
-    info.stage.pName = "main";
-    info.layout = layout_.get();
-    auto pipeline = std::make_unique<Pipeline>(api_, device_);
-    check(
-        api_.create_compute_pipelines(device_, {}, 1, &info, nullptr, pipeline->object.receiver()),
-        "vkCreateComputePipelines");
-    return pipeline;
+  std::unique_ptr<Module> load(const std::string& binary) override {
+    return std::make_unique<Shader>(api_, device_, layout_.get(), read_spirv(binary));
   }
 
   void copy(Address to, Address from, std::int64_t bytes) override {
@@ -89,10 +107,15 @@ class VulkanDriver final : public Driver {
   }
 
   void launch(const Launch& launch) override {
+    if (launch.shared_bytes > 0) {
+      fail(ErrorKind::argument, "a Vulkan shader must declare all its shared memory itself");
+    }
     api_.cmd_bind_pipeline(commands(), VK_PIPELINE_BIND_POINT_COMPUTE,
                            static_cast<const Pipeline&>(launch.kernel).object.get());
-    api_.cmd_push_constants(commands(), layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                            launch.arguments.size_bytes(), launch.arguments.data());
+    if (!launch.arguments.empty()) {
+      api_.cmd_push_constants(commands(), layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                              launch.arguments.size(), launch.arguments.data());
+    }
     api_.cmd_dispatch(commands(), launch.grid[0], launch.grid[1], launch.grid[2]);
   }
 
@@ -133,6 +156,8 @@ class VulkanDriver final : public Driver {
     info.pValues = &ticket;
     check(api_.wait_semaphores(device_, &info, UINT64_MAX), "vkWaitSemaphores");
   }
+
+  Handles handles() override { return {device_, commands()}; }
 
  private:
   struct Batch {

@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "gpu/generate.h"
+#include "gpu/lowering/layout.h"
 
 namespace weft::gpu {
 
@@ -27,20 +28,23 @@ std::string ArgumentWords::size(int tensor, int axis) {
   return variable(tensor_words_[tensor] + 1 + axis, fmt::format("tensor{}_size{}", tensor, axis));
 }
 
+std::string ArgumentWords::stride(int tensor, int axis) {
+  return variable(tensor_words_[tensor] + 1 + function_.tensors[tensor].dim + axis,
+                  fmt::format("tensor{}_stride{}", tensor, axis));
+}
+
 std::string ArgumentWords::scalar(int position) {
   return variable(first_scalar_ + position, fmt::format("scalar{}", position));
 }
 
 std::string ArgumentWords::address(int tensor, const std::vector<std::string>& coordinates) {
   const auto& [dtype, dim, is_output] = function_.tensors[tensor];
-  const int word = tensor_words_[tensor];
-  std::string start = variable(word, fmt::format("tensor{}", tensor));
+  std::string start = variable(tensor_words_[tensor], fmt::format("tensor{}", tensor));
   if (dim == 0) return start;
   std::string offset;
   for (int axis = 0; axis < dim; ++axis) {
-    const std::string stride =
-        variable(word + 1 + dim + axis, fmt::format("tensor{}_stride{}", tensor, axis));
-    offset += fmt::format("{}{} * {}", axis > 0 ? " + " : "", coordinates[axis], stride);
+    offset +=
+        fmt::format("{}{} * {}", axis > 0 ? " + " : "", coordinates[axis], stride(tensor, axis));
   }
   return fmt::format("{} + ({}) * {}", start, offset, size_of(dtype));
 }
@@ -53,6 +57,14 @@ std::string ArgumentWords::contains(int tensor, const std::vector<std::string>& 
     condition = axis == 0 ? within : fmt::format("both({}, {})", condition, within);
   }
   return condition;
+}
+
+std::string ArgumentWords::starts_run(int tensor, const std::vector<std::string>& coordinates) {
+  const auto& [dtype, dim, is_output] = function_.tensors[tensor];
+  return fmt::format("{} && {} <= {} - {} && {} == 1 && (({}) & {}) == 0",
+                     contains(tensor, coordinates), coordinates.back(), size(tensor, dim - 1),
+                     run_length, stride(tensor, dim - 1), address(tensor, coordinates),
+                     run_length * size_of(dtype) - 1);
 }
 
 Statements ArgumentWords::declarations() const {

@@ -24,12 +24,15 @@ class ArgumentWords {
   std::string address(int tensor, const std::vector<std::string>& coordinates);
   /// Whether there is such an element.
   std::string contains(int tensor, const std::vector<std::string>& coordinates);
+  /// Whether that element starts an aligned run that lies within the tensor, without gaps.
+  std::string starts_run(int tensor, const std::vector<std::string>& coordinates);
 
   /// The declarations of all the variables that were asked for.
   Statements declarations() const;
 
  private:
   std::string variable(int word, std::string name);
+  std::string stride(int tensor, int axis);
 
   const tile::Function& function_;
   std::vector<int> tensor_words_;

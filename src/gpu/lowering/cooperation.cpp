@@ -1,8 +1,8 @@
 #include "gpu/lowering/cooperation.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
+#include <tuple>
 
 #include "core/fail.h"
 #include "gpu/lowering/expressions.h"
@@ -14,34 +14,12 @@ using tile::Opcode;
 
 /// A reduction combines up to 2^3 threads between two barriers.
 constexpr int bits_per_stage = 3;
-constexpr int largest_unrolled_block = 64;
 
 int words_in(DType type) { return size_of(type) == 8 ? 2 : 1; }
 
 std::string combine(Opcode combiner, DType type, const std::string& a, const std::string& b) {
   return operation(combiner, type, type, {a, b});
 }
-
-/// The largest power of two up to `count` that is at most `limit`, or else 1.
-int fitting(std::int64_t count, std::int64_t limit) {
-  return static_cast<int>(std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(limit, 1, count)));
-}
-
-/// Positions that are handled `size` at a time, in one round after another.
-struct Window {
-  /// Empty if there is a single round.
-  std::string holds(const Index& index) const {
-    if (std::ssize(index) == bits_in(size)) return "";
-    return fmt::format("{} == {}", to_expression({index.begin() + bits_in(size), index.end()}),
-                       round);
-  }
-  std::string offset(const Index& index) const {
-    return to_expression({index.begin(), index.begin() + bits_in(size)});
-  }
-
-  int size;
-  std::string round;
-};
 
 }  // namespace
 
@@ -102,7 +80,8 @@ HeldTile Cooperation::exchange(const HeldTile& tile, const Layout& layout) {
   return result;
 }
 
-// A reduction first combines what each thread holds, and then small groups of threads at a time.
+// A reduction first combines what each thread holds, then the threads of a warp, and then small
+// groups of threads at a time.
 
 HeldTile Cooperation::reduce(const TileSource& source, std::int64_t axis, Opcode combiner) {
   const DType type = source.type;
@@ -119,6 +98,11 @@ HeldTile Cooperation::reduce(const TileSource& source, std::int64_t axis, Opcode
 
   Layout places = bits.of(source.layout);
   std::erase(places, in_register);
+  const auto is_in_warp = [&](int place) { return (1 << place) < warp_size_; };
+  for (const int place : places) {
+    if (is_in_warp(place)) combine_pairs(partial, place, combiner);
+  }
+  std::erase_if(places, is_in_warp);
   while (!places.empty()) {
     const auto stages = (std::ssize(places) + bits_per_stage - 1) / bits_per_stage;
     const auto stage_end = places.begin() + std::ssize(places) / stages;
@@ -126,6 +110,25 @@ HeldTile Cooperation::reduce(const TileSource& source, std::int64_t axis, Opcode
     places.erase(places.begin(), stage_end);
   }
   return partial;
+}
+
+/// Each thread swaps values with the one whose number differs at `place`. Both put the lower
+/// thread's value first, which decides between the minimum's two zeros.
+void Cooperation::combine_pairs(const HeldTile& partial, int place, Opcode combiner) {
+  const DType type = partial.type;
+  writer_.repeat(register_count(partial.layout), [&](const std::string& i) {
+    std::string first = partial.element(i);
+    std::string second =
+        writer_.let(type, fmt::format("shuffle_{}({}, {}u)", type, first, 1 << place));
+    if (is_floating_point(type) && (combiner == Opcode::min || combiner == Opcode::max)) {
+      const auto choose = [&](const std::string& lower, const std::string& upper) {
+        return writer_.let(
+            type, fmt::format("(thread_id & {}u) == 0u ? {} : {}", 1 << place, lower, upper));
+      };
+      std::tie(first, second) = std::pair{choose(first, second), choose(second, first)};
+    }
+    writer_.assign(partial.element(i), combine(combiner, type, first, second));
+  });
 }
 
 /// Threads whose numbers differ only at `places` form a group. All of them combine the group's
@@ -142,7 +145,8 @@ void Cooperation::combine_across(const HeldTile& partial, const Layout& places, 
     const auto slot = [&](const std::string& i, const std::string& thread) {
       return batch == 1 ? thread : fmt::format("{} * {}u + {}", i, threads_, thread);
     };
-    writer_.repeat(batch, [&](const std::string& i) { write(type, slot(i, "thread"), total(i)); });
+    writer_.repeat(batch,
+                   [&](const std::string& i) { write(type, slot(i, "thread_id"), total(i)); });
     writer_.repeat(batch, [&](const std::string& i) {
       const std::string sum = writer_.let(type, identity_of(combiner, type));
       const auto add_member = [&](const std::string& member) {
@@ -197,90 +201,20 @@ void Cooperation::scan_across(const HeldTile& runs, const Layout& places, Opcode
   const std::string total =
       count == 1 ? runs.name : writer_.let(type, runs.element(fmt::format("{}", count - 1)));
   writer_.repeat_together(static_cast<int>(places.size()), [&](const std::string& stage) {
-    write(type, "thread", total);
+    write(type, "thread_id", total);
     writer_.branch(fmt::format("{} >= 1u << {}", rank, stage), [&] {
-      const std::string earlier = read(type, fmt::format("thread - ({}u << {})", stride, stage));
+      const std::string earlier = read(type, fmt::format("thread_id - ({}u << {})", stride, stage));
       writer_.assign(total, combine(combiner, type, earlier, total));
     });
   });
   if (count == 1) return;
 
-  write(type, "thread", total);
+  write(type, "thread_id", total);
   writer_.branch(rank + " != 0u", [&] {
-    const std::string earlier = read(type, fmt::format("thread - {}u", stride));
+    const std::string earlier = read(type, fmt::format("thread_id - {}u", stride));
     writer_.repeat(count, [&](const std::string& i) {
       writer_.assign(runs.element(i), combine(combiner, type, earlier, runs.element(i)));
     });
-  });
-}
-
-// Both factors of a product go to shared memory, row by row, with as much of the inner axis at a
-// time as fits. For each step along it, a thread reads one value for each of its rows and columns,
-// and updates its whole block of sums.
-
-void Cooperation::add_product(const HeldTile& sums, const TileSource& a, const TileSource& b) {
-  const DType type = sums.type;
-  const std::int64_t rows = a.shape[0];
-  const std::int64_t inner = a.shape[1];
-  const std::int64_t columns = b.shape[1];
-  const int depth = fitting(inner, capacity(type) / (rows + columns));
-  // Rows of odd length spread a column over the banks of shared memory.
-  const int padding = (rows + columns) * depth + rows + depth <= capacity(type) ? 1 : 0;
-  const std::int64_t b_start = rows * (depth + padding);
-  reserve(type, b_start + depth * (columns + padding));
-  const auto a_slot = [&](const std::string& row, const std::string& k) {
-    return fmt::format("{} * {}u + {}", row, depth + padding, k);
-  };
-  const auto b_slot = [&](const std::string& column, const std::string& k) {
-    return fmt::format("{}u + {} * {}u + {}", b_start, k, columns + padding, column);
-  };
-
-  const auto stage = [&](const TileSource& factor, int inner_axis, const Window& window,
-                         const auto& slot) {
-    const AxisBits inner_bits(factor.shape, inner_axis);
-    writer_.branch(is_first_holder(factor.layout, threads_), [&] {
-      writer_.repeat(register_count(factor.layout), [&](const std::string& i) {
-        const Index index = index_at(factor.layout, i);
-        const Index k = inner_bits.of(index);
-        writer_.branch(window.holds(k), [&] {
-          write(type, slot(to_expression(inner_bits.removed_from(index)), window.offset(k)),
-                factor.at(index));
-        });
-      });
-    });
-  };
-
-  const Unroll unroll =
-      register_count(sums.layout) <= largest_unrolled_block ? Unroll::always : Unroll::free;
-  const auto fetch = [&](const AxisBits& bits, const std::string& k, const auto& slot) {
-    HeldTile line = declare(type, bits.of(sums.layout));
-    const auto fetch_one = [&](const std::string& i) {
-      writer_.assign(line.element(i), read(type, slot(to_expression(index_at(line.layout, i)), k)));
-    };
-    writer_.repeat(register_count(line.layout), fetch_one, unroll);
-    return line;
-  };
-
-  const AxisBits row_bits({rows, columns}, 0);
-  const AxisBits column_bits({rows, columns}, 1);
-  const auto add_outer_product = [&](const std::string& k) {
-    const HeldTile left = fetch(row_bits, k, a_slot);
-    const HeldTile right = fetch(column_bits, k, b_slot);
-    const auto add_one = [&](const std::string& i) {
-      const Index index = index_at(sums.layout, i);
-      writer_.assign(sums.element(i),
-                     fmt::format("multiply_add_{}({}, {}, {})", type, left.at(row_bits.of(index)),
-                                 right.at(column_bits.of(index)), sums.element(i)));
-    };
-    writer_.repeat(register_count(sums.layout), add_one, unroll);
-  };
-
-  writer_.repeat_together(static_cast<int>(inner / depth), [&](const std::string& round) {
-    writer_.open({Statement::Kind::group});
-    stage(a, 1, {depth, round}, a_slot);
-    stage(b, 0, {depth, round}, b_slot);
-    writer_.close();
-    writer_.repeat(depth, add_outer_product, Unroll::never);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gpu/lowering/layout.h"
+#include "gpu/lowering/window.h"
 #include "gpu/lowering/writer.h"
 
 namespace weft::gpu {
@@ -24,8 +25,11 @@ struct TileSource {
 /// `place_barriers`.
 class Cooperation {
  public:
-  Cooperation(Writer& writer, int threads, std::int64_t shared_bytes)
-      : writer_(writer), threads_(threads), shared_bytes_(shared_bytes) {}
+  Cooperation(Writer& writer, int threads, const Capabilities& device)
+      : writer_(writer),
+        threads_(threads),
+        warp_size_(device.warp_size),
+        shared_bytes_(device.shared_memory_bytes) {}
 
   /// Computes every element, with no cooperation.
   HeldTile hold(const TileSource& source, const Layout& layout);
@@ -36,6 +40,9 @@ class Cooperation {
   HeldTile scan(const TileSource& source, std::int64_t axis, tile::Opcode combiner);
   /// Adds the product of `a` and `b` to `sums`.
   void add_product(const HeldTile& sums, const TileSource& a, const TileSource& b);
+  /// The same on tensor cores, for factors whose values `narrow` holds exactly.
+  void add_narrow_product(const HeldTile& sums, const TileSource& a, const TileSource& b,
+                          DType narrow);
 
   int shared_words() const { return shared_words_; }
 
@@ -47,11 +54,17 @@ class Cooperation {
   std::string read(DType type, const std::string& slot);
   void write(DType type, const std::string& slot, const std::string& value);
 
+  /// Is given an element's row or column, its place in the window, and its value.
+  using Put = std::function<void(const std::string&, const std::string&, const std::string&)>;
+  void stage(const TileSource& factor, int inner_axis, const Window& window, const Put& put);
+
+  void combine_pairs(const HeldTile& partial, int place, tile::Opcode combiner);
   void combine_across(const HeldTile& partial, const Layout& places, tile::Opcode combiner);
   void scan_across(const HeldTile& runs, const Layout& places, tile::Opcode combiner);
 
   Writer& writer_;
   int threads_;
+  int warp_size_;
   std::int64_t shared_bytes_;
   int shared_words_ = 0;
 };

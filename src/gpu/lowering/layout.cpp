@@ -5,13 +5,14 @@
 #include <numeric>
 
 #include "core/fail.h"
+#include "gpu/lowering/tensor_cores.h"
 
 namespace weft::gpu {
 namespace {
 
 using tile::Opcode;
 
-constexpr std::string_view thread = "thread";
+constexpr std::string_view thread = "thread_id";
 constexpr std::int64_t most_threads = 256;
 constexpr std::int64_t warp = 32;
 /// A block of 4 by 4 sums does 16 multiplications for 8 reads of shared memory.
@@ -19,19 +20,31 @@ constexpr std::int64_t sums_per_thread = 16;
 /// No fewer threads are used than keep a tile within this many registers of each.
 constexpr std::int64_t elements_per_thread = 32;
 
-int choose_threads(const tile::Function& function, int max_threads) {
+bool could_move_runs(const tile::Instruction& instruction) {
+  return is_box(instruction) && !instruction.shape.empty() &&
+         instruction.shape.back() >= run_length;
+}
+
+int choose_threads(const tile::Function& function, const Capabilities& device) {
   std::int64_t largest = 1;
   std::int64_t largest_dot = 0;
+  std::int64_t most_runs = 0;
   for (const tile::Instruction& instruction : function.body) {
     const std::int64_t count = tile::count_of(instruction.shape);
     largest = std::max(largest, count);
     if (instruction.opcode == Opcode::dot) largest_dot = std::max(largest_dot, count);
+    if (could_move_runs(instruction)) most_runs = std::max(most_runs, count / run_length);
   }
+  const std::int64_t fewest = std::max(largest / elements_per_thread, warp);
   std::int64_t wanted = largest;
   if (largest_dot > 0) {
-    wanted = std::max({largest_dot / sums_per_thread, largest / elements_per_thread, warp});
+    wanted = std::max(largest_dot / sums_per_thread, fewest);
+  } else if (device.wide_accesses &&
+             most_runs >= std::max<std::int64_t>(fewest, device.warp_size)) {
+    wanted = most_runs;
   }
-  const std::int64_t allowed = std::bit_floor(static_cast<unsigned>(std::max(max_threads, 1)));
+  const std::int64_t allowed =
+      std::bit_floor(static_cast<unsigned>(std::max(device.max_threads_per_block, 1)));
   return static_cast<int>(std::min({wanted, largest, most_threads, allowed}));
 }
 
@@ -91,7 +104,7 @@ std::string is_first_holder(const Layout& layout, int threads) {
   for (const int place : layout) {
     if (place != in_register) unused &= ~(1 << place);
   }
-  return unused == 0 ? "" : fmt::format("(thread & {}u) == 0u", unused);
+  return unused == 0 ? "" : fmt::format("(thread_id & {}u) == 0u", unused);
 }
 
 std::vector<int> operand_bits(const tile::Instruction& view, const Shape& operand_shape) {
@@ -106,6 +119,10 @@ std::vector<int> operand_bits(const tile::Instruction& view, const Shape& operan
   return bits;
 }
 
+bool is_box(const tile::Instruction& access) {
+  return access.opcode == Opcode::load || access.opcode == Opcode::store;
+}
+
 std::string HeldTile::at(const Index& index) const {
   Index number;
   for (std::size_t i = 0; i < layout.size(); ++i) {
@@ -118,8 +135,16 @@ std::string HeldTile::element(std::string_view counter) const {
   return register_count(layout) == 1 ? name : fmt::format("{}[{}]", name, counter);
 }
 
-Layouts::Layouts(const tile::Function& function, int max_threads)
-    : threads_(choose_threads(function, max_threads)) {
+Layouts::Layouts(const tile::Function& function, const Capabilities& device)
+    : threads_(choose_threads(function, device)) {
+  if (device.tensor_cores && threads_ >= warp) {
+    narrow_products_ = mma::find_products(function, device.shared_memory_bytes);
+  }
+  for (const auto& [id, dtype] : narrow_products_) {
+    chosen_.emplace_back(function.shape_of(id),
+                         mma::layout_of_sums(function.shape_of(id), threads_));
+  }
+  if (device.wide_accesses) choose_runs(function);
   for (const tile::Instruction& instruction : function.body) {
     if (instruction.opcode != Opcode::dot) continue;
     chosen_.emplace_back(instruction.shape, in_register_blocks(instruction.shape));
@@ -134,14 +159,41 @@ Layouts::Layouts(const tile::Function& function, int max_threads)
   }
 }
 
+void Layouts::choose_runs(const tile::Function& function) {
+  for (const tile::Instruction& instruction : function.body) {
+    const std::int64_t each = tile::count_of(instruction.shape) / threads_;
+    if (could_move_runs(instruction) && each >= run_length && each <= elements_per_thread) {
+      in_runs_.push_back(instruction.shape);
+    }
+  }
+}
+
 Layout Layouts::of(const Shape& shape) const {
   for (const auto& [chosen_shape, layout] : chosen_) {
     if (chosen_shape == shape) return layout;
   }
-  // Adjacent threads take adjacent elements.
+  // Adjacent threads take adjacent elements, or adjacent runs of them.
   Layout layout(bits_in(tile::count_of(shape)), in_register);
-  std::iota(layout.begin(), layout.begin() + std::min<int>(bits_in(threads_), layout.size()), 0);
+  const bool has_runs = std::find(in_runs_.begin(), in_runs_.end(), shape) != in_runs_.end();
+  const auto first = layout.begin() + (has_runs ? bits_in(run_length) : 0);
+  std::iota(first, first + std::min<int>(bits_in(threads_), layout.size()), 0);
   return layout;
+}
+
+bool Layouts::moves_runs(const tile::Instruction& instruction) const {
+  const Shape& shape = instruction.shape;
+  if (!is_box(instruction) ||
+      std::find(in_runs_.begin(), in_runs_.end(), shape) == in_runs_.end()) {
+    return false;
+  }
+  const Layout layout = of(shape);
+  return register_count({layout.begin(), layout.begin() + bits_in(run_length)}) == run_length;
+}
+
+std::optional<DType> Layouts::narrow_factors(tile::ValueId dot) const {
+  const auto found = narrow_products_.find(dot);
+  if (found == narrow_products_.end()) return {};
+  return found->second;
 }
 
 /// The threads form a square as nearly as the matrix allows, and that square repeats over it.

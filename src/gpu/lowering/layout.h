@@ -1,10 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include <weft/driver.h>
 
 #include "tile/ir.h"
 
@@ -15,6 +19,9 @@
 namespace weft::gpu {
 
 inline constexpr int in_register = -1;
+
+/// How many neighbouring elements a wide load or store moves.
+inline constexpr int run_length = 4;
 
 /// For each bit of a position, lowest first: the bit of the thread's number that it equals, or
 /// `in_register` if it chooses among a thread's own elements. Threads whose numbers differ only in
@@ -71,6 +78,9 @@ std::string is_first_holder(const Layout& layout, int threads);
 /// the position in the result it is.
 std::vector<int> operand_bits(const tile::Instruction& view, const Shape& operand_shape);
 
+/// Whether an access is to a box of a tensor, and not to elements by their coordinates.
+bool is_box(const tile::Instruction& access);
+
 /// A tile that lies in the threads' variables.
 struct HeldTile {
   /// The variable or array element at `index`, which must be one that the thread holds.
@@ -87,16 +97,24 @@ struct HeldTile {
 /// operating on them element by element takes no exchange between threads.
 class Layouts {
  public:
-  Layouts(const tile::Function& function, int max_threads);
+  Layouts(const tile::Function& function, const Capabilities& device);
 
   int threads() const { return threads_; }
   Layout of(const Shape& shape) const;
 
+  /// Whether this is a load or a store whose elements each thread holds in runs.
+  bool moves_runs(const tile::Instruction& instruction) const;
+  /// If this `dot` is for the tensor cores, the dtype of its factors.
+  std::optional<DType> narrow_factors(tile::ValueId dot) const;
+
  private:
   Layout in_register_blocks(const Shape& shape) const;
+  void choose_runs(const tile::Function& function);
 
   int threads_;
-  std::vector<std::pair<Shape, Layout>> chosen_;
+  std::map<tile::ValueId, DType> narrow_products_;
+  std::vector<std::pair<Shape, Layout>> chosen_;  // The first for a shape counts.
+  std::vector<Shape> in_runs_;                    // Unless a layout is chosen.
 };
 
 }  // namespace weft::gpu

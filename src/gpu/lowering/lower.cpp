@@ -14,6 +14,7 @@
 #include "gpu/lowering/device_limits.h"
 #include "gpu/lowering/expressions.h"
 #include "gpu/lowering/placement.h"
+#include "gpu/lowering/tensor_accesses.h"
 
 namespace weft::gpu {
 namespace {
@@ -26,10 +27,13 @@ class Lowering {
  public:
   Lowering(const tile::Function& function, const Capabilities& capabilities)
       : function_(function),
-        places_(place_values(function)),
-        layouts_(function, capabilities.max_threads_per_block),
+        device_(capabilities),
+        layouts_(function, capabilities),
+        places_(place_values(function, layouts_)),
         arguments_(function),
-        cooperation_(writer_, layouts_.threads(), capabilities.shared_memory_bytes),
+        cooperation_(writer_, layouts_.threads(), capabilities),
+        tensors_(function, layouts_, arguments_, writer_,
+                 [this](ValueId id, const Index& index) { return element(id, index); }),
         held_(function.body.size()) {}
 
   ThreadProgram run();
@@ -54,10 +58,6 @@ class Lowering {
   Layout cheapest_layout(ValueId id) const;
   TileSource source(ValueId id);
 
-  std::vector<std::string> coordinates(const Instruction& access, const Index& index);
-  Access describe(const Instruction& access, Access::Kind kind) const;
-  std::string read(const Instruction& access, const Index& index);
-  void write(const Instruction& access);
   void check(const Instruction& instruction);
 
   void lower_step(ValueId id);
@@ -65,11 +65,13 @@ class Lowering {
   void close_region(ValueId opening);
 
   const tile::Function& function_;
-  std::vector<Placement> places_;
+  const Capabilities& device_;
   Layouts layouts_;
+  std::vector<Placement> places_;
   ArgumentWords arguments_;
   Writer writer_;
   Cooperation cooperation_;
+  TensorAccesses tensors_;
   std::vector<HeldTile> held_;
   std::vector<Region> regions_ = {Region{}};
   /// The variables that hold single elements, by scope, value and position.
@@ -110,7 +112,7 @@ std::string Lowering::compute(ValueId id, const Index& index) {
       return writer_.let(type, fmt::format("{}({})", type, to_expression(index)));
     case Opcode::load:
     case Opcode::gather:
-      return read(instruction, index);
+      return tensors_.read(instruction, index);
     default:
       break;
   }
@@ -158,71 +160,6 @@ TileSource Lowering::source(ValueId id) {
           [this, id](const Index& index) { return element(id, index); }};
 }
 
-// Tensors.
-
-bool is_box(const Instruction& access) {
-  return access.opcode == Opcode::load || access.opcode == Opcode::store;
-}
-
-std::vector<std::string> Lowering::coordinates(const Instruction& access, const Index& index) {
-  const int dim = function_.tensors[access.tensor].dim;
-  std::vector<std::string> result;
-  for (int axis = 0; axis < dim; ++axis) {
-    std::string coordinate = element(access.operands[axis], index);
-    const std::int64_t box_axis = axis - dim + std::ssize(access.shape);
-    if (is_box(access) && box_axis >= 0 && access.shape[box_axis] > 1) {
-      const std::string offset = to_expression(AxisBits(access.shape, box_axis).of(index));
-      coordinate =
-          writer_.let(DType::i64, fmt::format("wrapping({}, +, i64({}))", coordinate, offset));
-    }
-    result.push_back(coordinate);
-  }
-  return result;
-}
-
-Access Lowering::describe(const Instruction& access, Access::Kind kind) const {
-  Access description{access.tensor, kind};
-  if (is_box(access) && is_first_holder(layouts_.of(access.shape), layouts_.threads()).empty()) {
-    description.pattern = weft::to_string(access.shape);
-    for (int axis = 0; axis < function_.tensors[access.tensor].dim; ++axis) {
-      description.pattern += fmt::format(" %{}", access.operands[axis]);
-    }
-  }
-  return description;
-}
-
-std::string Lowering::read(const Instruction& access, const Index& index) {
-  const std::vector<std::string> at = coordinates(access, index);
-  const std::string fill = element(access.operands.back(), index);
-  return writer_.let(access.type,
-                     fmt::format("{} ? load_{}({}) : {}", arguments_.contains(access.tensor, at),
-                                 function_.tensors[access.tensor].dtype,
-                                 arguments_.address(access.tensor, at), fill),
-                     {describe(access, Access::Kind::read)});
-}
-
-void Lowering::write(const Instruction& access) {
-  const tile::TensorParameter& tensor = function_.tensors[access.tensor];
-  const bool adds = access.opcode == Opcode::atomic_add;
-  const Layout layout = layouts_.of(access.shape);
-  writer_.branch(is_first_holder(layout, layouts_.threads()), [&] {
-    writer_.repeat(register_count(layout), [&](const std::string& i) {
-      const Index index = index_at(layout, i);
-      const std::vector<std::string> at = coordinates(access, index);
-      const std::string value = element(access.operands[tensor.dim], index);
-      std::string condition = arguments_.contains(access.tensor, at);
-      if (!is_box(access)) {
-        condition = fmt::format("both({}, {})", condition, element(access.operands.back(), index));
-      }
-      writer_.branch(condition, [&] {
-        writer_.call(fmt::format("{}_{}({}, {})", adds ? "atomic_add" : "store", tensor.dtype,
-                                 arguments_.address(access.tensor, at), value),
-                     {describe(access, adds ? Access::Kind::add : Access::Kind::write)});
-      });
-    });
-  });
-}
-
 void Lowering::check(const Instruction& instruction) {
   const TileSource condition = source(instruction.operands[0]);
   const std::string holds = writer_.let(DType::boolean, "true");
@@ -241,7 +178,11 @@ void Lowering::lower_step(ValueId id) {
   const Instruction& instruction = function_.body[id];
   const auto& operands = instruction.operands;
   const Layout layout = layouts_.of(instruction.shape);
-  if (tile::writes_memory(instruction.opcode)) return write(instruction);
+  if (tile::writes_memory(instruction.opcode)) return tensors_.write(instruction);
+  if (layouts_.moves_runs(instruction)) {
+    held_[id] = tensors_.read_runs(instruction);
+    return;
+  }
   switch (instruction.opcode) {
     case Opcode::check:
       return check(instruction);
@@ -254,6 +195,10 @@ void Lowering::lower_step(ValueId id) {
       return;
     case Opcode::dot:
       held_[id] = cooperation_.hold(source(operands[2]), layout);
+      if (const std::optional<DType> narrow = layouts_.narrow_factors(id)) {
+        return cooperation_.add_narrow_product(held_[id], source(operands[0]), source(operands[1]),
+                                               *narrow);
+      }
       return cooperation_.add_product(held_[id], source(operands[0]), source(operands[1]));
     case Opcode::carry:
       held_[id] = cooperation_.hold(source(operands[0]), layout);
@@ -328,7 +273,7 @@ ThreadProgram Lowering::run() {
   program.argument_words = arguments_.count();
   program.failures = function_.failures;
   Statements body = writer_.finish();
-  if (may_exhaust_loops(function_, body)) {
+  if (device_.dialect == Dialect::glsl && may_exhaust_loops(function_, body)) {
     program.failures.push_back(loops_exhausted());
     body.push_back(
         {Statement::Kind::evaluate, fmt::format("report_if_loops_end_early({}, {}u)",

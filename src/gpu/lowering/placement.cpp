@@ -66,7 +66,7 @@ std::vector<Origin> find_origins(const tile::Function& function, std::vector<Pla
 
 }  // namespace
 
-std::vector<Placement> place_values(const tile::Function& function) {
+std::vector<Placement> place_values(const tile::Function& function, const Layouts& layouts) {
   std::vector<Placement> places(function.body.size());
   const std::vector<Origin> origins = find_origins(function, places);
   std::vector<Uses> all_uses(function.body.size());
@@ -78,7 +78,7 @@ std::vector<Placement> place_values(const tile::Function& function) {
     if (has_effect(opcode) || tile::count_of(instruction.shape) == 1) return true;
     if (opcode >= Opcode::reduce && opcode <= Opcode::dot) return true;
     if (is_view(opcode)) return false;
-    if (uses.chain >= longest_chain) return true;
+    if (uses.chain >= longest_chain || layouts.moves_runs(instruction)) return true;
 
     const bool would_repeat =
         uses.consumer == several || origins[uses.consumer].region != origins[id].region;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "gpu/lowering/layout.h"
 #include "tile/ir.h"
 
 namespace weft::gpu {
@@ -21,6 +22,6 @@ constexpr bool is_view(tile::Opcode opcode) {
 }
 
 /// One for each instruction.
-std::vector<Placement> place_values(const tile::Function& function);
+std::vector<Placement> place_values(const tile::Function& function, const Layouts& layouts);
 
 }  // namespace weft::gpu

@@ -10,7 +10,7 @@
 //
 // Statements are a tree. Expressions are text, in the part of C that all dialects share, with the
 // types bool, i32, u32, i64, u64, f32 and f64, and casts written as calls. They call routines,
-// which dialects/routines.h lists. `thread` is the thread's number in its block.
+// which dialects/routines.h lists. `thread_id` is the thread's number in its block.
 
 namespace weft::gpu {
 

@@ -7,6 +7,7 @@
 #include "core/axes.h"
 #include "core/immortal.h"
 #include "core/layout.h"
+#include "gpu/launcher.h"
 #include "ops/matrices.h"
 #include "ops/portable/kernel_body.h"
 #include "ops/portable/tiled_product.h"
@@ -52,6 +53,21 @@ void multiply_batch(const Tensor& a, const Tensor& b, const Tensor& bias, const 
   launch_product(*kernel, sizes, tiling_for(sizes, a, b), result, {a, b, bias});
 }
 
+/// `a` and `b` have the same batch axes.
+bool multiply_by_library(const Tensor& a, const Tensor& b, const Tensor& bias,
+                         const Tensor& result) {
+  const Device device = result.device();
+  if (device.is_cpu() || !gpu::capabilities_of(device).has_matmul || a.numel() == 0) return false;
+  if (bias.defined() && bias.shape() != Shape{result.size(2)}) return false;
+  const auto in_one_batch = [&](const Tensor& x) {
+    const Shape shape{result.size(0), x.size(-2), x.size(-1)};
+    return reshaped_strides(x.spec(), shape) ? x.view(shape) : Tensor();
+  };
+  const Tensor left = in_one_batch(a);
+  const Tensor right = in_one_batch(b);
+  return left.defined() && right.defined() && gpu::multiply_by_library(left, right, bias, result);
+}
+
 }  // namespace
 
 void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result) {
@@ -63,8 +79,10 @@ void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, con
   const std::int64_t columns = right.size(-1);
 
   // Matrices that meet the same right operand fill the tiles better as one tall matrix.
+  // Single rows with gaps would make one that no library takes.
   const Shape tall{result.numel() / columns, depth};
-  if (right.dim() == 2 && reshaped_strides(left.spec(), tall)) {
+  const bool has_gaps = left.size(-2) == 1 && depth > 1 && left.stride(-1) != 1;
+  if (right.dim() == 2 && !has_gaps && reshaped_strides(left.spec(), tall)) {
     left = left.view(tall);
     batch.clear();
   }
@@ -74,9 +92,10 @@ void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, con
   while (batch.size() < 2) batch.insert(batch.begin(), 1);
   const Tensor lefts = left.expand(with_axes(batch, {rows, depth}));
   const Tensor rights = right.expand(with_axes(batch, {depth, columns}));
+  const Tensor results = result.view({-1, rows, columns});
+  if (multiply_by_library(lefts, rights, bias, results)) return;
   const Tensor biases =
       bias.defined() ? bias.expand({rows, columns}) : a.narrow(0, 0, 0).view({0, 0});
-  const Tensor results = result.view({-1, rows, columns});
   if (columns > 1) return multiply_batch(lefts, rights, biases, results);
   // One column is one row of the transposed product.
   multiply_batch(rights.transpose(-1, -2), lefts.transpose(-1, -2), biases.transpose(0, 1),

@@ -11,6 +11,8 @@
 #include <weft/ops.h>
 #include <weft/tile.h>
 
+#include "support/gpu.h"
+
 using namespace weft;
 
 namespace {
@@ -25,7 +27,7 @@ void run_kernel(bool doubles) {
     const tile::Value value = x.load({0}, {1});
     y.store({0}, doubles ? value * 2 : value + 100);
   });
-  const Tensor x = tensor({3.0}).to(Device("vulkan"));
+  const Tensor x = tensor({3.0}).to(test::test_gpu());
   const Tensor y = empty_like(x);
   kernel.launch({1}, y, x);
   const kernel_cache::Statistics counts = kernel_cache::statistics();
@@ -33,14 +35,14 @@ void run_kernel(bool doubles) {
 }
 
 void exit_with_work_in_flight() {
-  survivor = ones({1 << 14}, {.device = Device("vulkan")});
+  survivor = ones({1 << 14}, {.device = test::test_gpu()});
   static const Tensor younger = survivor + 1;
   for (int i = 0; i < 70; ++i) survivor = tanh(survivor) + younger;
   std::cout << "queued";
 }
 
 void use_after_fork() {
-  const Tensor x = tensor({3.0}).to(Device("vulkan"));
+  const Tensor x = tensor({3.0}).to(test::test_gpu());
   if (const pid_t child = fork(); child != 0) {
     waitpid(child, nullptr, 0);
     std::cout << ", parent " << x.item();
@@ -52,6 +54,19 @@ void use_after_fork() {
     std::cout << error.what() << ", child " << (ones({1}) + 1).item() << std::flush;
   }
   _exit(0);
+}
+
+/// Goes through most of a driver's calls.
+void tour() {
+  try {
+    const Device device = test::test_gpu();
+    const Tensor x = tensor({{1.0, 2.0}, {3.0, 4.0}}).to(device);
+    const Tensor rows = index_select(matmul(x, x), 0, tensor({1}).to(device));
+    const std::vector<float> values = rows.to(Device::all().back()).to_vector<float>();
+    std::cout << values[0] << ' ' << values[1];
+  } catch (const Error& error) {
+    std::cout << "error: " << error.what();
+  }
 }
 
 void list_devices() {
@@ -66,6 +81,7 @@ int main(int count, char** words) {
   if (task == "double" || task == "add") run_kernel(task == "double");
   if (task == "exit") exit_with_work_in_flight();
   if (task == "fork") use_after_fork();
+  if (task == "tour") tour();
   if (task == "list") list_devices();
   if (task == "cpu") {
     std::cout << sum(ones({3})).item() << (is_loaded("libvulkan.so.1") ? " with" : " without");

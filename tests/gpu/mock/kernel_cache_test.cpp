@@ -136,31 +136,52 @@ class KernelCache : public testing::Test {
   const Variable chosen = {"WEFT_CACHE_DIR", folder.path()};
   const kernel_cache::Statistics start = kernel_cache::statistics();
   MockDriver driver;
+  const KernelSource x = {Language::glsl, "x"};
 };
 
 TEST_F(KernelCache, IsKeyedBySourceCompilerAndDevice) {
-  gpu::KernelCache(driver, {.name = "a"}).get("x");
-  gpu::KernelCache(driver, {.name = "a"}).get("x");
+  gpu::KernelCache(driver, {.name = "a"}).get(x, "main");
+  gpu::KernelCache(driver, {.name = "a"}).get(x, "main");
   EXPECT_EQ(counts(), (Counts{1, 0, 1}));
-  gpu::KernelCache(driver, {.name = "a"}).get("y");
-  gpu::KernelCache(driver, {.name = "b"}).get("x");
+  gpu::KernelCache(driver, {.name = "a"}).get({Language::glsl, "y"}, "main");
+  gpu::KernelCache(driver, {.name = "b"}).get(x, "main");
   driver.compiler_name = "mock 2";
-  gpu::KernelCache(driver, {.name = "a"}).get("x");
+  gpu::KernelCache(driver, {.name = "a"}).get(x, "main");
   EXPECT_EQ(counts(), (Counts{4, 0, 1}));
+}
+
+TEST_F(KernelCache, IsKeyedByLanguageAndOptionsAndNotByEntry) {
+  gpu::KernelCache cache(driver, {});
+  EXPECT_NE(&cache.get(x, "a"), &cache.get(x, "b"));
+  EXPECT_EQ(counts(), (Counts{1, 1, 0}));
+  cache.get({Language::cuda, "x"}, "a");
+  cache.get({Language::cuda, "x", {"-DA", "-DB"}}, "a");
+  cache.get({Language::cuda, "x", {"-DA\n-DB"}}, "a");
+  EXPECT_EQ(counts(), (Counts{4, 1, 0}));
+}
+
+TEST_F(KernelCache, KeepsNothingOnDiskThatAUsersHeaderMayChange) {
+  const ScratchFolder headers;
+  gpu::KernelCache cache(driver, {});
+  cache.get({Language::cuda, "#include <mine.h>", {"-I" + headers.path()}}, "a");
+  cache.get({Language::cuda, "# include \"" + headers.write("mine.h", "") + '"'}, "a");
+  EXPECT_EQ(folder.file_count(), 0);
+  cache.get({Language::cuda, "#include \"cuda_tile.h\"\n// include"}, "a");
+  EXPECT_EQ(folder.file_count(), 1);
 }
 
 TEST_F(KernelCache, CompilesOnceHoweverManyThreadsAsk) {
   gpu::KernelCache cache(driver, {});
   std::vector<std::thread> threads(8);
-  for (std::thread& thread : threads) thread = std::thread([&] { cache.get("x"); });
+  for (std::thread& thread : threads) thread = std::thread([&] { cache.get(x, "main"); });
   for (std::thread& thread : threads) thread.join();
   EXPECT_EQ(counts(), (Counts{1, 7, 0}));
 }
 
 TEST_F(KernelCache, RebuildsAnEntryThatTheDriverRefuses) {
-  gpu::KernelCache(driver, {}).get("x");
+  gpu::KernelCache(driver, {}).get(x, "main");
   driver.loads_to_refuse = 1;
-  gpu::KernelCache(driver, {}).get("x");
+  gpu::KernelCache(driver, {}).get(x, "main");
   EXPECT_EQ(counts(), (Counts{2, 0, 0}));
 }
 

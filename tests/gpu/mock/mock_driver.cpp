@@ -38,10 +38,15 @@ void MockDriver::release(const Buffer& buffer) noexcept {
   blocks_.erase(found);
 }
 
-std::unique_ptr<Driver::Kernel> MockDriver::load(std::string_view /*binary*/) {
+std::unique_ptr<Driver::Module> MockDriver::load(const std::string& /*binary*/) {
+  struct AnyModule final : Module {
+    std::unique_ptr<Kernel> kernel(const std::string& /*entry*/) override {
+      return std::make_unique<Kernel>();
+    }
+  };
   const std::lock_guard lock(mutex_);
   if (loads_to_refuse-- > 0) throw Error(ErrorKind::format, "not a kernel");
-  return std::make_unique<Kernel>();
+  return std::make_unique<AnyModule>();
 }
 
 void MockDriver::copy(Address to, Address from, std::int64_t bytes) {
@@ -53,9 +58,10 @@ void MockDriver::copy(Address to, Address from, std::int64_t bytes) {
 void MockDriver::launch(const Launch& launch) {
   const std::lock_guard lock(mutex_);
   log += 'L';
-  const std::span<const std::uint64_t> words = launch.arguments;
-  EXPECT_LE(words.size_bytes(), capabilities_.inline_argument_bytes);
-  waiting_.push_back({submitted_ + 1, {launch.grid, words.size(), {words.begin(), words.end()}}});
+  EXPECT_LE(launch.arguments.size(), capabilities_.inline_argument_bytes);
+  std::vector<std::uint64_t> words(launch.arguments.size() / sizeof(std::uint64_t));
+  std::memcpy(words.data(), launch.arguments.data(), std::span(words).size_bytes());
+  waiting_.push_back({submitted_ + 1, {launch.grid, words.size(), words}});
 }
 
 void MockDriver::submit(Ticket ticket) {

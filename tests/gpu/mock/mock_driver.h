@@ -27,8 +27,8 @@ class MockDriver final : public Driver {
   std::optional<Buffer> allocate(std::int64_t bytes, Memory memory) override;
   void release(const Buffer& buffer) noexcept override;
   std::string compiler() const override { return compiler_name; }
-  std::string compile(std::string_view source) const override { return std::string(source); }
-  std::unique_ptr<Kernel> load(std::string_view binary) override;
+  std::string compile(const KernelSource& source) const override { return source.code; }
+  std::unique_ptr<Module> load(const std::string& binary) override;
   void copy(Address to, Address from, std::int64_t bytes) override;
   void launch(const Launch& launch) override;
   void barrier() override { log += '|'; }

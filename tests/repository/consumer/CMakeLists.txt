@@ -5,3 +5,12 @@ find_package(weft 0.1 REQUIRED)
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE weft::weft)
+
+weft_find_nvcc()
+if(WEFT_NVCC)
+  file(WRITE "${PROJECT_BINARY_DIR}/a folder/factor.h" "constexpr float factor = 3;")
+  add_executable(kernels kernels.cpp)
+  target_include_directories(kernels PRIVATE "${PROJECT_BINARY_DIR}/a folder")
+  target_link_libraries(kernels PRIVATE weft::weft)
+  weft_add_cuda_kernels(kernels FILES scale.cu)
+endif()

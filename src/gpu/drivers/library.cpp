@@ -1,0 +1,54 @@
+#include "gpu/drivers/library.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "core/fail.h"
+
+namespace weft::gpu {
+namespace {
+
+std::string_view setting(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value ? value : "";
+}
+
+}  // namespace
+
+Library::Library(std::string_view role, const char* variable,
+                 const std::vector<std::string>& names) {
+  const std::string_view chosen = setting(variable);
+  if (chosen == "off") fail(ErrorKind::device, "{} is off", variable);
+  std::string reason;
+  for (const std::string& name : chosen.empty() ? names : std::vector{std::string(chosen)}) {
+    handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    path_ = name;
+    if (handle_) return;
+    if (const char* error = dlerror(); error && reason.empty()) reason = error;
+  }
+  fail(ErrorKind::device, "{}{} cannot be loaded: {}", role,
+       chosen.empty() ? "" : fmt::format(", which {} names,", variable), reason);
+}
+
+Export Library::find(const char* name) const { return {dlsym(handle_, name), name}; }
+
+Export Library::require(const char* name) const {
+  const Export found = find(name);
+  if (!found.address) fail(ErrorKind::device, "{} has no {}; it may be too old", path_, name);
+  return found;
+}
+
+std::vector<std::string> also_in_toolkit(const std::vector<std::string>& names,
+                                         const char* variable, std::string_view folder,
+                                         std::string_view subfolder) {
+  if (!setting(variable).empty()) folder = setting(variable);
+  std::vector<std::string> paths;
+  for (const std::string& name : names) {
+    paths.push_back(name);
+    paths.push_back(fmt::format("{}/{}/{}", folder, subfolder, name));
+  }
+  return paths;
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,60 @@
+# The tests of GPUs: on the first that is present, on the stand-ins, and against vendors' toolkits.
+
+if(WEFT_VULKAN)
+  add_test_folder(gpu)
+  set_source_files_properties(gpu/native_test.cpp PROPERTIES COMPILE_DEFINITIONS HAS_VULKAN)
+else()
+  add_test_program(gpu)
+endif()
+add_executable(weft_gpu_client gpu/client/main.cpp)
+target_include_directories(weft_gpu_client PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(weft_gpu_client PRIVATE weft::weft ${CMAKE_DL_LIBS})
+add_dependencies(weft_gpu_test weft_gpu_client)
+
+# Each test that needs a vendor's headers or compiler is skipped where those are not installed.
+add_test_folder(gpu/vendors)
+find_path(WEFT_CUDA_INCLUDE_DIR cublasLt.h HINTS $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+find_path(WEFT_HIP_INCLUDE_DIR hip/hip_deprecated.h HINTS $ENV{ROCM_PATH}/include /opt/rocm/include)
+foreach(vendor CUDA HIP)
+  if(WEFT_${vendor}_INCLUDE_DIR)
+    string(TOLOWER ${vendor} file)
+    set_source_files_properties(gpu/vendors/${file}_headers_test.cpp PROPERTIES
+      SKIP_PRECOMPILE_HEADERS ON
+      COMPILE_OPTIONS "-isystem;${WEFT_${vendor}_INCLUDE_DIR};-DHAS_HEADERS;-D__HIP_PLATFORM_AMD__")
+  endif()
+endforeach()
+target_compile_definitions(weft_gpu_vendors_test PRIVATE STAND_INS="${PROJECT_BINARY_DIR}/stand-ins")
+add_dependencies(weft_gpu_vendors_test weft_stand_in_cuda weft_stand_in_rocm)
+
+# For scripts/compile-kernels.
+add_executable(weft_compile_kernels gpu/vendors/compile/main.cpp)
+target_include_directories(weft_compile_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(weft_compile_kernels PRIVATE weft::weft)
+
+add_test_program(gpu/emulated)
+add_dependencies(weft_gpu_emulated_test weft_gpu_client)
+set_source_files_properties(gpu/emulated/cuda_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS WEFT_INCLUDE_DIR="${PROJECT_SOURCE_DIR}/include")
+
+function(add_emulated_test kind name program)
+  add_test(NAME emulated/${kind}/${name}
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/with-emulated ${kind} $<TARGET_FILE:${program}> ${ARGN})
+endfunction()
+
+# Each kernel takes the host's compiler a tenth of a second, so these are a sample.
+set(sample "Gpu*:Transfers.*:Native*:Cooperation*:LargeTiles.*")
+foreach(kind cuda rocm metal)
+  add_emulated_test(${kind} drivers weft_gpu_emulated_test --gtest_brief=1)
+  add_emulated_test(${kind} gpu weft_gpu_test --gtest_brief=1 --gtest_filter=${sample})
+  if(WEFT_BUILD_PROGRAMS AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    get_property(examples GLOBAL PROPERTY WEFT_EXAMPLES)
+    if(NOT kind STREQUAL cuda)
+      list(FILTER examples EXCLUDE REGEX "_(built_kernels|cuda_tile)$")
+    endif()
+    foreach(example ${examples})
+      add_emulated_test(${kind} ${example} ${example})
+    endforeach()
+  endif()
+endforeach()
+add_emulated_test(rocm wave32 weft_gpu_test --gtest_brief=1 --gtest_filter=Cooperation*)
+set_tests_properties(emulated/rocm/wave32 PROPERTIES ENVIRONMENT WEFT_TEST_GPU=rocm:1)

@@ -1,0 +1,31 @@
+# Libraries that stand in for the GPU vendors' own, for scripts/with-emulated. They are never
+# installed. README.md in this folder describes them.
+
+find_package(Boost REQUIRED COMPONENTS context)
+
+# A sanitizer cannot follow their fibers.
+add_compile_options(-fno-sanitize=all)
+add_link_options(-fno-sanitize=all)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-ins)
+
+add_library(weft_stand_in_base STATIC
+  faults.cpp host_code.cpp memory.cpp programs.cpp scheduler.cpp streams.cpp translation.cpp)
+target_include_directories(weft_stand_in_base PUBLIC
+  .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(weft_stand_in_base PRIVATE Boost::context ${CMAKE_DL_LIBS})
+set_source_files_properties(host_code.cpp PROPERTIES COMPILE_DEFINITIONS
+  "STAND_IN_COMPILER=\"${CMAKE_CXX_COMPILER}\";\
+STAND_IN_SHIMS=\"${CMAKE_CURRENT_SOURCE_DIR}/shims\";\
+STAND_IN_CACHE=\"${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/kernels\"")
+
+function(add_stand_in kind)
+  add_library(weft_stand_in_${kind} MODULE ${ARGN})
+  target_link_libraries(weft_stand_in_${kind} PRIVATE weft_stand_in_base)
+  set_target_properties(weft_stand_in_${kind} PROPERTIES PREFIX "" OUTPUT_NAME ${kind})
+endfunction()
+
+add_stand_in(cuda cuda.cpp cublas.cpp)
+add_stand_in(rocm hip.cpp)
+add_stand_in(metal metal.cpp objective_c.cpp)

@@ -1,0 +1,191 @@
+// Stands in for cuBLASLt with plain loops, to check what weft tells it of layouts.
+
+#include <bit>
+#include <cstring>
+#include <map>
+#include <memory>
+
+#include "gpu/drivers/cublas_api.h"
+#include "stand_ins/streams.h"
+
+namespace stand_in {
+namespace {
+
+namespace lt = vendor::lt;
+
+/// An operation, a layout or a preference.
+struct Descriptor {
+  std::int64_t operator[](int attribute) const {
+    const auto found = attributes.find(attribute);
+    return found == attributes.end() ? 0 : found->second;
+  }
+
+  int type = 0;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t leading = 0;
+  std::map<int, std::int64_t> attributes = {};
+};
+
+const Descriptor& descriptor_of(Handle handle) { return *static_cast<const Descriptor*>(handle); }
+
+Result create(const char* name, Handle* handle, const Descriptor& descriptor) {
+  return call(name, [&] { *handle = new Descriptor(descriptor); });
+}
+
+Result set(const char* name, Handle handle, int attribute, const void* value, std::size_t size,
+           bool is_wide) {
+  return call(name, [&] {
+    require(size == (is_wide ? 8 : 4), "the attribute has another size");
+    std::memcpy(&(static_cast<Descriptor*>(handle)->attributes[attribute] = 0), value, size);
+  });
+}
+
+Result discard(Handle handle) {
+  const std::unique_ptr<Descriptor> owner(static_cast<Descriptor*>(handle));
+  return vendor::success;
+}
+
+std::size_t size_of(int type) { return type == lt::type_f64 ? 8 : type == lt::type_f32 ? 4 : 2; }
+
+template <class T>
+T& element(Address first, std::int64_t position) {
+  return *reinterpret_cast<T*>(memory().open(first + position * sizeof(T), sizeof(T)));
+}
+
+double load(int type, Address first, std::int64_t position) {
+  if (type == lt::type_f64) return element<double>(first, position);
+  if (type == lt::type_f32) return element<float>(first, position);
+  if (type == lt::type_f16) return element<_Float16>(first, position);
+  return std::bit_cast<float>(std::uint32_t{element<std::uint16_t>(first, position)} << 16);
+}
+
+void store(int type, Address first, std::int64_t position, double value) {
+  const auto single = static_cast<float>(value);
+  const auto bits = std::bit_cast<std::uint32_t>(single);
+  if (type == lt::type_f64) element<double>(first, position) = value;
+  if (type == lt::type_f32) element<float>(first, position) = single;
+  if (type == lt::type_f16) element<_Float16>(first, position) = static_cast<_Float16>(single);
+  if (type == lt::type_bf16) {
+    element<std::uint16_t>(first, position) = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  }
+}
+
+struct Operand {
+  std::int64_t rows() const { return is_transposed ? layout.columns : layout.rows; }
+  std::int64_t columns() const { return is_transposed ? layout.rows : layout.columns; }
+
+  std::int64_t position(std::int64_t member, std::int64_t row, std::int64_t column) const {
+    if (is_transposed) std::swap(row, column);
+    return member * layout[lt::batch_stride] + column * layout.leading + row;
+  }
+  double at(std::int64_t member, std::int64_t row, std::int64_t column) const {
+    return load(layout.type, first, position(member, row, column));
+  }
+
+  void check(const Descriptor& result, std::int64_t promised_alignment) const {
+    require(layout.type == result.type && layout[lt::batch_count] == result[lt::batch_count],
+            "the types or the batches differ");
+    require(layout.leading >= layout.rows, "a leading dimension is too small");
+    require((first | layout.leading * size_of(layout.type)) % promised_alignment == 0,
+            "a matrix is not aligned as the preference promised");
+  }
+
+  Address first;
+  Descriptor layout;
+  bool is_transposed = false;
+};
+
+void multiply(const Operand& a, const Operand& b, const Operand& d, Address bias) {
+  for (std::int64_t member = 0; member < d.layout[lt::batch_count]; ++member) {
+    for (std::int64_t row = 0; row < d.rows(); ++row) {
+      for (std::int64_t column = 0; column < d.columns(); ++column) {
+        double sum = bias == 0 ? 0 : load(d.layout.type, bias, row);
+        for (std::int64_t k = 0; k < a.columns(); ++k) {
+          sum += a.at(member, row, k) * b.at(member, k, column);
+        }
+        store(d.layout.type, d.first, d.position(member, row, column), sum);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming)
+#pragma GCC visibility push(default)
+extern "C" {
+
+const char* cublasLtGetStatusString(Result) { return "the stand-in refuses"; }
+Result cublasLtCreate(Handle* handle) { return create(__func__, handle, {}); }
+Result cublasLtDestroy(Handle handle) { return discard(handle); }
+
+Result cublasLtMatmulDescCreate(Handle* operation, int compute, int scale) {
+  if (compute != (scale == lt::type_f64 ? lt::compute_f64 : lt::compute_f32)) return 1;
+  return create(__func__, operation, {scale});
+}
+Result cublasLtMatmulDescSetAttribute(Handle operation, int attribute, const void* value,
+                                      std::size_t size) {
+  return set(__func__, operation, attribute, value, size, attribute == lt::bias_pointer);
+}
+Result cublasLtMatmulDescDestroy(Handle operation) { return discard(operation); }
+
+Result cublasLtMatrixLayoutCreate(Handle* layout, int type, std::int64_t rows, std::int64_t columns,
+                                  std::int64_t leading) {
+  return create(__func__, layout, {type, rows, columns, leading});
+}
+Result cublasLtMatrixLayoutSetAttribute(Handle layout, int attribute, const void* value,
+                                        std::size_t size) {
+  return set(__func__, layout, attribute, value, size, attribute == lt::batch_stride);
+}
+Result cublasLtMatrixLayoutDestroy(Handle layout) { return discard(layout); }
+
+Result cublasLtMatmulPreferenceCreate(Handle* preference) {
+  return create(__func__, preference, {});
+}
+Result cublasLtMatmulPreferenceSetAttribute(Handle preference, int attribute, const void* value,
+                                            std::size_t size) {
+  return set(__func__, preference, attribute, value, size, attribute == lt::max_workspace);
+}
+Result cublasLtMatmulPreferenceDestroy(Handle preference) { return discard(preference); }
+
+/// It finds nothing for f64 with a bias. The algorithm remembers the promised alignments.
+Result cublasLtMatmulAlgoGetHeuristic(Handle, Handle operation, Handle, Handle, Handle, Handle,
+                                      Handle preference, int, lt::Choice* choice, int* found) {
+  return call(__func__, [&] {
+    const Descriptor& wanted = descriptor_of(operation);
+    *found = wanted.type == lt::type_f64 && wanted[lt::epilogue] == lt::add_bias ? 0 : 1;
+    for (std::size_t i = 0; i < lt::min_alignments.size(); ++i) {
+      choice->algorithm[i] = descriptor_of(preference)[lt::min_alignments[i]];
+    }
+  });
+}
+
+Result cublasLtMatmul(Handle, Handle operation, const void* alpha, Address a_first, Handle a_layout,
+                      Address b_first, Handle b_layout, const void* beta, Address, Handle,
+                      Address d_first, Handle d_layout, const std::int64_t* alignments, Address,
+                      std::size_t, Handle stream) {
+  return call(__func__, [&] {
+    const Descriptor& wanted = descriptor_of(operation);
+    const auto scale = [&](const void* number) {
+      return wanted.type == lt::type_f64 ? *static_cast<const double*>(number)
+                                         : *static_cast<const float*>(number);
+    };
+    require(scale(alpha) == 1 && scale(beta) == 0, "only a plain product is known");
+    const Operand a = {a_first, descriptor_of(a_layout), wanted[lt::transpose_a] == lt::transposed};
+    const Operand b = {b_first, descriptor_of(b_layout), wanted[lt::transpose_b] == lt::transposed};
+    const Operand d = {d_first, descriptor_of(d_layout)};
+    a.check(d.layout, alignments[0]);
+    b.check(d.layout, alignments[1]);
+    d.check(d.layout, alignments[3]);
+    require(a.rows() == d.rows() && a.columns() == b.rows() && b.columns() == d.columns(),
+            "the sizes differ");
+    const Address bias = wanted[lt::epilogue] == lt::add_bias ? wanted[lt::bias_pointer] : 0;
+    enqueue(stream, [=] { multiply(a, b, d, bias); });
+  });
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace stand_in

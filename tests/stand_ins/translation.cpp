@@ -1,0 +1,158 @@
+#include "stand_ins/translation.h"
+
+#include <algorithm>
+#include <cctype>
+#include <string_view>
+#include <vector>
+
+namespace stand_in {
+namespace {
+
+constexpr std::size_t npos = std::string::npos;
+
+bool is_in_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+
+std::size_t find_word(const std::string& text, std::string_view word, std::size_t from = 0) {
+  for (std::size_t at = text.find(word, from); at != npos; at = text.find(word, at + 1)) {
+    if ((at == 0 || !is_in_word(text[at - 1])) && !is_in_word(text[at + word.size()])) return at;
+  }
+  return npos;
+}
+
+/// The position after the parenthesis that closes the first one from `from` on.
+std::size_t end_of_group(const std::string& text, std::size_t from) {
+  int depth = 0;
+  for (std::size_t at = text.find('(', from); at < text.size(); ++at) {
+    depth += text[at] == '(' ? 1 : text[at] == ')' ? -1 : 0;
+    if (depth == 0) return at + 1;
+  }
+  return text.size();
+}
+
+std::string inside_group(const std::string& text, std::size_t from) {
+  const std::size_t first = text.find('(', from) + 1;
+  return text.substr(first, end_of_group(text, from) - 1 - first);
+}
+
+std::string word_before(const std::string& text, std::size_t end) {
+  while (end > 0 && !is_in_word(text[end - 1])) --end;
+  std::size_t first = end;
+  while (first > 0 && is_in_word(text[first - 1])) --first;
+  return text.substr(first, end - first);
+}
+
+/// `asm("a.b %0, %1;" : "=r"(x) : "r"(y))` becomes `stand_in::ptx::a_b(x, y)`.
+void translate_assembly(std::string& text) {
+  for (std::size_t at = 0; (at = find_word(text, "asm", at)) != npos;) {
+    const std::string statement = inside_group(text, at);
+    const std::size_t first = statement.find('"') + 1;
+    std::string call = statement.substr(first, statement.find_first_of(" ;\"", first) - first);
+    std::replace(call.begin(), call.end(), '.', '_');
+    call = "stand_in::ptx::" + call + '(';
+    for (std::size_t operand = 0; (operand = statement.find("\"(", operand)) != npos;) {
+      call += (call.ends_with('(') ? "" : ", ") + inside_group(statement, operand);
+      operand = end_of_group(statement, operand);
+    }
+    text.replace(at, end_of_group(text, at) - at, call + ')');
+  }
+}
+
+/// Blocks run one after another, so a static will do. Its section lets it be spoilt between them.
+void translate_shared_memory(std::string& text, std::string_view marker, bool marks_pointers) {
+  for (std::size_t at = 0; (at = find_word(text, marker, at)) != npos;) {
+    const std::size_t first = at + marker.size();
+    const std::size_t end = text.find_first_of("[;,()=", first);
+    const std::string declaration = text.substr(first, end - first);
+    if (text[end] == '(' || (marks_pointers && declaration.find_first_of("*&") != npos)) {
+      text.erase(at, marker.size());
+    } else if (word_before(text, at) == "extern") {
+      const std::string name = word_before(text, end);
+      const std::string type = declaration.substr(0, declaration.rfind(name));
+      at = text.rfind("extern", at);
+      text.replace(at, text.find(';', at) - at,
+                   "auto* " + name + " = (" + type + "*)stand_in::now.dynamic_shared");
+    } else {
+      text.replace(at, marker.size(), "static __attribute__((section(\"stand_in_shared\")))");
+    }
+  }
+}
+
+/// An MSL kernel's parameters say by their attributes what they are to get.
+std::string describe_msl(const std::string& name, const std::string& parameters,
+                         const std::string& most_threads) {
+  std::string values;
+  std::string buffer = "0, {}";
+  for (std::size_t first = 0, at = 0; (at = parameters.find("[[", first)) != npos;) {
+    const std::size_t end = parameters.find("]]", at);
+    const std::string attribute = parameters.substr(at + 2, end - at - 2);
+    const std::size_t mark = std::min(parameters.find_first_of("*&", first), at);
+    const std::string type = parameters.substr(first, mark - first);
+    const std::string pointer = (parameters[mark] == '&' ? "*(" : "(") + type + "*)stand_in::now.";
+    if (!values.empty()) values += ", ";
+    if (attribute == "buffer(0)") {
+      values += pointer + "arguments";
+      buffer = "1, {{0, sizeof(" + type + ")}}";
+    } else if (attribute == "(0)") {  // What is left of threadgroup(0).
+      values += pointer + "dynamic_shared";
+    } else {
+      values += "stand_in::attribute::" + attribute + "()";
+    }
+    first = std::min(parameters.find(',', end), parameters.size() - 1) + 1;
+  }
+  return "{\"" + name + "\", [] { " + name + "(" + values + "); }, " + most_threads + ", " +
+         buffer + "}";
+}
+
+/// Each kernel is followed by a function that describes it, which the table at the end calls.
+std::string translate_kernels(std::string& text, weft::Dialect dialect) {
+  constexpr std::string_view marker = "STAND_IN_KERNEL";
+  std::string declarations;
+  std::string entries;
+  for (std::size_t at = 0; (at = find_word(text, marker)) != npos;) {
+    const std::size_t start = text.find_last_of(";{}", at) + 1;
+    text.erase(at, marker.size());
+    std::string most_threads = "1024";
+    if (const std::size_t bounds = find_word(text, "STAND_IN_BOUNDS", start);
+        bounds < text.find('{', at)) {
+      most_threads = inside_group(text, bounds);
+      text.erase(bounds, end_of_group(text, bounds) - bounds);
+    }
+    const std::size_t opening = text.find('(', find_word(text, "void", start));
+    const std::string name = word_before(text, opening);
+    const bool is_msl = dialect == weft::Dialect::msl;
+    if (!is_msl && text.find("\"C\"", start) > opening) continue;  // Its name is mangled.
+    const std::string entry =
+        is_msl ? describe_msl(name, inside_group(text, opening), most_threads)
+               : "stand_in::Signature<" + name + ">::entry(\"" + name + "\", " + most_threads + ")";
+    const std::string head = "extern \"C\" stand_in::Entry describe_" + name + "()";
+
+    std::size_t end = text.find('{', opening);
+    for (int depth = 0; end < text.size(); ++end) {
+      depth += text[end] == '{' ? 1 : text[end] == '}' ? -1 : 0;
+      if (depth == 0) break;
+    }
+    text.insert(std::min(end + 1, text.size()), '\n' + head + " { return " + entry + "; }\n");
+    declarations += head + ";\n";
+    entries += "describe_" + name + "(), ";
+  }
+  return declarations + "static const stand_in::Entry stand_in_entries[] = {" + entries + "{}};\n";
+}
+
+}  // namespace
+
+std::string translate(std::string source, weft::Dialect dialect) {
+  if (dialect == weft::Dialect::cuda) translate_assembly(source);
+  translate_shared_memory(source, "STAND_IN_SHARED", false);
+  translate_shared_memory(source, "STAND_IN_THREADGROUP", true);
+  const std::string table = translate_kernels(source, dialect);
+  return source + '\n' + table + R"(
+extern "C" {
+[[gnu::weak, gnu::visibility("hidden")]] extern char __start_stand_in_shared[];
+[[gnu::weak, gnu::visibility("hidden")]] extern char __stop_stand_in_shared[];
+[[gnu::visibility("default")]] stand_in::Module stand_in_module = {
+    &stand_in::now, stand_in_entries, __start_stand_in_shared, __stop_stand_in_shared};
+}
+)";
+}
+
+}  // namespace stand_in
