@@ -93,8 +93,8 @@ class Op {
 
   virtual std::string_view name() const = 0;
 
-  /// Checks the inputs, throwing `Error`, and describes the outputs. They go on the inputs' device.
-  /// An op that only writes its inputs has none.
+  /// Checks the inputs, throwing `Error`, and describes the outputs. They go on the inputs' device,
+  /// or without inputs on the one that they name. An op that only writes its inputs has none.
   virtual Specs outputs(const Specs& in) const = 0;
 
   /// Fills `out` on the CPU. Returning false, with nothing written, declines these inputs.

@@ -79,7 +79,8 @@ enum class Opcode : std::uint8_t {
 
   // These access `tensor`, whose tile dtype they have. Their first operands are i64 coordinates,
   // one per axis of the tensor, and an element outside the tensor is never touched. A block's
-  // accesses take effect in order. With an empty shape, an access is made once per block.
+  // accesses to one tensor take effect in order. With an empty shape, an access is made once per
+  // block.
 
   load,        ///< (scalar origin..., scalar fill). The shape spans the tensor's last axes.
   store,       ///< (scalar origin..., value), likewise.
