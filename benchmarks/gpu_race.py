@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 
@@ -20,6 +21,7 @@ class Peer:
 
         kind, _, index = device.partition(":")
         self.torch = torch
+        self.wait: Callable[[], None]
         if kind == "cpu":
             self.device, self.wait = "cpu", lambda: None
         elif kind == "metal" and torch.backends.mps.is_available():

@@ -141,7 +141,7 @@ class SmallVector {
     if (count > max_size) detail::fail_too_long(count);
     const std::uint32_t size = size_;
     const auto capacity = static_cast<std::uint32_t>(count > size + size ? count : size + size);
-    T* larger = static_cast<T*>(::operator new(capacity * sizeof(T)));
+    T* larger = static_cast<T*>(::operator new(capacity * sizeof(T)));  // NOLINT(*-sizeof-*)
     for (std::size_t i = 0; i < size; ++i) {
       ::new (static_cast<void*>(larger + i)) T(std::move(data_[i]));
     }
@@ -182,7 +182,7 @@ class SmallVector {
   // copies.
   std::uint32_t size_ = 0;
   std::uint32_t capacity_ = Inline;
-  alignas(T) std::byte room_[Inline * sizeof(T)];
+  alignas(T) std::byte room_[Inline * sizeof(T)];  // NOLINT(*-sizeof-*)
 };
 
 }  // namespace weft

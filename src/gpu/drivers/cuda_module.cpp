@@ -59,7 +59,7 @@ std::string assemble(const PrimaryContext& context, const std::string& ptx) {
   context.call(api.create_link, options.size(), options.data(), values.data(), &created);
   const PrimaryContext::Object link(created, {&context, &api.destroy_link});
 
-  std::string text = ptx.c_str();
+  std::string text = ptx.substr(0, ptx.find('\0'));
   Result result = context.attempt(api.add_to_link, created, jit_input_ptx, text.data(),
                                   text.size() + 1, "kernel.ptx", 0, nullptr, nullptr);
   void* cubin = nullptr;
