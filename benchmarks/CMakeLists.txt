@@ -8,3 +8,6 @@ target_link_libraries(weft-custom-ops PRIVATE weft::weft benchmark::benchmark_ma
 
 add_executable(weft-gpu-times gpu.cpp)
 target_link_libraries(weft-gpu-times PRIVATE weft::weft)
+
+add_executable(weft-plans plans.cpp)
+target_link_libraries(weft-plans PRIVATE weft::weft benchmark::benchmark_main)

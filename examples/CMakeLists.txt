@@ -7,6 +7,9 @@ add_executable(fashion_mnist
   fashion_mnist/settings.cpp)
 target_link_libraries(fashion_mnist PRIVATE weft::weft ZLIB::ZLIB)
 
+add_executable(serving serving.cpp)
+target_link_libraries(serving PRIVATE weft::weft)
+
 # Each file in these folders is a program, example_NAME, that checks itself on every device it can.
 file(GLOB sources CONFIGURE_DEPENDS custom_ops/*.cpp native/*.cpp)
 weft_find_nvcc()

@@ -35,7 +35,7 @@ function(add_test_folder folder)
   add_test(NAME ${name} COMMAND weft_${name}_test --gtest_brief=1 ${ARGN})
 endfunction()
 
-foreach(folder core tile cpu dispatch ops table autograd nn optim io)
+foreach(folder core tile cpu dispatch ops table autograd nn optim io plan)
   add_test_folder(${folder})
 endforeach()
 target_link_libraries(weft_dispatch_test PRIVATE nlohmann_json::nlohmann_json)
@@ -71,6 +71,11 @@ if(WEFT_BUILD_PROGRAMS)
   target_compile_definitions(weft_examples_test PRIVATE
     FASHION_MNIST="$<TARGET_FILE:fashion_mnist>")
   target_link_libraries(weft_examples_test PRIVATE ZLIB::ZLIB)
+
+  add_test(NAME serving COMMAND serving)
+  add_test(NAME serving/WEFT_COMPILE=0 COMMAND serving)
+  set_tests_properties(serving/WEFT_COMPILE=0 PROPERTIES ENVIRONMENT WEFT_COMPILE=0
+    PASS_REGULAR_EXPRESSION "^0 calls took 0 plans" FAIL_REGULAR_EXPRESSION "serving: ")
 
   # An example that finds no device of its kind exits with 77.
   get_property(examples GLOBAL PROPERTY WEFT_EXAMPLES)

@@ -43,15 +43,18 @@ void train(const nn::Sequential& net, const Dataset& data, const Settings& setti
   const optim::AdamW adam(net.parameters());
   const optim::OneCycleLR schedule(adam, {.max_lr = 3e-3, .total_steps = steps});
 
+  const auto learn_from = compile([&](const Tensor& batch) {
+    const Tensor loss = cross_entropy(net(normalized(data.images(batch))), data.labels(batch));
+    adam.step(backward(loss));
+    return loss.detach();
+  });
+
   ProgressBar progress(steps);
   Tensor order;
   for (std::int64_t step = 0; step < steps; ++step) {
     const std::int64_t first = step % batches * batch_size;
     if (first == 0) order = randperm(data.size(), {.device = settings.device});
-    const Tensor batch = order(Slice{first, first + batch_size});
-
-    const Tensor loss = cross_entropy(net(normalized(data.images(batch))), data.labels(batch));
-    adam.step(backward(loss));
+    const Tensor loss = learn_from(order(Slice{first, first + batch_size}));
     schedule.step();
     progress.advance(step / batches + 1, loss.item());
   }

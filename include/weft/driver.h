@@ -89,6 +89,16 @@ class Driver {
     std::int64_t shared_bytes = 0;
   };
 
+  /// Launches that can be repeated at little cost. Each driver derives its own.
+  struct Recording {
+    virtual ~Recording() = default;
+  };
+
+  struct RecordedLaunch {
+    Launch launch;
+    bool follows_barrier;
+  };
+
   /// A batch of matrices. Strides count elements, and may be zero or negative.
   struct Matrices {
     Address first;
@@ -157,6 +167,13 @@ class Driver {
   virtual bool multiply(const Product& /*product*/) { return false; }
   /// Whether `copy` can read the other driver's device memory. Any thread may call it any time.
   virtual bool reaches(const Driver& /*other*/) const { return false; }
+
+  /// Null declines. A recording is destroyed only when no unfinished batch has it.
+  virtual std::unique_ptr<Recording> record(std::span<const RecordedLaunch> /*launches*/) {
+    return nullptr;
+  }
+  /// Adds a recording's launches to the batch.
+  virtual void replay(const Recording& /*recording*/) {}
 
   virtual Handles handles() { return {}; }
   /// Between these two, which nest, the calling thread may use the vendor's API on this device.

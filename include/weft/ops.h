@@ -4,6 +4,7 @@
 #include <weft/ops/attention.h>
 #include <weft/ops/convolution.h>
 #include <weft/ops/creation.h>
+#include <weft/ops/decoding.h>
 #include <weft/ops/elementwise.h>
 #include <weft/ops/indexing.h>
 #include <weft/ops/interpolate.h>

@@ -160,6 +160,8 @@ class Tensor {
   Tensor scatter_(std::int64_t dim, const Tensor& index, const Operand& source) const;
   Tensor scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
   Tensor index_add_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
+  /// Writes slice i of `source` over slice `index[i]`.
+  Tensor index_copy_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
   /// Python's `x[indices] = source`, for indices of any kind.
   Tensor index_put_(std::initializer_list<Index> indices, const Operand& source) const;
   void operator+=(const Operand& other) const { add_(other); }

@@ -7,6 +7,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
+#include "dispatch/recorder.h"
 
 namespace weft {
 namespace {
@@ -62,6 +63,9 @@ Gradients backward(const Tensor& loss, const BackwardOptions& options) {
   auto [leaves, grads] =
       walk_back({loss}, {seed_for(loss, {})}, nullptr, {retain_graph, options.create_graph});
   separate(grads, {}, options.create_graph);
+  if (Recorder* recorder = Recording::current()) {
+    for (const Tensor& leaf : leaves) recorder->watch(leaf);
+  }
   Gradients gradients;
   for (std::size_t i = 0; i < leaves.size(); ++i) gradients.set(leaves[i], std::move(grads[i]));
   return gradients;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <weft/autocast.h>
 #include <weft/grad_mode.h>
 #include <weft/ops/elementwise.h>
 
@@ -32,7 +33,8 @@ const void* key_of(const Edge& edge) {
 
 class Walk {
  public:
-  Walk(const Tensors& outputs, const Tensors* inputs) : finds_leaves_(inputs == nullptr) {
+  Walk(const Tensors& outputs, const Tensors* inputs, bool stops_at_inputs)
+      : finds_leaves_(inputs == nullptr) {
     if (inputs) inputs_ = *inputs;
     for (const Tensor& input : inputs_) {
       const Edge edge = Edge::of(input);
@@ -54,6 +56,7 @@ class Walk {
                                               : a->found < b->found;
     });
     for (auto visit = order_.rbegin(); visit != order_.rend(); ++visit) {
+      if (stops_at_inputs && (*visit)->is_target) continue;
       (*visit)->leads_to_target = !wanted_inputs(*(*visit)->node).empty();
     }
   }
@@ -136,7 +139,8 @@ class Walk {
 WalkResult walk_back(const Tensors& outputs, const Tensors& seeds, const Tensors* inputs,
                      WalkOptions options) {
   const GradMode mode(options.create_graph);
-  Walk walk(outputs, inputs);
+  const Autocast as_forward({});
+  Walk walk(outputs, inputs, options.stops_at_inputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) walk.add(Edge::of(outputs[i]), seeds[i]);
   walk.run(options);
   return walk.result();

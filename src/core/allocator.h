@@ -9,6 +9,7 @@
 #include <weft/memory.h>
 
 #include "core/block_cache.h"
+#include "core/recycler.h"
 
 namespace weft {
 
@@ -40,6 +41,8 @@ class Allocator {
 
   /// Fails if the device is absent.
   static Allocator& of(Device device);
+
+  bool is_of_cpu() const { return pool_ == nullptr; }
 
   /// At least `bytes` of aligned memory, or an out-of-memory error.
   void* allocate(std::int64_t bytes);
@@ -74,26 +77,37 @@ class Allocator {
 class Allocation {
  public:
   Allocation() = default;
-  Allocation(Allocator& allocator, std::int64_t bytes)
-      : allocator_(&allocator), data_(allocator.allocate(bytes)), bytes_(bytes) {}
+  Allocation(Allocator& allocator, std::int64_t bytes) : allocator_(&allocator), bytes_(bytes) {
+    if (Recycler* recycler = Recycler::current(); recycler && allocator.is_of_cpu()) {
+      take_from(*recycler);
+    } else {
+      data_ = allocator.allocate(bytes);
+    }
+  }
   Allocation(Allocation&& other) noexcept
       : allocator_(other.allocator_),
+        recycler_(std::move(other.recycler_)),
         data_(std::exchange(other.data_, nullptr)),
         bytes_(other.bytes_) {}
   Allocation& operator=(Allocation other) noexcept {
     std::swap(allocator_, other.allocator_);
+    std::swap(recycler_, other.recycler_);
     std::swap(data_, other.data_);
     std::swap(bytes_, other.bytes_);
     return *this;
   }
   ~Allocation() {
-    if (data_) allocator_->release(data_, bytes_);
+    if (!data_) return;
+    recycler_ ? recycler_->put({data_, bytes_}) : allocator_->release(data_, bytes_);
   }
 
   void* data() const { return data_; }
 
  private:
+  void take_from(Recycler& recycler);
+
   Allocator* allocator_ = nullptr;
+  std::shared_ptr<Recycler> recycler_;  // Where the block goes back to, if not to the allocator.
   void* data_ = nullptr;
   std::int64_t bytes_ = 0;
 };

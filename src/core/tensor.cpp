@@ -39,6 +39,7 @@ void replace_contents(const Tensor& target, const Tensor& source) {
   const std::shared_ptr<Storage> storage = impl_of(source).storage;
   // A graph that saved `target` must find that it has changed.
   storage->version += impl.storage->version + 1;
+  ++impl.storage->replacements;
   impl.spec = source.spec();
   impl.storage = storage;
 }

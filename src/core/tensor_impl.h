@@ -20,6 +20,8 @@ struct Storage {
   std::int64_t bytes = 0;
   /// Counts changes in place, so that backward can refuse a saved tensor that has changed.
   std::atomic<std::uint64_t> version = 0;
+  /// Counts the tensors that have left it for other memory, so that plans can follow them.
+  std::atomic<std::uint32_t> replacements = 0;
   /// Whether the user can write the memory without weft's knowledge.
   std::atomic<bool> exposed = false;
   Allocation allocation;        // For memory that weft allocated.

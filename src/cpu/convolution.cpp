@@ -14,6 +14,7 @@
 #include <weft/threads.h>
 
 #include "cpu/convolution_small.h"
+#include "cpu/epilogue.h"
 #include "cpu/micro_kernel.h"
 #include "cpu/pack.h"
 #include "cpu/partial_sums.h"
@@ -33,6 +34,8 @@ constexpr int64_t unfolding_cost = 8;
 constexpr int64_t most_direct_channels = 3;
 /// Without a tile to reuse its loads, a multiply-add takes as long as so many.
 constexpr int64_t direct_cost = 4;
+
+constexpr int64_t most_waiting_elements = 4096;
 
 /// The sum over pixels is cut into parts until there are so many tasks. The count is fixed so that
 /// the result does not depend on the threads.
@@ -100,7 +103,7 @@ class Unfolder {
 
 template <class T>
 void convolve_unfolded(const Convolution& conv, const T* input, const T* weight, const T* bias,
-                       T* output) {
+                       T* output, const Epilogue* epilogue) {
   const Split channels = split_channels(conv);
   const int64_t depth = conv.in_channels * conv.taps();
   const int64_t column_bytes = channels.largest() * conv.taps() * static_cast<int64_t>(sizeof(T));
@@ -133,6 +136,10 @@ void convolve_unfolded(const Convolution& conv, const T* input, const T* weight,
              .c = sums,
              .addend = part == 0 ? Matrix<const T>{bias, 1, 0}.from(filter, 0) : sums.read_only()});
       }
+      if (epilogue) {
+        epilogue->on_block(
+            {sums.data - output, task.rows.size, window.pixels.size, conv.output_pixels()});
+      }
     }
   });
 }
@@ -140,7 +147,7 @@ void convolve_unfolded(const Convolution& conv, const T* input, const T* weight,
 /// For depthwise convolutions, and others with few output channels in a group.
 template <class T>
 void convolve_directly(const Convolution& conv, const T* input, const T* weight, const T* bias,
-                       T* output) {
+                       T* output, const Epilogue* epilogue) {
   const int64_t depth = conv.in_channels * conv.taps();
   const int64_t resident_pixels =
       resident_bytes() / (conv.in_channels * static_cast<int64_t>(sizeof(T)));
@@ -154,6 +161,18 @@ void convolve_directly(const Convolution& conv, const T* input, const T* weight,
   parallel_for(grid.tasks(), grid.grain(direct_cost * depth), [&](int64_t begin, int64_t end) {
     Patch<T> patch(conv, input, windows, conv.in_channels);
     Scratch<T> sums(windows.at(0, windows.pixels[0]).rows.size * patch.row_stride() + patch_slack);
+    // A task may be one small plane, so the epilogue waits for as much as the cache holds.
+    int64_t first = 0;
+    int64_t waiting = 0;
+    const auto finish = [&] {
+      if (epilogue && waiting > 0) epilogue->on_block({first, 1, waiting, 0});
+      waiting = 0;
+    };
+    const auto note_run = [&](int64_t start, int64_t length) {
+      if (start != first + waiting || waiting >= most_waiting_elements) finish();
+      if (waiting == 0) first = start;
+      waiting += length;
+    };
     for (int64_t position = begin; position < end; ++position) {
       const WorkGrid::Task task = grid[position];
       const Window window = windows.at(task.index % windows.bands, task.columns);
@@ -165,8 +184,10 @@ void convolve_directly(const Convolution& conv, const T* input, const T* weight,
         patch.correlate(weight + filter * depth, bias ? bias[filter] : T{0}, sums.data());
         copy_matrix(any_matrix(sums.data(), patch.row_stride()), window.rows.size,
                     window.columns.size, plane + window.pixels.begin, conv.x.output);
+        note_run(plane - output + window.pixels.begin, window.pixels.size);
       }
     }
+    finish();
   });
 }
 
@@ -250,16 +271,17 @@ void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const
 }  // namespace
 
 template <class T>
-void convolve(const Convolution& conv, const T* input, const T* weight, const T* bias, T* output) {
+void convolve(const Convolution& conv, const T* input, const T* weight, const T* bias, T* output,
+              const Epilogue* epilogue) {
   if constexpr (std::is_same_v<T, float>) {
     if (winograd_convolve(conv, input, weight, bias, output)) return;
   }
   if (has_small_planes(conv)) {
     convolve_small(conv, input, weight, bias, output);
   } else if (conv.out_channels <= most_direct_channels && !conv.is_pointwise()) {
-    convolve_directly(conv, input, weight, bias, output);
+    convolve_directly(conv, input, weight, bias, output, epilogue);
   } else {
-    convolve_unfolded(without_rows_if_pointwise(conv), input, weight, bias, output);
+    convolve_unfolded(without_rows_if_pointwise(conv), input, weight, bias, output, epilogue);
   }
 }
 
@@ -275,8 +297,10 @@ void convolve_for_weight(const Convolution& conv, const T* input, const T* outpu
   }
 }
 
-template void convolve(const Convolution&, const float*, const float*, const float*, float*);
-template void convolve(const Convolution&, const double*, const double*, const double*, double*);
+template void convolve(const Convolution&, const float*, const float*, const float*, float*,
+                       const Epilogue*);
+template void convolve(const Convolution&, const double*, const double*, const double*, double*,
+                       const Epilogue*);
 template void convolve_for_weight(const Convolution&, const float*, const float*, float*);
 template void convolve_for_weight(const Convolution&, const double*, const double*, double*);
 

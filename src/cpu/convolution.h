@@ -13,6 +13,8 @@
 
 namespace weft::cpu {
 
+class Epilogue;
+
 /// Output i reads input i * stride - padding + tap * dilation, which is zero where that is outside.
 /// So padding may be negative, and the sizes alone decide how much there is at the far end.
 struct ConvAxis {
@@ -42,7 +44,8 @@ struct Convolution {
 
 /// `bias` is null, or has a value for each channel of the output.
 template <class T>
-void convolve(const Convolution& conv, const T* input, const T* weight, const T* bias, T* output);
+void convolve(const Convolution& conv, const T* input, const T* weight, const T* bias, T* output,
+              const Epilogue* epilogue = nullptr);
 
 /// The adjoint in the input. `bias` is null, or has a value for each channel of the input.
 template <class T>

@@ -202,6 +202,7 @@ void gemm_deep(const Gemm& problem, const Split& slices) {
       slice.a.first = problem.a.first.from(0, slices[part].begin);
       slice.b.first = problem.b.first.from(slices[part].begin, 0);
       slice.bias = part == 0 ? problem.bias : nullptr;
+      slice.epilogue = nullptr;
       slice.c = partial.data() + part * size;
       slice.c_dtype = dtype_of<T>;
       gemm_whole_depth<T>(slice);
@@ -218,6 +219,10 @@ void gemm_floats(Gemm& problem) {
     start_sums(problem, 0, 1, problem.columns, row.data());
     return store_matrix<T>({row.data(), 0}, count_matrices(problem.batch) * problem.rows,
                            problem.columns, problem.c, problem.c_dtype, 0, problem.columns);
+  }
+  if (problem.b_is_packed) {
+    stack_rows(problem);
+    return gemm_blocked<T>(problem);
   }
   if (problem.a.first.dtype == dtype_of<T> && !problem.bias &&
       std::max(problem.rows, problem.columns) <= most_tiny_side &&

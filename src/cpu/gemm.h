@@ -8,6 +8,8 @@
 
 namespace weft::cpu {
 
+class Epilogue;
+
 /// c = a b + bias for each matrix of a batch, with a of [rows, depth] and b of [depth, columns].
 /// a and b have one dtype, float or integer, and strides that are not negative.
 struct Gemm {
@@ -22,6 +24,9 @@ struct Gemm {
   void* c = nullptr;  ///< Contiguous [batch..., rows, columns].
   /// That of a, though narrow floats may also give f32.
   DType c_dtype = DType::f32;
+  /// `b.first.data` is one matrix of floats, as pack_panels() leaves it.
+  bool b_is_packed = false;
+  const Epilogue* epilogue = nullptr;
 };
 
 /// Narrow floats are summed in f32, and integers wrap around. The result does not depend on the

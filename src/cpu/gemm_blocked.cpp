@@ -11,6 +11,7 @@
 
 #include <weft/threads.h>
 
+#include "cpu/epilogue.h"
 #include "cpu/micro_kernel.h"
 #include "cpu/pack.h"
 #include "cpu/scratch.h"
@@ -80,7 +81,8 @@ class BlockedGemm {
         b_(transposed ? problem.a.transposed() : problem.b) {
     const int64_t rows = transposed ? problem.columns : problem.rows;
     const int64_t columns = transposed ? problem.rows : problem.columns;
-    const bool flat = rows <= few_rows && b_.first.column_stride == 1 && columns > few_rows;
+    const bool flat = !problem.b_is_packed && rows <= few_rows && b_.first.column_stride == 1 &&
+                      columns > few_rows;
     const int64_t depth_limit =
         flat ? flat_depth_block
              : std::clamp(usual_block_elements / columns, usual_depth_block, longest_depth_block);
@@ -99,7 +101,7 @@ class BlockedGemm {
       const int64_t width = grid_.columns.largest();
       const int64_t chunk = std::min(chunk_rows, grid_.rows.size);
       const int64_t sum_rows = depth_.parts > 1 ? grid_.rows.largest() : chunk;
-      const int64_t panels_size = depth_.largest() * width;
+      const int64_t panels_size = problem_.b_is_packed ? 0 : depth_.largest() * width;
       const int64_t sums_size = staged_ ? sum_rows * scratch_stride<T>(width) : 0;
       const int64_t rows_size =
           is_read_in_place<T>(a_.first) ? 0 : chunk * scratch_stride<T>(depth_.largest());
@@ -118,7 +120,14 @@ class BlockedGemm {
     T* rows;
   };
 
-  static Panels<T> prepare_panels(const AnyMatrix& b, int64_t depth, int64_t columns, T* room) {
+  Panels<T> prepare_panels(AnyMatrix b, Span depths, Span of_columns, T* room) const {
+    const auto [k, depth] = depths;
+    const auto [column, columns] = of_columns;
+    if (problem_.b_is_packed) {
+      const T* first = b.as<T>().data + column * problem_.depth + k * panel_width<T>();
+      return Panels<T>::packed(first, problem_.depth);
+    }
+    b = b.from(k, column);
     if (is_read_in_place<T>(b) && columns % vector_lanes<T>() == 0 &&
         depth * b.row_stride * size_of(b.dtype) <= in_place_bytes) {
       return Panels<T>::in_place(b.as<T>().data, b.row_stride);
@@ -141,11 +150,12 @@ class BlockedGemm {
     const int64_t c_offset = task.index * problem_.rows * problem_.columns;
     Matrix<const T> bias{static_cast<const T*>(problem_.bias), 0, 1};
     if (transposed_) bias = bias.transposed();
-    const int64_t chunk = staged_ || !is_read_in_place<T>(a) ? chunk_rows : task.rows.size;
+    const int64_t chunk =
+        staged_ || problem_.epilogue || !is_read_in_place<T>(a) ? chunk_rows : task.rows.size;
 
     for (int64_t part = 0; part < depth_.parts; ++part) {
       const auto [k, depth] = depth_[part];
-      const Panels<T> panels = prepare_panels(b.from(k, column), depth, columns, room.panels);
+      const Panels<T> panels = prepare_panels(b, depth_[part], task.columns, room.panels);
       for (int64_t row = task.rows.begin; row < task.rows.end(); row += chunk) {
         const int64_t rows = std::min(chunk, task.rows.end() - row);
         Matrix<T> sums{room.sums, scratch_stride<T>(columns)};
@@ -162,20 +172,24 @@ class BlockedGemm {
                             .b = panels,
                             .c = sums,
                             .addend = part == 0 ? bias.from(row, column) : sums.read_only()});
-        if (staged_ && part + 1 == depth_.parts) {
-          store(sums.read_only(), {row, rows}, task.columns, c_offset);
-        }
+        if (part + 1 == depth_.parts) finish(sums.read_only(), {row, rows}, task.columns, c_offset);
       }
     }
   }
 
-  void store(Matrix<const T> sums, Span rows, Span columns, int64_t c_offset) const {
+  void finish(Matrix<const T> sums, Span rows, Span columns, int64_t c_offset) const {
     if (transposed_) {
       sums = sums.transposed();
       std::swap(rows, columns);
     }
-    store_matrix(sums, rows.size, columns.size, problem_.c, problem_.c_dtype,
-                 c_offset + rows.begin * problem_.columns + columns.begin, problem_.columns);
+    const int64_t first = c_offset + rows.begin * problem_.columns + columns.begin;
+    if (staged_) {
+      store_matrix(sums, rows.size, columns.size, problem_.c, problem_.c_dtype, first,
+                   problem_.columns);
+    }
+    if (problem_.epilogue) {
+      problem_.epilogue->on_block({first, rows.size, columns.size, problem_.columns});
+    }
   }
 
   const Gemm& problem_;
@@ -191,7 +205,7 @@ class BlockedGemm {
 
 template <class T>
 void gemm_blocked(const Gemm& problem) {
-  BlockedGemm<T>(problem, is_cheaper_transposed<T>(problem)).run();
+  BlockedGemm<T>(problem, !problem.b_is_packed && is_cheaper_transposed<T>(problem)).run();
 }
 
 template void gemm_blocked<float>(const Gemm&);

@@ -126,7 +126,21 @@ class ElementLoop::Frame {
       }
       if (!values_[id].uniform() && instruction.opcode != Opcode::parameter) varying_.push_back(id);
     }
-    if (varying_.size() > 1) find_streams(in, out, block_size);
+  }
+
+  /// For blocks that follow each other.
+  void find_streams(const Tensors& in, std::span<const Tensor> out, std::int64_t block_size) {
+    if (varying_.size() < 2) return;
+    const auto consider = [&](const Tensor& tensor, const Elements& elements) {
+      const std::int64_t size = size_of(tensor.dtype());
+      if (elements.is_one_run() && elements.stride() == 1 &&
+          tensor.numel() * size >= Lookahead::least_tensor_bytes) {
+        streamed_.push_back(&elements);
+        share_ = std::max(share_, ceil_div(block_size * size, std::ssize(varying_)));
+      }
+    };
+    for (const Input& input : inputs_) consider(in[input.id], input.elements);
+    for (std::size_t i = 0; i < out.size(); ++i) consider(out[i], outputs_[i]);
   }
 
   void run_block(std::int64_t position, std::int64_t count) {
@@ -157,19 +171,6 @@ class ElementLoop::Frame {
   std::byte* uniform(ValueId id) const { return memory_ + id * uniform_bytes; }
   std::byte* buffer(ValueId id) const {
     return memory_ + body_.size() * uniform_bytes + loop_.steps_[id].buffer * buffer_bytes_;
-  }
-
-  void find_streams(const Tensors& in, std::span<const Tensor> out, std::int64_t block_size) {
-    const auto consider = [&](const Tensor& tensor, const Elements& elements) {
-      const std::int64_t size = size_of(tensor.dtype());
-      if (elements.is_one_run() && elements.stride() == 1 &&
-          tensor.numel() * size >= Lookahead::least_tensor_bytes) {
-        streamed_.push_back(&elements);
-        share_ = std::max(share_, ceil_div(block_size * size, std::ssize(varying_)));
-      }
-    };
-    for (const Input& input : inputs_) consider(in[input.id], input.elements);
-    for (std::size_t i = 0; i < out.size(); ++i) consider(out[i], outputs_[i]);
   }
 
   void look_past(std::int64_t position, std::int64_t count) {
@@ -339,11 +340,26 @@ void ElementLoop::run(const Tensors& in, std::span<const Scalar> numbers,
   }
   parallel_for(ceil_div(count, block_size_), grain_, [&](std::int64_t begin, std::int64_t end) {
     Frame frame(*this, in, numbers, out, block_size_);
+    frame.find_streams(in, out, block_size_);
     for (std::int64_t position = begin * block_size_; begin < end;
          ++begin, position += block_size_) {
       frame.run_block(position, std::min(block_size_, count - position));
     }
   });
+}
+
+void ElementLoop::run_rows(const Tensors& in, std::span<const Scalar> numbers, const Tensor& out,
+                           Rows rows) const {
+  if (rows.length == rows.stride) rows = {rows.first, 1, rows.count * rows.length, 0};
+  Frame frame(*this, in, numbers, {&out, 1}, block_size_);
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    for (std::int64_t done = 0, count = 0; done < rows.length; done += count) {
+      // Whole granules go from tensor to tensor, so a ragged end gets a block of its own.
+      count = std::min(block_size_, rows.length - done);
+      if (count > 8 * granule) count -= count % granule;
+      frame.run_block(rows.first + row * rows.stride + done, count);
+    }
+  }
 }
 
 }  // namespace weft::cpu

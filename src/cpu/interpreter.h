@@ -24,6 +24,18 @@ class ElementLoop {
   /// be an input, but must not overlap one in any other way.
   void run(const Tensors& in, std::span<const Scalar> numbers, std::span<const Tensor> out) const;
 
+  /// `count` runs of `length` elements, which start `stride` apart, by their numbers.
+  struct Rows {
+    std::int64_t first;
+    std::int64_t count;
+    std::int64_t length;
+    std::int64_t stride;
+  };
+
+  /// The same for only these elements of one output, on the calling thread.
+  void run_rows(const Tensors& in, std::span<const Scalar> numbers, const Tensor& out,
+                Rows rows) const;
+
  private:
   class Frame;
 

@@ -12,6 +12,7 @@
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "core/recycler.h"
 #include "cpu/thread_pool.h"
 
 namespace weft {
@@ -72,6 +73,7 @@ struct Loop {
   void run(int range) noexcept {
     try {
       const OpScope scope(op);
+      const Recycler::Scope recycling(recycler);
       const ThreadLimit alone(1);
       call(body, begin_of(range), begin_of(range + 1));
     } catch (...) {
@@ -88,6 +90,7 @@ struct Loop {
   detail::RangeFunction call;
   const void* body;
   std::string_view op = OpScope::current();
+  Recycler* recycler = Recycler::current();
   std::mutex mutex = {};
   std::exception_ptr error = {};
   int failed_range = 0;

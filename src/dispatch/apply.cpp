@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <weft/autocast.h>
 #include <weft/grad_mode.h>
 #include <weft/op.h>
 
@@ -9,6 +10,7 @@
 #include "core/layout.h"
 #include "core/profile_span.h"
 #include "core/tensor_impl.h"
+#include "dispatch/execute.h"
 #include "dispatch/history.h"
 #include "dispatch/profiled_call.h"
 #include "dispatch/recorder.h"
@@ -45,10 +47,18 @@ class Call {
       note_writes();
       recorder_->record(kept, in_, out);
     } else if (!traits_.view) {
+      const NoGrad no_grad;
+      const Autocast as_given({});
       run(out);
     }
     if (has_history) record_history(std::move(kept), in_, out);
     return out;
+  }
+
+  void perform_into(const Tensors& out) {
+    keeps_outputs_ = true;
+    Tensors handles = out;
+    run(handles);
   }
 
  private:
@@ -135,7 +145,6 @@ class Call {
   }
 
   void run(Tensors& out) const {
-    const NoGrad no_grad;
     if (traits_.writes.empty() && traits_.contiguous.empty()) return compute(in_, out);
     Tensors prepared = in_;
     for (std::size_t i = 0; i < in_.size(); ++i) {
@@ -175,8 +184,8 @@ class Call {
            result.spec(), output.spec());
     }
     const TensorImpl& impl = impl_of(result);
-    if (impl.spec == output.spec() && impl.references == 1 && impl.storage.use_count() == 1 &&
-        !impl.storage->exposed) {
+    if (!keeps_outputs_ && impl.spec == output.spec() && impl.references == 1 &&
+        impl.storage.use_count() == 1 && !impl.storage->exposed) {
       output = tensor_on(impl.storage, impl.spec);
     } else {
       output.copy_(result);
@@ -190,18 +199,30 @@ class Call {
   Specs specs_;
   std::optional<Device> device_;
   bool tracked_ = false;
+  bool keeps_outputs_ = false;
 };
+
+template <class Work>
+Tensors as_op(const Op& op, const Tensors& in, const Work& work) {
+  const OpScope scope(op.name());
+  try {
+    return ProfileSpan::is_wanted() ? profile_call(op, in, work) : work();
+  } catch (const std::bad_alloc&) {
+    fail(ErrorKind::out_of_memory, "out of memory");
+  }
+}
 
 }  // namespace
 
 Tensors detail::apply(const Op& op, CopyOp copy, const Tensors& inputs) {
-  const OpScope scope(op.name());
-  const auto call = [&] { return Call(op, inputs).perform(copy); };
-  try {
-    return ProfileSpan::is_wanted() ? profile_call(op, inputs, call) : call();
-  } catch (const std::bad_alloc&) {
-    fail(ErrorKind::out_of_memory, "out of memory");
-  }
+  return as_op(op, inputs, [&] { return Call(op, inputs).perform(copy); });
+}
+
+void execute(const Op& op, const Tensors& in, const Tensors& out) {
+  as_op(op, in, [&] {
+    Call(op, in).perform_into(out);
+    return out;
+  });
 }
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include <weft/op.h>
@@ -16,12 +17,19 @@ class Recorder {
   virtual ~Recorder() = default;
 
   virtual void record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) = 0;
+
+  /// What is being recorded is right only while this holds: a module's mode, say.
+  virtual void depend_on(const std::function<bool()>& /*condition*/) {}
+  /// What is being recorded depends on which tensor this is, though no op may take it.
+  virtual void watch(const Tensor& /*tensor*/) {}
 };
 
 /// Sends this thread's ops to a recorder while it lives.
 class Recording {
  public:
   explicit Recording(Recorder& recorder) : outer_(current_) { current_ = &recorder; }
+  /// Lets ops run again meanwhile.
+  explicit Recording(std::nullptr_t) : outer_(current_) { current_ = nullptr; }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording() { current_ = outer_; }

@@ -2,10 +2,12 @@
 
 #include <weft/op.h>
 
+#include "dispatch/built_in.h"
+
 namespace weft {
 
 /// Copies a tensor to another device. Its output goes where its rule says.
-class Transfer final : public Op {
+class Transfer final : public BuiltIn {
  public:
   explicit Transfer(Device target) : target_(target) {}
 

@@ -34,6 +34,8 @@ class Checks {
   /// Notes a launch that has just been queued by this thread. `op` names it in errors.
   void note_launch(std::span<const Use> uses, const Failures& failures = {},
                    std::string_view op = {});
+  /// Whether no block depends on a launch that has failed or yet may.
+  bool is_quiet() const { return sources_.empty(); }
   /// The block has been freed.
   void forget(Address block) { sources_.erase(block); }
 

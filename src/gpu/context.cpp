@@ -9,6 +9,7 @@
 #include "core/tensor_impl.h"
 #include "gpu/generate.h"
 #include "gpu/process.h"
+#include "gpu/replay.h"
 
 namespace weft::gpu {
 
@@ -40,6 +41,11 @@ Context::Context(const DeviceInfo& info, std::unique_ptr<Driver> driver)
       max_grid_(capabilities_.max_grid) {}
 
 Context::Lock Context::enter() {
+  if (Transcript* transcript = Transcribing::current()) transcript->is_repeatable = false;
+  return enter_to_launch();
+}
+
+Context::Lock Context::enter_to_launch() {
   enter_driver();
   return Lock(mutex_);
 }
@@ -50,7 +56,8 @@ Transfers Context::transfers() {
 }
 
 void Context::launch(const PackedLaunch& launch) {
-  const Lock lock = enter();
+  const Lock lock = enter_to_launch();
+  if (Transcript* transcript = Transcribing::current()) transcript->add(launch, max_grid_);
   if (!launch.failures->empty()) launch.words[status_word] = checks_.next_status();
   const auto dispatch = [&](const std::array<std::int64_t, 3>& first) {
     std::array<std::int64_t, 3> part = {};
@@ -157,13 +164,42 @@ void Context::synchronize() {
   checks_.report_own();
 }
 
-void Context::wait_for_all(Lock& lock) {
-  queue_.submit();
-  wait_for_submitted(lock);
+Ticket Context::mark(bool starts) {
+  const Lock lock = enter();
+  if (starts) queue_.submit();
+  return queue_.last();
 }
 
-void Context::wait_for_submitted(Lock& lock) {
-  const Ticket ticket = queue_.submitted();
+bool Context::has_finished(Ticket ticket) {
+  const Lock lock = enter();
+  queue_.poll();
+  return ticket <= queue_.finished();
+}
+
+void Context::wait(Ticket ticket) {
+  Lock lock = enter();
+  if (ticket > queue_.submitted()) queue_.submit();
+  wait_for(ticket, lock);
+}
+
+void Context::report_failure(const Tensor& tensor) {
+  const Lock lock = enter();
+  checks_.report_for(block_of(tensor));
+}
+
+void Context::forget_failures(std::span<const Address> blocks) noexcept {
+  if (!drivers_are_usable()) return;
+  const Lock lock(mutex_);
+  if (checks_.is_quiet()) return;
+  for (const Address block : blocks) checks_.forget(block);
+}
+
+void Context::wait_for_all(Lock& lock) {
+  queue_.submit();
+  wait_for(queue_.submitted(), lock);
+}
+
+void Context::wait_for(Ticket ticket, Lock& lock) {
   if (ticket <= queue_.finished()) return;
   lock.unlock();
   driver_->wait(ticket);
@@ -174,7 +210,7 @@ void Context::wait_for_submitted(Lock& lock) {
 void Context::drain() noexcept {
   try {
     Lock lock(mutex_);
-    wait_for_submitted(lock);
+    wait_for(queue_.submitted(), lock);
   } catch (const std::exception&) {
     return;  // A lost device runs nothing.
   }

@@ -58,11 +58,21 @@ class Context final : private Allocator::Pool {
 
   /// Waits for all work so far, and throws if a kernel that this thread launched has failed.
   void synchronize();
+  /// The batch that ends all work so far. With `starts`, that work is started too.
+  Ticket mark(bool starts);
+  bool has_finished(Ticket ticket);
+  void wait(Ticket ticket);
+  /// Throws if the tensor depends on a kernel that has finished, and failed.
+  void report_failure(const Tensor& tensor);
+  /// These blocks, which lie within another, no longer depend on anything.
+  void forget_failures(std::span<const Address> blocks) noexcept;
+
   /// Waits for the work that the device has been given, and reports nothing.
   void drain() noexcept;
 
  private:
   friend class ForeignCommands;
+  friend class Replay;
   // Users' code runs with the lock held, and may use weft.
   using Lock = std::unique_lock<std::recursive_mutex>;
 
@@ -72,10 +82,12 @@ class Context final : private Allocator::Pool {
   std::int64_t cached_bytes() override;
   void shrink(std::int64_t limit) override;
 
+  /// For all but launches and questions: no transcript can repeat what follows.
   Lock enter();
+  Lock enter_to_launch();
   // These let other threads queue work in the meantime.
   void wait_for_all(Lock& lock);
-  void wait_for_submitted(Lock& lock);
+  void wait_for(Ticket ticket, Lock& lock);
 
   const std::unique_ptr<Driver> driver_;
   const Capabilities capabilities_;

@@ -15,11 +15,16 @@ namespace {
 constexpr std::int64_t bytes_per_batch = std::int64_t{64} << 20;
 constexpr std::int64_t staged_alignment = 64;
 
-bool conflict(const RangeUse& a, const RangeUse& b) {
-  return (a.writes || b.writes) && a.first < b.end && b.first < a.end;
-}
-
 }  // namespace
+
+bool conflict(std::span<const RangeUse> earlier, std::span<const RangeUse> later) {
+  for (const RangeUse& a : earlier) {
+    for (const RangeUse& b : later) {
+      if ((a.writes || b.writes) && a.first < b.end && b.first < a.end) return true;
+    }
+  }
+  return false;
+}
 
 Driver::Buffer allocate_or_fail(Driver& driver, std::int64_t bytes, Driver::Memory memory) {
   if (const std::optional<Driver::Buffer> buffer = driver.allocate(bytes, memory)) return *buffer;
@@ -89,11 +94,7 @@ Address Queue::stage(Ring& ring, std::span<const std::byte> bytes) {
 void Queue::order(std::span<const RangeUse> accesses, bool continues) {
   // The grid's first part has left the accesses, unless a new batch has begun since.
   if (continues && !since_barrier_.empty()) return;
-  const auto must_wait = [&](const RangeUse& access) {
-    return std::any_of(since_barrier_.begin(), since_barrier_.end(),
-                       [&](const RangeUse& earlier) { return conflict(access, earlier); });
-  };
-  if (std::any_of(accesses.begin(), accesses.end(), must_wait)) {
+  if (conflict(since_barrier_, accesses)) {
     driver_.barrier();
     since_barrier_.clear();
   }

@@ -19,6 +19,9 @@ struct RangeUse {
   bool writes;
 };
 
+/// Whether any of `later` must wait for any of `earlier`.
+bool conflict(std::span<const RangeUse> earlier, std::span<const RangeUse> later);
+
 /// A buffer that weft needs for itself, or an out-of-memory error.
 Driver::Buffer allocate_or_fail(Driver& driver, std::int64_t bytes, Driver::Memory memory);
 

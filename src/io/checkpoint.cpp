@@ -18,6 +18,7 @@ constexpr std::string_view user_prefix = "user.";
 
 std::string optimizer_prefix(std::size_t i) { return fmt::format("optimizers.{}.", i); }
 std::string schedule_prefix(std::size_t i) { return fmt::format("schedules.{}.", i); }
+std::string scaler_prefix(std::size_t i) { return fmt::format("scalers.{}.", i); }
 std::string generator_name(std::size_t i) { return fmt::format("generators.{}", i); }
 
 StateDict tensors_of(const TrainingState& state) {
@@ -31,6 +32,9 @@ StateDict tensors_of(const TrainingState& state) {
   }
   for (std::size_t i = 0; i < state.generators.size(); ++i) {
     all[generator_name(i)] = state.generators[i].get_state();
+  }
+  for (std::size_t i = 0; i < state.scalers.size(); ++i) {
+    all.update(state.scalers[i].state_dict(), scaler_prefix(i));
   }
   return all;
 }
@@ -63,6 +67,7 @@ StateDict wanted_parts(const StateDict& saved, const TrainingState& state) {
   if (!state.optimizers.empty()) take("optimizers.");
   if (!state.schedules.empty()) take("schedules.");
   if (!state.generators.empty()) take("generators.");
+  if (!state.scalers.empty()) take("scalers.");
   return wanted;
 }
 
@@ -124,6 +129,7 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
   }
   restore_progress(state, values);
   nn::commit_load(current.under("model."), values.under("model."));
+  nn::commit_load(current.under("scalers."), values.under("scalers."));
   for (std::size_t i = 0; i < state.generators.size(); ++i) {
     state.generators[i].set_state(values.at(generator_name(i)));
   }

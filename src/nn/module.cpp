@@ -198,7 +198,13 @@ LoadResult Module::load_state_dict(const StateDict& state, const LoadOptions& op
   return std::move(load.result);
 }
 
-bool Module::is_training() const { return contents_->training; }
+bool Module::is_training() const {
+  if (Recorder* recorder = Recording::current()) {
+    recorder->depend_on(
+        [contents = contents_, mode = contents_->training] { return contents->training == mode; });
+  }
+  return contents_->training;
+}
 
 void Module::train(bool enabled) const { contents_->set_training(enabled); }
 

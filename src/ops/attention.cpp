@@ -16,7 +16,9 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/attention.h"
+#include "dispatch/built_in.h"
 #include "ops/matrices.h"
+#include "ops/narrowing.h"
 #include "ops/portable/attention.h"
 #include "ops/widened.h"
 
@@ -50,7 +52,7 @@ Spec statistics_spec(const Spec& query) {
 
 /// What the forward and the backward op have in common. Their operands have at least three axes,
 /// the same ones before the heads, and as many key heads as value heads.
-struct AttentionOp : Op {
+struct AttentionOp : BuiltIn {
   AttentionOp(double score_scale, bool is_causal) : scale(score_scale), causal(is_causal) {}
 
   OpParameters parameters() const override {
@@ -285,11 +287,8 @@ Tensors align(const Tensor& query, const Tensor& key, const Tensor& value) {
   return {spread(query, batch, heads), spread(key, batch, shared), spread(value, batch, shared)};
 }
 
-}  // namespace
-
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options) {
-  const OpScope scope("scaled_dot_product_attention");
+Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
+              const AttentionOptions& options) {
   check_operands(query, key, value);
   if (!(options.dropout_p >= 0 && options.dropout_p <= 1)) {
     fail(ErrorKind::argument, "expected dropout_p from 0 to 1, got {}", options.dropout_p);
@@ -314,6 +313,15 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     result = matmul(kept, Attention::per_query_head(in, values)).to(query.dtype());
   }
   return std::max({query.dim(), key.dim(), value.dim()}) == 2 ? result.squeeze(0) : result;
+}
+
+}  // namespace
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  const OpScope scope("scaled_dot_product_attention");
+  return with_autocast({query, key, value},
+                       [&](const Tensors& in) { return attend(in[0], in[1], in[2], options); });
 }
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/channel_norm.h"
+#include "dispatch/built_in.h"
 #include "ops/map.h"
 #include "ops/portable/normalization.h"
 #include "ops/standardize.h"
@@ -16,7 +17,7 @@ namespace {
 
 /// The three ops here take x, the weight, and then either the bias or the result's gradient. Those
 /// that are given a mean and a variance take them last.
-class BatchNormBase : public Op {
+class BatchNormBase : public BuiltIn {
  public:
   explicit BatchNormBase(double eps) : eps_(eps) {}
 

@@ -13,7 +13,9 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/convolution.h"
+#include "ops/narrowing.h"
 #include "ops/portable/convolution.h"
+#include "ops/product.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -34,7 +36,7 @@ struct Geometry {
   std::int64_t groups;
 };
 
-struct Convolve : Op {
+struct Convolve : Product {
   Convolve(Direction wanted, Geometry how, Shape result_shape)
       : direction(wanted), geometry(std::move(how)), shape(std::move(result_shape)) {}
 
@@ -60,20 +62,23 @@ struct Convolve : Op {
 
   Specs outputs(const Specs& in) const override { return {Spec(in[0].dtype, shape)}; }
 
-  bool cpu(const Tensors& in, const Tensors& out) const override {
-    if (out[0].numel() == 0) return true;
+  void multiply(const Tensors& in, const Tensor& out,
+                const cpu::Epilogue* epilogue) const override {
+    if (out.numel() == 0) return;
     if (in[0].numel() == 0 || in[1].numel() == 0) {
       // Every sum is empty, which leaves the bias.
-      if (!in[2].defined()) out[0].zero_();
-      if (in[2].defined()) out[0].movedim(1, -1).copy_(in[2]);
-      return true;
+      if (!in[2].defined()) out.zero_();
+      if (in[2].defined()) out.movedim(1, -1).copy_(in[2]);
+      return;
     }
     const cpu::Convolution conv = describe(in[0].shape(), in[1].shape());
-    return run_on_floats(in, out, [&]<class T>(T, const WideOperands& operands) {
+    run_on_floats(in, {out}, [&]<class T>(T, const WideOperands& operands) {
       const T* first = operands.in<T>(0);
       const T* second = operands.in<T>(1);
       if (direction == Direction::output) {
-        cpu::convolve(conv, first, second, operands.in<T>(2), operands.out<T>(0));
+        // Narrow results are not final until they have been narrowed.
+        cpu::convolve(conv, first, second, operands.in<T>(2), operands.out<T>(0),
+                      out.dtype() == dtype_of<T> ? epilogue : nullptr);
       } else if (direction == Direction::input) {
         cpu::convolve_transposed(conv, first, second, operands.in<T>(2), operands.out<T>(0));
       } else {
@@ -272,7 +277,9 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const ConvOptions& options)
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
   const OpScope scope("conv1d");
-  return convolve(1, x, weight, bias, options);
+  return with_autocast({x, weight, bias}, [&](const Tensors& in) {
+    return convolve(1, in[0], in[1], in[2], options);
+  });
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
@@ -282,7 +289,9 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const ConvOptions& options)
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
   const OpScope scope("conv2d");
-  return convolve(2, x, weight, bias, options);
+  return with_autocast({x, weight, bias}, [&](const Tensors& in) {
+    return convolve(2, in[0], in[1], in[2], options);
+  });
 }
 
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
@@ -293,7 +302,9 @@ Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTransposeOptions& options) {
   const OpScope scope("conv_transpose1d");
-  return convolve_transposed(1, x, weight, bias, options);
+  return with_autocast({x, weight, bias}, [&](const Tensors& in) {
+    return convolve_transposed(1, in[0], in[1], in[2], options);
+  });
 }
 
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight,
@@ -304,7 +315,9 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight,
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTransposeOptions& options) {
   const OpScope scope("conv_transpose2d");
-  return convolve_transposed(2, x, weight, bias, options);
+  return with_autocast({x, weight, bias}, [&](const Tensors& in) {
+    return convolve_transposed(2, in[0], in[1], in[2], options);
+  });
 }
 
 }  // namespace weft

@@ -7,12 +7,13 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/layout.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/copy.h"
 
 namespace weft {
 namespace {
 
-class Copy final : public Op {
+class Copy final : public BuiltIn {
  public:
   explicit Copy(DType dtype) : dtype_(dtype) {}
 
@@ -36,7 +37,7 @@ class Copy final : public Op {
   DType dtype_;
 };
 
-class CopyInto final : public Op {
+class CopyInto final : public BuiltIn {
  public:
   std::string_view name() const override { return "copy_"; }
   Specs outputs(const Specs& in) const override {
@@ -59,7 +60,7 @@ class CopyInto final : public Op {
   Traits traits() const override { return {.writes = {0}}; }
 };
 
-class Fill final : public Op {
+class Fill final : public BuiltIn {
  public:
   explicit Fill(Scalar value) : value_(value) {}
 

@@ -11,6 +11,7 @@
 #include "core/fail.h"
 #include "cpu/copy.h"
 #include "cpu/elements.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/copy.h"
 #include "ops/portable/sequence.h"
 
@@ -18,7 +19,7 @@ namespace weft {
 namespace {
 
 /// A tensor of one value, or of none.
-class Full final : public Op {
+class Full final : public BuiltIn {
  public:
   Full(Spec spec, std::optional<Scalar> value) : spec_(std::move(spec)), value_(value) {}
 
@@ -46,7 +47,7 @@ class Full final : public Op {
 
 /// Evenly spaced values, computed in i64 or f64 like `step`. The second half is measured from
 /// `last`, which makes both ends exact.
-class Sequence final : public Op {
+class Sequence final : public BuiltIn {
  public:
   Sequence(Spec spec, Scalar first, Scalar step, Scalar last)
       : spec_(std::move(spec)), first_(first), step_(step), last_(last) {}

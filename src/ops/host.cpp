@@ -31,7 +31,9 @@ void flatten(const NestedList& list, const Shape& shape, std::size_t axis,
 }
 
 Tensor placed(const Tensor& on_cpu, const TensorOptions& options) {
-  return on_cpu.to(options.device.value_or(Device())).requires_grad_(options.requires_grad);
+  // Each call of a plan must start from these values, whatever the last one did to the tensor.
+  const Tensor own = Recording::current() ? on_cpu.clone() : on_cpu;
+  return own.to(options.device.value_or(Device())).requires_grad_(options.requires_grad);
 }
 
 void require_not_tracing() {

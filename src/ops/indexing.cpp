@@ -10,6 +10,8 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/indexing.h"
+#include "dispatch/built_in.h"
+#include "dispatch/recorder.h"
 #include "ops/broadcast.h"
 #include "ops/indexing.h"
 #include "ops/portable/indexing.h"
@@ -52,7 +54,7 @@ struct Addressing {
 };
 
 /// Inputs: x and the index.
-struct Gather : Op {
+struct Gather : BuiltIn {
   explicit Gather(Addressing addressing) : where(addressing) {}
 
   std::string_view name() const override {
@@ -84,7 +86,7 @@ enum class Update : std::uint8_t { replace, add };
 enum class Destination : std::uint8_t { copy, input };
 
 /// Inputs: x, the index and the source.
-struct Scatter : Op {
+struct Scatter : BuiltIn {
   Scatter(Addressing addressing, Update how, Destination destination = Destination::copy)
       : where(addressing), update(how), in_place(destination == Destination::input) {}
 
@@ -225,8 +227,26 @@ Tensor Tensor::index_add_(std::int64_t dim, const Tensor& index, const Tensor& s
   return write(*this, dim, index, source, Unit::slice, Update::add, Destination::input);
 }
 
-void index_copy_(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
-  write(x, dim, index, source, Unit::slice, Update::replace, Destination::input);
+Tensor Tensor::index_copy_(std::int64_t dim, const Tensor& index, const Tensor& source) const {
+  const OpScope scope("index_copy_");
+  return write(*this, dim, index, source, Unit::slice, Update::replace, Destination::input);
+}
+
+Tensor gather_rows(const Tensor& x, const std::vector<std::int64_t>& rows) {
+  const OpScope scope("gather_rows");
+  if (Recording::current()) {
+    fail(ErrorKind::trace,
+         "a trace would freeze the rows; pass them as a tensor, and use index_select");
+  }
+  if (x.dim() != 2) fail(ErrorKind::shape, "expected a matrix, got {}", x.spec());
+  for (const std::int64_t row : rows) {
+    if (row < 0 || row >= x.size(0)) {
+      fail(ErrorKind::index, "row {} is out of range for {}", row, x.spec());
+    }
+  }
+  return index_select(
+      x, 0,
+      rows.empty() ? empty({0}, {DType::i64, x.device()}) : tensor(rows, {.device = x.device()}));
 }
 
 Tensor embedding(const Tensor& index, const Tensor& weight, const EmbeddingOptions& options) {

@@ -10,6 +10,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/row_norm.h"
+#include "dispatch/built_in.h"
 #include "ops/broadcast.h"
 #include "ops/portable/normalization.h"
 #include "ops/standardize.h"
@@ -19,7 +20,7 @@ namespace weft {
 namespace {
 
 /// What both directions of layer norm and RMS norm know. Their inputs begin with x and the weight.
-class RowNormBase : public Op {
+class RowNormBase : public BuiltIn {
  public:
   RowNormBase(Shape row, double eps, bool centered)
       : row_(std::move(row)), eps_(eps), centered_(centered) {}

@@ -9,6 +9,7 @@
 #include <weft/op.h>
 
 #include "cpu/interpreter.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/map.h"
 #include "tile/ir.h"
 
@@ -50,7 +51,7 @@ class MapProgram {
 
 /// The one op behind all elementwise functions. Where an operand is a plain number, the input is
 /// undefined and the op holds the number.
-class MapOp final : public Op {
+class MapOp final : public BuiltIn {
  public:
   using Numbers = SmallVector<Scalar, 4>;
 
@@ -65,6 +66,7 @@ class MapOp final : public Op {
         output_dtype_(output_dtype) {}
 
   const MapProgram& program() const { return *program_; }
+  const Numbers& numbers() const { return numbers_; }
 
   std::string_view name() const override { return program_->name(); }
   Specs outputs(const Specs& in) const override;

@@ -11,7 +11,9 @@
 #include "cpu/gemm.h"
 #include "ops/broadcast.h"
 #include "ops/matrices.h"
+#include "ops/narrowing.h"
 #include "ops/portable/matmul.h"
+#include "ops/product.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -49,7 +51,7 @@ Saved other_factors(Positions needs) {
   return kept;
 }
 
-struct Matmul : Op {
+struct Matmul : Product {
   std::string_view name() const override { return "matmul"; }
 
   Specs outputs(const Specs& in) const override {
@@ -74,19 +76,20 @@ struct Matmul : Op {
     return {Spec(a.dtype, shape)};
   }
 
-  bool cpu(const Tensors& in, const Tensors& out) const override {
+  void multiply(const Tensors& in, const Tensor& out,
+                const cpu::Epilogue* epilogue) const override {
     const Tensor& a = in[0];
     const Tensor& b = in[1];
-    const Shape batch = leading_axes(out[0].shape(), (a.dim() > 1 ? 1 : 0) + (b.dim() > 1 ? 1 : 0));
+    const Shape batch = leading_axes(out.shape(), (a.dim() > 1 ? 1 : 0) + (b.dim() > 1 ? 1 : 0));
     cpu::gemm({.batch = batch,
                .rows = a.dim() > 1 ? a.size(-2) : 1,
                .columns = b.dim() > 1 ? b.size(-1) : 1,
                .depth = a.size(-1),
                .a = left_matrices(a, batch),
                .b = right_matrices(b, batch),
-               .c = out[0].data_ptr(),
-               .c_dtype = a.dtype()});
-    return true;
+               .c = out.data_ptr(),
+               .c_dtype = a.dtype(),
+               .epilogue = epilogue});
   }
 
   bool portable(const Tensors& in, const Tensors& out) const override {
@@ -120,7 +123,7 @@ struct Matmul : Op {
   }
 };
 
-struct Linear : Op {
+struct Linear : Product {
   std::string_view name() const override { return "linear"; }
 
   Specs outputs(const Specs& in) const override {
@@ -144,7 +147,8 @@ struct Linear : Op {
 
   Traits traits() const override { return {.contiguous = {2}}; }
 
-  bool cpu(const Tensors& in, const Tensors& out) const override {
+  void multiply(const Tensors& in, const Tensor& out,
+                const cpu::Epilogue* epilogue) const override {
     const Tensor& x = in[0];
     const Tensor& weight = in[1];
     const Tensor bias = widened(in[2]);
@@ -156,9 +160,9 @@ struct Linear : Op {
                .a = left_matrices(x, batch),
                .b = left_matrices(weight, batch).transposed(),
                .bias = bias.defined() ? bias.data_ptr() : nullptr,
-               .c = out[0].data_ptr(),
-               .c_dtype = x.dtype()});
-    return true;
+               .c = out.data_ptr(),
+               .c_dtype = x.dtype(),
+               .epilogue = epilogue});
   }
 
   bool portable(const Tensors& in, const Tensors& out) const override {
@@ -185,7 +189,10 @@ struct Linear : Op {
 
 }  // namespace
 
-Tensor matmul(const Tensor& a, const Tensor& b) { return apply(Matmul(), {a, b})[0]; }
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  const OpScope scope("matmul");
+  return with_autocast({a, b}, [](const Tensors& in) { return apply(Matmul(), in)[0]; });
+}
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const OpScope scope("linear");
@@ -193,7 +200,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
     return linear(x, weight.unsqueeze(0), bias).squeeze(-1);
   const bool is_shared =
       bias.defined() && bias.dim() <= 1 && bias.numel() == 1 && weight.dim() == 2;
-  return apply(Linear(), {x, weight, is_shared ? bias.expand({weight.size(0)}) : bias})[0];
+  return with_autocast({x, weight, is_shared ? bias.expand({weight.size(0)}) : bias},
+                       [](const Tensors& in) { return apply(Linear(), in)[0]; });
 }
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/multinomial.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/multinomial.h"
 
 namespace weft {
@@ -13,7 +14,7 @@ constexpr std::int64_t uniform_range = std::int64_t{1} << portable::uniform_digi
 
 /// Inputs: the weights, and uniform integers below `uniform_range`: one for each sample with
 /// replacement, and one for each weight without.
-struct Multinomial : Op {
+struct Multinomial : BuiltIn {
   Multinomial(std::int64_t count, bool replace) : samples(count), replacement(replace) {}
 
   std::string_view name() const override { return "multinomial"; }

@@ -5,13 +5,14 @@
 #include <weft/ops/reduction.h>
 
 #include "core/fail.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/indexing.h"
 
 namespace weft {
 namespace {
 
 /// The coordinates of the `count` true elements of a bool tensor.
-struct Nonzero : Op {
+struct Nonzero : BuiltIn {
   explicit Nonzero(std::int64_t true_count) : count(true_count) {}
 
   std::string_view name() const override { return "nonzero"; }

@@ -11,6 +11,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/max_pool.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/max_pool.h"
 #include "ops/resample.h"
 
@@ -77,7 +78,7 @@ PlaneWindows make_windows(const Tensor& x, int axes, const Ints& kernel_size,
 }
 
 /// What the ops on windows share. Their first input is x, in a compute dtype.
-struct WindowOp : Op {
+struct WindowOp : BuiltIn {
   explicit WindowOp(const PlaneWindows& plane_windows) : windows(plane_windows) {}
 
   Traits traits() const override { return {.contiguous = Positions::all()}; }

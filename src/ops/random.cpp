@@ -15,6 +15,8 @@
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "cpu/random.h"
+#include "dispatch/built_in.h"
+#include "dispatch/recorder.h"
 #include "ops/portable/random.h"
 #include "ops/widened.h"
 
@@ -49,7 +51,7 @@ cpu::Draw next_draw(const Tensor& state) {
 }
 
 /// Inputs: the state to write, and the one to read.
-struct CopyState : Op {
+struct CopyState : BuiltIn {
   std::string_view name() const override { return "copy_random_state"; }
   Traits traits() const override { return {.writes = {0}, .contiguous = {1}}; }
 
@@ -73,7 +75,7 @@ enum class Distribution : std::uint8_t { uniform, normal, integers, dropout_mask
 
 /// Input: the generator's state, which stays on the CPU. A kernel on another device gets the seed
 /// and the number of the draw as scalars.
-struct Random : Op {
+struct Random : BuiltIn {
   Random(Distribution kind, Spec spec) : distribution(kind), result(std::move(spec)) {}
 
   std::string_view name() const override {
@@ -174,7 +176,10 @@ void require_exact(std::int64_t first, std::int64_t last, DType dtype) {
 
 }  // namespace
 
-Generator::Generator(std::uint64_t seed) : state_(initial_state(seed)) {}
+Generator::Generator(std::uint64_t seed) : state_(initial_state(seed)) {
+  // One that is made in a trace starts anew at each call.
+  if (Recording::current()) state_ = state_.clone();
+}
 
 void Generator::manual_seed(std::uint64_t seed) const {
   const OpScope scope("manual_seed");
@@ -194,6 +199,7 @@ void Generator::set_state(const Tensor& state) const {
 }
 
 const Generator& default_generator() {
+  const Recording at_once(nullptr);
   // Never destroyed, so that the destructors of other static objects may still draw.
   static const auto* const generator = new Generator;
   return *generator;

@@ -6,12 +6,13 @@
 
 #include "core/arithmetic.h"
 #include "core/axes.h"
+#include "dispatch/built_in.h"
 #include "ops/window.h"
 
 namespace weft {
 namespace {
 
-class Cat final : public Op {
+class Cat final : public BuiltIn {
  public:
   explicit Cat(int axis) : axis_(axis) {}
 

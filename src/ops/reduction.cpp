@@ -14,6 +14,7 @@
 #include "core/fail.h"
 #include "cpu/copy.h"
 #include "cpu/reduce.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/copy.h"
 #include "ops/portable/reduction.h"
 #include "ops/widened.h"
@@ -41,7 +42,7 @@ constexpr KindFacts facts_of(Kind kind) {
   return table[static_cast<int>(kind)];
 }
 
-class Reduce final : public Op {
+class Reduce final : public BuiltIn {
  public:
   Reduce(Kind kind, AxisSet axes, bool keepdim) : kind_(kind), axes_(axes), keepdim_(keepdim) {}
 
@@ -149,7 +150,7 @@ class Reduce final : public Op {
 };
 
 /// The position of the largest or smallest element along the last axis.
-class FindExtreme final : public Op {
+class FindExtreme final : public BuiltIn {
  public:
   explicit FindExtreme(Fold fold) : fold_(fold) {}
 
@@ -227,6 +228,15 @@ Tensor all(const Tensor& x, const Ints& dims, const ReduceOptions& options) {
 
 Tensor any(const Tensor& x, const Ints& dims, const ReduceOptions& options) {
   return reduce(Kind::any, x, dims, options);
+}
+
+Tensor any_nonfinite(const Tensor& x) {
+  const OpScope scope("any_nonfinite");
+  if (!is_floating_point(x.dtype())) fail(ErrorKind::dtype, "expected floats, got {}", x.spec());
+  if (x.numel() == 0) return zeros({}, {DType::boolean, x.device()});
+  // The extremes show NaN and both infinities, and need no tensor of flags.
+  const Tensor values = x.detach().to(x.dtype() == DType::f8 ? DType::f16 : x.dtype());
+  return logical_not(logical_and(isfinite(amax(values)), isfinite(amin(values))));
 }
 
 Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim, const ReduceOptions& options) {

@@ -8,6 +8,7 @@
 #include "core/dtypes.h"
 #include "cpu/copy.h"
 #include "cpu/resample.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/resample.h"
 #include "ops/widened.h"
 
@@ -107,7 +108,7 @@ void describe(OpParameters& list, const AxisMap& map) {
 }
 
 /// The map is linear, so its gradient is its transpose, and that one's gradient is the map again.
-struct Resample : Op {
+struct Resample : BuiltIn {
   Resample(const AxisMap& down, const AxisMap& across, bool adjoint)
       : rows(down), columns(across), transposed(adjoint) {}
 

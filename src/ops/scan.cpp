@@ -7,6 +7,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/scan.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/scan.h"
 #include "ops/widened.h"
 
@@ -14,7 +15,7 @@ namespace weft {
 namespace {
 
 /// Takes f32, f64 or i64.
-struct Cumsum : Op {
+struct Cumsum : BuiltIn {
   explicit Cumsum(int dim) : axis(dim) {}
 
   std::string_view name() const override { return "cumsum"; }

@@ -8,6 +8,7 @@
 #include "core/axes.h"
 #include "core/dtypes.h"
 #include "core/fail.h"
+#include "dispatch/built_in.h"
 #include "ops/portable/softmax.h"
 #include "ops/widened.h"
 
@@ -22,7 +23,7 @@ cpu::SoftmaxShape rows_of(const Tensor& x, bool logarithm) {
 }
 
 /// Takes the forward result and its gradient.
-class SoftmaxBackward final : public Op {
+class SoftmaxBackward final : public BuiltIn {
  public:
   explicit SoftmaxBackward(bool logarithm) : logarithm_(logarithm) {}
 
@@ -52,7 +53,7 @@ class SoftmaxBackward final : public Op {
 };
 
 /// Along the last axis.
-class Softmax final : public Op {
+class Softmax final : public BuiltIn {
  public:
   explicit Softmax(bool logarithm) : logarithm_(logarithm) {}
 

@@ -11,6 +11,7 @@
 #include "core/tensor_impl.h"
 #include "cpu/copy.h"
 #include "cpu/sort.h"
+#include "dispatch/built_in.h"
 #include "ops/broadcast.h"
 #include "ops/portable/indexing.h"
 #include "ops/portable/sort.h"
@@ -19,7 +20,7 @@ namespace weft {
 namespace {
 
 /// The first `kept` values along the last axis, in sorted order, and their indices.
-struct Sort : Op {
+struct Sort : BuiltIn {
   Sort(std::int64_t count, bool down) : kept(count), descending(down) {}
 
   std::string_view name() const override { return "sort"; }

@@ -14,6 +14,7 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "cpu/indexing.h"
+#include "dispatch/built_in.h"
 #include "ops/indexing.h"
 #include "ops/portable/indexing.h"
 
@@ -21,7 +22,7 @@ namespace weft {
 namespace {
 
 /// Turns i64 indices that may count from the end into ones in [0, size).
-struct WrapIndex : Op {
+struct WrapIndex : BuiltIn {
   explicit WrapIndex(std::int64_t axis_size) : size(axis_size) {}
 
   std::string_view name() const override { return "wrap_index"; }
@@ -157,7 +158,7 @@ class Selection {
     const Tensor table = merged();
     Shape items = table.shape();
     items[axis_] = positions_.numel();
-    index_copy_(table, axis_, positions_.flatten(), source.expand(shape_).reshape(items));
+    table.index_copy_(axis_, positions_.flatten(), source.expand(shape_).reshape(items));
     if (!table.shares_storage(arranged_)) arranged_.copy_(table.reshape(arranged_.shape()));
   }
 

@@ -13,6 +13,7 @@
 #include "dispatch/recorder.h"
 #include "nn/arguments.h"
 #include "nn/loading.h"
+#include "ops/map.h"
 
 namespace weft::optim {
 namespace {
@@ -65,7 +66,7 @@ struct Group {
   /// Brings the state after a parameter that `Module::to` has converted or moved.
   void follow(Slot& slot) {
     if (suits(slot.step, slot.parameter)) return;
-    require_no_trace("the dtype or device of an optimizer's state");
+    const Recording at_once(nullptr);
     const auto moved = [&](const Tensor& tensor) {
       return tensor.to(compute_dtype(slot.parameter.dtype())).to(slot.parameter.device());
     };
@@ -77,6 +78,34 @@ struct Group {
   Rule rule;
   std::vector<Slot> slots;
   std::vector<Rates> rates;
+};
+
+/// Takes an update back if a flag on the device says so, which works for any rule.
+class Undo {
+ public:
+  /// Without a flag it does nothing.
+  Undo(const Slot& slot, const Tensor& flag) {
+    if (!flag.defined()) return;
+    flag_ = flag.to(slot.parameter.device());
+    tensors_ = {slot.parameter, slot.step};
+    tensors_.append(slot.state);
+    for (const Tensor& tensor : tensors_) before_.push_back(tensor.clone());
+  }
+
+  void finish() const {
+    using tile::Value;
+    static constinit Map restore(
+        "restore", {.masks = {1}},
+        [](Value now, Value flag, Value before) { return where(flag, before, now); });
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      restore.in_place({tensors_[i], flag_, before_[i]});
+    }
+  }
+
+ private:
+  Tensor flag_;
+  Tensors tensors_;
+  Tensors before_;
 };
 
 void require_optimizable(const Tensor& parameter) {
@@ -153,12 +182,30 @@ std::size_t Optimizer::group_count() const { return contents_->groups.size(); }
 
 void Optimizer::step(const Gradients& gradients) const {
   const OpScope scope("step");
+  take_step(gradients, Tensor());
+}
+
+void Optimizer::step_unless(const Tensor& skip, const Gradients& gradients) const {
+  const OpScope scope("step_unless");
+  if (skip.dtype() != DType::boolean || skip.dim() != 0) {
+    fail(ErrorKind::argument, "expected a bool without axes, got {}", skip.spec());
+  }
+  take_step(gradients, skip);
+}
+
+void Optimizer::take_step(const Gradients& gradients, const Tensor& skip) const {
   const NoGrad no_grad;
+  Recorder* const recorder = Recording::current();
+  if (recorder) {
+    recorder->depend_on(
+        [contents = contents_, count = group_count()] { return contents->groups.size() == count; });
+  }
   // Every check comes before the first update, so a refused step changes no parameter.
   bool any_tracked = false;
   bool any_gradient = false;
   for (Group& group : contents_->groups) {
     for (Slot& slot : group.slots) {
+      if (recorder) recorder->watch(slot.parameter);
       any_tracked = any_tracked || slot.parameter.requires_grad();
       if (!gradients.contains(slot.parameter)) continue;
       any_gradient = true;
@@ -175,12 +222,14 @@ void Optimizer::step(const Gradients& gradients) const {
     for (const Slot& slot : group.slots) {
       if (!gradients.contains(slot.parameter)) continue;
       const Rates rates = group.rates_for(slot.parameter);
+      const Undo undo(slot, skip);
       group.rule.update({.parameter = slot.parameter,
                          .gradient = gradients[slot.parameter],
                          .state = slot.state,
                          .step = slot.step.add_(1),
                          .lr = rates.lr,
                          .momentum = rates.momentum});
+      undo.finish();
     }
   }
 }

@@ -55,7 +55,7 @@ TEST(Generator, GivesThreadsThatShareItDifferentDraws) {
   EXPECT_EQ(std::set<double>(drawn.begin(), drawn.end()), expected);
 }
 
-TEST(Generator, MadeInATraceWorksAfterItAndHasNotAdvanced) {
+TEST(Generator, MadeInATraceBelongsToThatTrace) {
   struct : Recorder {
     void record(std::shared_ptr<const Op> op, const Tensors&, const Tensors&) override {
       draws += op->traits().random ? 1 : 0;
@@ -71,7 +71,7 @@ TEST(Generator, MadeInATraceWorksAfterItAndHasNotAdvanced) {
     EXPECT_EQ(randperm(6, {.generator = generator}).shape(), Shape{6});
   }
   EXPECT_EQ(recorder.draws, 4);
-  EXPECT_TRUE(matches(rand({4}, {.generator = generator}), rand({4}, {.generator = Generator(3)})));
+  EXPECT_TRUE(throws([&] { rand({4}, {.generator = generator}); }, ErrorKind::trace, {"escaped"}));
 }
 
 TEST(Rand, IsTheTopBitsOfPhiloxAtAnyThreadCount) {

@@ -177,6 +177,25 @@ Result cuEventSynchronize(Handle event) {
   return call(__func__, [&] { wait_for_event(event); });
 }
 
+Result cuStreamBeginCapture_v2(Handle stream, int) {
+  return call(__func__, [&] { begin_capture(stream); });
+}
+Result cuStreamEndCapture(Handle stream, Handle* graph) {
+  return call(__func__, [&] { *graph = end_capture(stream); });
+}
+Result cuGraphDestroy(Handle graph) {
+  return call(__func__, [&] { destroy(graph); }, false);
+}
+Result cuGraphInstantiateWithFlags(Handle* instance, Handle graph, unsigned long long) {
+  return call(__func__, [&] { *instance = instantiate_graph(graph); });
+}
+Result cuGraphExecDestroy(Handle instance) {
+  return call(__func__, [&] { destroy(instance); }, false);
+}
+Result cuGraphLaunch(Handle instance, Handle stream) {
+  return call(__func__, [&] { launch_graph(instance, stream); });
+}
+
 Result cuModuleLoadData(Handle* module, const void* image) {
   return call(__func__, [&] { *module = load_module(image); });
 }

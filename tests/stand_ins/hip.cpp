@@ -105,6 +105,25 @@ Result hipEventSynchronize(Handle event) {
   return call(__func__, [&] { wait_for_event(event); });
 }
 
+Result hipStreamBeginCapture(Handle stream, int) {
+  return call(__func__, [&] { begin_capture(stream); });
+}
+Result hipStreamEndCapture(Handle stream, Handle* graph) {
+  return call(__func__, [&] { *graph = end_capture(stream); });
+}
+Result hipGraphDestroy(Handle graph) {
+  return call(__func__, [&] { destroy(graph); }, false);
+}
+Result hipGraphInstantiateWithFlags(Handle* instance, Handle graph, unsigned long long) {
+  return call(__func__, [&] { *instance = instantiate_graph(graph); });
+}
+Result hipGraphExecDestroy(Handle instance) {
+  return call(__func__, [&] { destroy(instance); }, false);
+}
+Result hipGraphLaunch(Handle instance, Handle stream) {
+  return call(__func__, [&] { launch_graph(instance, stream); });
+}
+
 Result hipModuleLoadData(Handle* module, const void* image) {
   return call(__func__, [&] { *module = load_module(image); });
 }

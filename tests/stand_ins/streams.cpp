@@ -3,6 +3,7 @@
 #include <cstring>
 #include <map>
 #include <sstream>
+#include <utility>
 #include <variant>
 
 #include "stand_ins/host_code.h"
@@ -22,6 +23,7 @@ struct Stream {
   int device;
   std::deque<std::function<void()>> waiting = {};
   std::uint64_t finished = 0;
+  bool is_capturing = false;
 };
 
 struct Event {
@@ -36,7 +38,13 @@ struct Loaded {
   bool is_tile;
 };
 
-using Object = std::variant<Stream, Event, Loaded, Function>;
+struct Graph {
+  int device;
+  std::deque<std::function<void()>> work;
+  bool is_instance;
+};
+
+using Object = std::variant<Stream, Event, Loaded, Function, Graph>;
 
 struct Machine {
   std::mutex mutex;
@@ -263,6 +271,31 @@ void wait_for_event(Handle event) {
   const Event& awaited = object_of<Event>(event);
   require(awaited.stream != nullptr, "the event has never been recorded");
   run_until(*awaited.stream, awaited.position);
+}
+
+void begin_capture(Handle stream) {
+  Stream& captured = object_of<Stream>(stream);
+  require(!captured.is_capturing && captured.waiting.empty(),
+          "only an idle stream is captured here");
+  captured.is_capturing = true;
+}
+
+Handle end_capture(Handle stream) {
+  Stream& captured = object_of<Stream>(stream);
+  require(std::exchange(captured.is_capturing, false), "the stream is not being captured");
+  return add(Graph{captured.device, std::exchange(captured.waiting, {}), false});
+}
+
+Handle instantiate_graph(Handle graph) {
+  const Graph& original = object_of<Graph>(graph);
+  return add(Graph{original.device, original.work, true});
+}
+
+void launch_graph(Handle instance, Handle stream) {
+  require(object_of<Graph>(instance).is_instance, "the graph has not been instantiated");
+  enqueue(stream, [instance] {
+    for (const auto& work : object_of<Graph>(instance).work) work();
+  });
 }
 
 Handle load_module(const void* image) {

@@ -87,6 +87,11 @@ void record_event(Handle event, Handle stream);
 void query_event(Handle event);
 void wait_for_event(Handle event);
 
+void begin_capture(Handle stream);
+Handle end_capture(Handle stream);
+Handle instantiate_graph(Handle graph);
+void launch_graph(Handle instance, Handle stream);
+
 Handle load_module(const void* image);
 Handle find_function(Handle module, const char* name);
 Function& function_of(Handle function);

@@ -64,6 +64,11 @@ void add_reading_rows(Table& t) {
       "index_select", storable, {data({5, 19}), indices({batch}, 5)},
       [](In in) { return index_select(in[0], 0, in[1]); }, slices_read(0));
   t.add(
+       "gather_rows", storable, {data({5, 19})},
+       [](In in) { return gather_rows(in[0], {4, 0, 4}); },
+       [](Given x) { return slices_read(0)({x[0], Array{{3}, {4, 0, 4}}}); })
+      .tracing = Tracing::needs_values;
+  t.add(
       "index_select/last", storable, {data({batch, 2, 5}), indices({7}, 5)},
       [](In in) { return index_select(in[0], -1, in[1]); }, slices_read(2));
   t.add(
@@ -133,6 +138,9 @@ void add_writing_rows(Table& t) {
   t.add_in_place(
       "scatter_", storable, to_replace, [](In in) { return in[0].scatter_(-1, in[1], in[2]); },
       scattered(1, replace));
+  t.add_in_place(
+      "index_copy_", storable, {data({batch, 5}), listed_indices({3}, {4, 0, 2}), data({batch, 3})},
+      [](In in) { return in[0].index_copy_(1, in[1], in[2]); }, slices_written(1, replace));
   t.add_in_place(
       "index_put_", storable, {data({batch, 5}), listed_indices({3}, {4, 0, 2}), data({batch, 3})},
       [](In in) { return in[0].index_put_({Slice{}, in[1]}, in[2]); }, slices_written(1, replace));

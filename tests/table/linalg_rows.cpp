@@ -119,6 +119,41 @@ Array attend(Given x, const AttentionOptions& options) {
   });
 }
 
+/// For x of [batch, length, 6] and a position for each of `length`.
+Array rotated(Given x, bool interleaved) {
+  return generate(x[0].shape, [&](At p) {
+    const std::int64_t pair = interleaved ? p[2] / 2 : p[2] % 3;
+    const std::int64_t first = interleaved ? 2 * pair : pair;
+    const double a = x[0](with(p, 2, first));
+    const double b = x[0](with(p, 2, first + (interleaved ? 1 : 3)));
+    const double angle = x[1]({p[1]}) / std::pow(100, static_cast<double>(pair) / 3);
+    return p[2] == first ? a * std::cos(angle) - b * std::sin(angle)
+                         : a * std::sin(angle) + b * std::cos(angle);
+  });
+}
+
+void add_decoding_rows(Table& t) {
+  for (const bool interleaved : {false, true}) {
+    t.add(
+         interleaved ? "rotary_embedding/interleaved" : "rotary_embedding", floats,
+         {data({batch, 4, 6}), indices({4}, 9)},
+         [=](In in) {
+           return rotary_embedding(in[0], in[1], {.base = 100, .interleaved = interleaved});
+         },
+         [=](Given x) { return rotated(x, interleaved); })
+        .tracing = Tracing::holds_constants;
+  }
+  t.add(
+      "cached_attention", floats,
+      {constant({batch, 4, 2, 8}, small), constant({batch, 2, 9, 8}, small),
+       constant({batch, 2, 9, 8}), listed_indices({}, {5})},
+      [](In in) { return cached_attention(in[0], in[1], in[2], in[3]); },
+      [](Given x) {
+        const Array seen = generate({2, 9}, [](At p) { return p[1] <= 5 + p[0] ? 1 : 0; });
+        return attend({x[0], x[1], x[2], as(DType::boolean, seen)}, {});
+      });
+}
+
 void add_attention_rows(Table& t) {
   const auto add = [&](const char* variant, std::initializer_list<Input> inputs,
                        const AttentionOptions& options) {
@@ -147,6 +182,7 @@ void add_linalg_rows(Table& table) {
   add_product_rows(table);
   add_einsum_rows(table);
   add_attention_rows(table);
+  add_decoding_rows(table);
 }
 
 }  // namespace weft::test

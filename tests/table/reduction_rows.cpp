@@ -57,6 +57,10 @@ void add_reducer_rows(Table& t) {
               {.low = -6, .high = 6, .whole = true});
   add_reducer(t, "any", computable, any, [](const Line& v) { return norm_of(v, 1) != 0; }, truth,
               {.low = 0, .high = 1, .whole = true});
+  t.add(
+      "any_nonfinite", floats | DTypes{DType::f8}, {constant({batch, 19})},
+      [](In in) { return any_nonfinite(in[0]); },
+      [](Given) { return as(DType::boolean, Array{{}, {0}}); });
   add_reducer(t, "logsumexp", floats, logsumexp, logsumexp_of);
   add_reducer(
       t, "var", floats,

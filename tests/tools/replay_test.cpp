@@ -107,9 +107,13 @@ TEST_F(Replay, ReportsAnErrorOfTheLibraryAsItWasThrown) {
   EXPECT_TRUE(outputs().empty());
 }
 
-TEST_F(Replay, CallsUnknownOpsAndCompilationUnsupported) {
+TEST_F(Replay, CallsUnknownOpsUnsupported) {
   EXPECT_TRUE(run_steps(R"({"op": "fft", "args": ["%x"], "out": ["y"]})").contains("unsupported"));
-  EXPECT_TRUE(run_steps(negation, "--compile").contains("unsupported"));
+}
+
+TEST_F(Replay, ReportsTheSecondCallOfACompiledCase) {
+  EXPECT_FALSE(run_steps(negation, "--compile").contains("error"));
+  EXPECT_TRUE(has_values(outputs().at("case:y"), {-1, -2, -3}));
 }
 
 TEST_F(Replay, SaysWhatIsWrongWithAMalformedCase) {

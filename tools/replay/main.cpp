@@ -3,11 +3,14 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <iostream>
 #include <limits>
 
+#include <weft/compile.h>
 #include <weft/grad_mode.h>
 #include <weft/io.h>
+#include <weft/ops/elementwise.h>
 
 #include "command_line.h"
 #include "suite.h"
@@ -36,6 +39,34 @@ double shortest_time(double seconds, const Work& work) {
   return shortest;
 }
 
+using Run = std::function<std::vector<Tensor>()>;
+
+Tensor halved_copy(const Tensor& input) {
+  Tensor copy = input.detach().clone();
+  if (is_floating_point(input.dtype())) copy = (copy.to(weft::DType::f32) / 2).to(input.dtype());
+  return copy.requires_grad_(input.requires_grad());
+}
+
+/// Compiles the case and calls it once on other values, which a plan must not have kept.
+Run compiled_run(const Case& work, const std::vector<Tensor>& inputs) {
+  weft::Tensors arguments;
+  weft::Tensors others;
+  for (std::size_t i = 0; i < inputs.size() && !work.inputs[i].is_constant; ++i) {
+    arguments.push_back(inputs[i]);
+    others.push_back(halved_copy(inputs[i]));
+  }
+  const auto compiled = weft::compile([&work, inputs](const weft::Tensors& given) {
+    std::vector<Tensor> all = inputs;
+    std::ranges::copy(given, all.begin());
+    return weft::Tensors(work.program.run(all));
+  });
+  compiled(others);
+  return [compiled, arguments] {
+    const weft::Tensors outputs = compiled(arguments);
+    return std::vector<Tensor>(outputs.begin(), outputs.end());
+  };
+}
+
 /// Runs cases on the tensors of a suite, and collects their outputs.
 class Runner {
  public:
@@ -43,7 +74,6 @@ class Runner {
       : command_(command), data_(weft::load_safetensors(tensor_file(command.suite))) {}
 
   Outcome attempt(const SuiteEntry& entry) {
-    if (command_.compile) return Failure{.unsupported = true, .message = "weft has no compile()"};
     if (const auto* failure = std::get_if<Failure>(&entry.content)) return *failure;
     try {
       return run(entry.id + ":", std::get<Case>(entry.content));
@@ -76,10 +106,12 @@ class Runner {
     }
 
     const weft::GradMode grad_mode(tracked);
+    const Run run_case =
+        command_.compile ? compiled_run(work, inputs) : [&] { return work.program.run(inputs); };
     std::vector<Tensor> outputs;
     const auto run_once = [&] {
       outputs.clear();
-      outputs = work.program.run(inputs);
+      outputs = run_case();
       command_.device.synchronize();
     };
     run_once();

@@ -61,7 +61,7 @@ class CaseParser {
     for (const char* key : {"inputs", "constants"}) {
       for (const std::string& name : names_at(source, key)) {
         define(name);
-        inputs.push_back({.name = name});
+        inputs.push_back({.name = name, .is_constant = key == std::string_view("constants")});
       }
     }
     for (const std::string& name : names_at(source, "requires_grad")) {

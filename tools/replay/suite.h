@@ -22,6 +22,8 @@ struct Failure {
 struct Input {
   std::string name;
   bool requires_grad = false;
+  /// A compiled case captures it, and takes the others as arguments.
+  bool is_constant = false;
 };
 
 struct Case {

@@ -6,6 +6,7 @@
 #include <weft/io/safetensors.h>
 #include <weft/nn/module.h>
 #include <weft/ops/random.h>
+#include <weft/optim/loss_scaler.h>
 #include <weft/optim/optimizer.h>
 #include <weft/optim/schedules.h>
 
@@ -22,6 +23,7 @@ struct TrainingState {
   std::vector<optim::Optimizer> optimizers = {};
   std::vector<optim::Schedule> schedules = {};
   std::vector<Generator> generators = {default_generator()};
+  std::vector<optim::LossScaler> scalers = {};
 };
 
 /// Writes one file, which appears whole or not at all.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include <weft/index.h>
 #include <weft/tensor.h>
@@ -19,6 +20,9 @@ Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const
 
 /// The slices of `x` along `dim` that a list of indices names.
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index);
+/// Whole rows of a matrix, bit for bit. The rows' numbers are checked on the host, and only they go
+/// to the device. It cannot be traced.
+Tensor gather_rows(const Tensor& x, const std::vector<std::int64_t>& rows);
 /// A copy of `x` with slice i of `source` added to slice `index[i]`.
 Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source);
 

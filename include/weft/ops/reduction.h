@@ -64,4 +64,7 @@ struct ValuesAndIndices {
 ValuesAndIndices max(const Tensor& x, std::int64_t dim, const ReduceOptions& options = {});
 ValuesAndIndices min(const Tensor& x, std::int64_t dim, const ReduceOptions& options = {});
 
+/// Whether any element is NaN or infinite, as a bool without axes on the same device.
+Tensor any_nonfinite(const Tensor& x);
+
 }  // namespace weft

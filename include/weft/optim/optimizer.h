@@ -51,6 +51,8 @@ class Optimizer {
 
   /// Updates each parameter that has a gradient. It reads no value on the host.
   void step(const Gradients& gradients) const;
+  /// The same, but it changes nothing if `skip`, a bool without axes, is true.
+  void step_unless(const Tensor& skip, const Gradients& gradients) const;
 
   double lr(std::size_t group = 0) const;
   /// Sets the learning rate of one group, or by default of all.
@@ -68,6 +70,8 @@ class Optimizer {
 
  private:
   struct Contents;
+
+  void take_step(const Gradients& gradients, const Tensor& skip) const;
 
   std::shared_ptr<Contents> contents_;
 };

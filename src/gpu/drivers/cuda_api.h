@@ -49,6 +49,8 @@ inline constexpr int jit_input_ptx = 1;
 inline constexpr int copy_by_address = 4;
 
 inline constexpr unsigned non_blocking_stream = 1;
+/// Other threads may go on using the API during such a capture.
+inline constexpr int relaxed_capture = 2;
 inline constexpr unsigned event_without_timing = 2;
 /// Portable and mapped, and for AMD also coherent.
 inline constexpr ByVendor<unsigned> pinned_for_kernels = {3, 0x40000003};
@@ -145,6 +147,16 @@ class Api {
   const Call<Result(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                     Handle, void**, void**)>
       launch = bind("cuLaunchKernel", "hipModuleLaunchKernel");
+
+  const Call<Result(Handle, int)> begin_capture =
+      bind("cuStreamBeginCapture_v2", "hipStreamBeginCapture");
+  const Call<Result(Handle, Handle*)> end_capture =
+      bind("cuStreamEndCapture", "hipStreamEndCapture");
+  const Call<Result(Handle)> destroy_graph = bind("cuGraphDestroy", "hipGraphDestroy");
+  const Call<Result(Handle*, Handle, unsigned long long)> instantiate_graph =
+      bind("cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags");
+  const Call<Result(Handle)> destroy_instance = bind("cuGraphExecDestroy", "hipGraphExecDestroy");
+  const Call<Result(Handle, Handle)> launch_graph = bind("cuGraphLaunch", "hipGraphLaunch");
 
   const Call<Result(unsigned, int*, void**, Handle*)> create_link =
       bind("cuLinkCreate_v2", nullptr);

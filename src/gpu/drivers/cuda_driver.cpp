@@ -57,25 +57,7 @@ class StreamDriver final : public Driver {
     }
   }
 
-  void launch(const Launch& launch) override {
-    const auto& function = static_cast<const Function&>(launch.kernel);
-    std::size_t size = launch.arguments.size();
-    if (function.argument_bytes.value_or(size) != size) {
-      fail(ErrorKind::argument, "the kernel's parameters take {} bytes, but the arguments take {}",
-           *function.argument_bytes, size);
-    }
-    if (launch.shared_bytes > 0 && !grants(function, launch.shared_bytes)) {
-      fail(ErrorKind::argument, "the device cannot give the kernel {} more bytes of shared memory",
-           launch.shared_bytes);
-    }
-    const auto key = [](std::uintptr_t number) { return reinterpret_cast<void*>(number); };
-    std::array<void*, 5> extra = {key(extra_arguments),
-                                  const_cast<std::byte*>(launch.arguments.data()),
-                                  key(extra_arguments_size), &size, key(extra_end[api_.vendor])};
-    context_.call(api_.launch, function.handle, launch.grid[0], launch.grid[1], launch.grid[2],
-                  launch.threads[0], launch.threads[1], launch.threads[2], launch.shared_bytes,
-                  stream_.get(), nullptr, size > 0 ? extra.data() : nullptr);
-  }
+  void launch(const Launch& launch) override { launch_on(stream_.get(), launch); }
 
   void barrier() override {}
 
@@ -106,11 +88,62 @@ class StreamDriver final : public Driver {
     return peer && peer->api_.vendor == api_.vendor;
   }
 
+  // A stream of its own keeps the capture apart from users' work.
+  std::unique_ptr<Recording> record(std::span<const RecordedLaunch> launches) override {
+    const PrimaryContext::Object stream =
+        context_.create(api_.create_stream, api_.destroy_stream, non_blocking_stream);
+    context_.call(api_.begin_capture, stream.get(), relaxed_capture);
+    std::exception_ptr failure;
+    try {
+      for (const RecordedLaunch& each : launches) launch_on(stream.get(), each.launch);
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+    Handle captured = nullptr;
+    const Result result = context_.attempt(api_.end_capture, stream.get(), &captured);
+    const PrimaryContext::Object graph(captured, {&context_, &api_.destroy_graph});
+    if (failure) std::rethrow_exception(failure);
+    api_.check(result, api_.end_capture.name);
+    auto recording = std::make_unique<Graph>();
+    recording->instance =
+        context_.create(api_.instantiate_graph, api_.destroy_instance, captured, 0);
+    return recording;
+  }
+
+  void replay(const Recording& recording) override {
+    context_.call(api_.launch_graph, static_cast<const Graph&>(recording).instance.get(),
+                  stream_.get());
+  }
+
   Handles handles() override { return {context_.handle(), stream_.get()}; }
   void attach_thread() override { attachments_.emplace_back(context_); }
   void detach_thread() noexcept override { attachments_.pop_back(); }
 
  private:
+  struct Graph final : Recording {
+    PrimaryContext::Object instance;
+  };
+
+  void launch_on(Handle stream, const Launch& launch) const {
+    const auto& function = static_cast<const Function&>(launch.kernel);
+    std::size_t size = launch.arguments.size();
+    if (function.argument_bytes.value_or(size) != size) {
+      fail(ErrorKind::argument, "the kernel's parameters take {} bytes, but the arguments take {}",
+           *function.argument_bytes, size);
+    }
+    if (launch.shared_bytes > 0 && !grants(function, launch.shared_bytes)) {
+      fail(ErrorKind::argument, "the device cannot give the kernel {} more bytes of shared memory",
+           launch.shared_bytes);
+    }
+    const auto key = [](std::uintptr_t number) { return reinterpret_cast<void*>(number); };
+    std::array<void*, 5> extra = {key(extra_arguments),
+                                  const_cast<std::byte*>(launch.arguments.data()),
+                                  key(extra_arguments_size), &size, key(extra_end[api_.vendor])};
+    context_.call(api_.launch, function.handle, launch.grid[0], launch.grid[1], launch.grid[2],
+                  launch.threads[0], launch.threads[1], launch.threads[2], launch.shared_bytes,
+                  stream, nullptr, size > 0 ? extra.data() : nullptr);
+  }
+
   /// NVIDIA's devices have more shared memory for a kernel that asks.
   bool grants(const Function& function, std::int64_t shared_bytes) const {
     if (!api_.set_function_attribute) {

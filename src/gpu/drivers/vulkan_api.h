@@ -73,6 +73,8 @@ struct Api {
   PFN_vkCmdBindPipeline cmd_bind_pipeline = find("vkCmdBindPipeline");
   PFN_vkCmdPushConstants cmd_push_constants = find("vkCmdPushConstants");
   PFN_vkCmdDispatch cmd_dispatch = find("vkCmdDispatch");
+  PFN_vkCmdExecuteCommands cmd_execute_commands = find("vkCmdExecuteCommands");
+  PFN_vkFreeCommandBuffers free_command_buffers = find("vkFreeCommandBuffers");
   PFN_vkCmdCopyBuffer cmd_copy_buffer = find("vkCmdCopyBuffer");
   PFN_vkCmdPipelineBarrier cmd_pipeline_barrier = find("vkCmdPipelineBarrier");
 

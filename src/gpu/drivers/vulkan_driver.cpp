@@ -110,19 +110,13 @@ class VulkanDriver final : public Driver {
     if (launch.shared_bytes > 0) {
       fail(ErrorKind::argument, "a Vulkan shader must declare all its shared memory itself");
     }
-    api_.cmd_bind_pipeline(commands(), VK_PIPELINE_BIND_POINT_COMPUTE,
-                           static_cast<const Pipeline&>(launch.kernel).object.get());
-    if (!launch.arguments.empty()) {
-      api_.cmd_push_constants(commands(), layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                              launch.arguments.size(), launch.arguments.data());
-    }
-    api_.cmd_dispatch(commands(), launch.grid[0], launch.grid[1], launch.grid[2]);
+    dispatch(commands(), launch);
   }
 
-  void barrier() override { barrier_before(work_stages, work_accesses); }
+  void barrier() override { barrier_before(commands(), work_stages, work_accesses); }
 
   void submit(Ticket ticket) override {
-    barrier_before(work_stages | VK_PIPELINE_STAGE_HOST_BIT,
+    barrier_before(commands(), work_stages | VK_PIPELINE_STAGE_HOST_BIT,
                    work_accesses | VK_ACCESS_HOST_READ_BIT);
     check(api_.end_command_buffer(open_), "vkEndCommandBuffer");
     submitted_.push_back({std::exchange(open_, nullptr), ticket});
@@ -157,6 +151,26 @@ class VulkanDriver final : public Driver {
     check(api_.wait_semaphores(device_, &info, UINT64_MAX), "vkWaitSemaphores");
   }
 
+  std::unique_ptr<Recording> record(std::span<const RecordedLaunch> launches) override {
+    auto recording = std::make_unique<Secondary>(*this);
+    auto inherited =
+        tagged<VkCommandBufferInheritanceInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_INFO);
+    auto begin = tagged<VkCommandBufferBeginInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO);
+    begin.flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT;
+    begin.pInheritanceInfo = &inherited;
+    check(api_.begin_command_buffer(recording->commands, &begin), "vkBeginCommandBuffer");
+    for (const auto& [launch, follows_barrier] : launches) {
+      if (follows_barrier) barrier_before(recording->commands, work_stages, work_accesses);
+      dispatch(recording->commands, launch);
+    }
+    check(api_.end_command_buffer(recording->commands), "vkEndCommandBuffer");
+    return recording;
+  }
+
+  void replay(const Recording& recording) override {
+    api_.cmd_execute_commands(commands(), 1, &static_cast<const Secondary&>(recording).commands);
+  }
+
   Handles handles() override { return {device_, commands()}; }
 
  private:
@@ -164,6 +178,28 @@ class VulkanDriver final : public Driver {
     VkCommandBuffer commands;
     Ticket ticket;
   };
+
+  struct Secondary final : Recording {
+    explicit Secondary(const VulkanDriver& owner) : driver(owner) {}
+    Secondary(const Secondary&) = delete;
+    Secondary& operator=(const Secondary&) = delete;
+    ~Secondary() override {
+      driver.api_.free_command_buffers(driver.device_, driver.command_pool_.get(), 1, &commands);
+    }
+
+    const VulkanDriver& driver;
+    VkCommandBuffer commands = driver.allocate_commands(VK_COMMAND_BUFFER_LEVEL_SECONDARY);
+  };
+
+  VkCommandBuffer allocate_commands(VkCommandBufferLevel level) const {
+    auto info = tagged<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
+    info.commandPool = command_pool_.get();
+    info.level = level;
+    info.commandBufferCount = 1;
+    VkCommandBuffer allocated = nullptr;
+    check(api_.allocate_command_buffers(device_, &info, &allocated), "vkAllocateCommandBuffers");
+    return allocated;
+  }
 
   void create_layout() {
     const VkPushConstantRange range = {
@@ -201,11 +237,7 @@ class VulkanDriver final : public Driver {
       next = submitted_.front().commands;
       submitted_.pop_front();
     } else {
-      auto info =
-          tagged<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
-      info.commandPool = command_pool_.get();
-      info.commandBufferCount = 1;
-      check(api_.allocate_command_buffers(device_, &info, &next), "vkAllocateCommandBuffers");
+      next = allocate_commands(VK_COMMAND_BUFFER_LEVEL_PRIMARY);
     }
     auto begin = tagged<VkCommandBufferBeginInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO);
     begin.flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT;
@@ -213,12 +245,22 @@ class VulkanDriver final : public Driver {
     return open_ = next;
   }
 
-  void barrier_before(VkPipelineStageFlags stages, VkAccessFlags accesses) {
+  void dispatch(VkCommandBuffer to, const Launch& launch) const {
+    api_.cmd_bind_pipeline(to, VK_PIPELINE_BIND_POINT_COMPUTE,
+                           static_cast<const Pipeline&>(launch.kernel).object.get());
+    if (!launch.arguments.empty()) {
+      api_.cmd_push_constants(to, layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                              launch.arguments.size(), launch.arguments.data());
+    }
+    api_.cmd_dispatch(to, launch.grid[0], launch.grid[1], launch.grid[2]);
+  }
+
+  void barrier_before(VkCommandBuffer to, VkPipelineStageFlags stages,
+                      VkAccessFlags accesses) const {
     auto memory = tagged<VkMemoryBarrier>(VK_STRUCTURE_TYPE_MEMORY_BARRIER);
     memory.srcAccessMask = work_writes;
     memory.dstAccessMask = accesses;
-    api_.cmd_pipeline_barrier(commands(), work_stages, stages, 0, 1, &memory, 0, nullptr, 0,
-                              nullptr);
+    api_.cmd_pipeline_barrier(to, work_stages, stages, 0, 1, &memory, 0, nullptr, 0, nullptr);
   }
 
   const Api& api_;

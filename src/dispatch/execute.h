@@ -1,0 +1,11 @@
+#pragma once
+
+#include <weft/op.h>
+
+namespace weft {
+
+/// Runs a call that `apply` has checked before, into outputs that exist. Gradients and autocasting
+/// must be off.
+void execute(const Op& op, const Tensors& in, const Tensors& out);
+
+}  // namespace weft

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "plan/graph.h"
+
+namespace weft::plan {
+
+/// Where the intermediate results of a graph lie, in one block per device. Two share memory only if
+/// no step needs both.
+struct ArenaLayout {
+  struct Block {
+    Device device;
+    std::int64_t bytes;
+  };
+  struct Place {
+    std::size_t block;
+    std::int64_t offset;
+  };
+
+  explicit ArenaLayout(const Graph& graph);
+
+  std::int64_t bytes() const;
+
+  std::vector<Block> blocks;
+  std::unordered_map<Buffer, Place> places;
+};
+
+}  // namespace weft::plan

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/tensor_impl.h"
+
+namespace weft::plan {
+
+/// The memory that one of a graph's buffers stands for during a call.
+struct Binding {
+  std::shared_ptr<Storage> storage;
+  std::int64_t first_byte = 0;
+};
+
+/// One per input of a graph. Inputs that share a buffer have equal ones.
+using Bindings = SmallVector<Binding, 8>;
+
+/// The inputs of a call, split into what a plan is made for and what it is given when it runs.
+class Arguments {
+ public:
+  /// They may be without data.
+  explicit Arguments(const Tensors& inputs);
+
+  /// Equal for two calls if one plan serves both. It includes the thread's modes.
+  std::string key() const;
+  /// Tensors without data that are laid out, aliased and tracked as the inputs are.
+  Tensors placeholders() const;
+
+  const Tensors& tensors() const { return inputs_; }
+  const Bindings& bindings() const { return bindings_; }
+  /// Whether two overlap in borrowed memory, which placeholders cannot show.
+  bool has_hidden_overlap() const { return has_hidden_overlap_; }
+
+ private:
+  void find_groups();
+  std::size_t first_same_as(std::size_t position) const;
+  std::int64_t offset_in_binding(std::size_t position) const;
+
+  const Tensors& inputs_;
+  SmallVector<std::size_t, 8> groups_;  // The first of the inputs that each overlaps.
+  Bindings bindings_;
+  bool has_hidden_overlap_ = false;
+};
+
+}  // namespace weft::plan

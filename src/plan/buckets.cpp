@@ -1,0 +1,107 @@
+#include "plan/buckets.h"
+
+#include <algorithm>
+#include <bit>
+
+#include <weft/grad_mode.h>
+#include <weft/ops/rearrange.h>
+
+#include "core/fail.h"
+#include "core/tensor_impl.h"
+
+namespace weft::plan {
+namespace {
+
+/// The size of an axis that `axis` names in one of `tensors`.
+std::int64_t size_along(const VaryingAxis& axis, const char* what, const Tensors& tensors,
+                        std::size_t position, std::int64_t dim) {
+  if (position >= tensors.size() || !tensors[position].defined()) {
+    fail(ErrorKind::argument, "the varying axis '{}' names {} {}, which is absent", axis.name, what,
+         position);
+  }
+  const Tensor& tensor = tensors[position];
+  if (dim < -tensor.dim() || dim >= tensor.dim()) {
+    fail(ErrorKind::shape, "the varying axis '{}' names axis {} of {} {}, which is {}", axis.name,
+         dim, what, position, tensor.spec());
+  }
+  return tensor.size(dim);
+}
+
+std::int64_t bucket_for(const VaryingAxis& axis, std::int64_t size) {
+  if (axis.buckets.empty()) {
+    return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)));
+  }
+  std::optional<std::int64_t> best;
+  for (const std::int64_t bucket : axis.buckets) {
+    if (bucket >= size && bucket <= best.value_or(bucket)) best = bucket;
+  }
+  if (best) return *best;
+  fail(ErrorKind::shape, "the varying axis '{}' has the size {}, but its largest bucket is {}",
+       axis.name, size, std::ranges::max(axis.buckets));
+}
+
+Tensor extended(const Tensor& x, std::int64_t dim, std::int64_t amount, Scalar fill) {
+  if (amount == 0) return x;
+  Shape amounts(2 * (dim < 0 ? -dim : x.dim() - dim), 0);
+  amounts.back() = amount;
+  return pad(x, amounts, {.value = fill});
+}
+
+}  // namespace
+
+void check_axes(const std::vector<VaryingAxis>& axes) {
+  for (const VaryingAxis& axis : axes) {
+    if (axis.inputs.empty()) {
+      fail(ErrorKind::argument, "the varying axis '{}' names no input", axis.name);
+    }
+    if (std::ranges::any_of(axis.buckets, [](std::int64_t size) { return size < 1; })) {
+      fail(ErrorKind::argument, "the buckets of '{}' must be positive", axis.name);
+    }
+  }
+}
+
+Padded::Padded(const std::vector<VaryingAxis>& axes, const Tensors& inputs)
+    : axes_(axes), given_(inputs) {
+  if (axes.empty()) return;
+  const OpScope scope("compile");
+  padded_ = inputs;
+  for (const VaryingAxis& axis : axes) {
+    const VaryingAxis::OfInput& first = axis.inputs[0];
+    const std::int64_t size = size_along(axis, "input", inputs, first.input, first.axis);
+    const std::int64_t bucket = bucket_for(axis, size);
+    sizes_.push_back({size, bucket});
+    for (const auto& [input, dim, fill] : axis.inputs) {
+      if (const std::int64_t other = size_along(axis, "input", inputs, input, dim); other != size) {
+        fail(ErrorKind::shape, "the varying axis '{}' is {} in input {}, but {} in input {}",
+             axis.name, size, first.input, other, input);
+      }
+      padded_[input] = extended(padded_[input], dim, bucket - padded_[input].size(dim), fill);
+    }
+  }
+  for (const Tensor& input : padded_) {
+    versions_.push_back(input.defined() ? impl_of(input).storage->version.load() : 0);
+  }
+}
+
+void Padded::finish(Tensors& outputs) const {
+  const OpScope scope("compile");
+  for (std::size_t i = 0; i < padded_.size(); ++i) {
+    Tensor copy = padded_[i];
+    if (!copy.defined() || copy.is_same(given_[i])) continue;
+    if (impl_of(copy).storage->version == versions_[i]) continue;
+    const NoGrad no_grad;
+    for (int dim = 0; dim < copy.dim(); ++dim) copy = copy.narrow(dim, 0, given_[i].size(dim));
+    given_[i].copy_(copy);
+  }
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    for (const auto& [output, dim] : axes_[i].outputs) {
+      if (size_along(axes_[i], "output", outputs, output, dim) != sizes_[i].padded) {
+        fail(ErrorKind::shape, "the varying axis '{}' is {}, but axis {} of output {}, {}, is not",
+             axes_[i].name, sizes_[i].padded, dim, output, outputs[output].spec());
+      }
+      outputs[output] = outputs[output].narrow(dim, 0, sizes_[i].given);
+    }
+  }
+}
+
+}  // namespace weft::plan

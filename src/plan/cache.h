@@ -1,0 +1,96 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include <weft/plan.h>
+
+#include "plan/prepared.h"
+
+namespace weft::plan {
+
+/// What is behind a `PlanCache`. Its lock is never held while a plan is made, run or destroyed.
+class Cache {
+  struct Entry {
+    std::string key;
+    std::shared_ptr<const Prepared> plan = nullptr;  // Null while it is being prepared.
+    std::vector<std::unique_ptr<Slot>> idle = {};    // The one returned longest ago is first.
+    int slot_count = 0;
+    int users = 0;
+    bool is_listed = true;  // False once no new call may take it.
+  };
+  using Entries = std::list<Entry>;
+  using Lock = std::unique_lock<std::mutex>;
+
+ public:
+  /// The use of a plan and one of its slots.
+  class Lease {
+   public:
+    Lease(Lease&& other) noexcept
+        : cache_(std::exchange(other.cache_, nullptr)),
+          entry_(other.entry_),
+          slot_(std::move(other.slot_)),
+          is_fresh_(other.is_fresh_) {}
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    Lease& operator=(Lease&&) = delete;
+    ~Lease();
+
+    const std::shared_ptr<const Prepared>& plan() const { return entry_->plan; }
+    Slot& slot() const { return *slot_; }
+
+   private:
+    friend class Cache;
+    Lease(Cache& cache, Entries::iterator entry) : cache_(&cache), entry_(entry) {}
+
+    Cache* cache_;
+    Entries::iterator entry_;
+    std::unique_ptr<Slot> slot_;
+    bool is_fresh_ = false;  // Whether the plan was prepared for this very call.
+  };
+
+  struct Request {
+    std::string key;
+    std::function<std::shared_ptr<const Prepared>()> prepare;
+    std::optional<int> slots;
+    bool may_wait;
+  };
+
+  explicit Cache(const PlanCacheOptions& options);
+
+  /// Nothing only if it would have to wait, and may not.
+  std::optional<Lease> acquire(const Request& request);
+
+  PlanCache::Statistics statistics() const;
+  /// Drops the idle plans whose keys begin so.
+  void clear(std::string_view prefix);
+
+ private:
+  std::optional<Lease> find_or_prepare(const Request& request);
+  bool lend_slot(Lease& lease, const Request& request);
+  /// Drops the idle plan that was used longest ago. False if there is none.
+  bool evict(Lock& lock, bool may_wait);
+  void unlist(Entry& entry);
+  /// The caller destroys the result once it has let go of the lock.
+  Entries remove(Entries::iterator entry);
+
+  std::int64_t cost_of_slot(const Entry& entry) const;
+  /// Counts a slot more or less, with the constants that the first one brings.
+  void count_slot(Entry& entry, int change);
+
+  const PlanCacheOptions options_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  Entries entries_;  // The one used longest ago is first.
+  std::unordered_map<std::string_view, Entries::iterator> by_key_;
+  std::unordered_map<const Constant*, int> constant_users_;
+  PlanCache::Statistics statistics_;
+};
+
+}  // namespace weft::plan

@@ -1,0 +1,174 @@
+// A call of a compiled function: pad, find the plan, lease a slot, run and trim.
+
+#include <atomic>
+#include <cstdlib>
+
+#include <weft/compile.h>
+#include <weft/grad_mode.h>
+
+#include "core/fail.h"
+#include "gpu/registry.h"
+#include "plan/buckets.h"
+#include "plan/cache.h"
+
+namespace weft {
+namespace {
+
+bool is_compiling_enabled() {
+  static const bool enabled = [] {
+    const char* setting = std::getenv("WEFT_COMPILE");  // NOLINT(concurrency-mt-unsafe)
+    const std::string_view value = setting ? setting : "";
+    if (value != "0" && value != "1" && !value.empty()) {
+      fail(ErrorKind::argument, "WEFT_COMPILE must be 0 or 1, got '{}'", value);
+    }
+    return value != "0";
+  }();
+  return enabled;
+}
+
+std::string new_key_prefix() {
+  static std::atomic<std::uint64_t> count = 0;
+  return fmt::format("{}:", count++);
+}
+
+/// The end of all work so far on the tensors' devices.
+plan::Progress progress_of(const Tensors& inputs, const Tensors& outputs) {
+  plan::Progress progress;
+  for (const Tensors* tensors : {&inputs, &outputs}) {
+    for (const Tensor& tensor : *tensors) {
+      if (!tensor.defined() || tensor.device().is_cpu()) continue;
+      gpu::Context& context = gpu::context_of(tensor.device());
+      progress.marks.push_back({&context, context.mark(true)});
+    }
+  }
+  return progress;
+}
+
+}  // namespace
+
+struct detail::CompiledFunction::State {
+  State(plan::Function traced, CompileOptions chosen)
+      : function(std::move(traced)),
+        options(std::move(chosen)),
+        cache(options.cache ? *options.cache : PlanCache()) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { cache.cache_->clear(prefix); }
+
+  bool tracks() const { return is_grad_enabled() && !options.inference; }
+
+  std::optional<plan::Cache::Lease> lease(const plan::Arguments& arguments, bool may_wait) const {
+    const auto prepare = [&] { return std::make_shared<plan::Prepared>(function, arguments); };
+    return cache.cache_->acquire({prefix + arguments.key(), prepare, options.slots, may_wait});
+  }
+
+  /// Fills `progress` if it is given.
+  std::optional<Tensors> run(const Tensors& inputs, bool may_wait, plan::Progress* progress) const {
+    const GradMode mode(tracks());
+    const plan::Padded padded(options.axes, inputs);
+    std::optional<Tensors> outputs;
+    // Within a trace its ops join the outer plan. Within a plan it could wait for itself.
+    if (is_compiling_enabled() && !Recording::current() && !plan::Slot::is_running()) {
+      require_data(inputs);
+      const plan::Arguments arguments(padded.inputs());
+      const std::optional<plan::Cache::Lease> leased = lease(arguments, may_wait);
+      if (!leased) return {};
+      if (leased->plan()->serves(arguments)) {
+        outputs = leased->plan()->run(leased->slot(), arguments);
+        if (progress) *progress = leased->slot().progress();
+      }
+    }
+    if (!outputs) outputs = function(padded.inputs());
+    padded.finish(*outputs);
+    if (progress && progress->marks.empty()) *progress = progress_of(inputs, *outputs);
+    return outputs;
+  }
+
+  Plan plan_for(const Tensors& inputs) const {
+    const GradMode mode(tracks());
+    // Only the padded layouts are wanted.
+    plan::Tracer discarded;
+    for (const Tensor& input : inputs) discarded.add_input(input);
+    const plan::Padded padded = [&] {
+      const Recording recording(discarded);
+      return plan::Padded(options.axes, inputs);
+    }();
+    const Recording running(nullptr);
+    const std::optional<plan::Cache::Lease> leased = lease(plan::Arguments(padded.inputs()), true);
+    if (!leased) fail(ErrorKind::argument, "the cache gave no plan");
+    leased->plan()->program().refresh();
+    return Plan(leased->plan());
+  }
+
+  static void require_data(const Tensors& inputs) {
+    for (const Tensor& input : inputs) {
+      if (input.defined() && !has_data(input)) {
+        fail(ErrorKind::trace, "{} escaped from a trace, and has no data", input.spec());
+      }
+    }
+  }
+
+  const plan::Function function;
+  const CompileOptions options;
+  const PlanCache cache;
+  const std::string prefix = new_key_prefix();
+};
+
+void detail::fail_input_count(std::size_t count) {
+  fail(ErrorKind::argument, "the compiled function does not take {} tensors", count);
+}
+
+detail::CompiledFunction::CompiledFunction(std::function<Tensors(const Tensors&)> function,
+                                           const CompileOptions& options) {
+  const OpScope scope("compile");
+  if (const int slots = options.slots.value_or(1); slots < 1) {
+    fail(ErrorKind::argument, "expected 1 slot or more, got {}", slots);
+  }
+  plan::check_axes(options.axes);
+  state_ = std::make_shared<State>(std::move(function), options);
+}
+
+Tensors detail::CompiledFunction::call(const Tensors& inputs) const {
+  return state_->run(inputs, true, nullptr).value_or(Tensors());
+}
+
+std::optional<Submission<Tensors>> detail::CompiledFunction::submit(const Tensors& inputs,
+                                                                    bool may_wait) const {
+  const auto progress = std::make_shared<plan::Progress>();
+  std::optional<Tensors> outputs = state_->run(inputs, may_wait, progress.get());
+  if (!outputs) return {};
+  progress->results = *outputs;
+  Submission<Tensors> submission{std::move(*outputs), {}};
+  submission.completion.progress_ = progress;
+  return submission;
+}
+
+Plan detail::CompiledFunction::prepare(const Specs& inputs) const {
+  Tensors placeholders;
+  for (const Spec& spec : inputs) {
+    if (spec.strides.size() != spec.shape.size()) {
+      fail(ErrorKind::shape, "prepare: {} does not go with the strides {}", spec, spec.strides);
+    }
+    placeholders.push_back(spec ? placeholder(spec) : Tensor());
+  }
+  return state_->plan_for(placeholders);
+}
+
+Plan detail::CompiledFunction::plan_for(const Tensors& inputs) const {
+  return state_->plan_for(inputs);
+}
+
+PlanCache detail::CompiledFunction::cache() const { return state_->cache; }
+
+bool Completion::is_done() const { return !progress_ || progress_->is_done(); }
+
+void Completion::wait() const {
+  if (!progress_) return;
+  progress_->wait();
+  for (const Tensor& result : progress_->results) {
+    if (!result.defined() || result.device().is_cpu() || !has_data(result)) continue;
+    gpu::context_of(result.device()).report_failure(result);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,97 @@
+#include "plan/constant.h"
+
+#include "core/fail.h"
+#include "core/immortal.h"
+#include "dispatch/execute.h"
+
+namespace weft::plan {
+namespace {
+
+/// Sources are named by address. A constant keeps them alive, so none stands for another.
+std::string recipe_of(const std::vector<Step>& steps, const Tensor& result) {
+  std::unordered_map<Buffer, std::size_t> made;
+  std::string text;
+  for (const Step& step : steps) {
+    text += step.signature();
+    for (const Tensor& input : step.in) {
+      const auto found = made.find(buffer_of(input));
+      text += found != made.end() ? fmt::format("%{} ", found->second)
+                                  : fmt::format("{} ", static_cast<const void*>(buffer_of(input)));
+    }
+    for (const Tensor& output : step.out) made.try_emplace(buffer_of(output), made.size());
+  }
+  return fmt::format("{}={}", text, made.at(buffer_of(result)));
+}
+
+struct Registry {
+  std::mutex mutex;
+  std::unordered_map<std::string, std::weak_ptr<Constant>> constants;
+  std::size_t size_after_sweep = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<Constant> Constant::shared(std::vector<Step> steps, const Tensor& result) {
+  static Immortal<Registry> immortal;
+  Registry& registry = *immortal;
+  const std::string recipe = recipe_of(steps, result);
+  const std::lock_guard lock(registry.mutex);
+  if (registry.constants.size() > 2 * registry.size_after_sweep) {
+    std::erase_if(registry.constants, [](const auto& entry) { return entry.second.expired(); });
+    registry.size_after_sweep = registry.constants.size();
+  }
+  std::weak_ptr<Constant>& entry = registry.constants[recipe];
+  std::shared_ptr<Constant> constant = entry.lock();
+  if (!constant)
+    entry = constant = std::shared_ptr<Constant>(new Constant(std::move(steps), result));
+  return constant;
+}
+
+Constant::Constant(std::vector<Step> steps, Tensor result)
+    : steps_(std::move(steps)),
+      result_(std::move(result)),
+      storage_(impl_of(placeholder(result_.spec())).storage) {
+  for (const Step& step : steps_) {
+    for (const Tensor& input : step.in) {
+      if (input.defined() && has_data(input)) sources_.push_back(buffer_of(input));
+    }
+  }
+}
+
+std::uint64_t Constant::source_version() const {
+  std::uint64_t sum = 1;
+  for (const Buffer source : sources_) sum += source->version.load(std::memory_order_relaxed);
+  return sum;
+}
+
+void Constant::refresh() {
+  const std::uint64_t version = source_version();
+  if (computed_version_ == version) return;
+  const std::lock_guard lock(mutex_);
+  if (computed_version_ == version) return;
+  compute();
+  computed_version_ = version;
+}
+
+void Constant::compute() const {
+  if (!storage_->data) {
+    storage_->allocation = Allocation(Allocator::of(result_.device()), storage_->bytes);
+    storage_->data = static_cast<std::byte*>(storage_->allocation.data());
+  }
+  std::unordered_map<Buffer, std::shared_ptr<Storage>> made = {{buffer_of(result_), storage_}};
+  const auto with_data = [&](Tensors operands) {
+    for (Tensor& operand : operands) {
+      if (!operand.defined() || has_data(operand)) continue;
+      std::shared_ptr<Storage>& storage = made[buffer_of(operand)];
+      if (!storage) storage = impl_of(allocate_tensor(operand.spec())).storage;
+      operand = tensor_on(storage, operand.spec());
+    }
+    return operands;
+  };
+  for (const Step& step : steps_) {
+    const OpScope scope(step.caller);
+    execute(*step.op, with_data(step.in), with_data(step.out));
+  }
+}
+
+}  // namespace weft::plan

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "plan/graph.h"
+
+namespace weft::plan {
+
+/// A tensor that is computed from captured ones, and again whenever one of those has changed.
+class Constant {
+ public:
+  /// The constant that `steps` leave in `result`. All plans that ask for the same get one object.
+  static std::shared_ptr<Constant> shared(std::vector<Step> steps, const Tensor& result);
+
+  /// It has data after the first `refresh`, and keeps its address.
+  const std::shared_ptr<Storage>& storage() const { return storage_; }
+
+  /// Any thread may call it. Gradients and autocasting must be off.
+  void refresh();
+
+ private:
+  Constant(std::vector<Step> steps, Tensor result);
+
+  /// It rises with each change to a source.
+  std::uint64_t source_version() const;
+  void compute() const;
+
+  std::vector<Step> steps_;
+  Tensor result_;
+  std::vector<Buffer> sources_;
+  std::shared_ptr<Storage> storage_;
+  std::mutex mutex_;
+  std::atomic<std::uint64_t> computed_version_ = 0;
+};
+
+}  // namespace weft::plan

@@ -1,0 +1,53 @@
+#include "plan/program.h"
+
+#include <algorithm>
+
+#include <weft/autocast.h>
+#include <weft/grad_mode.h>
+
+#include "plan/passes.h"
+
+namespace weft::plan {
+namespace {
+
+std::vector<std::shared_ptr<Constant>> run_passes(Graph& graph) {
+  drop_dead_steps(graph);
+  merge_common_steps(graph);
+  fold_batch_norms(graph);
+  pack_weights(graph);
+  std::vector<std::shared_ptr<Constant>> constants = fold_constants(graph);
+  fuse_rows(graph);
+  fuse_maps(graph);
+  fuse_epilogues(graph);
+  return constants;
+}
+
+}  // namespace
+
+Program::Program(Graph traced)
+    : graph(std::move(traced)), constants(run_passes(graph)), arena(graph) {
+  for (const Step& step : graph.steps) {
+    for (const Tensors* operands : {&step.in, &step.out}) {
+      for (const Tensor& operand : *operands) {
+        if (operand.defined() && !operand.device().is_cpu() &&
+            std::ranges::find(gpus, operand.device()) == gpus.end()) {
+          gpus.push_back(operand.device());
+        }
+      }
+    }
+  }
+}
+
+void Program::refresh() const {
+  const NoGrad no_grad;
+  const Autocast as_traced({});
+  for (const std::shared_ptr<Constant>& constant : constants) constant->refresh();
+}
+
+std::int64_t Program::constant_bytes() const {
+  std::int64_t sum = 0;
+  for (const std::shared_ptr<Constant>& constant : constants) sum += constant->storage()->bytes;
+  return sum;
+}
+
+}  // namespace weft::plan

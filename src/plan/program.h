@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "plan/arena.h"
+#include "plan/constant.h"
+#include "plan/graph.h"
+
+namespace weft::plan {
+
+/// A graph after all passes. It never changes, so threads share it.
+struct Program {
+  explicit Program(Graph traced);
+
+  /// Brings the constants up to date.
+  void refresh() const;
+  std::int64_t constant_bytes() const;
+
+  Graph graph;
+  std::vector<std::shared_ptr<Constant>> constants;
+  ArenaLayout arena;
+  /// The GPUs that its steps use.
+  std::vector<Device> gpus;
+};
+
+}  // namespace weft::plan

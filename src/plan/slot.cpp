@@ -1,0 +1,185 @@
+#include "plan/slot.h"
+
+#include <algorithm>
+
+#include <weft/autocast.h>
+#include <weft/grad_mode.h>
+
+#include "core/fail.h"
+#include "core/profile_span.h"
+#include "dispatch/built_in.h"
+#include "dispatch/execute.h"
+#include "dispatch/kernel_op.h"
+#include "gpu/registry.h"
+
+namespace weft::plan {
+namespace {
+
+/// The GPU that holds all operands, if the op's launches depend on nothing but their addresses.
+gpu::Context* steady_context(const Step& step) {
+  const Op* op = step.op.get();
+  const bool is_ours = dynamic_cast<const BuiltIn*>(op) || dynamic_cast<const KernelOp*>(op);
+  if (!is_ours || op->traits().random) return nullptr;
+  std::optional<Device> device;
+  for (const Tensors* operands : {&step.in, &step.out}) {
+    for (const Tensor& operand : *operands) {
+      if (!operand.defined()) continue;
+      if (device.value_or(operand.device()) != operand.device()) return nullptr;
+      device = operand.device();
+    }
+  }
+  return device && !device->is_cpu() ? &gpu::context_of(*device) : nullptr;
+}
+
+std::int64_t offset_in(const Binding& binding, const Spec& spec, std::int64_t traced_offset) {
+  return spec.numel() == 0 ? 0 : traced_offset + binding.first_byte / size_of(spec.dtype);
+}
+
+}  // namespace
+
+Slot::Slot(const Program& program) : program_(program) {
+  const Graph& graph = program.graph;
+  for (const auto& [device, bytes] : program.arena.blocks) {
+    arenas_.push_back(allocate_tensor(Spec(DType::u8, {bytes}, device)));
+  }
+  gpu_addresses_.resize(arenas_.size());
+  for (const auto& [buffer, place] : program.arena.places) {
+    const auto& part = in_arena_[buffer] = std::make_shared<Storage>();
+    part->owner = impl_of(arenas_[place.block]).storage;
+    part->data = buffer_of(arenas_[place.block])->data + place.offset;
+    part->bytes = buffer->bytes;
+    if (arenas_[place.block].device().is_cpu()) continue;
+    gpu_addresses_[place.block].push_back(reinterpret_cast<gpu::Address>(part->data));
+  }
+
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    if (graph.inputs[i].defined()) binding_of_.try_emplace(buffer_of(graph.inputs[i]), i);
+  }
+  calls_.reserve(graph.steps.size());
+  for (const Step& step : graph.steps) {
+    for (const Tensor& output : step.out) {
+      if (in_arena_.contains(buffer_of(output))) continue;
+      binding_of_[buffer_of(output)] = graph.inputs.size() + new_outputs_.size();
+      new_outputs_.push_back(output.spec());
+    }
+    const std::size_t moving_before = moving_.size();
+    Call call{&step, {}, {}};
+    for (const Tensor& input : step.in) call.in.push_back(place(input));
+    for (const Tensor& output : step.out) call.out.push_back(place(output));
+    if (moving_.size() == moving_before) call.steady_on = steady_context(step);
+    calls_.push_back(std::move(call));
+  }
+}
+
+Tensor Slot::place(const Tensor& traced) {
+  const Buffer buffer = buffer_of(traced);
+  if (const auto part = in_arena_.find(buffer); part != in_arena_.end()) {
+    return tensor_on(part->second, traced.spec());
+  }
+  const auto binding = binding_of_.find(buffer);
+  if (binding == binding_of_.end()) return traced;
+  moving_.push_back({tensor_on(nullptr, traced.spec()), binding->second, traced.spec().offset});
+  return moving_.back().operand;
+}
+
+Tensor Slot::bound(const Tensor& traced, const Bindings& bindings) const {
+  const auto position = binding_of_.find(buffer_of(traced));
+  if (position == binding_of_.end()) return operand_for(traced);
+  const Binding& binding = bindings[position->second];
+  Spec spec = traced.spec();
+  spec.offset = offset_in(binding, spec, spec.offset);
+  return tensor_on(binding.storage, spec);
+}
+
+Tensors Slot::run(const Bindings& inputs) {
+  program_.refresh();
+  Bindings bindings = inputs;
+  for (const Spec& spec : new_outputs_)
+    bindings.push_back({impl_of(allocate_tensor(spec)).storage});
+  for (std::size_t i = 0; i < arenas_.size(); ++i) {
+    if (gpu_addresses_[i].empty()) continue;
+    gpu::context_of(arenas_[i].device()).forget_failures(gpu_addresses_[i]);
+  }
+  for (const auto& [operand, position, offset] : moving_) {
+    TensorImpl& impl = impl_of(operand);
+    impl.storage = bindings[position].storage;
+    impl.spec.offset = offset_in(bindings[position], impl.spec, offset);
+  }
+
+  ++depth_;
+  try {
+    const NoGrad no_grad;
+    const Autocast as_traced({});
+    const Recycler::Scope recycling(recycler_.get());
+    // The first run compiles kernels, and a plan that runs only once gains nothing by recording.
+    ++runs_ == 2 ? run_and_record_calls() : run_calls();
+  } catch (...) {
+    unbind();
+    throw;
+  }
+  unbind();
+
+  progress_.marks.clear();
+  for (const Device device : program_.gpus) {
+    gpu::Context& context = gpu::context_of(device);
+    progress_.marks.push_back({&context, context.mark(true)});
+  }
+  Tensors outputs;
+  for (const Tensor& output : program_.graph.outputs) outputs.push_back(bound(output, bindings));
+  return outputs;
+}
+
+void Slot::unbind() {
+  --depth_;
+  for (const Moving& each : moving_) impl_of(each.operand).storage = nullptr;
+}
+
+void Slot::run_calls() {
+  // A profile shows each op, which a recording would hide.
+  const bool may_replay = !ProfileSpan::is_wanted();
+  for (std::size_t i = 0; i < calls_.size();) {
+    const Call& call = calls_[i];
+    const OpScope scope(call.step->caller);
+    if (!call.replay || !may_replay) {
+      execute(*call.step->op, call.in, call.out);
+      ++i;
+      continue;
+    }
+    call.replay->run();
+    for (const std::size_t end = i + call.covered; i < end; ++i) {
+      for (const Tensor& target : calls_[i].step->written()) ++impl_of(target).storage->version;
+    }
+  }
+}
+
+void Slot::run_and_record_calls() {
+  std::vector<gpu::Transcript::Launch> launches;
+  std::size_t first = 0;
+  const auto close_before = [&](std::size_t end) {
+    if (launches.size() > 1) {
+      calls_[first].replay = gpu::Replay::record(*calls_[first].steady_on, std::move(launches));
+      calls_[first].covered = end - first;
+    }
+    launches.clear();
+    first = end;
+  };
+  for (std::size_t i = 0; i < calls_.size(); ++i) {
+    const Call& call = calls_[i];
+    gpu::Transcript transcript;
+    {
+      const OpScope scope(call.step->caller);
+      const gpu::Transcribing transcribing(transcript);
+      execute(*call.step->op, call.in, call.out);
+    }
+    const bool repeats = call.steady_on && transcript.is_repeatable;
+    if (!repeats || call.steady_on != calls_[first].steady_on) close_before(i);
+    if (repeats) {
+      launches.insert(launches.end(), transcript.launches.begin(), transcript.launches.end());
+    } else {
+      first = i + 1;
+    }
+  }
+  close_before(calls_.size());
+}
+
+}  // namespace weft::plan

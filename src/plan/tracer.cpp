@@ -1,0 +1,74 @@
+#include "plan/tracer.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/layout.h"
+
+namespace weft::plan {
+
+void Assumptions::add(const Tensor& captured) {
+  const std::shared_ptr<Storage>& storage = impl_of(captured).storage;
+  captures_.push_back(
+      {captured, storage, storage->replacements, captured.requires_grad(), storage->exposed});
+}
+
+bool Assumptions::hold() const {
+  const auto is_unchanged = [](const Capture& each) {
+    return each.storage->replacements == each.replacements &&
+           each.storage->exposed == each.exposed &&
+           each.tensor.requires_grad() == each.requires_grad;
+  };
+  return std::ranges::all_of(captures_, is_unchanged) &&
+         std::ranges::all_of(conditions_, [](const auto& condition) { return condition(); });
+}
+
+bool Assumptions::overlaps_captured(const Tensor& tensor) const {
+  const Storage& storage = *impl_of(tensor).storage;
+  return std::ranges::any_of(captures_, [&](const Capture& each) {
+    return each.storage.get() == &storage ||
+           (each.exposed && storage.exposed && may_overlap(each.tensor, tensor));
+  });
+}
+
+bool Tracer::meet(const Tensor& tensor) {
+  const bool is_new = met_.insert(&impl_of(tensor)).second;
+  if (is_new) handles_.push_back(tensor);
+  return is_new;
+}
+
+void Tracer::add_input(const Tensor& input) {
+  if (input.defined()) own_.insert(buffer_of(input));
+}
+
+Tensor Tracer::admit(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  if (!has_data(tensor) && !own_.contains(buffer_of(tensor))) {
+    fail(ErrorKind::trace, "{} escaped from another trace, and has no data", tensor.spec());
+  }
+  if (meet(tensor) && has_data(tensor)) {
+    assumptions_.add(tensor);
+    if (tensor.requires_grad()) tracked_captures_.push_back(tensor);
+  }
+  return operand_for(tensor);
+}
+
+void Tracer::watch(const Tensor& tensor) {
+  admit(tensor);
+  watched_.insert(&impl_of(tensor));
+}
+
+void Tracer::record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) {
+  Step step{std::move(op), {}, {}, std::string(OpScope::current()), {}};
+  for (const Tensor& input : in) step.in.push_back(admit(input));
+  for (const Tensor& output : out) meet(output);
+  if (step.op->traits().view) return;
+  for (const Tensor& output : out) {
+    own_.insert(buffer_of(output));
+    step.out.push_back(operand_for(output));
+  }
+  step.parts.emplace_back(step.op->name());
+  steps_.push_back(std::move(step));
+}
+
+}  // namespace weft::plan

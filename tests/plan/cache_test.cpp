@@ -1,0 +1,131 @@
+#include <atomic>
+#include <latch>
+#include <stdexcept>
+#include <thread>
+
+#include "plan/fixture.h"
+
+namespace weft::test {
+namespace {
+
+Tensor running_total(const Tensor& x) { return cumsum(x * 2, 0) + 1; }
+
+template <class Work>
+void on_threads(int count, const Work& work) {
+  std::vector<std::jthread> threads(count);
+  for (int i = 0; i < count; ++i) threads[i] = std::jthread(work, i);
+}
+
+TEST(PlanCaching, StaysBoundedOverManyLengths) {
+  const auto compiled = compile(running_total);
+  for (int length = 1; length <= 5000; ++length) {
+    ASSERT_EQ(compiled(ones({length}))(length - 1).item(), 2 * length + 1);
+  }
+  const PlanCache::Statistics used = compiled.cache().statistics();
+  EXPECT_EQ(used.entries, 32);
+  EXPECT_EQ(used.evictions, 5000 - 32);
+}
+
+TEST(PlanCaching, ServesManyThreadsWithinItsBounds) {
+  constexpr std::int64_t budget = 3000;
+  const PlanCache cache({.max_entries = 4, .max_bytes = budget});
+  const auto compiled = compile(running_total, {.cache = cache, .slots = 2});
+  on_threads(8, [&](int thread) {
+    for (int call = 0; call < 200; ++call) {
+      const Tensor x = full({1 + (thread * 3 + call / 2) % 50}, 1. * thread);
+      EXPECT_TRUE(matches(compiled(x), running_total(x)));
+      const PlanCache::Statistics used = cache.statistics();
+      EXPECT_TRUE(used.entries <= 4 && used.slots <= 8 && used.bytes <= budget);
+    }
+  });
+  cache.clear();
+  EXPECT_EQ(cache.statistics().bytes, 0);
+}
+
+TEST(PlanCaching, DropsThePlanThatWasUsedLongestAgo) {
+  const auto compiled = compile(running_total, {.cache = PlanCache({.max_entries = 2})});
+  for (const int length : {1, 2, 1, 3, 1}) compiled(ones({length}));
+  EXPECT_EQ(compiled.cache().statistics().misses, 3);
+}
+
+TEST(PlanCaching, PreparesAKeyOnceAndServesOthersMeanwhile) {
+  std::atomic<int> slow_traces = 0;
+  std::latch started(1);
+  std::latch may_finish(1);
+  const auto compiled = compile([&](const Tensor& x) {
+    if (x.numel() == 2 && slow_traces++ == 0) {
+      started.count_down();
+      may_finish.wait();
+    }
+    return x + 1;
+  });
+  on_threads(4, [&](int thread) {
+    if (thread > 0) return static_cast<void>(compiled(ones({2})));
+    started.wait();
+    EXPECT_TRUE(has_values(compiled(ones({1})), {2}));
+    EXPECT_FALSE(compiled.try_submit(ones({2})).has_value());
+    may_finish.count_down();
+  });
+  EXPECT_EQ(slow_traces, 1);
+}
+
+TEST(PlanCaching, DeclinesWhenEverySlotIsTaken) {
+  struct Pause : Op {
+    explicit Pause(std::array<std::latch, 2>& latches) : gates(&latches) {}
+    std::string_view name() const override { return "pause"; }
+    Specs outputs(const Specs& /*in*/) const override { return {}; }
+    bool cpu(const Tensors& /*in*/, const Tensors& /*out*/) const override {
+      (*gates)[0].count_down();
+      (*gates)[1].wait();
+      return true;
+    }
+    std::array<std::latch, 2>* gates;
+  };
+  std::array<std::latch, 2> gates = {std::latch(1), std::latch(1)};
+  const auto compiled = compile([&] { apply(Pause(gates), {}); }, {.slots = 1});
+  const std::jthread first([&] { EXPECT_TRUE(compiled.submit().completion.is_done()); });
+  gates[0].wait();
+  EXPECT_FALSE(compiled.try_submit().has_value());
+  compiled.cache().clear();
+  EXPECT_EQ(compiled.cache().statistics().entries, 1);
+  gates[1].count_down();
+}
+
+TEST(PlanCaching, KeepsNothingOfAFailedPreparation) {
+  int traces = 0;
+  const auto compiled = compile([&](const Tensor& x) {
+    if (traces++ == 0) throw std::runtime_error("not yet");
+    return x + 1;
+  });
+  EXPECT_THROW(compiled(ones({1})), std::runtime_error);
+  EXPECT_EQ(compiled.cache().statistics().entries, 0);
+  EXPECT_TRUE(has_values(compiled(ones({1})), {2}));
+
+  const auto tight = compile(running_total, {.cache = PlanCache({.max_bytes = 100})});
+  EXPECT_TRUE(throws([&] { tight(ones({100})); }, ErrorKind::out_of_memory, {"max_bytes = 100"}));
+  EXPECT_EQ(tight.cache().statistics().entries, 0);
+}
+
+TEST(PlanCaching, HoldsOnePackedCopyForTenShapes) {
+  const nn::Linear layer(256, 256);
+  const auto compiled = compile([&](const Tensor& x) { return layer(x); }, {.inference = true});
+  const std::int64_t before = memory::statistics().live_bytes;
+  const std::int64_t packed = compiled.prepare({Spec(DType::f32, {8, 256})}).constant_bytes();
+  for (int rows = 9; rows < 18; ++rows) compiled.prepare({Spec(DType::f32, {rows, 256})});
+  EXPECT_GE(packed, 256 * 256 * 4);
+  EXPECT_EQ(compiled.cache().statistics().entries, 10);
+  EXPECT_EQ(compiled.cache().statistics().bytes, packed);
+  EXPECT_LT(memory::statistics().live_bytes - before, 2 * packed);
+}
+
+TEST(PlanCaching, AllocatesOnlyTheOutputsOfALaterCall) {
+  const auto compiled = compile([](const Tensor& x) { return softmax(matmul(x, exp(x)), 1); });
+  const Tensor x = randn({8, 8});
+  compiled(x);
+  const std::int64_t before = memory::statistics().allocations;
+  compiled(x);
+  EXPECT_EQ(memory::statistics().allocations - before, 1);
+}
+
+}  // namespace
+}  // namespace weft::test
