@@ -9,7 +9,10 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+
+#include "cpu/work_grid.h"
 
 namespace weft::cpu {
 
@@ -26,6 +29,23 @@ struct ConvAxis {
   int64_t dilation = 1;
 
   bool is_identity() const { return kernel == 1 && stride == 1 && padding == 0 && input == output; }
+  int64_t position(int64_t index, int64_t tap) const {
+    return index * stride - padding + tap * dilation;
+  }
+  /// The outputs that read no padding.
+  Span whole_windows() const {
+    const int64_t first = std::min(output, padding > 0 ? ceil_div(padding, stride) : 0);
+    const int64_t room = input - 1 - position(0, kernel - 1);
+    return {first, std::clamp(room < 0 ? 0 : room / stride + 1, first, output) - first};
+  }
+  /// The taps of an output that read the input, and not its padding.
+  Span taps_inside(int64_t index) const {
+    const int64_t start = position(index, 0);
+    const auto taps_before = [&](int64_t bound) {
+      return bound <= start ? 0 : std::min(kernel, ceil_div(bound - start, dilation));
+    };
+    return {taps_before(0), taps_before(input) - taps_before(0)};
+  }
 };
 
 struct Convolution {
@@ -35,6 +55,8 @@ struct Convolution {
   int64_t out_channels = 1;  ///< Of one group.
   ConvAxis y = {};
   ConvAxis x = {};
+  /// Images are [batch, y, x, channels] instead. Only the transforms of Winograd's tiles take that.
+  bool channels_last = false;
 
   int64_t taps() const { return y.kernel * x.kernel; }
   int64_t input_pixels() const { return y.input * x.input; }

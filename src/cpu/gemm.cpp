@@ -220,10 +220,6 @@ void gemm_floats(Gemm& problem) {
     return store_matrix<T>({row.data(), 0}, count_matrices(problem.batch) * problem.rows,
                            problem.columns, problem.c, problem.c_dtype, 0, problem.columns);
   }
-  if (problem.b_is_packed) {
-    stack_rows(problem);
-    return gemm_blocked<T>(problem);
-  }
   if (problem.a.first.dtype == dtype_of<T> && !problem.bias &&
       std::max(problem.rows, problem.columns) <= most_tiny_side &&
       problem.depth < least_dot_depth &&

@@ -24,8 +24,6 @@ struct Gemm {
   void* c = nullptr;  ///< Contiguous [batch..., rows, columns].
   /// That of a, though narrow floats may also give f32.
   DType c_dtype = DType::f32;
-  /// `b.first.data` is one matrix of floats, as pack_panels() leaves it.
-  bool b_is_packed = false;
   const Epilogue* epilogue = nullptr;
 };
 

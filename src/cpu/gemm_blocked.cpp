@@ -81,8 +81,7 @@ class BlockedGemm {
         b_(transposed ? problem.a.transposed() : problem.b) {
     const int64_t rows = transposed ? problem.columns : problem.rows;
     const int64_t columns = transposed ? problem.rows : problem.columns;
-    const bool flat = !problem.b_is_packed && rows <= few_rows && b_.first.column_stride == 1 &&
-                      columns > few_rows;
+    const bool flat = rows <= few_rows && b_.first.column_stride == 1 && columns > few_rows;
     const int64_t depth_limit =
         flat ? flat_depth_block
              : std::clamp(usual_block_elements / columns, usual_depth_block, longest_depth_block);
@@ -101,7 +100,7 @@ class BlockedGemm {
       const int64_t width = grid_.columns.largest();
       const int64_t chunk = std::min(chunk_rows, grid_.rows.size);
       const int64_t sum_rows = depth_.parts > 1 ? grid_.rows.largest() : chunk;
-      const int64_t panels_size = problem_.b_is_packed ? 0 : depth_.largest() * width;
+      const int64_t panels_size = depth_.largest() * width;
       const int64_t sums_size = staged_ ? sum_rows * scratch_stride<T>(width) : 0;
       const int64_t rows_size =
           is_read_in_place<T>(a_.first) ? 0 : chunk * scratch_stride<T>(depth_.largest());
@@ -120,13 +119,9 @@ class BlockedGemm {
     T* rows;
   };
 
-  Panels<T> prepare_panels(AnyMatrix b, Span depths, Span of_columns, T* room) const {
+  static Panels<T> prepare_panels(AnyMatrix b, Span depths, Span of_columns, T* room) {
     const auto [k, depth] = depths;
     const auto [column, columns] = of_columns;
-    if (problem_.b_is_packed) {
-      const T* first = b.as<T>().data + column * problem_.depth + k * panel_width<T>();
-      return Panels<T>::packed(first, problem_.depth);
-    }
     b = b.from(k, column);
     if (is_read_in_place<T>(b) && columns % vector_lanes<T>() == 0 &&
         depth * b.row_stride * size_of(b.dtype) <= in_place_bytes) {
@@ -205,7 +200,7 @@ class BlockedGemm {
 
 template <class T>
 void gemm_blocked(const Gemm& problem) {
-  BlockedGemm<T>(problem, !problem.b_is_packed && is_cheaper_transposed<T>(problem)).run();
+  BlockedGemm<T>(problem, is_cheaper_transposed<T>(problem)).run();
 }
 
 template void gemm_blocked<float>(const Gemm&);

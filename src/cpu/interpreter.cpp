@@ -6,6 +6,7 @@
 #include <weft/threads.h>
 
 #include "core/dtypes.h"
+#include "cpu/chain.h"
 #include "cpu/convert.h"
 #include "cpu/elements.h"
 #include "cpu/lookahead.h"
@@ -21,6 +22,8 @@ using tile::ValueId;
 constexpr std::int64_t buffer_budget = 16 << 10;
 constexpr std::int64_t smallest_block = 256;
 constexpr std::int64_t largest_block = 1024;
+/// Making a chain takes longer than it would save on fewer elements.
+constexpr std::int64_t least_chain_block = 256;
 
 /// Roughly how many additions an instruction is worth.
 int cost_of(Opcode opcode) {
@@ -45,7 +48,7 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
   int cost = 0;
   for (const tile::Instruction& instruction : function_.body) {
     Step& step = steps_.emplace_back();
-    step.loop = loop_for(function_, instruction);
+    loops_.push_back(loop_for(function_, instruction));
     step.spread = spreader_for(instruction.type);
     element_size_ = std::max(element_size_, size_of(instruction.type));
     cost += cost_of(instruction.opcode);
@@ -55,8 +58,8 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
     return instruction.opcode > Opcode::constant;
   };
   is_one_instruction_ =
-      std::count_if(function_.body.begin(), function_.body.end(), computes) == 1 &&
-      steps_.back().loop;
+      std::count_if(function_.body.begin(), function_.body.end(), computes) == 1 && loops_.back();
+  is_chain_ = !is_one_instruction_ && Chain::can_run(function_);
 
   block_size_ = largest_block;
   while (block_size_ > smallest_block &&
@@ -81,7 +84,7 @@ void ElementLoop::assign_buffers() {
     const ValueId result = function_.results[output];
     last_use[result] = count;
     // An output may be an input's memory, so it is written only once the inputs have been read.
-    if (result >= last_parameter_use && steps_[result].loop) {
+    if (result >= last_parameter_use && loops_[result]) {
       steps_[result].output = static_cast<int>(output);
     }
   }
@@ -126,11 +129,20 @@ class ElementLoop::Frame {
       }
       if (!values_[id].uniform() && instruction.opcode != Opcode::parameter) varying_.push_back(id);
     }
+    // A comparison that was computed above has left bytes, where a chain expects a mask.
+    const auto is_uniform_truth = [&](const tile::Instruction& instruction) {
+      return instruction.opcode == Opcode::select && values_[instruction.operands[0]].uniform();
+    };
+    if (loop.is_chain_ && block_size >= least_chain_block &&
+        std::ranges::none_of(body_, is_uniform_truth)) {
+      chain_ = Chain(loop.function_, {varying_.data(), varying_.size()}, loop.loops_);
+      for (const ValueId id : varying_) values_[id] = {buffer(id), false};
+    }
   }
 
   /// For blocks that follow each other.
   void find_streams(const Tensors& in, std::span<const Tensor> out, std::int64_t block_size) {
-    if (varying_.size() < 2) return;
+    if (varying_.size() < 2 || !chain_.empty()) return;
     const auto consider = [&](const Tensor& tensor, const Elements& elements) {
       const std::int64_t size = size_of(tensor.dtype());
       if (elements.is_one_run() && elements.stride() == 1 &&
@@ -144,16 +156,8 @@ class ElementLoop::Frame {
   }
 
   void run_block(std::int64_t position, std::int64_t count) {
-    const bool is_whole = count % granule == 0;
     for (const Input& input : inputs_) load(input, position, count);
-    if (!streamed_.empty()) look_past(position + count, count);
-    for (const ValueId id : varying_) {
-      lookahead_.advance(share_);
-      const int output = loop_.steps_[id].output;
-      const bool may_write = output >= 0 && is_whole;
-      execute(id, count,
-              may_write ? outputs_[output].direct(position, count, body_[id].type) : nullptr);
-    }
+    chain_.empty() ? run_instructions(position, count) : run_chain(position, count);
     for (std::size_t output = 0; output < outputs_.size(); ++output) {
       store(loop_.function_.results[output], outputs_[output], position, count);
     }
@@ -171,6 +175,30 @@ class ElementLoop::Frame {
   std::byte* uniform(ValueId id) const { return memory_ + id * uniform_bytes; }
   std::byte* buffer(ValueId id) const {
     return memory_ + body_.size() * uniform_bytes + loop_.steps_[id].buffer * buffer_bytes_;
+  }
+
+  /// The output's own memory, if the instruction may write there.
+  void* destination_of(ValueId id, std::int64_t position, std::int64_t count) const {
+    const int output = loop_.steps_[id].output;
+    if (output < 0 || count % granule != 0) return nullptr;
+    return outputs_[output].direct(position, count, body_[id].type);
+  }
+
+  void run_instructions(std::int64_t position, std::int64_t count) {
+    if (!streamed_.empty()) look_past(position + count, count);
+    for (const ValueId id : varying_) {
+      lookahead_.advance(share_);
+      execute(id, count, destination_of(id, position, count));
+    }
+  }
+
+  void run_chain(std::int64_t position, std::int64_t count) {
+    for (const ValueId id : loop_.function_.results) {
+      if (values_[id].uniform()) continue;
+      void* own = destination_of(id, position, count);
+      values_[id] = {own ? own : buffer(id), false};
+    }
+    chain_.run(values_.data(), round_up(count, granule));
   }
 
   void look_past(std::int64_t position, std::int64_t count) {
@@ -231,7 +259,7 @@ class ElementLoop::Frame {
     if (is_uniform) count = 1;
     if (is_uniform || !destination) destination = is_uniform ? uniform(id) : buffer(id);
     const std::int64_t padded = round_up(count, granule);
-    if (const InstructionLoop loop = loop_.steps_[id].loop) {
+    if (const InstructionLoop loop = loop_.loops_[id]) {
       loop(destination, blocks_of(instruction, values_.data()), padded);
     } else if (instruction.opcode == Opcode::cast) {
       convert(destination, instruction.type, values_[a].data(), body_[a].type, padded);
@@ -262,6 +290,7 @@ class ElementLoop::Frame {
   SmallVector<Block, 32> values_;
   SmallVector<ValueId, 32> varying_;
   SmallVector<const Elements*, 8> streamed_;
+  Chain chain_;
   Lookahead lookahead_;
   std::int64_t share_ = 0;  // The bytes of each stream that are fetched before each instruction.
   // A granule for each value, followed by the block buffers.
@@ -303,7 +332,7 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
     operands[i] = {granules[i], true};
   }
 
-  const InstructionLoop loop = steps_.back().loop;
+  const InstructionLoop loop = loops_.back();
   auto* result = static_cast<std::byte*>(out.data_ptr());
   const int size = size_of(instruction.type);
   const auto operands_at = [&](std::int64_t position) {

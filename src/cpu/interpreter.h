@@ -14,7 +14,7 @@ namespace weft::cpu {
 ///
 /// Each instruction runs as one SIMD loop over a block of elements that stays in the L1 cache, so
 /// the cost of interpreting is shared by hundreds of elements, and memory is passed through once
-/// however long the function is.
+/// however long the function is. A function on f32 alone runs on each block as one `Chain`.
 class ElementLoop {
  public:
   explicit ElementLoop(tile::Function function);
@@ -40,7 +40,6 @@ class ElementLoop {
   class Frame;
 
   struct Step {
-    InstructionLoop loop = nullptr;
     Spreader spread = nullptr;
     int buffer = 0;   ///< Which block buffer holds the value, unless it is uniform.
     int output = -1;  ///< The output whose memory the instruction may write directly.
@@ -52,7 +51,10 @@ class ElementLoop {
   bool run_directly(const Tensors& in, std::span<const Scalar> numbers, const Tensor& out) const;
 
   tile::Function function_;
-  std::vector<Step> steps_;  // One per instruction.
+  // One of each per instruction.
+  std::vector<Step> steps_;
+  std::vector<InstructionLoop> loops_;
+  bool is_chain_ = false;
   bool is_one_instruction_ = false;
   int buffer_count_ = 0;
   int element_size_ = 1;  // Of the widest type.

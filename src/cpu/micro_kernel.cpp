@@ -30,21 +30,38 @@ constexpr int most_tile_rows = 8;
 constexpr int panel_tile_rows = has_32_registers ? most_tile_rows : 6;
 constexpr int64_t cache_line = 64;
 
+/// Memory that is being fetched, so many bytes for each cache line of the depth.
+struct Upcoming {
+  const char* next;
+  const char* end;
+  int64_t pace;
+};
+
 /// Finishes a tile that has fewer columns than its vectors have lanes.
 template <class T>
 HWY_NOINLINE void store_ragged(Matrix<const T> sums, int64_t rows, int64_t columns,
                                Matrix<const T> addend, Matrix<T> c) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t lanes = lanes_of<decltype(d)>;
   for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; ++j) {
-      c(i, j) = addend.data ? sums(i, j) + addend(i, j) : sums(i, j);
+    for (int64_t j = 0; j < columns; j += lanes) {
+      const int64_t count = columns - j;
+      auto sum = hn::Load(d, &sums(i, j));
+      if (addend.data && addend.column_stride == 0) {
+        sum = sum + hn::Set(d, addend(i, 0));
+      } else if (addend.data) {
+        sum = sum +
+              (count < lanes ? load_partial(d, &addend(i, j), count) : hn::LoadU(d, &addend(i, j)));
+      }
+      count < lanes ? store_partial(sum, d, &c(i, j), count) : hn::StoreU(sum, d, &c(i, j));
     }
   }
 }
 
 /// Computes `rows` <= Rows rows of c from `row` on, between two columns.
 template <int Rows, int Vectors, class T>
-HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, int64_t row, int64_t rows,
-                                 int64_t column_begin, int64_t column_end) {
+HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, Upcoming& upcoming, int64_t row,
+                                 int64_t rows, int64_t column_begin, int64_t column_end) {
   using D = hn::ScalableTag<T>;
   const D d;
   constexpr int64_t lanes = lanes_of<D>;
@@ -63,7 +80,10 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, int64_t row, in
   for (int64_t column = column_begin; column < column_end; column += width) {
     const Matrix<T> c = product.c.from(row, column);
     const int64_t columns = std::min(width, column_end - column);
-    for (int64_t i = 0; i < rows; ++i) __builtin_prefetch(&c(i, columns - 1), 1);
+    for (int64_t i = 0; i < rows; ++i) {
+      if constexpr (width > steps_per_line) __builtin_prefetch(&c(i, 0), 1);
+      __builtin_prefetch(&c(i, columns - 1), 1);
+    }
 
     hn::Vec<D> sums[Rows][Vectors];
     HWY_UNROLL(8)
@@ -79,6 +99,12 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, int64_t row, in
         const int64_t ahead = next_rows + (depth - 1 - line) * a_step;
         HWY_UNROLL(8)
         for (int i = 0; i < Rows; ++i) __builtin_prefetch(a[i] + ahead);
+      }
+      if (upcoming.next < upcoming.end) {
+        const char* next = upcoming.next;
+        upcoming.next += std::min(upcoming.pace, upcoming.end - next);
+        for (int64_t i = 0; i < upcoming.next - next; i += cache_line)
+          __builtin_prefetch(next + i, 0, 2);
       }
       const int64_t line_end = std::min(depth, line + steps_per_line);
       for (int64_t k = line; k < line_end; ++k) {
@@ -102,16 +128,21 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, int64_t row, in
       store_ragged<T>({spilled, width}, rows, columns, addend, c);
       return;
     }
+    // All loads come before the first store, which may have to wait for memory.
+    if (addend.data) {
+      HWY_UNROLL(8)
+      for (int i = 0; i < Rows; ++i) {
+        const T* term = addend.data + std::min<int64_t>(i, rows - 1) * addend.row_stride;
+        for (int v = 0; v < Vectors; ++v) {
+          sums[i][v] += addend.column_stride ? hn::LoadU(d, term + v * lanes) : hn::Set(d, *term);
+        }
+      }
+    }
     HWY_UNROLL(8)
     for (int i = 0; i < Rows; ++i) {
       if (i >= rows) break;
       for (int v = 0; v < Vectors; ++v) {
-        auto sum = sums[i][v];
-        if (addend.data) {
-          const T* term = addend.data + i * addend.row_stride;
-          sum = sum + (addend.column_stride ? hn::LoadU(d, term + v * lanes) : hn::Set(d, *term));
-        }
-        hn::StoreU(sum, d, c.data + i * c.row_stride + v * lanes);
+        hn::StoreU(sums[i][v], d, c.data + i * c.row_stride + v * lanes);
       }
     }
   }
@@ -119,24 +150,24 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, int64_t row, in
 
 /// Runs the lowest tile of at most Rows rows that holds `rows`.
 template <int Rows, int Vectors, class T>
-void multiply_fitted(const PanelProduct<T>& product, int64_t row, int64_t rows, int64_t column,
-                     int64_t column_end) {
+void multiply_fitted(const PanelProduct<T>& product, Upcoming& upcoming, int64_t row, int64_t rows,
+                     int64_t column, int64_t column_end) {
   if constexpr (Rows > 2) {
     if (rows <= Rows - 2) {
-      return multiply_fitted<Rows - 2, Vectors>(product, row, rows, column, column_end);
+      return multiply_fitted<Rows - 2, Vectors>(product, upcoming, row, rows, column, column_end);
     }
   }
-  multiply_tiles<Rows, Vectors>(product, row, rows, column, column_end);
+  multiply_tiles<Rows, Vectors>(product, upcoming, row, rows, column, column_end);
 }
 
 template <int Rows, int Vectors, class T>
-void multiply_strip(const PanelProduct<T>& product, int64_t row, int64_t row_end, int64_t column,
-                    int64_t column_end) {
+void multiply_strip(const PanelProduct<T>& product, Upcoming& upcoming, int64_t row,
+                    int64_t row_end, int64_t column, int64_t column_end) {
   while (row < row_end) {
     // A tile of two rows has too few sums to hide the latency of the FMA; 4 + 4 beats 6 + 2.
     const int64_t left = row_end - row;
     const int64_t rows = left <= Rows ? left : left <= Rows + 2 ? Rows - 2 : Rows;
-    multiply_fitted<Rows, Vectors>(product, row, rows, column, column_end);
+    multiply_fitted<Rows, Vectors>(product, upcoming, row, rows, column, column_end);
     row += rows;
   }
 }
@@ -153,11 +184,20 @@ void multiply_strips(const PanelProduct<T>& product) {
   const int64_t lanes = count_lanes<T>();
   const int64_t rest = product.columns % (2 * lanes);
   const int64_t wide_end = rest > lanes ? product.columns : product.columns - rest;
+  const auto* first = reinterpret_cast<const char*>(product.upcoming.data());
+  Upcoming upcoming{first, first + product.upcoming.size_bytes(), 0};
+  if (!product.upcoming.empty()) {
+    const int64_t lines = ceil_div(product.rows, panel_tile_rows) *
+                          ceil_div(product.columns, 2 * lanes) *
+                          ceil_div(product.depth, cache_line / static_cast<int64_t>(sizeof(T)));
+    upcoming.pace = round_up(ceil_div(upcoming.end - first, lines), cache_line);
+  }
   for (int64_t row = 0, row_end = 0; row < product.rows; row = row_end) {
     row_end = row + 2 * strip_height > product.rows ? product.rows : row + strip_height;
-    if (wide_end > 0) multiply_strip<panel_tile_rows, 2>(product, row, row_end, 0, wide_end);
+    if (wide_end > 0)
+      multiply_strip<panel_tile_rows, 2>(product, upcoming, row, row_end, 0, wide_end);
     if (wide_end < product.columns) {
-      multiply_strip<most_tile_rows, 1>(product, row, row_end, wide_end, product.columns);
+      multiply_strip<most_tile_rows, 1>(product, upcoming, row, row_end, wide_end, product.columns);
     }
   }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "cpu/matrix.h"
 
@@ -51,6 +52,8 @@ struct PanelProduct {
   Panels<T> b = {};
   Matrix<T> c = {};             ///< Column stride 1.
   Matrix<const T> addend = {};  ///< Optional, with column stride 0 or 1: a bias, or c itself.
+  /// What the caller reads next. It is fetched into the L2 cache, evenly over the whole product.
+  std::span<const T> upcoming = {};
 };
 
 /// Each element of c is summed in the order of the depth, wherever it falls in a tile, so the way

@@ -22,8 +22,6 @@ namespace {
 constexpr int64_t least_channels = 16;
 /// Transforming a filter costs about as much as multiplying so many tiles with it.
 constexpr int64_t filter_cost = 6;
-/// Transforming a tile's channel costs about as much as so many multiply-adds at each point.
-constexpr int64_t tile_cost = 16;
 constexpr int64_t channel_block = 64;
 constexpr int64_t most_shared_tiles = 256;
 /// The tiles of a task, when the filters are shared and when the inputs are.
@@ -31,38 +29,6 @@ constexpr int64_t tile_block = 24;
 constexpr int64_t long_tile_block = 72;
 /// The adjoint in the weight sums over so many tiles at a time.
 constexpr int64_t slab_tiles = 192;
-
-/// Whether the shape fits and the multiplications saved outweigh the transforms, given what a
-/// filter costs. Tiles that stick out of a small image are wasted work.
-bool pays(const Convolution& conv, int64_t cost_of_filter) {
-  const auto fits = [](const ConvAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  return fits(conv.y) && fits(conv.x) && conv.groups == 1 &&
-         std::min(conv.in_channels, conv.out_channels) >= least_channels &&
-         tile_points * (count_tiles(conv) + cost_of_filter) <
-             conv.taps() * conv.batch * conv.output_pixels();
-}
-
-Split split_panels(int64_t channels) {
-  return Split::at_most(channels, panel_width<float>(), panel_width<float>());
-}
-
-using ImageTransform = void (*)(const Convolution&, const float*, Span, Span, const PointMatrices&);
-
-void transform_in_parallel(ImageTransform transform, const Convolution& conv, const float* images,
-                           Span tiles, int64_t channels, const PointMatrices& to) {
-  const int64_t across = ceil_div(conv.x.output, tile_side);
-  WorkGrid grid{1, {tiles.size, across}, {channels, panel_width<float>()}};
-  grid.share_among_threads(tile_points * tile_cost, 0);
-  parallel_for(grid.tasks(), grid.grain(tile_points * tile_cost), [&](int64_t begin, int64_t end) {
-    for (int64_t position = begin; position < end; ++position) {
-      const WorkGrid::Task task = grid[position];
-      transform(conv, images, {tiles.begin + task.rows.begin, task.rows.size}, task.columns,
-                to.from(task.rows.begin, task.columns.begin));
-    }
-  });
-}
 
 /// Calls `work(in channels, panel of out channels)` for blocks of all filters, on all threads.
 template <class Work>
@@ -167,16 +133,26 @@ class Forward {
 
 }  // namespace
 
+bool winograd_pays(const Convolution& conv, int64_t cost_of_filter) {
+  const auto fits = [](const ConvAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return fits(conv.y) && fits(conv.x) && conv.groups == 1 &&
+         std::min(conv.in_channels, conv.out_channels) >= least_channels &&
+         tile_points * (count_tiles(conv) + cost_of_filter) <
+             conv.taps() * conv.batch * conv.output_pixels();
+}
+
 bool winograd_convolve(const Convolution& conv, const float* input, const float* weight,
                        const float* bias, float* output) {
-  return pays(conv, filter_cost) && Forward(conv, input, weight).run(bias, output);
+  return winograd_pays(conv, filter_cost) && Forward(conv, input, weight).run(bias, output);
 }
 
 // filters [in channels, out channels] = transposed inputs x gradients [tiles, out channels].
 bool winograd_convolve_for_weight(const Convolution& conv, const float* input, const float* output,
                                   float* weight) {
   // All transformed filters are in memory at once here, which makes each dearer.
-  if (!pays(conv, 4 * filter_cost)) return false;
+  if (!winograd_pays(conv, 4 * filter_cost)) return false;
   const Split slabs = Split::at_most(count_tiles(conv), 1, slab_tiles);
   PointMatrices inputs = PointMatrices::layout(slabs.largest(), conv.in_channels);
   PointMatrices gradients = PointMatrices::layout(slabs.largest(), conv.out_channels);

@@ -5,34 +5,22 @@
 
 #include <algorithm>
 
+#include <weft/threads.h>
+
 #include "cpu/micro_kernel.h"
 #include "cpu/scratch.h"
 
 namespace weft::cpu {
 namespace {
 
+/// Transforming a tile's channel costs about as much as so many multiply-adds at each point.
+constexpr int64_t tile_cost = 16;
 constexpr int64_t most_strip_tiles = 10;
 constexpr int64_t strip_pixels = most_strip_tiles * tile_side + point_side - tile_side;
 constexpr int64_t filter_side = 3;
 constexpr int64_t filter_taps = filter_side * filter_side;
 /// Input channels whose filters are transposed at once.
 constexpr int64_t filter_block = 16;
-
-/// Some neighbouring tiles in one row of tiles.
-struct Strip {
-  int64_t image = 0;
-  int64_t row = 0;     ///< Of the first output pixel.
-  int64_t column = 0;  ///< Of the first output pixel.
-  int64_t tiles = 0;
-};
-
-Strip find_strip(const Convolution& conv, int64_t tile, int64_t tile_end) {
-  const int64_t across = ceil_div(conv.x.output, tile_side);
-  const int64_t down = ceil_div(conv.y.output, tile_side);
-  const int64_t tiles = std::min(across - tile % across, tile_end - tile);
-  return {tile / across / down, tile / across % down * tile_side, tile % across * tile_side,
-          ceil_div(tiles, ceil_div(tiles, most_strip_tiles))};
-}
 
 /// A stack of planes, and where the first tile's corner lies in each.
 struct Planes {
@@ -49,9 +37,11 @@ void transform_planes(const Convolution& conv, const Planes& planes, TileTransfo
                       int64_t side, Span tiles, Span channels, const PointMatrices& to) {
   const int64_t panel = panel_width<float>();
   const int64_t plane_size = planes.height * planes.width;
+  const AnyMatrix by_pixel = conv.channels_last ? any_matrix(planes.data, planes.channels)
+                                                : any_matrix(planes.data, 1, plane_size);
   Scratch<float> room(side * strip_pixels * panel);
   for (int64_t tile = tiles.begin; tile < tiles.end();) {
-    const Strip strip = find_strip(conv, tile, tiles.end());
+    const TileStrip strip = find_strip(conv, tile, tiles.end());
     const int64_t pixels = (strip.tiles - 1) * tile_side + side;
     const int64_t row_stride = pixels * panel;
     const int64_t top = strip.row + planes.top;
@@ -62,9 +52,9 @@ void transform_planes(const Convolution& conv, const Planes& planes, TileTransfo
     // Every panel overwrites the same places, so the padding is cleared only once.
     std::fill_n(room.data(), side * row_stride, 0.0F);
     for (int64_t channel = channels.begin; channel < channels.end(); channel += panel) {
-      const float* plane = planes.data + (strip.image * planes.channels + channel) * plane_size;
+      const AnyMatrix image = by_pixel.shifted(strip.image * planes.channels * plane_size);
       for (int64_t row = std::max<int64_t>(top, 0); row < bottom; ++row) {
-        copy_matrix(any_matrix(plane + row * planes.width + first, 1, plane_size), inside,
+        copy_matrix(image.from(row * planes.width + first, channel), inside,
                     std::min(panel, channels.end() - channel),
                     room.data() + (row - top) * row_stride + (first - left) * panel, panel);
       }
@@ -82,6 +72,32 @@ PointMatrices PointMatrices::layout(int64_t rows, int64_t channels) {
   const int64_t row_stride =
       channels <= panel ? panel : scratch_stride<float>(round_up(channels, panel));
   return {nullptr, row_stride, scratch_stride<float>(rows * row_stride)};
+}
+
+TileStrip find_strip(const Convolution& conv, int64_t tile, int64_t tile_end) {
+  const int64_t across = ceil_div(conv.x.output, tile_side);
+  const int64_t down = ceil_div(conv.y.output, tile_side);
+  const int64_t tiles = std::min(across - tile % across, tile_end - tile);
+  return {tile / across / down, tile / across % down * tile_side, tile % across * tile_side,
+          ceil_div(tiles, ceil_div(tiles, most_strip_tiles))};
+}
+
+Split split_panels(int64_t channels) {
+  return Split::at_most(channels, panel_width<float>(), panel_width<float>());
+}
+
+void transform_in_parallel(ImageTransform transform, const Convolution& conv, const float* images,
+                           Span tiles, int64_t channels, const PointMatrices& to) {
+  const int64_t across = ceil_div(conv.x.output, tile_side);
+  WorkGrid grid{1, {tiles.size, across}, {channels, panel_width<float>()}};
+  grid.share_among_threads(tile_points * tile_cost, 0);
+  parallel_for(grid.tasks(), grid.grain(tile_points * tile_cost), [&](int64_t begin, int64_t end) {
+    for (int64_t position = begin; position < end; ++position) {
+      const WorkGrid::Task task = grid[position];
+      transform(conv, images, {tiles.begin + task.rows.begin, task.rows.size}, task.columns,
+                to.from(task.rows.begin, task.columns.begin));
+    }
+  });
 }
 
 void transform_input(const Convolution& conv, const float* input, Span tiles, Span channels,
@@ -108,16 +124,22 @@ bool restore_output(const Convolution& conv, const PointMatrices& from, Span til
 
   bool finite = true;
   for (int64_t tile = tiles.begin; tile < tiles.end();) {
-    const Strip strip = find_strip(conv, tile, tiles.end());
+    const TileStrip strip = find_strip(conv, tile, tiles.end());
     finite &= transform_tiles(TileTransform::output, strip.tiles,
                               from.from(tile - tiles.begin, 0).tiles<const float>(),
                               {room.data(), tile_side * panel, row_stride, panel}, panel_bias);
     const int64_t pixels = std::min(strip.tiles * tile_side, conv.x.output - strip.column);
-    float* plane =
-        output + (strip.image * conv.out_channels + channels.begin) * conv.output_pixels();
+    float* image = output + strip.image * conv.out_channels * conv.output_pixels();
     for (int64_t i = 0; i < std::min(tile_side, conv.y.output - strip.row); ++i) {
-      copy_matrix(any_matrix(room.data() + i * row_stride, 1, panel), channels.size, pixels,
-                  plane + (strip.row + i) * conv.x.output + strip.column, conv.output_pixels());
+      const AnyMatrix row = any_matrix(room.data() + i * row_stride, panel);
+      const int64_t pixel = (strip.row + i) * conv.x.output + strip.column;
+      if (conv.channels_last) {
+        copy_matrix(row, pixels, channels.size, image + pixel * conv.out_channels + channels.begin,
+                    conv.out_channels);
+      } else {
+        copy_matrix(row.transposed(), channels.size, pixels,
+                    image + channels.begin * conv.output_pixels() + pixel, conv.output_pixels());
+      }
     }
     tile += strip.tiles;
   }

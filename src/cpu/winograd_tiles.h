@@ -21,6 +21,20 @@ inline int64_t count_tiles(const Convolution& conv) {
   return conv.batch * ceil_div(conv.y.output, tile_side) * ceil_div(conv.x.output, tile_side);
 }
 
+/// Some neighbouring tiles in one row of tiles.
+struct TileStrip {
+  int64_t image = 0;
+  int64_t row = 0;     ///< Of the first output pixel.
+  int64_t column = 0;  ///< Of the first output pixel.
+  int64_t tiles = 0;
+};
+
+/// The strip that starts at `tile`.
+TileStrip find_strip(const Convolution& conv, int64_t tile, int64_t tile_end);
+
+/// Cuts channels into single panels.
+Split split_panels(int64_t channels);
+
 /// A row-major matrix for each point. Columns are channels, padded to whole panels, and rows are
 /// tiles of an image or input channels of a filter.
 struct PointMatrices {
@@ -53,6 +67,12 @@ void transform_input(const Convolution& conv, const float* input, Span tiles, Sp
 /// Like transform_input(), for the gradient of the output.
 void transform_output_gradient(const Convolution& conv, const float* output, Span tiles,
                                Span channels, const PointMatrices& to);
+
+using ImageTransform = void (*)(const Convolution&, const float*, Span, Span, const PointMatrices&);
+
+/// Runs one of those two for all channels, on all threads.
+void transform_in_parallel(ImageTransform transform, const Convolution& conv, const float* images,
+                           Span tiles, int64_t channels, const PointMatrices& to);
 
 /// Writes some tiles of one panel of output channels. Returns whether they are all finite.
 bool restore_output(const Convolution& conv, const PointMatrices& from, Span tiles, Span channels,

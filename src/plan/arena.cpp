@@ -32,8 +32,7 @@ ArenaLayout::ArenaLayout(const Graph& graph) {
   const Usage usage(graph);
   std::unordered_map<Buffer, const Step*> last_uses;
   for (const Step& step : graph.steps) {
-    for (const Tensor& operand : step.out) last_uses[buffer_of(operand)] = &step;
-    for (const Tensor& operand : step.in) last_uses[buffer_of(operand)] = &step;
+    for (const Tensor& operand : step.operands()) last_uses[buffer_of(operand)] = &step;
   }
 
   std::vector<Taken> taken;
@@ -55,12 +54,10 @@ ArenaLayout::ArenaLayout(const Graph& graph) {
       blocks[block].bytes = std::max(blocks[block].bytes, offset + bytes);
       places[buffer] = {block, offset};
     }
-    for (const Tensors* operands : {&step.in, &step.out}) {
-      for (const Tensor& operand : *operands) {
-        const auto place = places.find(buffer_of(operand));
-        if (place == places.end() || last_uses[place->first] != &step) continue;
-        taken[place->second.block].erase(place->second.offset);
-      }
+    for (const Tensor& operand : step.operands()) {
+      const auto place = places.find(buffer_of(operand));
+      if (place == places.end() || last_uses[place->first] != &step) continue;
+      taken[place->second.block].erase(place->second.offset);
     }
   }
 }

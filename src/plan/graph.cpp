@@ -4,6 +4,7 @@
 #include <typeinfo>
 
 #include "core/fail.h"
+#include "core/layout.h"
 #include "dispatch/built_in.h"
 
 namespace weft::plan {
@@ -17,6 +18,15 @@ std::string exactly(const Shape& shape) { return to_string(shape); }
 std::string exactly(const std::string& text) { return fmt::format("{}:{}", text.size(), text); }
 
 }  // namespace
+
+Tensor viewed_as(const Tensor& operand, const Shape& shape) {
+  Spec spec = operand.spec();
+  const std::optional<Shape> strides = reshaped_strides(spec, shape);
+  if (!strides) return {};
+  spec.shape = shape;
+  spec.strides = *strides;
+  return tensor_on(impl_of(operand).storage, spec);
+}
 
 bool Step::is_pure() const {
   const Traits traits = op->traits();
@@ -33,6 +43,15 @@ Tensors Step::written() const {
   for (std::size_t i = 0; i < in.size(); ++i) {
     if (writes.contains(i) && in[i].defined()) list.push_back(in[i]);
   }
+  return list;
+}
+
+Tensors Step::operands() const {
+  Tensors list;
+  for (const Tensor& input : in) {
+    if (input.defined()) list.push_back(input);
+  }
+  list.append(out);
   return list;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -33,6 +34,9 @@ inline bool is_same_operand(const Tensor& a, const Tensor& b) {
   return a.defined() && buffer_of(a) == buffer_of(b) && a.spec() == b.spec();
 }
 
+/// The same elements in another shape, or nothing if their strides do not allow that.
+Tensor viewed_as(const Tensor& operand, const Shape& shape);
+
 /// What a write to this tensor may change. Borrowed memory may overlap, so it is all one region.
 inline Buffer region_of(const Tensor& tensor) {
   return impl_of(tensor).storage->exposed ? nullptr : buffer_of(tensor);
@@ -43,6 +47,14 @@ struct Step {
   bool is_pure() const;
   bool is_built_in(std::string_view name) const;
   Tensors written() const;
+  /// Its inputs and outputs, without the absent ones.
+  Tensors operands() const;
+  /// One that the op is known to have.
+  template <class T>
+  T parameter(std::string_view name) const {
+    const OpParameters all = op->parameters();
+    return std::get<T>(std::ranges::find(all, name, &OpParameter::name)->value);
+  }
   /// Equal for two pure ops only if they compute the same from the same inputs.
   std::string signature() const;
 

@@ -1,12 +1,8 @@
 // Matrix products whose right operand has been put in the micro-kernel's order ahead.
 
-#include <weft/threads.h>
-
 #include "core/arithmetic.h"
-#include "cpu/gemm.h"
+#include "cpu/gemm_packed.h"
 #include "cpu/micro_kernel.h"
-#include "cpu/pack.h"
-#include "ops/broadcast.h"
 #include "ops/matrices.h"
 #include "ops/product.h"
 #include "plan/passes.h"
@@ -26,61 +22,49 @@ class PackWeight final : public BuiltIn {
     return {Spec(DType::f32, {ceil_div(in[0].size(1), width), in[0].size(0), width})};
   }
   bool cpu(const Tensors& in, const Tensors& out) const override {
-    const cpu::AnyMatrix matrix = matrices_of(in[0], in[0].shape()).first;
-    const std::int64_t depth = in[0].size(0);
-    const std::int64_t width = out[0].size(2);
-    auto* panels = static_cast<float*>(out[0].data_ptr());
-    parallel_for(out[0].size(0), 1, [&](std::int64_t begin, std::int64_t end) {
-      const std::int64_t first = begin * width;
-      cpu::pack_panels(matrix.from(0, first), depth, std::min(end * width, in[0].size(1)) - first,
-                       panels + first * depth);
-    });
+    cpu::pack_all_panels(matrices_of(in[0], in[0].shape()).first, in[0].size(0), in[0].size(1),
+                         static_cast<float*>(out[0].data_ptr()));
     return true;
   }
 };
 
-/// Takes x, the panels and a bias, which may be absent.
+/// Takes x as one matrix, the panels and a bias, which may be absent.
 class PackedProduct final : public Product {
  public:
-  explicit PackedProduct(std::int64_t columns) : columns_(columns) {}
+  explicit PackedProduct(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "packed_product"; }
-  Specs outputs(const Specs& in) const override {
-    return {Spec(DType::f32, with_axes(leading_axes(in[0].shape, 1), {columns_}))};
-  }
+  Specs outputs(const Specs& /*in*/) const override { return {Spec(DType::f32, shape_)}; }
   Traits traits() const override { return {.contiguous = {2}}; }
-  OpParameters parameters() const override { return {{"columns", Scalar(columns_)}}; }
+  OpParameters parameters() const override { return {{"shape", shape_}}; }
 
   void multiply(const Tensors& in, const Tensor& out,
                 const cpu::Epilogue* epilogue) const override {
     const Tensor& x = in[0];
-    const Shape batch = leading_axes(x.shape(), 2);
-    const Tensor& panels = in[1];
-    Spec as_matrix(DType::f32, {x.size(-1), columns_});
-    as_matrix.offset = panels.spec().offset;
-    cpu::gemm({.batch = batch,
-               .rows = x.size(-2),
-               .columns = columns_,
-               .depth = x.size(-1),
-               .a = matrices_of(x, x.shape()),
-               .b = matrices_of(tensor_on(impl_of(panels).storage, as_matrix),
-                                with_axes(batch, {x.size(-1), columns_})),
-               .bias = in[2].defined() ? in[2].data_ptr() : nullptr,
-               .c = out.data_ptr(),
-               .b_is_packed = true,
-               .epilogue = epilogue});
+    cpu::gemm_packed({.rows = x.size(0),
+                      .columns = shape_.back(),
+                      .depth = x.size(1),
+                      .panels = in[1].data<const float>(),
+                      .bias = in[2].defined() ? in[2].data<const float>() : nullptr,
+                      .c = static_cast<float*>(out.data_ptr()),
+                      .epilogue = epilogue},
+                     cpu::MatrixRows(matrices_of(x, x.shape()).first, x.size(1)));
   }
 
  private:
-  std::int64_t columns_;
+  Shape shape_;
 };
 
-bool gains_from_packing(const Step& step) {
+/// The left operand as one matrix, if it is one and the product gains from packing.
+Tensor rows_for_packing(const Step& step) {
   const Tensor& x = step.in[0];
   const Tensor& weight = step.in[1];
-  return x.device().is_cpu() && x.dtype() == DType::f32 && x.dim() >= 2 && weight.dim() == 2 &&
-         weight.numel() > 0 && x.size(-2) >= fewest_rows &&
-         step.out[0].size(-1) >= cpu::panel_width<float>();
+  if (!x.device().is_cpu() || x.dtype() != DType::f32 || weight.dim() != 2 || weight.numel() == 0 ||
+      step.out[0].size(-1) < cpu::panel_width<float>()) {
+    return {};
+  }
+  const std::int64_t rows = x.numel() / x.size(-1);
+  return rows < fewest_rows ? Tensor() : viewed_as(x, {rows, x.size(-1)});
 }
 
 }  // namespace
@@ -90,8 +74,11 @@ void pack_weights(Graph& graph) {
   std::vector<Step> steps;
   for (Step& step : graph.steps) {
     const bool is_linear = step.is_built_in("linear");
-    if ((is_linear || step.is_built_in("matmul")) && constants.contains(buffer_of(step.in[1])) &&
-        !constants.contains(buffer_of(step.out[0])) && gains_from_packing(step)) {
+    const bool has_constant_weight = (is_linear || step.is_built_in("matmul")) &&
+                                     constants.contains(buffer_of(step.in[1])) &&
+                                     !constants.contains(buffer_of(step.out[0]));
+    if (const Tensor rows = has_constant_weight ? rows_for_packing(step) : Tensor();
+        rows.defined()) {
       Spec matrix = step.in[1].spec();
       if (is_linear) {
         std::swap(matrix.shape[0], matrix.shape[1]);
@@ -104,8 +91,8 @@ void pack_weights(Graph& graph) {
                        {panels},
                        step.caller,
                        {"pack"}});
-      step.op = std::make_shared<PackedProduct>(matrix.size(1));
-      step.in = {step.in[0], panels, is_linear ? step.in[2] : Tensor()};
+      step.op = std::make_shared<PackedProduct>(step.out[0].shape());
+      step.in = {rows, panels, is_linear ? step.in[2] : Tensor()};
     }
     steps.push_back(std::move(step));
   }

@@ -23,6 +23,10 @@ Buffers find_constants(const Graph& graph);
 /// Moves a constant batch norm into the weight and bias of the convolution before it.
 void fold_batch_norms(Graph& graph);
 
+/// Keeps the channels of images last from one convolution to the next, on the CPU, and packs those
+/// convolutions' constant weights.
+void choose_layouts(Graph& graph);
+
 /// Has products on the CPU read constant weights in the order that their kernel wants.
 void pack_weights(Graph& graph);
 

@@ -14,6 +14,7 @@ std::vector<std::shared_ptr<Constant>> run_passes(Graph& graph) {
   drop_dead_steps(graph);
   merge_common_steps(graph);
   fold_batch_norms(graph);
+  choose_layouts(graph);
   pack_weights(graph);
   std::vector<std::shared_ptr<Constant>> constants = fold_constants(graph);
   fuse_rows(graph);
@@ -27,13 +28,9 @@ std::vector<std::shared_ptr<Constant>> run_passes(Graph& graph) {
 Program::Program(Graph traced)
     : graph(std::move(traced)), constants(run_passes(graph)), arena(graph) {
   for (const Step& step : graph.steps) {
-    for (const Tensors* operands : {&step.in, &step.out}) {
-      for (const Tensor& operand : *operands) {
-        if (operand.defined() && !operand.device().is_cpu() &&
-            std::ranges::find(gpus, operand.device()) == gpus.end()) {
-          gpus.push_back(operand.device());
-        }
-      }
+    for (const Tensor& operand : step.operands()) {
+      const Device device = operand.device();
+      if (!device.is_cpu() && std::ranges::find(gpus, device) == gpus.end()) gpus.push_back(device);
     }
   }
 }

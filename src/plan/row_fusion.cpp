@@ -34,12 +34,8 @@ Tensor as_rows(const Tensor& operand, Shape shape) {
   Spec spec = operand.spec();
   spec.strides = broadcast_strides(spec, shape);
   spec.shape = shape;
-  const Shape matrix = {spec.numel() / shape.back(), shape.back()};
-  const std::optional<Shape> strides = reshaped_strides(spec, matrix);
-  if (!strides) return {};
-  spec.shape = matrix;
-  spec.strides = *strides;
-  return tensor_on(impl_of(operand).storage, spec);
+  return viewed_as(tensor_on(impl_of(operand).storage, spec),
+                   {spec.numel() / shape.back(), shape.back()});
 }
 
 tile::Value reduce_row(std::string_view name, const tile::Value& row, std::int64_t length) {

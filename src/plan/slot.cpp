@@ -21,12 +21,9 @@ gpu::Context* steady_context(const Step& step) {
   const bool is_ours = dynamic_cast<const BuiltIn*>(op) || dynamic_cast<const KernelOp*>(op);
   if (!is_ours || op->traits().random) return nullptr;
   std::optional<Device> device;
-  for (const Tensors* operands : {&step.in, &step.out}) {
-    for (const Tensor& operand : *operands) {
-      if (!operand.defined()) continue;
-      if (device.value_or(operand.device()) != operand.device()) return nullptr;
-      device = operand.device();
-    }
+  for (const Tensor& operand : step.operands()) {
+    if (device.value_or(operand.device()) != operand.device()) return nullptr;
+    device = operand.device();
   }
   return device && !device->is_cpu() ? &gpu::context_of(*device) : nullptr;
 }
@@ -63,7 +60,7 @@ Slot::Slot(const Program& program) : program_(program) {
       new_outputs_.push_back(output.spec());
     }
     const std::size_t moving_before = moving_.size();
-    Call call{&step, {}, {}};
+    Call call{&step, {}, {}, step.written()};
     for (const Tensor& input : step.in) call.in.push_back(place(input));
     for (const Tensor& output : step.out) call.out.push_back(place(output));
     if (moving_.size() == moving_before) call.steady_on = steady_context(step);
@@ -147,7 +144,7 @@ void Slot::run_calls() {
     }
     call.replay->run();
     for (const std::size_t end = i + call.covered; i < end; ++i) {
-      for (const Tensor& target : calls_[i].step->written()) ++impl_of(target).storage->version;
+      for (const Tensor& target : calls_[i].written) ++impl_of(target).storage->version;
     }
   }
 }

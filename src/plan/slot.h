@@ -31,6 +31,7 @@ class Slot {
     const Step* step;
     Tensors in;
     Tensors out;
+    Tensors written;  ///< As they were traced.
     /// The GPU on which its launches are the same each time, if there is one.
     gpu::Context* steady_on = nullptr;
     /// Stands for this call and the `covered - 1` after it.

@@ -1,0 +1,177 @@
+// A comparison leaves a mask of 32 bits in each lane. Every move computes what the instruction's
+// own loop would, bit for bit.
+
+#include "cpu/chain.h"
+
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/chain.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+using Move = Chain::Move;
+using D = hn::CappedTag<float, granule>;
+using V = hn::Vec<D>;
+
+constexpr std::int64_t lanes = lanes_of<D>;
+/// Enough to hide the latency of an instruction and the jump to the next, with registers to spare.
+constexpr int accumulator_vectors = 8;
+
+template <Move Code>
+HWY_INLINE V moved(V x, V a) {
+  const D d;
+  // clang-format off
+  if constexpr (Code == Move::load) return a;
+  else if constexpr (Code == Move::neg) return hn::Neg(x);
+  else if constexpr (Code == Move::abs) return hn::Abs(x);
+  else if constexpr (Code == Move::sqrt) return hn::Sqrt(x);
+  else if constexpr (Code == Move::exp) return exp(d, x);
+  else if constexpr (Code == Move::tanh) return tanh(d, x);
+  else if constexpr (Code == Move::erf) return erf(d, x);
+  else if constexpr (Code == Move::square) return hn::Mul(x, x);
+  else if constexpr (Code == Move::add) return hn::Add(x, a);
+  else if constexpr (Code == Move::mul) return hn::Mul(x, a);
+  else if constexpr (Code == Move::eq) return hn::VecFromMask(d, hn::Eq(x, a));
+  else if constexpr (Code == Move::ne) return hn::VecFromMask(d, hn::Not(hn::Eq(x, a)));
+  else if constexpr (Code == Move::sub) return hn::Sub(x, a);
+  else if constexpr (Code == Move::div) return hn::Div(x, a);
+  else if constexpr (Code == Move::min) return smaller(x, a);
+  else if constexpr (Code == Move::max) return larger(x, a);
+  else if constexpr (Code == Move::lt) return hn::VecFromMask(d, hn::Lt(x, a));
+  else return hn::VecFromMask(d, hn::Le(x, a));
+  // clang-format on
+}
+
+template <int Vectors>
+struct Accumulator {
+  static HWY_INLINE const float* address(Block block, std::int64_t position) {
+    return static_cast<const float*>(block.data()) + (block.uniform() ? 0 : position);
+  }
+
+  template <Move Code>
+  HWY_INLINE void apply() {
+    HWY_UNROLL(8)
+    for (V& vector : x) vector = moved<Code>(vector, vector);
+  }
+
+  template <Move Code, bool Swapped = false>
+  HWY_INLINE void combine(Block operand, std::int64_t position) {
+    const float* from = address(operand, position);
+    if (operand.uniform()) {
+      const V a = hn::LoadU(D(), from);
+      if constexpr (!Swapped && (Code == Move::min || Code == Move::max)) {
+        if (HWY_LIKELY(!std::isnan(*from))) {
+          HWY_UNROLL(8)
+          for (V& vector : x) vector = Code == Move::min ? at_most(vector, a) : at_least(vector, a);
+          return;
+        }
+      }
+      HWY_UNROLL(8)
+      for (V& vector : x) vector = Swapped ? moved<Code>(a, vector) : moved<Code>(vector, a);
+      return;
+    }
+    HWY_UNROLL(8)
+    for (int i = 0; i < Vectors; ++i) {
+      const V a = hn::LoadU(D(), from + i * lanes);
+      x[i] = Swapped ? moved<Code>(a, x[i]) : moved<Code>(x[i], a);
+    }
+  }
+
+  HWY_INLINE void store(Block target, std::int64_t position) const {
+    auto* to = const_cast<float*>(address(target, position));
+    HWY_UNROLL(8)
+    for (int i = 0; i < Vectors; ++i) hn::StoreU(x[i], D(), to + i * lanes);
+  }
+
+  HWY_INLINE void select(Block if_true, Block if_false, std::int64_t position) {
+    const float* a = address(if_true, position);
+    const float* b = address(if_false, position);
+    const std::int64_t a_step = if_true.uniform() ? 0 : lanes;
+    const std::int64_t b_step = if_false.uniform() ? 0 : lanes;
+    HWY_UNROLL(8)
+    for (int i = 0; i < Vectors; ++i, a += a_step, b += b_step) {
+      x[i] = hn::Or(hn::And(x[i], hn::LoadU(D(), a)), hn::AndNot(x[i], hn::LoadU(D(), b)));
+    }
+  }
+
+  HWY_INLINE void call(const Chain::Link& link, const Block* values, std::int64_t position) {
+    const auto at_position = [&](tile::ValueId id) {
+      return Block(address(values[id], position), values[id].uniform());
+    };
+    auto* to = const_cast<float*>(address(values[link.result], position));
+    link.loop(to, {at_position(link.a), at_position(link.b), {}}, Vectors * lanes);
+    HWY_UNROLL(8)
+    for (int i = 0; i < Vectors; ++i) x[i] = hn::LoadU(D(), to + i * lanes);
+  }
+
+  V x[Vectors];
+};
+
+template <int Vectors>
+HWY_NOINLINE void run_between(std::span<const Chain::Link> links, const Block* values,
+                              std::int64_t begin, std::int64_t end) {
+  Accumulator<Vectors> held{};
+  for (std::int64_t at = begin; at < end; at += Vectors * lanes) {
+    for (const Chain::Link& link : links) {
+      const Block a = values[link.a];
+      // clang-format off
+      switch (link.move) {
+        case Move::load: held.template combine<Move::load>(a, at); break;
+        case Move::store: held.store(a, at); break;
+        case Move::neg: held.template apply<Move::neg>(); break;
+        case Move::abs: held.template apply<Move::abs>(); break;
+        case Move::sqrt: held.template apply<Move::sqrt>(); break;
+        case Move::exp: held.template apply<Move::exp>(); break;
+        case Move::tanh: held.template apply<Move::tanh>(); break;
+        case Move::erf: held.template apply<Move::erf>(); break;
+        case Move::square: held.template apply<Move::square>(); break;
+        case Move::add: held.template combine<Move::add>(a, at); break;
+        case Move::mul: held.template combine<Move::mul>(a, at); break;
+        case Move::eq: held.template combine<Move::eq>(a, at); break;
+        case Move::ne: held.template combine<Move::ne>(a, at); break;
+        case Move::sub: held.template combine<Move::sub>(a, at); break;
+        case Move::div: held.template combine<Move::div>(a, at); break;
+        case Move::min: held.template combine<Move::min>(a, at); break;
+        case Move::max: held.template combine<Move::max>(a, at); break;
+        case Move::lt: held.template combine<Move::lt>(a, at); break;
+        case Move::le: held.template combine<Move::le>(a, at); break;
+        case Move::sub_swapped: held.template combine<Move::sub, true>(a, at); break;
+        case Move::div_swapped: held.template combine<Move::div, true>(a, at); break;
+        case Move::min_swapped: held.template combine<Move::min, true>(a, at); break;
+        case Move::max_swapped: held.template combine<Move::max, true>(a, at); break;
+        case Move::lt_swapped: held.template combine<Move::lt, true>(a, at); break;
+        case Move::le_swapped: held.template combine<Move::le, true>(a, at); break;
+        case Move::select: held.select(a, values[link.b], at); break;
+        case Move::call: held.call(link, values, at); break;
+      }
+      // clang-format on
+    }
+  }
+}
+
+}  // namespace
+
+void run_links(std::span<const Chain::Link> links, const Block* values, std::int64_t count) {
+  const std::int64_t whole = count - count % (accumulator_vectors * lanes);
+  if (whole > 0) run_between<accumulator_vectors>(links, values, 0, whole);
+  if (whole < count) run_between<granule / lanes>(links, values, whole, count);
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+void Chain::run(const Block* values, std::int64_t count) const {
+  WEFT_DISPATCH(run_links)({links_.data(), links_.size()}, values, count);
+}
+
+}  // namespace weft::cpu
+#endif

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "cpu/instruction_loops.h"
+
+namespace weft::cpu {
+
+/// Instructions on f32, lowered for a machine with one accumulator, which is several vectors wide.
+///
+/// Most instructions take the result of the one before. That stays in registers here, so such an
+/// instruction costs no store and no load. All of them run on a few cache lines before the next
+/// lines are touched, which lets the processor compute while memory is on its way.
+class Chain {
+ public:
+  /// What happens to the accumulator `x`, given the link's operands `a` and `b`.
+  enum class Move : std::uint8_t {
+    // clang-format off
+    load, store,           // x = a, and a = x
+    neg, abs, sqrt, exp, tanh, erf, square,
+    add, mul, eq, ne,      // x = x . a
+    sub, div, min, max, lt, le,
+    sub_swapped, div_swapped, min_swapped, max_swapped, lt_swapped, le_swapped,  // x = a . x
+    select,                // x = x ? a : b
+    call,                  // x = loop(a, b), by way of the memory of `result`
+    // clang-format on
+  };
+
+  struct Link {
+    Move move;
+    tile::ValueId a = 0;
+    tile::ValueId b = 0;
+    tile::ValueId result = 0;
+    InstructionLoop loop = nullptr;
+  };
+
+  /// Whether all values are f32, but for comparisons that only select.
+  static bool can_run(const tile::Function& function);
+
+  Chain() = default;
+  /// Computes these instructions, in this order. `loops` has one for each of the function's.
+  Chain(const tile::Function& function, std::span<const tile::ValueId> instructions,
+        std::span<const InstructionLoop> loops);
+
+  bool empty() const { return links_.empty(); }
+
+  /// `values` has a block for each value. Those of the chain's own are room for `count` floats, a
+  /// multiple of the granule. The function's results are left there.
+  void run(const Block* values, std::int64_t count) const;
+
+ private:
+  SmallVector<Link, 32> links_;
+};
+
+}  // namespace weft::cpu
