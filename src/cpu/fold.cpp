@@ -39,6 +39,21 @@ HWY_INLINE hn::Vec<D> combine_all(D d, hn::Vec<D> total, const hn::TFromD<D>* va
   return total;
 }
 
+/// A vector's lanes, combined by halves.
+template <Fold Kind, class D, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<hn::CappedTag<T, 1>> combine_lanes(D d, hn::Vec<D> v) {
+  if constexpr (lanes_of<D> * sizeof(T) > 16) {
+    const hn::Half<D> half;
+    return combine_lanes<Kind>(half,
+                               combine<Kind>(half, hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  } else {
+    const hn::CappedTag<T, 1> one;
+    T parts[lanes_of<D>];
+    hn::StoreU(v, d, parts);
+    return combine_all<Kind>(one, hn::LoadU(one, parts), parts + 1, lanes_of<D> - 1, 1);
+  }
+}
+
 template <Fold Kind, class T>
 void fold(void* result, const void* source, std::int64_t count) {
   using D = hn::ScalableTag<T>;
@@ -46,11 +61,9 @@ void fold(void* result, const void* source, std::int64_t count) {
   const D d;
   const hn::CappedTag<T, 1> one;
   const auto* values = static_cast<const T*>(source);
-  auto total = hn::LoadU(one, values);
-  std::int64_t done = 1;
   if (count >= lanes) {
     auto wide = hn::LoadU(d, values);
-    done = lanes;
+    std::int64_t done = lanes;
     if (count >= ways * lanes) {
       hn::Vec<D> totals[ways];
       for (int way = 0; way < ways; ++way) totals[way] = hn::LoadU(d, values + way * lanes);
@@ -62,12 +75,16 @@ void fold(void* result, const void* source, std::int64_t count) {
       wide = combine<Kind>(d, combine<Kind>(d, totals[0], totals[1]),
                            combine<Kind>(d, totals[2], totals[3]));
     }
-    T parts[lanes];
-    hn::StoreU(combine_all<Kind>(d, wide, values + done, (count - done) / lanes, lanes), d, parts);
+    wide = combine_all<Kind>(d, wide, values + done, (count - done) / lanes, lanes);
     done = count - count % lanes;
-    total = combine_all<Kind>(one, hn::LoadU(one, parts), parts + 1, lanes - 1, 1);
+    if (done < count) {
+      const auto is_done = hn::FirstN(d, lanes - (count - done));
+      wide = hn::IfThenElse(is_done, wide,
+                            combine<Kind>(d, wide, hn::LoadU(d, values + count - lanes)));
+    }
+    return hn::StoreU(combine_lanes<Kind>(d, wide), one, static_cast<T*>(result));
   }
-  total = combine_all<Kind>(one, total, values + done, count - done, 1);
+  const auto total = combine_all<Kind>(one, hn::LoadU(one, values), values + 1, count - 1, 1);
   hn::StoreU(total, one, static_cast<T*>(result));
 }
 

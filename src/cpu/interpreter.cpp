@@ -299,67 +299,6 @@ class ElementLoop::Frame {
   alignas(64) std::byte room_[buffer_budget + 32 * uniform_bytes];
 };
 
-bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> numbers,
-                               const Tensor& out) const {
-  const tile::Instruction& instruction = function_.body.back();
-  if (out.dtype() != instruction.type || !out.is_contiguous()) return false;
-  const std::int64_t count = out.numel();
-  const int arity = operand_count(instruction.opcode);
-  // They hold uniform operands, and then the last part of a granule of the others and of the
-  // result.
-  alignas(64) std::byte granules[4][uniform_bytes];
-  std::array<Block, 3> operands = {};
-  std::array<int, 3> sizes = {};
-  for (int i = 0; i < arity; ++i) {
-    const ValueId id = instruction.operands[i];
-    const tile::Instruction& source = function_.body[id];
-    const bool is_constant = source.opcode == Opcode::constant;
-    if (is_constant || !in[id].defined()) {
-      store_scalar(is_constant ? source.immediate : numbers[id], source.type, granules[i]);
-    } else {
-      const Spec& spec = in[id].spec();
-      const std::int64_t own_count = spec.numel();
-      if (spec.dtype != source.type) return false;
-      if (own_count == count && spec.is_contiguous()) {
-        operands[i] = {in[id].data_ptr(), false};
-        sizes[i] = size_of(source.type);
-        continue;
-      }
-      if (own_count != 1) return false;
-      std::memcpy(granules[i], in[id].data_ptr(), size_of(source.type));
-    }
-    steps_[id].spread(granules[i], granules[i], granule);
-    operands[i] = {granules[i], true};
-  }
-
-  const InstructionLoop loop = loops_.back();
-  auto* result = static_cast<std::byte*>(out.data_ptr());
-  const int size = size_of(instruction.type);
-  const auto operands_at = [&](std::int64_t position) {
-    std::array<Block, 3> moved = operands;
-    for (int i = 0; i < 3; ++i)
-      moved[i] = {static_cast<const std::byte*>(moved[i].data()) + position * sizes[i],
-                  moved[i].uniform()};
-    return moved;
-  };
-  parallel_for(count / granule, grain_ * block_size_ / granule,
-               [&](std::int64_t begin, std::int64_t end) {
-                 loop(result + begin * granule * size, operands_at(begin * granule),
-                      (end - begin) * granule);
-               });
-  const std::int64_t rest = count % granule;
-  if (rest == 0) return true;
-  operands = operands_at(count - rest);
-  for (int i = 0; i < arity; ++i) {
-    if (operands[i].uniform()) continue;
-    std::memset(granules[i], 0, uniform_bytes);
-    operands[i] = {std::memcpy(granules[i], operands[i].data(), rest * sizes[i]), false};
-  }
-  loop(granules[3], operands, granule);
-  std::memcpy(result + (count - rest) * size, granules[3], rest * size);
-  return true;
-}
-
 void ElementLoop::run(const Tensors& in, std::span<const Scalar> numbers,
                       std::span<const Tensor> out) const {
   const std::int64_t count = out[0].numel();

@@ -46,7 +46,7 @@ class ElementLoop {
   };
 
   void assign_buffers();
-  /// A single instruction on contiguous tensors of its own types needs no blocks and no buffers.
+  /// For a single instruction on tensors of its own types, whose rows are contiguous or constant.
   /// Returns false, with nothing done, for any other operands.
   bool run_directly(const Tensors& in, std::span<const Scalar> numbers, const Tensor& out) const;
 

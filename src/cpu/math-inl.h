@@ -162,9 +162,47 @@ HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
   return hn::CopySign(hn::Div(grown, hn::Add(grown, splat(d, 2))), x);
 }
 
+/// erf on 16 lanes of f32, where one permutation looks up a coefficient for each. Column i is a
+/// polynomial around i / 4, fitted at Chebyshev points. The last gives 1 at the limit.
+template <class D>
+HWY_INLINE hn::Vec<D> erf_by_pieces(D d, hn::Vec<D> x) {
+  alignas(64) static constexpr float fits[6][16] = {
+      {0.0F, 0.2763264F, 0.5204999F, 0.71115565F, 0.8427008F, 0.92290014F, 0.96610516F, 0.9866717F,
+       0.9953223F, 0.9985373F, 0.999593F, 0.9998994F, 0.9999779F, 0.9999957F, 0.9999993F,
+       0.9999999F},
+      {1.1283792F, 1.0600141F, 0.8787826F, 0.6429311F, 0.41510752F, 0.23652112F, 0.11893029F,
+       0.05277499F, 0.020666985F, 0.007142319F, 0.0021782843F, 0.0005862775F, 0.00013925321F,
+       2.9189097e-05F, 5.3994513e-06F, 1.0620483e-06F},
+      {2.0980308e-07F, -0.264998F, -0.43938446F, -0.48219463F, -0.4151081F, -0.2956543F,
+       -0.17839807F, -0.09235748F, -0.04133404F, -0.016069822F, -0.005445327F, -0.0016120345F,
+       -0.00041765734F, -9.482787e-05F, -1.8887202e-05F, -3.3029007e-06F},
+      {-0.376139F, -0.30916736F, -0.1464649F, 0.026784878F, 0.13836594F, 0.16753502F, 0.13875301F,
+       0.090158574F, 0.04822369F, 0.021724699F, 0.008349976F, 0.002760251F, 0.0007890171F,
+       0.00019577325F, 4.228299e-05F, 7.961921e-06F},
+      {0.00025094528F, 0.126035F, 0.18191113F, 0.15005814F, 0.06929065F, -0.005662584F,
+       -0.04414691F, -0.04789183F, -0.034433533F, -0.019151028F, -0.008687853F, -0.0032969948F,
+       -0.0010617533F, -0.0002927807F, -6.955461e-05F, -1.4278682e-05F},
+      {0.111115344F, 0.07961256F, 0.007469801F, -0.052740816F, -0.06877123F, -0.04708141F,
+       -0.014995042F, 0.0064591835F, 0.012996673F, 0.010639144F, 0.0061320425F, 0.0027734344F,
+       0.0010272345F, 0.0003184596F, 8.3715895e-05F, 1.9098727e-05F}};
+  const auto magnitude = at_most(hn::Abs(x), splat(d, 3.87));
+  const auto shift = splat(d, rounding_shift<D> / 4);
+  const auto shifted = hn::Add(magnitude, shift);
+  const auto offset = hn::Sub(magnitude, hn::Sub(shifted, shift));
+  // The permutation reads only the low bits.
+  const auto piece = hn::IndicesFromVec(d, hn::BitCast(hn::RebindToSigned<D>(), shifted));
+  auto sum = hn::TableLookupLanes(hn::Load(d, fits[5]), piece);
+  for (int power = 4; power >= 0; --power) {
+    sum = hn::MulAdd(sum, offset, hn::TableLookupLanes(hn::Load(d, fits[power]), piece));
+  }
+  return hn::CopySign(sum, x);
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> erf(D d, hn::Vec<D> x) {
-  if constexpr (is_f32<D>) {
+  if constexpr (is_f32<D> && lanes_of<D> == 16) {
+    return erf_by_pieces(d, x);
+  } else if constexpr (is_f32<D>) {
     // erf(x) = -expm1(log(erfc(x))), which is accurate near 0 too. This is a minimax fit of
     // log(erfc(x)) / x + 1 up to 3.93, from where erf rounds to 1.
     constexpr std::array fit = {-0.128379211,    -0.636616468,   -0.102814451,   0.0193218254,

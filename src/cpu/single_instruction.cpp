@@ -1,0 +1,142 @@
+// A function of one instruction needs no blocks and no buffers: its loop goes from tensor to
+// tensor.
+
+#include <algorithm>
+#include <cstring>
+
+#include <weft/threads.h>
+
+#include "core/arithmetic.h"
+#include "core/dtypes.h"
+#include "cpu/elements.h"
+#include "cpu/interpreter.h"
+
+namespace weft::cpu {
+namespace {
+
+/// Shorter rows are better gathered into blocks.
+constexpr std::int64_t least_row = 4 * granule;
+
+/// The operands of a loop at one position.
+struct Cursor {
+  Cursor moved(std::int64_t elements) const {
+    Cursor next = *this;
+    next.result += elements * result_size;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const auto* first = static_cast<const std::byte*>(operands[i].data());
+      next.operands[i] = {first + elements * sizes[i], operands[i].uniform()};
+    }
+    return next;
+  }
+
+  void run(std::int64_t count) const { loop(result, operands, count); }
+
+  /// For less than a granule.
+  void run_padded(std::int64_t count) const {
+    alignas(64) std::byte granules[4][uniform_bytes];
+    std::array<Block, 3> padded = operands;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      if (sizes[i] == 0) continue;
+      std::memset(granules[i], 0, uniform_bytes);
+      padded[i] = {std::memcpy(granules[i], operands[i].data(), count * sizes[i]), false};
+    }
+    loop(granules[3], padded, granule);
+    std::memcpy(result, granules[3], count * result_size);
+  }
+
+  InstructionLoop loop;
+  std::byte* result;
+  int result_size;
+  std::array<Block, 3> operands = {};
+  std::array<int, 3> sizes = {};  ///< 0 for an operand that stays where it is.
+};
+
+/// An operand that is contiguous or constant along each row, and lies anywhere from row to row.
+struct RowOperand {
+  int position;
+  Elements elements;
+  Spreader spread;
+};
+
+void run_by_rows(const Cursor& start, std::span<const RowOperand> by_row, std::int64_t count,
+                 std::int64_t length, bool is_in_place, std::int64_t grain) {
+  const std::int64_t pieces = ceil_div(length, grain);
+  const std::int64_t whole = length / granule;
+  const std::int64_t rest = length % granule;
+  const std::int64_t tasks = count / length * pieces;
+  parallel_for(tasks, ceil_div(grain, length), [&](std::int64_t begin, std::int64_t end) {
+    alignas(64) std::byte granules[3][uniform_bytes];
+    for (std::int64_t row = begin / pieces, piece = begin % pieces; begin < end; ++begin) {
+      Cursor at = start.moved(row * length);
+      for (const auto& [i, elements, spread] : by_row) {
+        const std::byte* first = elements.run_at(row * length).first;
+        const bool is_uniform = elements.stride() == 0;
+        if (is_uniform) spread(granules[i], first, granule);
+        at.operands[i] = {is_uniform ? granules[i] : first, is_uniform};
+        at.sizes[i] = is_uniform ? 0 : size_of(elements.dtype());
+      }
+      const std::int64_t first = std::min(whole * granule, piece * grain);
+      at.moved(first).run(std::min(whole * granule - first, grain));
+      if (++piece < pieces) continue;
+      if (rest > 0 && is_in_place) at.moved(length - rest).run_padded(rest);
+      if (rest > 0 && !is_in_place) at.moved(length - granule).run(granule);
+      piece = 0;
+      ++row;
+    }
+  });
+}
+
+}  // namespace
+
+bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> numbers,
+                               const Tensor& out) const {
+  const tile::Instruction& instruction = function_.body.back();
+  if (out.dtype() != instruction.type || !out.is_contiguous()) return false;
+  const std::int64_t count = out.numel();
+  alignas(64) std::byte granules[3][uniform_bytes];
+  Cursor start{loops_.back(), static_cast<std::byte*>(out.data_ptr()), size_of(instruction.type)};
+  SmallVector<RowOperand, 3> by_row;
+  std::int64_t length = count;
+  for (int i = 0; i < operand_count(instruction.opcode); ++i) {
+    const tile::ValueId id = instruction.operands[i];
+    const tile::Instruction& source = function_.body[id];
+    const bool is_constant = source.opcode == tile::Opcode::constant;
+    if (is_constant || !in[id].defined()) {
+      store_scalar(is_constant ? source.immediate : numbers[id], source.type, granules[i]);
+    } else {
+      const Spec& spec = in[id].spec();
+      const std::int64_t own_count = spec.numel();
+      if (spec.dtype != source.type) return false;
+      if (own_count == count && spec.is_contiguous()) {
+        start.operands[i] = {in[id].data_ptr(), false};
+        start.sizes[i] = size_of(source.type);
+        continue;
+      }
+      if (own_count != 1) {
+        const Elements elements(in[id], out.shape());
+        length = std::min(length, elements.run_at(0).length);
+        if (length < least_row || (elements.stride() != 0 && elements.stride() != 1)) return false;
+        by_row.push_back({i, elements, steps_[id].spread});
+        continue;
+      }
+      std::memcpy(granules[i], in[id].data_ptr(), size_of(source.type));
+    }
+    steps_[id].spread(granules[i], granules[i], granule);
+    start.operands[i] = {granules[i], true};
+  }
+
+  const std::int64_t grain = grain_ * block_size_;
+  if (!by_row.empty()) {
+    const bool is_in_place = std::ranges::any_of(
+        in, [&](const Tensor& input) { return input.defined() && input.shares_storage(out); });
+    run_by_rows(start, {by_row.data(), by_row.size()}, count, length, is_in_place, grain);
+    return true;
+  }
+  parallel_for(count / granule, grain / granule, [&](std::int64_t begin, std::int64_t end) {
+    start.moved(begin * granule).run((end - begin) * granule);
+  });
+  if (const std::int64_t rest = count % granule) start.moved(count - rest).run_padded(rest);
+  return true;
+}
+
+}  // namespace weft::cpu
