@@ -100,6 +100,11 @@ foreach(folder cpu ops table)
     set_tests_properties(${folder}/${setting} PROPERTIES ENVIRONMENT ${setting})
   endforeach()
 endforeach()
+foreach(setting ${settings})
+  add_test(NAME plan/${setting} COMMAND weft_plan_test --gtest_brief=1
+    --gtest_filter=ChannelsLast.*:Compiling.FusesProducts*)
+  set_tests_properties(plan/${setting} PROPERTIES ENVIRONMENT ${setting})
+endforeach()
 
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/repository/layering.cmake)

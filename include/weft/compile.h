@@ -97,8 +97,9 @@ concept TakesTensors = requires { typename ResultWith<Function, Count>::type; };
 template <class Function, std::size_t Count = 0>
 constexpr auto find_result() {
   if constexpr (Count > most_separate_inputs) {
-    static_assert(std::invocable<const Function&, const Tensors&>,
-                  "compile() needs a function of tensors, or of one list of them");
+    static_assert(
+        std::invocable<const Function&, const Tensors&>,
+        "compile() needs a function of tensors, or of one list of them, that is not mutable");
     return std::invoke_result<const Function&, const Tensors&>();
   } else if constexpr (TakesTensors<Function, Count>) {
     return ResultWith<Function, Count>();

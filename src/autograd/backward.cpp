@@ -83,7 +83,10 @@ Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& o
     if (!may_be_unused) require_tracked(outputs[i], "an output");
     seeds.push_back(seed_for(outputs[i], given.empty() ? Tensor() : given[i]));
   }
-  for (const Tensor& input : inputs) require_tracked(input, "an input");
+  for (const Tensor& input : inputs) {
+    require_tracked(input, "an input");
+    if (Recorder* recorder = Recording::current()) recorder->add_target(input);
+  }
 
   const bool retain_graph = options.retain_graph.value_or(options.create_graph);
   Tensors grads = walk_back(outputs, seeds, &inputs, {retain_graph, options.create_graph}).grads;

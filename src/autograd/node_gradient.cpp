@@ -44,7 +44,8 @@ Backward context_of(const std::shared_ptr<Node>& node, Tensors grads, Positions 
     if (saved.outputs.contains(i)) output = restore(*node, node->saved_outputs[i]);
     if (!is_differentiable(traits, i, node->output_specs[i])) continue;
     if (output.defined() && is_grad_enabled()) output = with_history(output, node, i);
-    if (!context.grads[i].defined()) context.grads[i] = broadcast_zeros(node->output_specs[i]);
+    if (!context.grads[i].defined() && !node->reach)
+      context.grads[i] = broadcast_zeros(node->output_specs[i]);
   }
   return context;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -22,7 +23,8 @@ struct Visit {
   std::shared_ptr<Node> node;  // Null for a leaf.
   Tensors grads;               // Summed so far, per output.
   Positions reached;           // The outputs that the walk's outputs depend on.
-  std::size_t found = 0;       // When it was discovered, which orders nodes of one depth.
+  std::set<int> entered;  // The same without a bound, for a node whose outputs differ in reach.
+  std::size_t found = 0;  // When it was discovered, which orders nodes of one depth.
   bool is_target = false;
   bool leads_to_target = false;
 };
@@ -44,8 +46,11 @@ class Walk {
 
     for (const Tensor& output : outputs) discover(Edge::of(output));
     // The list grows as it is read, which visits the graph breadth first and without recursion.
-    for (std::size_t next = 0; next < order_.size(); ++next) {  // NOLINT(modernize-loop-convert)
-      for (const Edge& edge : order_[next]->node->edges) discover(edge);
+    for (std::size_t next = 0; next < entries_.size(); ++next) {  // NOLINT(modernize-loop-convert)
+      const auto [node, output] = entries_[next];
+      for (std::size_t i = 0; i < node->edges.size(); ++i) {
+        if (!node->reach || (*node->reach)[output][i]) discover(node->edges[i]);
+      }
     }
     for (const Tensor& input : inputs_) {
       if (Visit* visit = find(Edge::of(input))) visit->is_target = true;
@@ -105,6 +110,9 @@ class Walk {
       if (edge.node) order_.push_back(&visit);
       if (!edge.node && finds_leaves_) inputs_.push_back(edge.leaf);
     }
+    if (edge.node && (edge.node->reach ? visit.entered.insert(edge.output).second : is_new)) {
+      entries_.emplace_back(edge.node.get(), edge.output);
+    }
     visit.reached.add(edge.output);
   }
 
@@ -132,6 +140,8 @@ class Walk {
   std::int64_t least_depth_ = std::numeric_limits<std::int64_t>::max();
   std::unordered_map<const void*, Visit> visits_;
   std::vector<Visit*> order_;
+  std::vector<std::pair<const Node*, int>>
+      entries_;  // Nodes, and the outputs they were entered by.
 };
 
 }  // namespace

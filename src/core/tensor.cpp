@@ -34,6 +34,12 @@ Tensor allocate_tensor(const Spec& spec) {
   return tensor;
 }
 
+void require_data(const Tensor& tensor) {
+  if (!has_data(tensor)) {
+    fail(ErrorKind::trace, "{} escaped from a trace, and has no data", tensor.spec());
+  }
+}
+
 void replace_contents(const Tensor& target, const Tensor& source) {
   TensorImpl& impl = impl_of(target);
   const std::shared_ptr<Storage> storage = impl_of(source).storage;

@@ -61,6 +61,9 @@ Tensor placeholder(const Spec& spec);
 
 inline bool has_data(const Tensor& tensor) { return impl_of(tensor).storage->data != nullptr; }
 
+/// Throws for a tensor that has escaped from a trace.
+void require_data(const Tensor& tensor);
+
 /// Gives `target` the storage, dtype, layout and device of `source`. Every handle to `target` sees
 /// the change, and it stays the same tensor, so gradients and optimizers still know it.
 void replace_contents(const Tensor& target, const Tensor& source);

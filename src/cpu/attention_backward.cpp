@@ -1,14 +1,14 @@
 // The backward pass of attention. It computes each block's weights again, from the statistics
 // of the forward pass. A task owns some blocks of queries and so writes their gradients outright.
-// Those of the keys and values it adds up privately, and tasks of one head are summed at the end.
+// Those of the keys and values it adds up privately, and tasks of one head are summed afterwards.
 
 #include <algorithm>
+#include <functional>
 
 #include <weft/threads.h>
 
 #include "cpu/attention.h"
 #include "cpu/attention_blocks.h"
-#include "cpu/partial_sums.h"
 
 namespace weft::cpu {
 namespace {
@@ -21,6 +21,7 @@ constexpr int64_t longest_short_causal = 512;
 /// fixed so that the result does not depend on the threads.
 constexpr int64_t backward_tasks = 64;
 constexpr int64_t least_task_queries = 128;
+constexpr int64_t wave_tasks_per_thread = 4;
 
 template <class T>
 class BackwardPass {
@@ -146,31 +147,58 @@ void attend_backward_in(const Attention& problem, const AttentionGradients& grad
     store_one(gradients.value, sums + key_size, problem.value_features);
   };
 
-  Scratch<T> partial(parts > 1 ? parts * key_heads * head_size : 0);
-  const double task_work =
-      block_work(problem, blocks.largest()) * static_cast<double>(2 * ceil_div(head_blocks, parts));
-  parallel_for(parts * key_heads, grain_for(task_work), [&](int64_t begin, int64_t end) {
-    BackwardPass<T> pass(problem, gradients, blocks.largest());
-    Scratch<T> own(parts > 1 ? 0 : head_size);
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t key_head = task % key_heads;
-      T* sums = parts > 1 ? partial.data() + task * head_size : own.data();
-      std::fill_n(sums, head_size, T{0});
-      // Dealing blocks in turn gives each part both early and late queries.
-      for (int64_t block = task / key_heads; block < head_blocks; block += parts) {
-        pass.run(key_head * group + block / blocks.parts, blocks[block % blocks.parts],
-                 {sums, problem.features}, {sums + key_size, problem.value_features});
-      }
-      if (parts == 1) store(key_head, sums);
+  const auto run_task = [&](BackwardPass<T>& pass, int64_t key_head, int64_t part, T* sums) {
+    std::fill_n(sums, head_size, T{0});
+    // Dealing blocks in turn gives each part both early and late queries.
+    for (int64_t block = part; block < head_blocks; block += parts) {
+      pass.run(key_head * group + block / blocks.parts, blocks[block % blocks.parts],
+               {sums, problem.features}, {sums + key_size, problem.value_features});
     }
-  });
-  if (parts == 1) return;
+  };
+  const int64_t grain = grain_for(block_work(problem, blocks.largest()) *
+                                  static_cast<double>(2 * ceil_div(head_blocks, parts)));
+  if (parts == 1) {
+    return parallel_for(key_heads, grain, [&](int64_t begin, int64_t end) {
+      BackwardPass<T> pass(problem, gradients, blocks.largest());
+      const Scratch<T> sums(head_size);
+      for (int64_t key_head = begin; key_head < end; ++key_head) {
+        run_task(pass, key_head, 0, sums.data());
+        store(key_head, sums.data());
+      }
+    });
+  }
 
-  add_partial_sums(partial.data(), parts, key_heads * head_size);
-  const int64_t grain = grain_for(static_cast<double>(head_size));
-  parallel_for(key_heads, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t head = begin; head < end; ++head) store(head, partial.data() + head * head_size);
-  });
+  // Tasks go in waves, so that only a few sets of sums exist however long the sequence is. They are
+  // added in the order of the tasks, whatever the size of a wave.
+  const int64_t tasks = key_heads * parts;
+  const int64_t wave = std::min(tasks, wave_tasks_per_thread * num_threads());
+  const Scratch<T> partial(wave * head_size);
+  const Scratch<T> totals(key_heads * head_size);
+  for (int64_t first = 0; first < tasks; first += wave) {
+    const int64_t count = std::min(wave, tasks - first);
+    parallel_for(count, grain, [&](int64_t begin, int64_t end) {
+      BackwardPass<T> pass(problem, gradients, blocks.largest());
+      for (int64_t i = begin; i < end; ++i) {
+        run_task(pass, (first + i) / parts, (first + i) % parts, &partial[i * head_size]);
+      }
+    });
+    parallel_for(head_size, least_task_work / 8 / count, [&](int64_t begin, int64_t end) {
+      for (int64_t i = 0; i < count; ++i) {
+        const T* sums = &partial[i * head_size];
+        T* total = &totals[(first + i) / parts * head_size];
+        if ((first + i) % parts == 0) {
+          std::copy(sums + begin, sums + end, total + begin);
+        } else {
+          std::transform(sums + begin, sums + end, total + begin, total + begin, std::plus());
+        }
+      }
+    });
+  }
+  parallel_for(key_heads, grain_for(static_cast<double>(head_size)),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t head = begin; head < end; ++head)
+                   store(head, &totals[head * head_size]);
+               });
 }
 
 }  // namespace

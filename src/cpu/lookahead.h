@@ -19,8 +19,15 @@ class Lookahead {
   static constexpr std::int64_t least_tensor_bytes = 256 << 10;
 
   void clear() { streams_.clear(); }
+  void drop_finished() {
+    const auto is_finished = [](const Stream& stream) { return stream.next >= stream.end; };
+    streams_.resize(std::remove_if(streams_.begin(), streams_.end(), is_finished) -
+                    streams_.begin());
+  }
   /// The memory need not exist.
-  void add(std::uintptr_t first, std::int64_t bytes) { streams_.push_back({first, first + bytes}); }
+  void add(std::uintptr_t first, std::int64_t bytes) {
+    if (streams_.size() < most_streams) streams_.push_back({first, first + bytes});
+  }
 
   /// Fetches up to this much more of each range.
   void advance(std::int64_t bytes) {
@@ -34,13 +41,14 @@ class Lookahead {
 
  private:
   static constexpr std::uintptr_t line = 64;
+  static constexpr std::size_t most_streams = 8;
 
   struct Stream {
     std::uintptr_t next;
     std::uintptr_t end;
   };
 
-  SmallVector<Stream, 8> streams_;
+  SmallVector<Stream, most_streams> streams_;
 };
 
 }  // namespace weft::cpu

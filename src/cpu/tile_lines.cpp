@@ -14,6 +14,7 @@
 
 #include "core/dtypes.h"
 #include "cpu/convert.h"
+#include "cpu/lookahead.h"
 #include "cpu/scratch.h"
 #include "cpu/tile_access.h"
 #include "cpu/tile_program.h"
@@ -67,6 +68,11 @@ class TileProgram::Lines {
     const std::int64_t granule_bytes = std::ssize(body_) * (1 + granule) * uniform_bytes;
     if (granule_bytes > std::ssize(room_)) scratch_ = Scratch<std::byte>(granule_bytes);
     granules_ = scratch_.data() ? scratch_.data() : room_;
+    for (const Tensor& tensor : launch.tensors) {
+      const auto* first = static_cast<const std::byte*>(tensor.data_ptr());
+      ends_.push_back(tensor.is_contiguous() ? first + tensor.numel() * size_of(tensor.dtype())
+                                             : nullptr);
+    }
     std::memset(granules_, 0, body_.size() * uniform_bytes);
     for (ValueId id = 0; id < std::ssize(body_); ++id) {
       const bool renames = is_alias(body_[id].opcode);
@@ -75,6 +81,10 @@ class TileProgram::Lines {
       if (steps_[id].is_invariant) compute_scalar(id);
       if (!steps_[id].is_invariant && !renames) varying_.push_back(id);
       if (is_box(body_[id].opcode)) add_box(id);
+      if (body_[id].opcode == Opcode::reduce) {
+        seen_ = std::max(seen_, limit_of(id).value_or(program.line_length_));
+        length_ = std::max(length_, limit_of(id).value_or(0));
+      }
     }
     length_ = std::min(round_up(length_, granule), program.line_length_);
     const bool computes = std::any_of(varying_.begin(), varying_.end(), [&](ValueId id) {
@@ -82,6 +92,12 @@ class TileProgram::Lines {
     });
     const std::int64_t bytes = computes ? computed_bytes_at_once : loaded_bytes_at_once;
     most_blocks_ = std::clamp<std::int64_t>(bytes / (length_ * element_size_), 1, granule);
+    const auto loops = std::ranges::count_if(varying_, [&](ValueId id) {
+      const Opcode opcode = body_[id].opcode;
+      return opcode == Opcode::reduce ||
+             (steps_[id].count > 1 && opcode != Opcode::load && !steps_[id].is_deferred);
+    });
+    share_ = ceil_div(length_ * element_size_, std::max<std::int64_t>(loops, 1));
   }
 
   std::int64_t most_blocks() const { return most_blocks_; }
@@ -90,6 +106,7 @@ class TileProgram::Lines {
   void run(const std::array<std::int64_t, 3>& first, std::int64_t count) {
     first_ = first;
     count_ = count;
+    lookahead_.drop_finished();
     for (const ValueId id : varying_) {
       const Opcode opcode = body_[id].opcode;
       places_[id].is_spread = false;
@@ -118,6 +135,14 @@ class TileProgram::Lines {
   };
 
   bool has_tails() const { return length_ < program_.line_length_; }
+
+  /// How many elements a reduction takes, if it has a limit.
+  std::optional<std::int64_t> limit_of(ValueId reduction) const {
+    const auto& operands = body_[reduction].operands;
+    if (operands.size() == 1) return {};
+    const auto* limit = static_cast<const std::int64_t*>(vectors_[operands[1]].data());
+    return std::clamp<std::int64_t>(*limit, 0, program_.line_length_);
+  }
 
   /// A scalar or a tail, with a lane for each block.
   std::byte* vector_of(ValueId id) const { return granules_ + id * uniform_bytes; }
@@ -149,7 +174,9 @@ class TileProgram::Lines {
         *static_cast<const std::int64_t*>(vectors_[access.operands[tensor.dim() - 1]].data());
     const std::int64_t line = program_.line_length_;
     if (start > -line && start < tensor.size(-1)) {
-      length_ = std::max(length_, tensor.size(-1) - line > start ? line : tensor.size(-1) - start);
+      const std::int64_t inside = tensor.size(-1) - line > start ? line : tensor.size(-1) - start;
+      length_ = std::max(length_, inside);
+      if (access.opcode == Opcode::store) seen_ = std::max(seen_, inside);
     }
     element_size_ = std::max(element_size_, size_of(access.type));
   }
@@ -224,9 +251,28 @@ class TileProgram::Lines {
   void compute_lines(ValueId id) {
     const auto [a, b, c] = operands_of(id);
     for (std::int64_t block = 0; block < count_; ++block) {
+      lookahead_.advance(share_);
       run_loop(id, buffer_of(id, block), {a[block], b[block], c[block]}, length_);
       places_[id].lines[block] = {buffer_of(id, block), false};
     }
+  }
+
+  /// Whether a line that ends early may go on into the tensor's next elements, in place of its
+  /// fill.
+  bool may_overrun(const tile::Instruction& load, const std::byte* start,
+                   std::int64_t prefix) const {
+    return prefix >= seen_ && ends_[load.tensor] &&
+           ends_[load.tensor] - start >= length_ * size_of(load.type);
+  }
+
+  /// Lines that follow each other in memory are likely to go on so in the next blocks.
+  void look_past(const tile::Instruction& access, const Starts& starts, std::int64_t prefix) {
+    const std::int64_t bytes = prefix * size_of(access.type);
+    if (count_ < 2 || starts[1] != starts[0] + bytes) return;
+    if (launch_.tensors[access.tensor].numel() * size_of(access.type) <
+        Lookahead::least_tensor_bytes)
+      return;
+    lookahead_.add(reinterpret_cast<std::uintptr_t>(starts[0]) + count_ * bytes, count_ * bytes);
   }
 
   void load(ValueId id) {
@@ -237,12 +283,20 @@ class TileProgram::Lines {
     EachBlock& lines = places_[id].lines;
     // A tensor that the kernel writes may change while the line is in use.
     const bool is_steady = !program_.function_.tensors[access.tensor].is_output;
-    if (Starts starts; is_steady && steps_[id].count > 1 &&
-                       box.direct_lines(vectors_.data(), count_, access.type, starts) == length_) {
-      for (std::int64_t block = 0; block < count_; ++block) lines[block] = {starts[block], false};
-      return;
-    }
+    Starts starts;
+    const std::int64_t prefix = is_steady && steps_[id].count > 1
+                                    ? box.direct_lines(vectors_.data(), count_, access.type, starts)
+                                    : 0;
+    if (prefix > 0) look_past(access, starts, prefix);
     for (std::int64_t block = 0; block < count_; ++block) {
+      if (prefix == length_ || (prefix > 0 && may_overrun(access, starts[block], prefix))) {
+        lines[block] = {starts[block], false};
+        continue;
+      }
+      if (prefix > 0 && block > 0 && starts[block] == starts[0] && steps_[fill].is_invariant) {
+        lines[block] = lines[0];
+        continue;
+      }
       box.move_to(vectors_.data(), block);
       if (steps_[id].count == 1) {
         box.read(lane_of(id, block), access.type);
@@ -264,22 +318,46 @@ class TileProgram::Lines {
     if (steps_[value].is_deferred) {
       Starts starts;
       const std::int64_t length = box.direct_lines(vectors_.data(), count_, type, starts);
-      if (length > 0 && length % granule == 0) {
-        const auto [a, b, c] = operands_of(value);
-        const InstructionLoop loop = steps_[value].loop;
-        for (std::int64_t i = 0; i < count_; ++i) loop(starts[i], {a[i], b[i], c[i]}, length);
-        return;
+      if (length >= granule) {
+        look_past(body_[id], starts, length);
+        return store_directly(value, starts, length);
       }
       compute_lines(value);
     }
     for (std::int64_t block = 0; block < count_; ++block) {
+      lookahead_.advance(share_);
       box.move_to(vectors_.data(), block);
       box.write(steps_[id].count == 1 ? lane_of(value, block) : lines_of(value)[block].data(),
                 type);
     }
   }
 
+  /// No operand is the tensor's memory, so a ragged end can be written as one more whole granule.
+  void store_directly(ValueId value, const Starts& starts, std::int64_t length) {
+    const std::array<const Block*, 3> operands = operands_of(value);
+    const Step& step = steps_[value];
+    const std::int64_t last = length - granule;
+    for (std::int64_t i = 0; i < count_; ++i) {
+      std::array<Block, 3> blocks = {operands[0][i], operands[1][i], operands[2][i]};
+      lookahead_.advance(share_);
+      step.loop(starts[i], blocks, length - length % granule);
+      if (length % granule == 0) continue;
+      for (std::size_t j = 0; j < blocks.size(); ++j) {
+        if (blocks[j].uniform()) continue;
+        const auto* first = static_cast<const std::byte*>(blocks[j].data());
+        blocks[j] = {first + last * size_of(body_[step.operands[j]].type), false};
+      }
+      step.loop(starts[i] + last * size_of(body_[value].type), blocks, granule);
+    }
+  }
+
   void reduce(ValueId id) {
+    const std::optional<std::int64_t> limit = limit_of(id);
+    const std::int64_t length = limit.value_or(length_);
+    if (length == 0) {
+      std::memcpy(vector_of(id), vectors_[body_[id].operands[2]].data(), uniform_bytes);
+      return;
+    }
     const ValueId operand = body_[id].operands[0];
     const TileReduction& reduction = program_.reductions_[steps_[id].reduction];
     const bool is_deferred = steps_[operand].is_deferred;
@@ -288,17 +366,20 @@ class TileProgram::Lines {
     std::byte* const results = vector_of(id);
     if (is_deferred && !a->uniform() && !b->uniform()) {
       for (std::int64_t i = 0; i < count_; ++i) {
-        reduction.sum_products(results + i * size, a[i].data(), b[i].data(), length_);
+        lookahead_.advance(share_);
+        reduction.sum_products(results + i * size, a[i].data(), b[i].data(), length);
       }
     } else {
       if (is_deferred) compute_lines(operand);
-      const TileReduction of_body = reduction.cut_to(length_);
+      const TileReduction of_body = reduction.cut_to(length);
       const EachBlock& lines = lines_of(operand);
       std::byte* room = buffers_of(most_blocks_);
-      for (std::int64_t i = 0; i < count_; ++i)
+      for (std::int64_t i = 0; i < count_; ++i) {
+        lookahead_.advance(share_);
         of_body.run(results + i * size, lines[i].data(), room);
+      }
     }
-    if (has_tails()) add_tail(id, operand);
+    if (has_tails() && !limit) add_tail(id, operand);
   }
 
   void add_tail(ValueId id, ValueId operand) {
@@ -322,10 +403,14 @@ class TileProgram::Lines {
   SmallVector<Block, 32> vectors_;
   std::vector<Place> places_;
   SmallVector<Box, 4> boxes_;
+  SmallVector<const std::byte*, 8> ends_;  // Of the tensors that are contiguous.
+  Lookahead lookahead_;
   std::byte* granules_;
   Scratch<std::byte> scratch_;
   Scratch<std::byte> buffers_;
   std::int64_t length_ = granule;  // Of a line's body.
+  std::int64_t seen_ = 0;          // The elements of a line that reach a store or a reduction.
+  std::int64_t share_ = 0;         // The bytes of each stream that are fetched before each loop.
   int element_size_ = 1;
   std::int64_t most_blocks_ = 1;
   std::array<std::int64_t, 3> first_ = {};

@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "cpu/elements.h"
+#include "cpu/tile_limits.h"
 
 namespace weft::cpu {
 namespace {
@@ -22,7 +23,17 @@ bool is_alias(Opcode opcode) { return opcode == Opcode::reshape || opcode == Opc
 
 }  // namespace
 
-TileProgram::TileProgram(tile::Function function) : function_(std::move(function)) {
+TileProgram::TileProgram(tile::Function function) {
+  if (std::optional<tile::Function> limited = with_limited_reductions(function)) {
+    plan(std::move(*limited));
+    if (line_length_ > 0) return;
+    *this = TileProgram();
+  }
+  plan(std::move(function));
+}
+
+void TileProgram::plan(tile::Function function) {
+  function_ = std::move(function);
   std::int64_t work = 0;
   for (const tile::Instruction& instruction : function_.body) {
     Step step{.loop = loop_for(function_, instruction),
@@ -32,8 +43,8 @@ TileProgram::TileProgram(tile::Function function) : function_(std::move(function
     if (is_elementwise(instruction.opcode))
       step.operands = {operands[0], operands[operands.size() / 2], operands.back()};
     if (instruction.opcode == Opcode::reduce) {
-      step.loop = loop_for(function_, {instruction.combiner, instruction.type, operands});
-      step.multiply = loop_for(function_, {Opcode::mul, instruction.type, operands});
+      step.loop = loop_for(function_, {instruction.combiner, instruction.type, {operands[0]}});
+      step.multiply = loop_for(function_, {Opcode::mul, instruction.type, {operands[0]}});
       step.reduction = static_cast<int>(reductions_.size());
       reductions_.emplace_back(instruction, function_.shape_of(operands[0]));
     }
@@ -63,7 +74,8 @@ void TileProgram::defer_values() {
   for (ValueId id = 0; id < std::ssize(body); ++id) {
     if (body[id].opcode >= Opcode::loop) stretch_start = id;
     if (body[id].operands.empty()) continue;
-    const ValueId value = body[id].operands.back();
+    const ValueId value =
+        body[id].opcode == Opcode::reduce ? body[id].operands[0] : body[id].operands.back();
     const bool sums_product = body[id].opcode == Opcode::reduce &&
                               body[value].opcode == Opcode::mul &&
                               reductions_[steps_[id].reduction].takes_factors();

@@ -42,6 +42,9 @@ class TileProgram {
   class Frame;
   class Lines;
 
+  TileProgram() = default;
+
+  void plan(tile::Function function);
   void defer_values();
   std::vector<tile::ValueId> last_uses() const;
   void assign_buffers();

@@ -69,9 +69,7 @@ class Call {
       fail(ErrorKind::device, "devices differ: {} and {}; move one tensor with to()", *device_,
            impl.spec.device);
     }
-    if (!impl.storage->data && !recorder_) {
-      fail(ErrorKind::trace, "{} escaped from a trace, and has no data", impl.spec);
-    }
+    if (!impl.storage->data && !recorder_) require_data(input);
     device_ = impl.spec.device;
     tracked_ = tracked_ || (impl.requires_grad && is_grad_enabled());
     specs_.push_back(impl.spec);

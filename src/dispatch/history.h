@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <weft/op.h>
 
@@ -41,6 +42,9 @@ struct Node {
   SmallVector<SavedTensor, 4> saved_inputs;
   /// Untracked views, because the outputs themselves own this node.
   SmallVector<SavedTensor, 2> saved_outputs;
+  /// Optional, and kept alive by the op: for each output, the edges that it depends on. Such a node
+  /// stands for several calls, and gets no gradient at all for an output that was not used.
+  const std::vector<std::vector<bool>>* reach = nullptr;
   bool released = false;  ///< Whether a backward pass has dropped the saved tensors.
   /// The length of the longest path to a leaf. A node reaches only nodes of smaller depth.
   std::int64_t depth = 0;

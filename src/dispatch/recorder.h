@@ -22,6 +22,8 @@ class Recorder {
   virtual void depend_on(const std::function<bool()>& /*condition*/) {}
   /// What is being recorded depends on which tensor this is, though no op may take it.
   virtual void watch(const Tensor& /*tensor*/) {}
+  /// The gradient for this tensor is wanted, by every way that leads to it.
+  virtual void add_target(const Tensor& /*tensor*/) {}
 };
 
 /// Sends this thread's ops to a recorder while it lives.

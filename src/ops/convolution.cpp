@@ -87,17 +87,17 @@ struct Convolve : Product {
     });
   }
 
-  bool portable(const Tensors& in, const Tensors& out) const override {
-    if (out[0].numel() == 0) return true;
+  void multiply_portably(const Tensors& in, const Tensor& out,
+                         portable::EpilogueCall& epilogue) const override {
+    if (out.numel() == 0) return;
     const cpu::Convolution conv = describe(in[0].shape(), in[1].shape());
     if (direction == Direction::output) {
-      portable::convolve(conv, in[0], in[1], in[2], out[0]);
+      portable::convolve(conv, in[0], in[1], in[2], out, epilogue);
     } else if (direction == Direction::input) {
-      portable::convolve_transposed(conv, in[0], in[1], in[2], out[0]);
+      portable::convolve_transposed(conv, in[0], in[1], in[2], out);
     } else {
-      portable::convolve_for_weight(conv, in[0], in[1], out[0]);
+      portable::convolve_for_weight(conv, in[0], in[1], out);
     }
-    return true;
   }
 
   Saved saved(Positions needs) const override {

@@ -92,9 +92,9 @@ struct Matmul : Product {
                .epilogue = epilogue});
   }
 
-  bool portable(const Tensors& in, const Tensors& out) const override {
-    portable::multiply_matrices(in[0], in[1], Tensor(), out[0]);
-    return true;
+  void multiply_portably(const Tensors& in, const Tensor& out,
+                         portable::EpilogueCall& epilogue) const override {
+    portable::multiply_matrices(in[0], in[1], Tensor(), out, epilogue);
   }
 
   Saved saved(Positions needs) const override { return other_factors(needs); }
@@ -165,9 +165,9 @@ struct Linear : Product {
                .epilogue = epilogue});
   }
 
-  bool portable(const Tensors& in, const Tensors& out) const override {
-    portable::multiply_matrices(in[0], in[1].transpose(0, 1), in[2], out[0]);
-    return true;
+  void multiply_portably(const Tensors& in, const Tensor& out,
+                         portable::EpilogueCall& epilogue) const override {
+    portable::multiply_matrices(in[0], in[1].transpose(0, 1), in[2], out, epilogue);
   }
 
   Tensors definition(const Tensors& in) const override {

@@ -7,6 +7,7 @@
 #include <weft/ops/rearrange.h>
 
 #include "core/fail.h"
+#include "core/layout.h"
 #include "core/tensor_impl.h"
 
 namespace weft::plan {
@@ -81,6 +82,21 @@ Padded::Padded(const std::vector<VaryingAxis>& axes, const Tensors& inputs)
   for (const Tensor& input : padded_) {
     versions_.push_back(input.defined() ? impl_of(input).storage->version.load() : 0);
   }
+}
+
+Tensors Padded::copied() const {
+  Tensors list;
+  for (std::size_t i = 0; i < padded_.size(); ++i) {
+    if (padded_[i].defined() && !padded_[i].is_same(given_[i])) list.push_back(given_[i]);
+  }
+  return list;
+}
+
+bool Padded::parts_aliases() const {
+  return std::ranges::any_of(copied(), [&](const Tensor& original) {
+    const auto overlaps = [&](const Tensor& x) { return x.defined() && may_overlap(x, original); };
+    return std::ranges::count_if(given_, overlaps) > 1;
+  });
 }
 
 void Padded::finish(Tensors& outputs) const {

@@ -18,6 +18,11 @@ class Padded {
 
   const Tensors& inputs() const { return axes_.empty() ? given_ : padded_; }
 
+  /// The true inputs that have been copied.
+  Tensors copied() const;
+  /// Whether one of those overlaps another input.
+  bool parts_aliases() const;
+
   /// Trims the outputs, and gives the true inputs what the call has written to their copies.
   void finish(Tensors& outputs) const;
 

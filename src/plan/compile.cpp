@@ -31,19 +31,6 @@ std::string new_key_prefix() {
   return fmt::format("{}:", count++);
 }
 
-/// The end of all work so far on the tensors' devices.
-plan::Progress progress_of(const Tensors& inputs, const Tensors& outputs) {
-  plan::Progress progress;
-  for (const Tensors* tensors : {&inputs, &outputs}) {
-    for (const Tensor& tensor : *tensors) {
-      if (!tensor.defined() || tensor.device().is_cpu()) continue;
-      gpu::Context& context = gpu::context_of(tensor.device());
-      progress.marks.push_back({&context, context.mark(true)});
-    }
-  }
-  return progress;
-}
-
 }  // namespace
 
 struct detail::CompiledFunction::State {
@@ -62,26 +49,36 @@ struct detail::CompiledFunction::State {
     return cache.cache_->acquire({prefix + arguments.key(), prepare, options.slots, may_wait});
   }
 
-  /// Fills `progress` if it is given.
-  std::optional<Tensors> run(const Tensors& inputs, bool may_wait, plan::Progress* progress) const {
+  /// Nothing if it would have to wait, and may not. It adds the GPUs that a plan has used.
+  std::optional<Tensors> run(const Tensors& inputs, bool may_wait,
+                             SmallVector<Device, 4>& gpus) const {
     const GradMode mode(tracks());
     const plan::Padded padded(options.axes, inputs);
-    std::optional<Tensors> outputs;
     // Within a trace its ops join the outer plan. Within a plan it could wait for itself.
-    if (is_compiling_enabled() && !Recording::current() && !plan::Slot::is_running()) {
-      require_data(inputs);
-      const plan::Arguments arguments(padded.inputs());
+    if (!is_compiling_enabled() || Recording::current() || plan::Slot::is_running()) {
+      if (padded.parts_aliases()) return function(inputs);
+      Tensors outputs = function(padded.inputs());
+      padded.finish(outputs);
+      return outputs;
+    }
+    for (const Tensor& input : inputs) {
+      if (input.defined()) require_data(input);
+    }
+    const plan::Arguments arguments(padded.inputs());
+    try {
       const std::optional<plan::Cache::Lease> leased = lease(arguments, may_wait);
       if (!leased) return {};
-      if (leased->plan()->serves(arguments)) {
-        outputs = leased->plan()->run(leased->slot(), arguments);
-        if (progress) *progress = leased->slot().progress();
+      const plan::Prepared& prepared = *leased->plan();
+      if (prepared.serves(padded) && prepared.serves(arguments)) {
+        Tensors outputs = prepared.run(leased->slot(), arguments);
+        padded.finish(outputs);
+        for (const Device device : prepared.program().gpus) gpus.push_back(device);
+        return outputs;
       }
+    } catch (const plan::Untraceable&) {
+      return function(inputs);
     }
-    if (!outputs) outputs = function(padded.inputs());
-    padded.finish(*outputs);
-    if (progress && progress->marks.empty()) *progress = progress_of(inputs, *outputs);
-    return outputs;
+    return function(inputs);
   }
 
   Plan plan_for(const Tensors& inputs) const {
@@ -98,14 +95,6 @@ struct detail::CompiledFunction::State {
     if (!leased) fail(ErrorKind::argument, "the cache gave no plan");
     leased->plan()->program().refresh();
     return Plan(leased->plan());
-  }
-
-  static void require_data(const Tensors& inputs) {
-    for (const Tensor& input : inputs) {
-      if (input.defined() && !has_data(input)) {
-        fail(ErrorKind::trace, "{} escaped from a trace, and has no data", input.spec());
-      }
-    }
   }
 
   const plan::Function function;
@@ -129,14 +118,22 @@ detail::CompiledFunction::CompiledFunction(std::function<Tensors(const Tensors&)
 }
 
 Tensors detail::CompiledFunction::call(const Tensors& inputs) const {
-  return state_->run(inputs, true, nullptr).value_or(Tensors());
+  SmallVector<Device, 4> gpus;
+  return state_->run(inputs, true, gpus).value_or(Tensors());
 }
 
 std::optional<Submission<Tensors>> detail::CompiledFunction::submit(const Tensors& inputs,
                                                                     bool may_wait) const {
-  const auto progress = std::make_shared<plan::Progress>();
-  std::optional<Tensors> outputs = state_->run(inputs, may_wait, progress.get());
+  SmallVector<Device, 4> devices;
+  std::optional<Tensors> outputs = state_->run(inputs, may_wait, devices);
   if (!outputs) return {};
+  for (const Tensors* tensors : {&inputs, &std::as_const(*outputs)}) {
+    for (const Tensor& tensor : *tensors) {
+      if (tensor.defined()) devices.push_back(tensor.device());
+    }
+  }
+  const auto progress = std::make_shared<plan::Progress>();
+  for (const Device device : devices) progress->mark(device);
   progress->results = *outputs;
   Submission<Tensors> submission{std::move(*outputs), {}};
   submission.completion.progress_ = progress;

@@ -77,7 +77,7 @@ std::string as_label(std::string_view text) {
 std::string Plan::explain() const {
   std::string text = describe(prepared_->program());
   const plan::Gradient* gradient = prepared_->gradient();
-  if (gradient && gradient->program) text += "backward " + describe(*gradient->program);
+  if (gradient && gradient->program()) text += "backward " + describe(*gradient->program());
   return text;
 }
 

@@ -16,6 +16,8 @@ namespace {
 /// product, is not worth keeping.
 constexpr std::int64_t most_growth = 4;
 constexpr std::int64_t negligible_bytes = 1 << 20;
+/// Each constant keeps and repeats all the steps that lead to it, so their number is bounded.
+constexpr int longest_recipe = 64;
 
 std::int64_t bytes_of(const Tensors& operands) {
   std::int64_t sum = 0;
@@ -77,18 +79,26 @@ Buffers find_constants(const Graph& graph) {
   const Usage usage(graph);
   const auto is_private = [&](const Tensor& tensor) { return usage.is_private(buffer_of(tensor)); };
   Buffers constants;
+  std::unordered_map<Buffer, std::set<const Step*>> recipes;
   for (const Step& step : graph.steps) {
+    std::set<const Step*> recipe = {&step};
     for (const Tensor& input : step.in) {
       const Buffer buffer = buffer_of(input);
+      if (const auto found = recipes.find(buffer); found != recipes.end()) {
+        recipe.insert(found->second.begin(), found->second.end());
+      }
       if (buffer && buffer->data && !buffer->exposed && !usage.is_written(buffer) &&
           !graph.changing.contains(buffer)) {
         constants.insert(buffer);
       }
     }
-    if (step.is_pure() && are_among(step.in, constants) &&
+    if (step.is_pure() && std::ssize(recipe) <= longest_recipe && are_among(step.in, constants) &&
         std::ranges::all_of(step.out, is_private) &&
         bytes_of(step.out) / most_growth <= bytes_of(step.in) + negligible_bytes) {
-      for (const Tensor& output : step.out) constants.insert(buffer_of(output));
+      for (const Tensor& output : step.out) {
+        constants.insert(buffer_of(output));
+        recipes[buffer_of(output)] = recipe;
+      }
     }
   }
   return constants;

@@ -1,5 +1,6 @@
 #include "plan/fused_map.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "tile/simplify.h"
@@ -22,6 +23,22 @@ bool is_plain_conversion(const Spec& from, const Spec& to) {
   const auto f32 = [](DType dtype) { return tile::tile_dtype(dtype) == DType::f32; };
   if (from.dtype == DType::f8 || to.dtype == DType::f8 || !from.is_contiguous()) return false;
   return from.dtype != to.dtype && (is_computed_as(itself) || is_computed_as(f32));
+}
+
+bool gives_halves(const Step& step) {
+  return step.out[0].dtype() == DType::f16 || step.out[0].dtype() == DType::bf16;
+}
+
+/// Whether a small change to the operands changes the result only a little.
+bool is_continuous(const Step& step) {
+  using enum tile::Opcode;
+  const auto leaps = [](const tile::Instruction& instruction) {
+    const tile::Opcode code = instruction.opcode;
+    return is_comparison(code) || (code >= floor && code <= trunc) || code == rem || code == cast ||
+           code == bit_cast;
+  };
+  const std::optional<Formula> formula = formula_of(step);
+  return formula && std::ranges::none_of(formula->function.body, leaps);
 }
 
 }  // namespace
@@ -57,6 +74,12 @@ std::optional<Formula> formula_of(const Step& step) {
   const tile::Instruction parameter{
       tile::Opcode::parameter, tile::tile_dtype(step.in[0].dtype()), {}, 0};
   return Formula{{.body = {parameter}, .parameter_count = 1, .results = {0}}, {Scalar()}};
+}
+
+bool may_stay_unstored(const Step& source, const Step& user) {
+  const DType dtype = source.out[0].dtype();
+  return tile::tile_dtype(dtype) == dtype || (gives_halves(source) && !source.is_built_in("copy") &&
+                                              gives_halves(user) && is_continuous(user));
 }
 
 tile::ValueId FormulaWriter::append(const tile::Instruction& instruction) {

@@ -42,9 +42,16 @@ struct Formula {
 /// Nothing for a step that is not elementwise, works in place or can fail.
 std::optional<Formula> formula_of(const Step& step);
 
+/// Whether a result may be passed on without being stored. Integers must wrap around. A 16-bit
+/// float keeps the precision of f32, unless the user has converted it or its rounding could be
+/// seen.
+bool may_stay_unstored(const Step& source, const Step& user);
+
 /// Builds one function from those of several steps.
 class FormulaWriter {
  public:
+  /// Makes this the next parameter.
+  void add_input(const Tensor& input) { argument(input, {}, tile::tile_dtype(input.dtype())); }
   /// Its operands must be results of the steps so far, as those gave them, or come from outside.
   void add(const Step& step);
   /// Where `result`, which a step gave, is computed.

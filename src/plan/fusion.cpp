@@ -14,14 +14,6 @@ namespace {
 constexpr std::size_t most_tensors = 12;
 constexpr std::size_t most_steps = 48;
 
-/// Whether a result may be passed on without being stored. Integers must wrap around, and what the
-/// user has converted must be rounded. Other 16-bit floats keep the precision of f32.
-bool may_stay_unstored(const Step& step) {
-  const DType dtype = step.out[0].dtype();
-  const bool is_half = dtype == DType::f16 || dtype == DType::bf16;
-  return tile::tile_dtype(dtype) == dtype || (is_half && !step.is_built_in("copy"));
-}
-
 struct Chain {
   const Step* source_of(Buffer buffer) const {
     const auto found = std::ranges::find_if(
@@ -44,7 +36,7 @@ struct Chain {
     return std::ranges::all_of(step.in, [&](const Tensor& input) {
       const Step* source = source_of(buffer_of(input));
       return !source || (is_same_operand(source->out[0], input) &&
-                         input.shape() == step.out[0].shape() && may_stay_unstored(*source));
+                         input.shape() == step.out[0].shape() && may_stay_unstored(*source, step));
     });
   }
 

@@ -30,6 +30,8 @@ inline Tensor operand_for(const Tensor& tensor) {
   return tensor.defined() ? tensor_on(impl_of(tensor).storage, tensor.spec()) : Tensor();
 }
 
+inline bool is_tracked(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
+
 inline bool is_same_operand(const Tensor& a, const Tensor& b) {
   return a.defined() && buffer_of(a) == buffer_of(b) && a.spec() == b.spec();
 }

@@ -2,11 +2,10 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "plan/arguments.h"
+#include "plan/buckets.h"
+#include "plan/gradient.h"
 #include "plan/program.h"
 #include "plan/slot.h"
 #include "plan/tracer.h"
@@ -15,16 +14,9 @@ namespace weft::plan {
 
 using Function = std::function<Tensors(const Tensors&)>;
 
-/// How the gradients of a call's tracked outputs are carried back.
-struct Gradient {
-  /// Its inputs are the buffers that the call has saved, and then the outputs' gradients. Its
-  /// outputs are the gradients of the tracked inputs, and then those of `captures`.
-  std::optional<Program> program;
-  /// Why there is none. Only a backward pass that needs it reports this.
-  std::string failure;
-  std::vector<std::size_t> tracked_outputs;
-  std::vector<std::size_t> tracked_inputs;
-  Tensors captures;
+/// A trace has failed in a way that the function need not, on the true inputs.
+struct Untraceable : Error {
+  explicit Untraceable(const Error& cause) : Error(cause) {}
 };
 
 /// A function, traced for one key.
@@ -41,6 +33,8 @@ class Prepared {
   bool is_current() const { return assumptions_.hold(); }
   /// False for the rare inputs with which the function does what its trace did not.
   bool serves(const Arguments& arguments) const;
+  /// False if padding has copied an input that must see a write, or show one.
+  bool serves(const Padded& padded) const;
 
   Tensors run(Slot& slot, const Arguments& arguments) const;
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gpu/context.h"
+#include "gpu/registry.h"
 
 namespace weft::plan {
 
@@ -13,6 +14,14 @@ struct Progress {
     gpu::Context* context;
     gpu::Ticket ticket;
   };
+
+  /// Waits also for all work so far on this device, unless it has a mark.
+  void mark(Device device) {
+    if (device.is_cpu()) return;
+    gpu::Context* context = &gpu::context_of(device);
+    if (std::ranges::find(marks, context, &Mark::context) != marks.end()) return;
+    marks.push_back({context, context->mark(true)});
+  }
 
   bool is_done() const {
     return std::ranges::all_of(

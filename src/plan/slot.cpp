@@ -117,10 +117,7 @@ Tensors Slot::run(const Bindings& inputs) {
   unbind();
 
   progress_.marks.clear();
-  for (const Device device : program_.gpus) {
-    gpu::Context& context = gpu::context_of(device);
-    progress_.marks.push_back({&context, context.mark(true)});
-  }
+  for (const Device device : program_.gpus) progress_.mark(device);
   Tensors outputs;
   for (const Tensor& output : program_.graph.outputs) outputs.push_back(bound(output, bindings));
   return outputs;
@@ -128,7 +125,7 @@ Tensors Slot::run(const Bindings& inputs) {
 
 void Slot::unbind() {
   --depth_;
-  for (const Moving& each : moving_) impl_of(each.operand).storage = nullptr;
+  for (const Moving& each : moving_) impl_of(each.operand).storage = no_data_;
 }
 
 void Slot::run_calls() {

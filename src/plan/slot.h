@@ -61,6 +61,8 @@ class Slot {
   std::unordered_map<Buffer, std::size_t> binding_of_;
   Specs new_outputs_;
   std::vector<Moving> moving_;
+  // Their storage between calls, in case an op has kept a handle.
+  std::shared_ptr<Storage> no_data_ = std::make_shared<Storage>();
   std::vector<Call> calls_;
   std::shared_ptr<Recycler> recycler_ = std::make_shared<Recycler>();
   std::int64_t runs_ = 0;

@@ -41,6 +41,7 @@ class Tracer final : public Recorder {
   void record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) override;
   void depend_on(const std::function<bool()>& condition) override { assumptions_.add(condition); }
   void watch(const Tensor& tensor) override;
+  void add_target(const Tensor& tensor) override { targets_.push_back(tensor); }
 
   /// The steps since the last time.
   std::vector<Step> take_steps() { return std::exchange(steps_, {}); }
@@ -50,6 +51,7 @@ class Tracer final : public Recorder {
   const Assumptions& assumptions() const { return assumptions_; }
   /// The tracked tensors that were made outside the trace.
   const Tensors& tracked_captures() const { return tracked_captures_; }
+  const Tensors& targets() const { return targets_; }
   bool has_watched(const Tensor& tensor) const { return watched_.contains(&impl_of(tensor)); }
 
  private:
@@ -60,6 +62,7 @@ class Tracer final : public Recorder {
   Assumptions assumptions_;
   Buffers own_;
   Tensors tracked_captures_;
+  Tensors targets_;
   std::vector<Tensor> handles_;  // Kept, so that no other takes the address of one.
   std::unordered_set<const TensorImpl*> met_;
   std::unordered_set<const TensorImpl*> watched_;

@@ -127,5 +127,17 @@ TEST(Attention, NamesWhatDoesNotFit) {
   EXPECT_TRUE(fails(x, x, {.scale = std::nan("")}, ErrorKind::argument, "scale"));
 }
 
+TEST(Attention, TakesMemoryInProportionToTheLengthInBothDirections) {
+  const auto peak_for = [](std::int64_t length) {
+    const Tensor x = randn({1, 2, length, 8}, {.requires_grad = true});
+    const std::int64_t before = memory::statistics().live_bytes;
+    memory::reset_peak();
+    backward(sum(scaled_dot_product_attention(x, x, x, {.is_causal = true})));
+    return memory::statistics().peak_bytes - before;
+  };
+  const ThreadLimit alone(1);
+  EXPECT_LE(peak_for(1024), 4 * peak_for(256));
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -1,5 +1,6 @@
 // Compiled functions give what eager ones give.
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <thread>
@@ -50,6 +51,31 @@ TEST_P(Compile, FusesRowsOfAnyLengthAndLayout) {
     for (std::size_t i = 0; i < 4; ++i) EXPECT_TRUE(matches(actual[i], expected[i], rounding));
   }
   EXPECT_LE(compiled.plan(noise({2, 40}), noise({40})).kernel_count(), 3);
+}
+
+TEST_P(Compile, PutsWhatFollowsAProductInItsStore) {
+  const auto dense = [](const Tensor& x, const Tensor& weight, const Tensor& skip) {
+    return relu(matmul(x, weight) * 0.125 + skip);
+  };
+  const auto compiled = compile(dense);
+  // The longest sum is cut into slices, and the last skip cannot be seen as one matrix.
+  for (const auto& [depth, columns, skip] :
+       {std::tuple{9, 20, Shape{2, 5, 20}}, {9, 1, {2, 5, 1}}, {1200, 20, {20}}, {9, 20, {5, 1}}}) {
+    const Tensors in = {noise({2, 5, depth}), noise({depth, columns}), noise(skip)};
+    EXPECT_TRUE(matches(compiled(in), dense(in[0], in[1], in[2]), rounding));
+    EXPECT_EQ(compiled.plan(in).kernel_count(), 1);
+  }
+
+  const auto block = [](const Tensor& x, const Tensor& weight) {
+    return tanh(conv2d(x, weight, {.padding = 1, .groups = 2}) + x);
+  };
+  const Tensors in = {noise({2, 4, 5, 6}), noise({4, 2, 3, 3})};
+  const auto fused = compile(block);
+  EXPECT_TRUE(matches(fused(in), block(in[0], in[1]), rounding));
+  const Profiler profiler;
+  fused(in).to(Device());
+  const auto is_launch = [](const ProfileRow& row) { return row.activity == Activity::launch; };
+  EXPECT_EQ(std::ranges::count_if(profiler.rows(), is_launch), device().is_cpu() ? 0 : 1);
 }
 
 TEST_P(Compile, DrawsWhatEagerCodeDraws) {
@@ -234,6 +260,53 @@ TEST(Compiling, RoundsAndWrapsWhereEagerCodeDoes) {
   EXPECT_TRUE(has_values(wraps(tensor({200, 1}, {DType::u8})), {0, 1}));
   const auto rounds = compile([](const Tensor& x) { return x.to(DType::bf16).to(DType::f32) + 0; });
   EXPECT_TRUE(has_values(rounds(tensor({257.})), {256}));
+
+  const auto overflows = compile([](const Tensor& x) -> Tensors {
+    return {nan_to_num(x * x), isfinite(x * 300), (x * 400).to(DType::f32)};
+  });
+  const Tensors results = overflows(tensor({300.}, {DType::f16}));
+  EXPECT_TRUE(has_values(results[0], {65504}));
+  EXPECT_TRUE(has_values(results[1], {0}));
+  EXPECT_TRUE(has_values(results[2], {std::numeric_limits<double>::infinity()}));
+}
+
+TEST(Compiling, SeesAWriteThroughAnAliasOfAPaddedInput) {
+  const Tensor x = zeros({5});
+  const CompileOptions options = {.axes = {{"size", {{0, 0}, {1, 0}}, {{0, 0}}}}};
+  const auto by_input = [](const Tensor& a, const Tensor& b) { return a.add_(1) + b; };
+  EXPECT_TRUE(matches(compile(by_input, options)(x, x), full({5}, 2.0)));
+  const auto by_capture = [&](const Tensor& a, const Tensor& b) {
+    a.add_(1);
+    return a * sum(x) + b;
+  };
+  EXPECT_TRUE(matches(compile(by_capture, options)(x, zeros({5})), full({5}, 20.0)));
+}
+
+TEST(Compiling, KeepsABoundedNumberOfTheConstantsOfALongLoop) {
+  const Tensor start = ones({64});
+  const auto compiled = compile([&](Tensor x) {
+    Tensor term = start;
+    for (int round = 0; round < 1000; ++round) x = x + (term = -term) * round;
+    return x;
+  });
+  EXPECT_TRUE(matches(compiled(zeros({64})), full({64}, 500.0)));
+  EXPECT_LE(compiled.plan(zeros({64})).constant_bytes(), 100 * 64 * 4);
+}
+
+TEST(Compiling, RefusesAnInputThatAnOpHasKeptPastTheCall) {
+  struct Keep : Op {
+    explicit Keep(Tensor& place) : kept(&place) {}
+    std::string_view name() const override { return "keep"; }
+    Specs outputs(const Specs& /*in*/) const override { return {}; }
+    bool cpu(const Tensors& in, const Tensors& /*out*/) const override {
+      *kept = in[0];
+      return true;
+    }
+    Tensor* kept;
+  };
+  Tensor kept;
+  compile([&](const Tensor& x) { apply(Keep(kept), {x}); })(ones({2}));
+  EXPECT_TRUE(throws([&] { exp(kept); }, ErrorKind::trace, {"escaped"}));
 }
 
 TEST(Compiling, SeesWritesThroughBorrowedMemory) {

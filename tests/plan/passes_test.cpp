@@ -87,6 +87,15 @@ TEST(Passes, PackConstantWeightsForManyRows) {
   EXPECT_EQ(after(plan::pack_weights, {1, 8}, function), Titles{"linear"});
 }
 
+TEST(Passes, TurnChannelsLastOnlyWhereOneConvolutionFeedsAnother) {
+  const nn::Conv2d conv(16, 16, 1);
+  const auto alone = [&](const Tensor& x) -> Tensors { return {conv(x)}; };
+  EXPECT_EQ(after(plan::choose_layouts, {1, 16, 4, 4}, alone), Titles{"conv2d"});
+  const auto linked = [&](const Tensor& x) -> Tensors { return {conv(relu(conv(x)))}; };
+  EXPECT_EQ(after(plan::choose_layouts, {1, 16, 4, 4}, linked),
+            (Titles{"copy", "pack", "conv2d", "relu", "pack", "conv2d", "copy"}));
+}
+
 TEST(Passes, FuseChainsUpToAViewOrAWrite) {
   const auto chain = [](const Tensor& x) -> Tensors { return {tanh(x * 2 + 1)}; };
   EXPECT_EQ(after(plan::fuse_maps, {4, 4}, chain), Titles{"mul+add+tanh"});

@@ -1,5 +1,8 @@
 // Kernels whose blocks each take one line, which the CPU runs in a way of their own.
 
+#include <algorithm>
+#include <limits>
+
 #include <weft/index.h>
 
 #include "tile/on_each_device.h"
@@ -63,6 +66,31 @@ TEST_P(LineKernel, TakesAnyWidthStartStrideAndDtype) {
       const Tensor expected = zeros_like(x);
       stepped(expected).copy_(padded.narrow(2, line, width));
       EXPECT_TRUE(matches(y.to(Device()), expected)) << dtype << ", " << width;
+    }
+  }
+}
+
+TEST_P(LineKernel, ReducesOnlyWhatAMaskLeaves) {
+  const tile::Kernel masked("masked", [](Out y, In x, In weight, Whole limit) {
+    const tile::Values origin = {tile::block_id(0), 0};
+    const Value v = x.load(origin, {1, line}, 3) * weight.load({0}, {line}, 1);
+    const Value is_kept = tile::arange(line) < limit;
+    const double lowest = -std::numeric_limits<double>::infinity();
+    y.store(origin,
+            v + sum(where(is_kept, v * v, 0), 1) + maximum(amax(where(is_kept, v, lowest), 1), -9));
+  });
+  manual_seed(2);
+  for (const std::int64_t width : {5, 37, 48}) {
+    for (const std::int64_t limit : {-1, 1, 37, 50, 99}) {
+      const Tensor x = randint(-2, 3, {rows, width}).to(DType::f32);
+      const Tensor weight = randint(-2, 3, {width}).to(DType::f32);
+      const Tensor y = blank(x.shape(), DType::f32);
+      masked.launch({rows}, y, put(x), put(weight), limit);
+      const Tensor kept = pad(x * weight, {0, line - width}, {.value = 3})
+                              .narrow(1, 0, std::clamp<std::int64_t>(limit, 0, line));
+      const Tensor total = sum(kept * kept, 1) + amax(pad(kept, {0, 1}, {.value = -9}), 1);
+      EXPECT_TRUE(matches(y.to(Device()), x * weight + total.unsqueeze(1)))
+          << width << " " << limit;
     }
   }
 }

@@ -18,7 +18,6 @@
 
 #include "core/arithmetic.h"
 #include "core/immortal.h"
-#include "ops/portable/kernel_body.h"
 #include "ops/portable/tiled_product.h"
 
 namespace weft::portable {
@@ -79,12 +78,12 @@ struct Patches {
 };
 
 /// The weight is [groups, out, taps], and the bias [groups, out] or empty.
-void output_block(const tile::Out& partials, tile::Constant tiling, const tile::In& input,
-                  const tile::In& weight, const tile::In& bias, const Size& kernel_y,
-                  const Size& kernel_x, tile::Constant wide, const Size& stride_y,
-                  const Size& padding_y, const Size& dilation_y, const Size& stride_x,
-                  const Size& padding_x, const Size& dilation_x, const Steps& first,
-                  const Steps& span, const Steps& steps) {
+void output_block(const Finish& finish, const tile::Out& partials, tile::Constant tiling,
+                  const tile::In& input, const tile::In& weight, const tile::In& bias,
+                  const Size& kernel_y, const Size& kernel_x, tile::Constant wide,
+                  const Size& stride_y, const Size& padding_y, const Size& dilation_y,
+                  const Size& stride_x, const Size& padding_x, const Size& dilation_x,
+                  const Steps& first, const Steps& span, const Steps& steps) {
   const Share share(partials, first, span, steps);
   const ProductTile block(tiling, wide != 0 ? DType::i64 : DType::i32);
   const Value& group = share.member;
@@ -99,14 +98,14 @@ void output_block(const tile::Out& partials, tile::Constant tiling, const tile::
       [&](const Value& tap, const Value& pixel) { return patches.gather(tap, pixel); });
   const Value start = where(share.begin == 0, bias.gather({group, block.rows()}), 0);
   const Place at = patches.pixel(block.columns());
-  share.add(partials, {at.plane, group, block.rows(), at.y, at.x}, total + start);
+  share.add(partials, {at.plane, group, block.rows(), at.y, at.x}, total + start, finish);
 }
 
-void weight_block(const tile::Out& partials, tile::Constant tiling, const tile::In& input,
-                  const tile::In& output, tile::Constant wide, const Size& stride_y,
-                  const Size& padding_y, const Size& dilation_y, const Size& stride_x,
-                  const Size& padding_x, const Size& dilation_x, const Steps& first,
-                  const Steps& span, const Steps& steps) {
+void weight_block(const Finish& finish, const tile::Out& partials, tile::Constant tiling,
+                  const tile::In& input, const tile::In& output, tile::Constant wide,
+                  const Size& stride_y, const Size& padding_y, const Size& dilation_y,
+                  const Size& stride_x, const Size& padding_x, const Size& dilation_x,
+                  const Steps& first, const Steps& span, const Steps& steps) {
   const Share share(partials, first, span, steps);
   const ProductTile block(tiling, wide != 0 ? DType::i64 : DType::i32);
   const Value& group = share.member;
@@ -123,7 +122,7 @@ void weight_block(const tile::Out& partials, tile::Constant tiling, const tile::
       },
       [&](const Value& pixel, const Value& tap) { return patches.gather(tap, pixel); });
   const Place tap = patches.tap(block.columns());
-  share.add(partials, {group, block.rows(), tap.plane, tap.y, tap.x}, total);
+  share.add(partials, {group, block.rows(), tap.plane, tap.y, tap.x}, total, finish);
 }
 
 /// Ends the operands with what both kernels take. GPUs divide 64-bit integers very slowly, so
@@ -157,8 +156,8 @@ bool is_depthwise(const Convolution& conv) {
 
 /// On grouped tensors.
 void compute_output(const Convolution& conv, const Tensor& input, const Tensor& weight,
-                    const Tensor& bias, const Tensor& output) {
-  static const Immortal<tile::Kernel> kernel("convolution", body_of<output_block>);
+                    const Tensor& bias, const Tensor& output, EpilogueCall& epilogue) {
+  static const Immortal<ProductKernel> kernel("convolution", output_block);
   const ProductSizes sizes{conv.groups, conv.out_channels, conv.batch * conv.output_pixels(),
                            conv.in_channels * conv.taps()};
   const Tiling tiling = is_depthwise(conv) ? Tiling{.rows = 1, .columns = 256, .depth = 1}
@@ -167,7 +166,8 @@ void compute_output(const Convolution& conv, const Tensor& input, const Tensor& 
   const Tensor biases = bias.defined() ? bias.unflatten(0, {conv.groups, conv.out_channels})
                                        : weight.narrow(0, 0, 0).view({0, 0});
   launch_product(*kernel, sizes, tiling, output,
-                 with_geometry({input, by_tap, biases, conv.y.kernel, conv.x.kernel}, conv, sizes));
+                 with_geometry({input, by_tap, biases, conv.y.kernel, conv.x.kernel}, conv, sizes),
+                 epilogue);
 }
 
 /// Inputs that lie a stride apart are reached by the same taps. So they are a convolution of the
@@ -203,9 +203,10 @@ std::vector<Phase> phases_of(const ConvAxis& axis) {
 }  // namespace
 
 void convolve(const Convolution& conv, const Tensor& input, const Tensor& weight,
-              const Tensor& bias, const Tensor& output) {
+              const Tensor& bias, const Tensor& output, EpilogueCall& epilogue) {
+  epilogue.view_as_result([&](const Tensor& x) { return grouped(x, 1, conv.groups); });
   compute_output(conv, grouped(input, 1, conv.groups), grouped(weight, 0, conv.groups), bias,
-                 grouped(output, 1, conv.groups));
+                 grouped(output, 1, conv.groups), epilogue);
 }
 
 void convolve_transposed(const Convolution& conv, const Tensor& output, const Tensor& weight,
@@ -222,19 +223,20 @@ void convolve_transposed(const Convolution& conv, const Tensor& output, const Te
   const Tensor sources = grouped(output, 1, conv.groups);
   const Tensor turned = grouped(weight, 0, conv.groups).transpose(1, 2);
   const Tensor targets = grouped(input, 1, conv.groups);
+  EpilogueCall none;
   for (const Phase& y : rows) {
     for (const Phase& x : columns) {
       compute_output(
           {conv.batch, conv.groups, conv.out_channels, conv.in_channels, y.axis, x.axis}, sources,
           turned.slice(3, y.first_tap, {}, y.tap_step).slice(4, x.first_tap, {}, x.tap_step), bias,
-          targets.slice(3, y.first_input, {}, y_step).slice(4, x.first_input, {}, x_step));
+          targets.slice(3, y.first_input, {}, y_step).slice(4, x.first_input, {}, x_step), none);
     }
   }
 }
 
 void convolve_for_weight(const Convolution& conv, const Tensor& input, const Tensor& output,
                          const Tensor& weight) {
-  static const Immortal<tile::Kernel> kernel("convolution_weight", body_of<weight_block>);
+  static const Immortal<ProductKernel> kernel("convolution_weight", weight_block);
   const Tensor inputs = grouped(input, 1, conv.groups);
   const Tensor outputs = grouped(output, 1, conv.groups);
   const ProductSizes sizes{conv.groups, conv.out_channels, conv.in_channels * conv.taps(),
@@ -243,8 +245,9 @@ void convolve_for_weight(const Convolution& conv, const Tensor& input, const Ten
       is_depthwise(conv)
           ? Tiling{.rows = 1, .columns = 1, .depth = 256, .b_transposed = true}
           : Tiling::choose(sizes, is_channels_last(outputs), !is_channels_last(inputs));
+  EpilogueCall none;
   launch_product(*kernel, sizes, tiling, grouped(weight, 0, conv.groups),
-                 with_geometry({inputs, outputs}, conv, sizes));
+                 with_geometry({inputs, outputs}, conv, sizes), none);
 }
 
 }  // namespace weft::portable

@@ -6,11 +6,12 @@
 #include <weft/tensor.h>
 
 #include "cpu/convolution.h"
+#include "ops/portable/epilogue.h"
 
 namespace weft::portable {
 
 void convolve(const cpu::Convolution& conv, const Tensor& input, const Tensor& weight,
-              const Tensor& bias, const Tensor& output);
+              const Tensor& bias, const Tensor& output, EpilogueCall& epilogue);
 
 /// The adjoint in the input.
 void convolve_transposed(const cpu::Convolution& conv, const Tensor& output, const Tensor& weight,

@@ -57,7 +57,8 @@ Share::Share(const tile::In& partials, const Steps& first, const Steps& span, co
       slice(tile::block_id(2) % partials.size(0)),
       begin(first + slice * span),
       end(minimum(begin + span, steps)),
-      resumes(first > 0) {}
+      resumes(first > 0),
+      length(steps) {}
 
 tile::Value Share::earlier(const tile::Out& partials, tile::Values coordinates) const {
   coordinates.insert(coordinates.begin(), where(resumes, slice, -1));
@@ -71,8 +72,10 @@ void Share::store(const tile::Out& partials, tile::Values coordinates,
 }
 
 void Share::add(const tile::Out& partials, const tile::Values& coordinates,
-                const tile::Value& value) const {
-  store(partials, coordinates, earlier(partials, coordinates) + value);
+                const tile::Value& value, const Finish& finish) const {
+  const tile::Value total = earlier(partials, coordinates) + value;
+  store(partials, coordinates,
+        finish ? where(end == length, finish(total, coordinates), total) : total);
 }
 
 }  // namespace weft::portable

@@ -8,6 +8,8 @@
 
 #include <weft/tile/kernel.h>
 
+#include "ops/portable/epilogue.h"
+
 namespace weft::portable {
 
 /// The last three parameters of a kernel that `LongSum` launches have this type.
@@ -43,14 +45,16 @@ struct Share {
   /// What earlier passes left at these coordinates of the result, or 0.
   tile::Value earlier(const tile::Out& partials, tile::Values coordinates) const;
   void store(const tile::Out& partials, tile::Values coordinates, const tile::Value& value) const;
-  void add(const tile::Out& partials, const tile::Values& coordinates,
-           const tile::Value& value) const;
+  /// The last pass stores what `finish` makes of the sum, if it is given.
+  void add(const tile::Out& partials, const tile::Values& coordinates, const tile::Value& value,
+           const Finish& finish = {}) const;
 
   tile::Value member;  ///< Stands for block_id(2), which also counts the slices.
   tile::Value slice;
   tile::Value begin;
   tile::Value end;
   tile::Value resumes;
+  tile::Value length;  ///< Of the whole sum.
 };
 
 }  // namespace weft::portable

@@ -9,7 +9,6 @@
 #include "core/layout.h"
 #include "gpu/launcher.h"
 #include "ops/matrices.h"
-#include "ops/portable/kernel_body.h"
 #include "ops/portable/tiled_product.h"
 
 namespace weft::portable {
@@ -19,9 +18,9 @@ using tile::Value;
 
 /// `a` and `b` have the same batch axes. The result is [batch, rows, columns], and the bias is
 /// [rows, columns] or empty.
-void multiply_block(const tile::Out& partials, tile::Constant tiling, const tile::In& a,
-                    const tile::In& b, const tile::In& bias, const Steps& first, const Steps& span,
-                    const Steps& steps) {
+void multiply_block(const Finish& finish, const tile::Out& partials, tile::Constant tiling,
+                    const tile::In& a, const tile::In& b, const tile::In& bias, const Steps& first,
+                    const Steps& span, const Steps& steps) {
   const Share share(partials, first, span, steps);
   const ProductTile block(tiling, DType::i64);
   const tile::Values batch = batch_coordinates(a, a.dim() - 2, share.member);
@@ -34,7 +33,7 @@ void multiply_block(const tile::Out& partials, tile::Constant tiling, const tile
   };
   const Value total = block.multiply(share, a.tile_dtype(), elements_of(a), elements_of(b));
   const Value start = where(share.begin == 0, bias.gather({block.rows(), block.columns()}), 0);
-  share.add(partials, {share.member, block.rows(), block.columns()}, total + start);
+  share.add(partials, {share.member, block.rows(), block.columns()}, total + start, finish);
 }
 
 bool is_transposed(const Tensor& x) { return x.stride(-2) == 1 && x.stride(-1) != 1; }
@@ -47,10 +46,11 @@ Tiling tiling_for(const ProductSizes& sizes, const Tensor& a, const Tensor& b) {
   return {.rows = 1, .columns = 32, .depth = 32, .b_transposed = is_transposed(b)};
 }
 
-void multiply_batch(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result) {
-  static const Immortal<tile::Kernel> kernel("matmul", body_of<multiply_block>);
+void multiply_batch(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result,
+                    EpilogueCall& epilogue) {
+  static const Immortal<ProductKernel> kernel("matmul", multiply_block);
   const ProductSizes sizes{result.size(0), result.size(1), result.size(2), a.size(-1)};
-  launch_product(*kernel, sizes, tiling_for(sizes, a, b), result, {a, b, bias});
+  launch_product(*kernel, sizes, tiling_for(sizes, a, b), result, {a, b, bias}, epilogue);
 }
 
 /// `a` and `b` have the same batch axes.
@@ -70,7 +70,8 @@ bool multiply_by_library(const Tensor& a, const Tensor& b, const Tensor& bias,
 
 }  // namespace
 
-void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result) {
+void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result,
+                       EpilogueCall& epilogue) {
   if (result.numel() == 0) return;
   Tensor left = a.dim() == 1 ? a.unsqueeze(0) : a;
   const Tensor right = b.dim() == 1 ? b.unsqueeze(1) : b;
@@ -96,10 +97,14 @@ void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, con
   if (multiply_by_library(lefts, rights, bias, results)) return;
   const Tensor biases =
       bias.defined() ? bias.expand({rows, columns}) : a.narrow(0, 0, 0).view({0, 0});
-  if (columns > 1) return multiply_batch(lefts, rights, biases, results);
+  epilogue.view_as_result([&](const Tensor& x) {
+    return reshaped_strides(x.spec(), results.shape()) ? x.view(results.shape()) : Tensor();
+  });
+  if (columns > 1) return multiply_batch(lefts, rights, biases, results, epilogue);
   // One column is one row of the transposed product.
+  epilogue.view_as_result([](const Tensor& x) { return x.transpose(1, 2); });
   multiply_batch(rights.transpose(-1, -2), lefts.transpose(-1, -2), biases.transpose(0, 1),
-                 results.transpose(1, 2));
+                 results.transpose(1, 2), epilogue);
 }
 
 }  // namespace weft::portable

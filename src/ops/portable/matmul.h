@@ -2,9 +2,12 @@
 
 #include <weft/tensor.h>
 
+#include "ops/portable/epilogue.h"
+
 namespace weft::portable {
 
 /// Fills the contiguous `result` with `matmul(a, b)`, plus a `bias` for each column if it is given.
-void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result);
+void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result,
+                       EpilogueCall& epilogue);
 
 }  // namespace weft::portable

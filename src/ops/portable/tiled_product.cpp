@@ -41,14 +41,19 @@ Tiling Tiling::choose(const ProductSizes& sizes, bool a_transposed, bool b_trans
   return {side(sizes.rows), side(sizes.columns), dot_depth, a_transposed, b_transposed};
 }
 
-void launch_product(const tile::Kernel& kernel, const ProductSizes& sizes, Tiling tiling,
-                    const Tensor& result, tile::Arguments operands) {
+void launch_product(const ProductKernel& kernel, const ProductSizes& sizes, Tiling tiling,
+                    const Tensor& result, tile::Arguments operands, EpilogueCall& epilogue) {
   const LongSum sum(
       {ceil_div(sizes.columns, tiling.columns), ceil_div(sizes.rows, tiling.rows), sizes.batch},
       ceil_div(sizes.depth, tiling.depth), tiling.rows == 1 ? most_row_steps : most_dot_steps);
   const Tensor partials = sum.partials_for(result);
   operands.insert(operands.begin(), {partials, tiling.packed()});
-  sum.launch(kernel, std::move(operands));
+  if (epilogue.epilogue && partials.shares_storage(result)) {
+    operands.insert(operands.begin(), epilogue.arguments.begin(), epilogue.arguments.end());
+    epilogue.is_done = true;
+    return sum.launch(epilogue.epilogue->kernel_for(kernel), std::move(operands));
+  }
+  sum.launch(kernel.plain(), std::move(operands));
   LongSum::collect(partials, result);
 }
 

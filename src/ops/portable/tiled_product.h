@@ -41,9 +41,9 @@ struct Tiling {
 bool is_tiny(const ProductSizes& sizes);
 
 /// Fills `result`. The kernel takes its partial sums, the packed tiling, `operands`, and the three
-/// parameters of a `Share`.
-void launch_product(const tile::Kernel& kernel, const ProductSizes& sizes, Tiling tiling,
-                    const Tensor& result, tile::Arguments operands);
+/// parameters of a `Share`. It leaves the epilogue undone if it adds up slices afterwards.
+void launch_product(const ProductKernel& kernel, const ProductSizes& sizes, Tiling tiling,
+                    const Tensor& result, tile::Arguments operands, EpilogueCall& epilogue);
 
 /// An operand's elements at rows and columns that broadcast. It must give 0 beyond the depth.
 using Fetch = std::function<tile::Value(const tile::Value& row, const tile::Value& column)>;

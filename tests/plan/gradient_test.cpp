@@ -1,0 +1,61 @@
+// Gradients of compiled functions, and gradients inside them.
+
+#include "plan/fixture.h"
+
+namespace weft::test {
+namespace {
+
+Tensor leaf(double value) { return full({2}, value).requires_grad_(); }
+
+TEST(CompiledGradient, LeavesOutTheOutputsThatWereNotUsed) {
+  const Tensor a = leaf(2);
+  const Tensor b = leaf(3);
+  const auto heads = compile([&](const Tensor& x) { return Tensors{x * a, sqrt(x) * b, x * 5}; });
+  const Tensor x = leaf(0);
+  const Gradients first = backward(sum(heads(x)[0]));
+  EXPECT_TRUE(has_values(first[x], {2, 2}));
+  EXPECT_FALSE(first.contains(b));
+
+  const Tensors some = heads(x);
+  EXPECT_TRUE(has_values(backward(sum(some[0] + some[2]))[x], {7, 7}));
+  const Tensor y = leaf(4);
+  const Tensors every = heads(y);
+  const Gradients all = backward(sum(every[0] + every[1] + every[2]));
+  EXPECT_TRUE(has_values(all[y], {7.75, 7.75}));
+  EXPECT_TRUE(has_values(all[b], {2, 2}));
+}
+
+TEST(CompiledGradient, GivesNoneToAWeightThatWasDetached) {
+  const Tensor weight = leaf(3);
+  const Tensor x = leaf(1);
+  const auto function = compile([&](const Tensor& y) { return sum(y * (weight * 2).detach()); });
+  EXPECT_FALSE(backward(function(x)).contains(weight));
+}
+
+TEST(CompiledGradient, WalksALongChainOfCallsWithSeveralOutputs) {
+  const auto step = compile(
+      [](const Tensor& a, const Tensor& b) { return Tensors{(a + b) / 2, (a + b) / 2 + 1}; });
+  const Tensor x = leaf(0);
+  Tensors state = {x, x};
+  for (int round = 0; round < 100; ++round) state = step(state);
+  EXPECT_TRUE(has_values(backward(sum(state[0]))[x], {1, 1}));
+}
+
+TEST(CompiledGradient, GoesOnPastAnInputWhenTakenInside) {
+  const Tensor weight = leaf(1);
+  const auto slope = compile([&](const Tensor& x) { return grad({sum(x * weight)}, {weight})[0]; });
+  EXPECT_TRUE(has_values(slope(weight * 2), {4, 4}));
+  EXPECT_TRUE(has_values(slope(full({2}, 2.0)), {2, 2}));
+  const auto only = compile([&](const Tensor& x) { return grad({sum(x * x)}, {weight})[0]; });
+  EXPECT_TRUE(has_values(only(weight * 2), {8, 8}));
+  EXPECT_TRUE(has_values(only(weight), {2, 2}));
+
+  const optim::SGD sgd({weight}, {.lr = 1});
+  const auto step = compile([&](const Tensor& x) { sgd.step(backward(sum(x))); });
+  step(weight * 3);
+  step(weight);
+  EXPECT_TRUE(has_values(weight, {-3, -3}));
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,130 @@
+// Networks whose images a plan keeps with their channels last, against eager f64.
+
+#include <cmath>
+#include <limits>
+
+#include "cpu/thread_count.h"
+#include "plan/fixture.h"
+
+namespace weft::test {
+namespace {
+
+/// It converts its weights to the dtype of the image, and so in f64 is its own reference.
+using Network = std::function<Tensor(const Tensor& x)>;
+
+Network convolution(std::int64_t in, std::int64_t out, const Shape& kernel,
+                    const ConvOptions& options = {}) {
+  Shape shape = {out, in / options.groups};
+  shape.append(kernel);
+  const Tensor weight = randn(shape) / std::sqrt(shape[1] * kernel[0] * kernel.back());
+  const Tensor bias = randn({out});
+  return [=](const Tensor& x) {
+    const Tensor w = weight.to(x.dtype());
+    return x.dim() == 3 ? conv1d(x, w, bias.to(x.dtype()), options)
+                        : conv2d(x, w, bias.to(x.dtype()), options);
+  };
+}
+
+std::int64_t count_in(const std::string& text, const std::string& word) {
+  std::int64_t count = 0;
+  for (auto at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
+  return count;
+}
+
+/// Returns the plan's description.
+std::string expect_as_eager(const Network& network, const Tensor& x) {
+  const auto compiled = compile(network);
+  const Tensor result = compiled(x);
+  EXPECT_TRUE(matches(result, network(x.to(DType::f64)).to(DType::f32), {1e-4, 1e-4}))
+      << to_string(x.spec());
+  EXPECT_TRUE(result.is_contiguous());
+  return compiled.plan(x).explain();
+}
+
+TEST(ChannelsLast, ConvolvesWithAnyGeometry) {
+  manual_seed(1);
+  const std::vector<std::pair<Shape, ConvOptions>> geometries = {
+      {{1, 1}, {}},
+      {{1, 1}, {.stride = 2, .padding = 1}},
+      {{3, 3}, {.padding = 1}},
+      {{3, 3}, {.padding = {0, 4}}},
+      {{3, 3}, {.stride = 2, .padding = 1}},
+      {{2, 5}, {.stride = {1, 3}, .padding = 6}},
+      {{3, 2}, {.padding = 1, .dilation = {2, 3}}}};
+  for (const auto& [kernel, options] : geometries) {
+    for (const Shape& shape : {Shape{1, 3, 30, 31}, {2, 17, 5, 6}, {1, 2, 13, 14}}) {
+      const std::int64_t wide = shape[1] + 17;
+      ConvOptions grouped = options;
+      grouped.groups = 35;
+      const Network first = convolution(shape[1], wide, kernel, options);
+      const Network second = convolution(wide, 35, {3, 3}, {.padding = 3});
+      const Network depthwise = convolution(35, 35, kernel, grouped);
+      const Network last = convolution(35, 16, {2, 2}, {.stride = 2, .padding = 1});
+      const std::string plan = expect_as_eager(
+          [&](const Tensor& x) { return last(tanh(depthwise(relu(second(first(x)))))); },
+          randn(shape));
+      EXPECT_EQ(count_in(plan, "conv2d"), 4);
+      EXPECT_LE(count_in(plan, "copy"), 2);
+    }
+  }
+}
+
+TEST(ChannelsLast, KeepsResidualsPoolingAndGatesInTheLayout) {
+  manual_seed(2);
+  const Network stem = convolution(3, 24, {3, 3}, {.padding = 1});
+  const Network body = convolution(24, 24, {3, 3}, {.padding = 1});
+  const Tensor gate = randn({24, 1, 1});
+  const auto network = [&](const Tensor& x) {
+    const Tensor y = max_pool2d(stem(x), 3, {.stride = 2, .padding = 1, .ceil_mode = true});
+    const Tensor z =
+        max_pool2d(relu(body(y) + y) * gate.to(x.dtype()), 2, {.stride = 1, .dilation = 2});
+    return mean(body(z), {2, 3});
+  };
+  for (const Shape& shape : {Shape{1, 3, 8, 8}, {3, 3, 57, 44}}) {
+    EXPECT_EQ(count_in(expect_as_eager(network, randn(shape)), "copy"), 0);
+  }
+  expect_as_eager(network, randn({2, 9, 12, 3}).movedim(-1, 1));
+  expect_as_eager(network, randn({2, 3, 9, 12}).transpose(2, 3));
+}
+
+TEST(ChannelsLast, ServesSequencesViewsAndWritesInTheTracedLayout) {
+  manual_seed(3);
+  const Network first = convolution(20, 16, {3}, {.padding = 1});
+  const Network second = convolution(16, 16, {5}, {.padding = 2, .groups = 16});
+  expect_as_eager(
+      [&](const Tensor& x) {
+        const Tensor y = first(x);
+        const Tensor before = second(y);
+        y.narrow(1, 0, 3).fill_(2);
+        return cat({second(y) + before, before.flatten(1).narrow(1, 3, 40).unsqueeze(1)}, 1);
+      },
+      randn({2, 20, 40}));
+}
+
+TEST(ChannelsLast, KeepsAnInfinityToItsOwnWindows) {
+  manual_seed(4);
+  const Network first = convolution(16, 16, {3, 3}, {.padding = 1});
+  const Network second = convolution(16, 16, {1, 1});
+  const Tensor x = randn({1, 16, 40, 40});
+  x(0, 0, 17, 18).fill_(std::numeric_limits<double>::infinity());
+  expect_as_eager([&](const Tensor& image) { return second(tanh(first(image))); }, x);
+}
+
+TEST(ChannelsLast, GivesOneResultOnAnyNumberOfThreadsAndFollowsItsWeights) {
+  manual_seed(5);
+  const nn::Sequential net{nn::Conv2d(16, 70, 3, {.padding = 1}), nn::ReLU(),
+                           nn::Conv2d(70, 200, 3, {.stride = 2}), nn::Conv2d(200, 33, 3)};
+  const NoGrad no_grad;
+  const auto compiled = compile([&](const Tensor& x) { return net(x); });
+  const Tensor x = randn({1, 16, 32, 32});
+  const Tensor first = compiled(x);
+  for (const int threads : {1, 7}) {
+    const ThreadCount count(threads);
+    EXPECT_TRUE(matches(compiled(x), first));
+  }
+  for (const Tensor& weight : net.parameters()) weight.mul_(1.5);
+  EXPECT_TRUE(matches(compiled(x), net(x), rounding));
+}
+
+}  // namespace
+}  // namespace weft::test
