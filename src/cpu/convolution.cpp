@@ -25,7 +25,6 @@
 namespace weft::cpu {
 namespace {
 
-constexpr int64_t depth_block = 400;
 /// Keeps a window's patch and sums in L1 when they are of one channel.
 constexpr int64_t most_window_pixels = 2048;
 /// Unfolding a column costs about as much as multiplying so many rows with it.
@@ -44,7 +43,7 @@ constexpr int64_t least_part_pixels = 1024;
 constexpr int64_t weight_column_block = 128;
 
 Split split_channels(const Convolution& conv) {
-  return Split::at_most(conv.in_channels, 1, depth_block / conv.taps());
+  return Split::at_most(conv.in_channels, 1, depth_block() / conv.taps());
 }
 
 /// A pointwise convolution does not care where rows end, and one long row divides more evenly.
@@ -216,8 +215,8 @@ void add_weight_block(Matrix<const T> unfolded, int64_t rows, Matrix<const T> ou
 template <class T>
 void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const T* output,
                                   T* weight) {
-  const Split channels = Split::at_most(conv.in_channels, 1, depth_block / 2 / conv.taps());
-  const Windows windows(conv, depth_block, panel_width<T>());
+  const Split channels = Split::at_most(conv.in_channels, 1, depth_block() / 2 / conv.taps());
+  const Windows windows(conv, depth_block(), panel_width<T>());
   const int64_t depth = conv.in_channels * conv.taps();
   const int64_t group_size = depth * conv.out_channels;
   const int64_t block_size = channels.largest() * conv.taps() * conv.out_channels;

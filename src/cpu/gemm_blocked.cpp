@@ -20,8 +20,6 @@
 namespace weft::cpu {
 namespace {
 
-/// With this depth, a tile's rows of a take a third of L1.
-constexpr int64_t usual_depth_block = 400;
 /// Few columns leave room in L2 for more depth, and longer rows stream better from memory.
 constexpr int64_t longest_depth_block = 2048;
 constexpr int64_t usual_block_elements = 32 << 10;
@@ -84,7 +82,7 @@ class BlockedGemm {
     const bool flat = rows <= few_rows && b_.first.column_stride == 1 && columns > few_rows;
     const int64_t depth_limit =
         flat ? flat_depth_block
-             : std::clamp(usual_block_elements / columns, usual_depth_block, longest_depth_block);
+             : std::clamp(usual_block_elements / columns, depth_block(), longest_depth_block);
     depth_ = Split::at_most(problem.depth, 64 / sizeof(T), depth_limit);
 
     const int64_t column_bytes = depth_.largest() * static_cast<int64_t>(sizeof(T));

@@ -14,15 +14,14 @@ constexpr double straggling = 0.1;
 /// With so many tasks each, threads even out by themselves.
 constexpr int64_t ample_tasks_per_thread = 8;
 
-int64_t find_l2_bytes() {
-  constexpr int64_t least = int64_t{256} << 10;
-  constexpr int64_t most = int64_t{2} << 20;
+/// The size of the data cache of this level, or `usual` if the system does not tell it.
+int64_t find_cache_bytes([[maybe_unused]] int level, int64_t usual) {
 #ifdef _SC_LEVEL2_CACHE_SIZE
-  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) {
-    return std::clamp(bytes, least, most);
-  }
+  const int64_t bytes = sysconf(level == 1 ? _SC_LEVEL1_DCACHE_SIZE : _SC_LEVEL2_CACHE_SIZE);
+  // A cache that is far larger is shared by several cores.
+  if (bytes > 0) return std::clamp(bytes, usual / 2, usual * 4);
 #endif
-  return 2 * least;
+  return usual;
 }
 
 /// The next finer split of an axis whose largest part is smaller.
@@ -33,8 +32,14 @@ void cut_finer(Split& split) {
 }  // namespace
 
 int64_t resident_bytes() {
-  static const int64_t bytes = find_l2_bytes() / 2;
+  static const int64_t bytes = find_cache_bytes(2, 512 << 10) / 2;
   return bytes;
+}
+
+int64_t depth_block() {
+  constexpr int64_t bytes_per_step = 80;  // Eight floats of a, and room for b and c to pass.
+  static const int64_t depth = find_cache_bytes(1, 32 << 10) / bytes_per_step / 16 * 16;
+  return depth;
 }
 
 void WorkGrid::share_among_threads(int64_t depth, int64_t packing) {

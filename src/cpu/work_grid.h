@@ -23,6 +23,9 @@ constexpr int64_t grain_for(double work) {
 /// The size of a packed block that stays in the L2 cache while other data passes through.
 int64_t resident_bytes();
 
+/// The depth at which the rows of a micro-kernel's tile stay in the L1 cache.
+int64_t depth_block();
+
 struct Span {
   int64_t begin = 0;
   int64_t size = 0;
