@@ -1,5 +1,8 @@
 find_package(benchmark REQUIRED)
 
+# The time goes to the library, and optimizing its callers further only slows the build.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 add_executable(weft-overhead overhead.cpp)
 target_link_libraries(weft-overhead PRIVATE weft::weft benchmark::benchmark_main)
 
@@ -9,5 +12,13 @@ target_link_libraries(weft-custom-ops PRIVATE weft::weft benchmark::benchmark_ma
 add_executable(weft-gpu-times gpu.cpp)
 target_link_libraries(weft-gpu-times PRIVATE weft::weft)
 
+add_library(weft_benchmark_networks STATIC networks.cpp)
+target_link_libraries(weft_benchmark_networks PUBLIC weft::weft)
+target_include_directories(weft_benchmark_networks PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
 add_executable(weft-plans plans.cpp)
-target_link_libraries(weft-plans PRIVATE weft::weft benchmark::benchmark_main)
+target_link_libraries(weft-plans PRIVATE weft_benchmark_networks benchmark::benchmark_main)
+
+add_executable(weft-bench cpu/limits.cpp cpu/main.cpp cpu/server.cpp cpu/workloads.cpp)
+target_link_libraries(weft-bench PRIVATE weft_benchmark_networks Threads::Threads)
+set_source_files_properties(cpu/limits.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")

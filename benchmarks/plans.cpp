@@ -3,40 +3,13 @@
 #include <benchmark/benchmark.h>
 #include <weft/weft.h>
 
+#include "networks.h"
+
 using namespace weft;
 
 namespace {
 
-nn::Sequential conv_and_norm(std::int64_t in, std::int64_t out, int size, int stride) {
-  return {nn::Conv2d(in, out, size, {.stride = stride, .padding = size / 2, .bias = false}),
-          nn::BatchNorm2d(out)};
-}
-
-struct Residual : nn::Module {
-  Residual(std::int64_t in, std::int64_t out)
-      : first(add("first", conv_and_norm(in, out, 3, in == out ? 1 : 2))),
-        second(add("second", conv_and_norm(out, out, 3, 1))),
-        shortcut(add("shortcut", in == out ? nn::Sequential() : conv_and_norm(in, out, 1, 2))) {}
-
-  Tensor operator()(const Tensor& x) const { return relu(second(relu(first(x))) + shortcut(x)); }
-
-  nn::Sequential first;
-  nn::Sequential second;
-  nn::Sequential shortcut;
-};
-
-auto resnet18() {
-  const nn::Sequential stem = conv_and_norm(3, 64, 7, 2);
-  const nn::Sequential body{Residual(64, 64),   Residual(64, 64),   Residual(64, 128),
-                            Residual(128, 128), Residual(128, 256), Residual(256, 256),
-                            Residual(256, 512), Residual(512, 512)};
-  const nn::Linear head(512, 1000);
-  stem.eval();
-  body.eval();
-  return [=](const Tensor& x) {
-    return head(mean(body(max_pool2d(relu(stem(x)), 3, {.stride = 2, .padding = 1})), {2, 3}));
-  };
-}
+using networks::resnet18;
 
 Spec image() { return {DType::f32, {1, 3, 224, 224}}; }
 

@@ -72,6 +72,9 @@ if(WEFT_BUILD_PROGRAMS)
     FASHION_MNIST="$<TARGET_FILE:fashion_mnist>")
   target_link_libraries(weft_examples_test PRIVATE ZLIB::ZLIB)
 
+  add_test(NAME bench COMMAND weft-bench compiled 0 "SwiGLU")
+  set_tests_properties(bench PROPERTIES PASS_REGULAR_EXPRESSION "\"elements\": 2097152")
+
   add_test(NAME serving COMMAND serving)
   add_test(NAME serving/WEFT_COMPILE=0 COMMAND serving)
   set_tests_properties(serving/WEFT_COMPILE=0 PROPERTIES ENVIRONMENT WEFT_COMPILE=0

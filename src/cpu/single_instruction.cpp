@@ -132,9 +132,13 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
     run_by_rows(start, {by_row.data(), by_row.size()}, count, length, is_in_place, grain);
     return true;
   }
-  parallel_for(count / granule, grain / granule, [&](std::int64_t begin, std::int64_t end) {
-    start.moved(begin * granule).run((end - begin) * granule);
-  });
+  if (count < 2 * grain) {
+    start.run(count - count % granule);
+  } else {
+    parallel_for(count / granule, grain / granule, [&](std::int64_t begin, std::int64_t end) {
+      start.moved(begin * granule).run((end - begin) * granule);
+    });
+  }
   if (const std::int64_t rest = count % granule) start.moved(count - rest).run_padded(rest);
   return true;
 }
