@@ -3,6 +3,7 @@ project(weft VERSION 0.1.0 DESCRIPTION "A tensor library for C++20" LANGUAGES CX
 
 option(WEFT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_PROGRAMS "Build the tools, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_BUILD_MODELS "Build weft::models, as the tests and programs do anyway" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 option(WEFT_PRECOMPILE_HEADERS "Build sooner, in a way that clang-tidy cannot follow" OFF)
 set(WEFT_X86_TARGETS "sse4;avx2;avx512" CACHE STRING
@@ -29,6 +30,7 @@ if(WEFT_WARNINGS_AS_ERRORS)
 endif()
 
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
@@ -36,6 +38,9 @@ include(cmake/vulkan.cmake)
 include(cmake/weft-cuda-kernels.cmake)
 
 add_subdirectory(src)
+if(WEFT_BUILD_MODELS OR WEFT_BUILD_TESTS OR WEFT_BUILD_PROGRAMS)
+  add_subdirectory(models)
+endif()
 include(cmake/install.cmake)
 
 if(WEFT_BUILD_PROGRAMS)

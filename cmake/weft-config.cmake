@@ -1,6 +1,7 @@
 # weft's headers show none of its dependencies, but a program that links it needs these.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
+find_dependency(ZLIB)
 find_dependency(fmt 9)
 if(@WEFT_VULKAN@)
   find_dependency(glslang CONFIG)
@@ -8,3 +9,17 @@ endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/weft-cuda-kernels.cmake")
+
+# Only a program that asks for the models needs their dependencies.
+foreach(component ${weft_FIND_COMPONENTS})
+  if(component STREQUAL models AND EXISTS "${CMAKE_CURRENT_LIST_DIR}/weft-models-targets.cmake")
+    find_dependency(CURL)
+    find_dependency(PkgConfig)
+    pkg_check_modules(WEFT_TEXT REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
+    include("${CMAKE_CURRENT_LIST_DIR}/weft-models-targets.cmake")
+    set(weft_models_FOUND TRUE)
+  elseif(weft_FIND_REQUIRED_${component})
+    set(weft_FOUND FALSE)
+    set(weft_NOT_FOUND_MESSAGE "This install of weft has no component '${component}'.")
+  endif()
+endforeach()

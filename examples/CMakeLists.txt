@@ -1,5 +1,3 @@
-find_package(ZLIB REQUIRED)
-
 add_executable(fashion_mnist
   fashion_mnist/idx.cpp
   fashion_mnist/main.cpp
@@ -9,6 +7,9 @@ target_link_libraries(fashion_mnist PRIVATE weft::weft ZLIB::ZLIB)
 
 add_executable(serving serving.cpp)
 target_link_libraries(serving PRIVATE weft::weft)
+
+add_executable(lora lora.cpp)
+target_link_libraries(lora PRIVATE weft::models)
 
 # Each file in these folders is a program, example_NAME, that checks itself on every device it can.
 file(GLOB sources CONFIGURE_DEPENDS custom_ops/*.cpp native/*.cpp)

@@ -65,7 +65,6 @@ if(WEFT_BUILD_PROGRAMS)
     WEFT_PROGRAM="$<TARGET_FILE:weft-cli>" WEFT_EXAMPLE="$<TARGET_FILE:example_vector_add>")
   target_link_libraries(weft_tools_test PRIVATE nlohmann_json::nlohmann_json)
 
-  find_package(ZLIB REQUIRED)
   add_test_folder(examples)
   add_dependencies(weft_examples_test fashion_mnist)
   target_compile_definitions(weft_examples_test PRIVATE

@@ -8,9 +8,10 @@ target_compile_options(weft-replay PRIVATE $<$<CONFIG:Release>:-O1>)
 find_package(CLI11 REQUIRED)
 
 # The library's target has the name that this program's file has.
-add_executable(weft-cli weft/commands.cpp weft/main.cpp)
+add_executable(weft-cli
+  weft/console.cpp weft/files.cpp weft/machine.cpp weft/main.cpp weft/models.cpp)
 set_target_properties(weft-cli PROPERTIES OUTPUT_NAME weft)
-target_link_libraries(weft-cli PRIVATE weft::weft fmt::fmt CLI11::CLI11)
+target_link_libraries(weft-cli PRIVATE weft::models fmt::fmt CLI11::CLI11)
 target_compile_definitions(weft-cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 # Optimizing the parser would only slow the build.
 target_compile_options(weft-cli PRIVATE $<$<CONFIG:Release>:-O0>)

@@ -3,4 +3,5 @@
 // Files of tensors, and checkpoints of training runs.
 
 #include <weft/io/checkpoint.h>
+#include <weft/io/files.h>
 #include <weft/io/safetensors.h>

@@ -11,11 +11,18 @@ struct Signature {
   std::string_view kind;
 };
 
-constexpr std::array<Signature, 7> signatures = {{
+constexpr std::array<Signature, 13> signatures = {{
     {"version https://git-lfs",
      "a Git LFS pointer, and not the file itself; run `git lfs pull` to fetch that"},
     {"PK\x03\x04", "a zip archive, such as a PyTorch .pt or a NumPy .npz file"},
-    {"\x80\x02\x8a\x0a", "a pickle from an early version of PyTorch"},
+    {"\x80\x02\x8a\x0a",
+     "a pickle from an early version of PyTorch; save it again with 1.6 or later"},
+    {"\x80\x04\x95", "a plain Python pickle"},
+    {"\x80\x05\x95", "a plain Python pickle"},
+    {"\x89PNG", "a PNG image"},
+    {"\xff\xd8\xff", "a JPEG image"},
+    {"\x28\xb5\x2f\xfd", "compressed with Zstandard"},
+    {"BZh9", "compressed with bzip2"},
     {"\x93NUMPY", "a NumPy .npy file"},
     {"GGUF", "a GGUF file"},
     {"\x89HDF", "an HDF5 file"},
@@ -35,6 +42,11 @@ std::string_view guess_file_kind(std::string_view content) {
   if (content.empty()) return "empty";
   for (const auto& [start, kind] : signatures) {
     if (content.starts_with(start)) return kind;
+  }
+  // A protocol buffer, whose first field is a small version and whose second is a name or a graph.
+  if (content.size() > 8 && content[0] == 8 && content[1] > 0 && content[1] < 32 &&
+      (content[2] == 0x12 || content[2] == 0x3a)) {
+    return "an ONNX model";
   }
   const std::string_view head = content.substr(0, 256);
   if (head.size() < 8 || !is_text(head)) return {};

@@ -6,6 +6,8 @@
 
 #include <cstring>
 
+#include <weft/threads.h>
+
 #include "core/tensor_impl.h"
 #include "io/descriptor.h"
 
@@ -38,7 +40,11 @@ Tensor MappedFile::tensor_at(std::int64_t offset, const Spec& spec) const {
   const std::int64_t bytes = spec.numel() * size_of(spec.dtype);
   if (offset % size_of(spec.dtype) != 0) {
     Tensor copy = allocate_tensor(spec);
-    std::memcpy(copy.data_ptr(), first, static_cast<std::size_t>(bytes));
+    auto* to = static_cast<std::byte*>(copy.data_ptr());
+    // Most of the time goes to page faults, which threads take side by side.
+    parallel_for(bytes, 1 << 20, [&](std::int64_t begin, std::int64_t end) {
+      std::memcpy(to + begin, first + begin, static_cast<std::size_t>(end - begin));
+    });
     return copy;
   }
   // Each tensor gets a storage of its own, so a write to one does not count as a change of all.

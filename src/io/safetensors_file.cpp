@@ -9,7 +9,7 @@
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
-#include "io/atomic_file.h"
+#include "io/bytes.h"
 #include "io/file_kind.h"
 
 namespace weft {
@@ -18,7 +18,25 @@ static_assert(std::endian::native == std::endian::little, "the format's data is 
 
 namespace safetensors {
 
-File::File(const std::string& path) : path_(path), file_(path) {
+namespace {
+
+bool has_possible_length(std::string_view content) {
+  return content.size() >= 8 && ByteReader(content, "it").number(8) <= max_header_bytes;
+}
+
+bool has_object(std::string_view content) { return content.size() > 8 && content[8] == '{'; }
+
+}  // namespace
+
+bool is_likely(std::string_view content) {
+  return has_possible_length(content) && has_object(content);
+}
+
+bool could_be(std::string_view content) {
+  return has_possible_length(content) || has_object(content);
+}
+
+File::File(std::string path, MappedFile file) : path_(std::move(path)), file_(std::move(file)) {
   try {
     read_header();
   } catch (const Damage& damage) {
@@ -52,24 +70,65 @@ void File::read_header() {
       parse_header(content.substr(0, length), static_cast<std::int64_t>(content.size() - length));
 }
 
+Listing File::listing() const {
+  Listing listing{"safetensors", {}, header_.metadata};
+  for (const Record& record : header_.records) {
+    const auto read = [file = file_, record, start = data_start_] {
+      Tensor tensor = file.tensor_at(start + record.begin, record.spec);
+      require_valid_bools(record.name, tensor);
+      return tensor;
+    };
+    listing.entries.push_back({record.name, record.spec, read});
+  }
+  return listing;
+}
+
 StateDict File::tensors() const {
   StateDict tensors;
-  for (const Record& record : header_.records) {
-    const Tensor tensor = file_.tensor_at(data_start_ + record.begin, record.spec);
-    if (tensor.dtype() == DType::boolean) {
-      // A span of the tensor would hold values that C++'s bool cannot have.
-      const auto* bytes = static_cast<const std::uint8_t*>(tensor.data_ptr());
-      if (std::any_of(bytes, bytes + tensor.numel(), [](std::uint8_t byte) { return byte > 1; })) {
-        fail_damaged(fmt::format("the bool tensor '{:.200}' holds a byte above 1", record.name));
-      }
-    }
-    tensors[record.name] = tensor;
+  try {
+    for (const Listing::Entry& entry : listing().entries) tensors[entry.name] = entry.read();
+  } catch (const Damage& damage) {
+    fail_damaged(damage.what());
   }
   return tensors;
 }
 
 void File::fail_damaged(std::string_view cause) const {
   fail(ErrorKind::format, "'{}' cannot be read as safetensors: {}", path_, cause);
+}
+
+std::unique_ptr<AtomicFile> write_uncommitted(const std::string& path, const StateDict& tensors,
+                                              const Metadata& metadata) {
+  const NoGrad no_grad;
+  Header header = {.records = {}, .metadata = metadata};
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) fail(ErrorKind::argument, "the tensor '{}' is undefined", name);
+    header.records.push_back({name, tensor.spec()});
+  }
+
+  // The format allows no padding, but with the widest elements first every tensor is aligned.
+  std::vector<const Record*> by_place;
+  std::int64_t end = 0;
+  for (const int width : {8, 4, 2, 1}) {
+    for (Record& record : header.records) {
+      if (size_of(record.spec.dtype) != width) continue;
+      record.begin = end;
+      record.end = end = checked_add(end, checked_mul(record.spec.numel(), width));
+      by_place.push_back(&record);
+    }
+  }
+  const std::string json = print_header(header);
+  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{json.size()});
+
+  auto file = std::make_unique<AtomicFile>(path);
+  file->write({length.data(), length.size()});
+  file->write(json);
+  for (const Record* record : by_place) {
+    const Tensor host = tensors.at(record->name).to(Device()).contiguous();
+    file->write({static_cast<const char*>(host.data_ptr()),
+                 static_cast<std::size_t>(record->end - record->begin)});
+  }
+  return file;
 }
 
 }  // namespace safetensors
@@ -87,36 +146,7 @@ Metadata load_safetensors_metadata(const std::string& path) {
 void save_safetensors(const std::string& path, const StateDict& tensors,
                       const SaveOptions& options) {
   const OpScope scope("save_safetensors");
-  const NoGrad no_grad;
-  safetensors::Header header = {.records = {}, .metadata = options.metadata};
-  for (const auto& [name, tensor] : tensors) {
-    if (!tensor.defined()) fail(ErrorKind::argument, "the tensor '{}' is undefined", name);
-    header.records.push_back({name, tensor.spec()});
-  }
-
-  // The format allows no padding, but with the widest elements first every tensor is aligned.
-  std::vector<const safetensors::Record*> by_place;
-  std::int64_t end = 0;
-  for (const int width : {8, 4, 2, 1}) {
-    for (safetensors::Record& record : header.records) {
-      if (size_of(record.spec.dtype) != width) continue;
-      record.begin = end;
-      record.end = end = checked_add(end, checked_mul(record.spec.numel(), width));
-      by_place.push_back(&record);
-    }
-  }
-  const std::string json = safetensors::print_header(header);
-  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{json.size()});
-
-  AtomicFile file(path);
-  file.write({length.data(), length.size()});
-  file.write(json);
-  for (const safetensors::Record* record : by_place) {
-    const Tensor host = tensors.at(record->name).to(Device()).contiguous();
-    file.write({static_cast<const char*>(host.data_ptr()),
-                static_cast<std::size_t>(record->end - record->begin)});
-  }
-  file.commit();
+  safetensors::write_uncommitted(path, tensors, options.metadata)->commit();
 }
 
 }  // namespace weft

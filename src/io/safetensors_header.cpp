@@ -32,12 +32,6 @@ constexpr std::array<std::pair<DType, std::string_view>, 12> dtype_names = {{
     {DType::f64, "F64"},
 }};
 
-/// Formats show the file's own text with a precision, `{:.200}`, since it may be of any length.
-template <class... Args>
-[[noreturn]] void refuse(fmt::format_string<const Args&...> format, const Args&... args) {
-  throw Damage(fmt::format(format, args...));
-}
-
 /// Builds a header from the JSON parser's events. Unlike a document tree this keeps the order,
 /// notices repeated names, and stops at the first fault, before a bad file has cost any memory.
 class HeaderReader {
@@ -151,14 +145,7 @@ class HeaderReader {
       if (!fields_.seen.contains(field)) refuse("the tensor '{:.200}' has no '{}'", name_, field);
     }
     const DType dtype = record_dtype();
-    // A size of 0 counts as 1 here, because the strides of an empty tensor must fit too.
-    std::int64_t reach = size_of(dtype);
-    for (const std::int64_t size : fields_.shape) {
-      if (__builtin_mul_overflow(reach, std::max<std::int64_t>(size, 1), &reach)) {
-        refuse("the shape {} of the tensor '{:.200}' overflows 64 bits", fields_.shape, name_);
-      }
-    }
-    const Spec spec(dtype, fields_.shape);
+    const Spec spec = checked_spec(name_, dtype, fields_.shape);
     const Shape& offsets = fields_.offsets;
     const std::int64_t bytes = spec.numel() * size_of(dtype);
     if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
@@ -203,15 +190,6 @@ void check_coverage(const std::vector<Record>& records, std::int64_t data_bytes)
   if (covered < data_bytes) refuse("its last {} bytes belong to no tensor", data_bytes - covered);
 }
 
-std::string json_string(const std::string& text) {
-  try {
-    return Json(text).dump();
-  } catch (const Json::exception&) {
-    fail(ErrorKind::argument, "names and metadata must be UTF-8, and {} is not",
-         Json(text.substr(0, 200)).dump(-1, ' ', false, Json::error_handler_t::replace));
-  }
-}
-
 std::string print_record(const Record& record) {
   const auto* const entry = std::find_if(dtype_names.begin(), dtype_names.end(), [&](auto known) {
     return known.first == record.spec.dtype;
@@ -226,6 +204,15 @@ void add_member(std::string& object, const std::string& key, const std::string& 
 }
 
 }  // namespace
+
+std::string json_string(const std::string& text) {
+  try {
+    return Json(text).dump();
+  } catch (const Json::exception&) {
+    fail(ErrorKind::argument, "names and metadata must be UTF-8, and {} is not",
+         Json(text.substr(0, 200)).dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+}
 
 Header parse_header(std::string_view json, std::int64_t data_bytes) {
   HeaderReader reader;

@@ -13,6 +13,21 @@
 #include "core/dtypes.h"
 #include "nn/arguments.h"
 
+namespace weft::nn {
+namespace {
+
+thread_local int no_init_depth = 0;
+
+}  // namespace
+
+NoInit::NoInit() { ++no_init_depth; }
+
+NoInit::~NoInit() { --no_init_depth; }
+
+bool NoInit::is_active() { return no_init_depth > 0; }
+
+}  // namespace weft::nn
+
 namespace weft::nn::init {
 namespace {
 

@@ -19,7 +19,8 @@ Tensor linear_weight(std::int64_t in_features, std::int64_t out_features) {
 
 Tensor embedding_weight(std::int64_t rows, std::int64_t width) {
   const OpScope scope("Embedding");
-  return randn({at_least(0, rows, "num_embeddings"), at_least(0, width, "embedding_dim")});
+  const Shape shape = {at_least(0, rows, "num_embeddings"), at_least(0, width, "embedding_dim")};
+  return NoInit::is_active() ? empty(shape) : randn(shape);
 }
 
 void require_matrix(const Tensor& weight) {

@@ -1,7 +1,43 @@
 #pragma once
 
-// Each prints to the standard output, and throws if it fails.
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <weft/dtype.h>
+
+// Each prints its results to the standard output, and throws if it fails.
 
 void list_devices();
 void show_cache();
 void clear_cache();
+
+/// One of the floating-point dtypes, by its name here or in PyTorch.
+weft::DType dtype_named(const std::string& name);
+
+void inspect_file(const std::string& path);
+/// An empty `dtype` keeps those of the tensors.
+void convert_file(const std::string& from, const std::string& to, const std::string& dtype);
+
+struct ModelArguments {
+  std::string name;
+  std::string revision = "main";
+  std::string device = "cpu";
+  std::string dtype = "f32";
+};
+
+struct GenerateArguments {
+  std::string prompt;
+  std::int64_t max_tokens = 128;
+  std::optional<double> temperature;
+  std::int64_t top_k = 0;
+  double top_p = 1;
+  std::optional<double> repetition_penalty;
+  std::optional<std::uint64_t> seed;
+};
+
+void generate_text(const ModelArguments& model, const GenerateArguments& arguments);
+void embed_texts(const ModelArguments& model, std::vector<std::string> texts);
+void tokenize_text(const ModelArguments& model, const std::string& text);
+void classify_images(const ModelArguments& model, const std::vector<std::string>& paths);

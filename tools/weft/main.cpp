@@ -2,20 +2,136 @@
 
 #include <CLI/CLI.hpp>
 
+#include <charconv>
 #include <exception>
 #include <iostream>
 
 #include "commands.h"
+#include "console.h"
 
 namespace {
 
 constexpr int failure = 1;
 constexpr int misuse = 2;
 
+/// What the command line fills in.
+struct Arguments {
+  ModelArguments model;
+  GenerateArguments generation;
+  std::string input;
+  std::string output;
+  std::string dtype;
+};
+
+/// CLI11's own reading would take "010" for 8, and wrap a negative seed around.
+template <class Number, class Target>
+void add_number(CLI::App* command, const std::string& name, Target& target,
+                const std::string& help) {
+  const auto read = [name, &target](const std::string& text) {
+    Number number = 0;
+    const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (status != std::errc() || end != text.data() + text.size() || text.starts_with('-')) {
+      throw CLI::ValidationError(name, "'" + text + "' is not a " +
+                                           (std::is_integral_v<Number> ? "whole " : "") +
+                                           "number from 0 up");
+    }
+    target = number;
+  };
+  command->add_option_function<std::string>(name, read, help)->type_name("N");
+}
+
+/// As a list of options, a text in brackets would be split at its commas. So these are what is
+/// left.
+void take_the_rest(CLI::App* command, const std::string& name,
+                   const std::function<void(const std::vector<std::string>&)>& run) {
+  command->allow_extras()->footer("After MODEL comes one " + name + " or more.")->callback([=] {
+    std::vector<std::string> rest = command->remaining();
+    const auto mark = std::ranges::find(rest, "--");
+    const auto option = std::find_if(
+        rest.begin(), mark, [](const std::string& each) { return each.starts_with("--"); });
+    if (option != mark) throw CLI::ExtrasError({*option});
+    if (mark != rest.end()) rest.erase(mark);
+    if (rest.empty()) throw CLI::RequiredError(name);
+    run(rest);
+  });
+}
+
+CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& help,
+                            ModelArguments& model) {
+  CLI::App* command = app.add_subcommand(name, help);
+  command->add_option("MODEL", model.name, "A folder, or a Hugging Face name")->required();
+  command->add_option("--revision", model.revision,
+                      "The name's branch, tag or commit; by default main");
+  if (name == "tokenize") return command;
+  command->add_option("--device", model.device,
+                      "cpu, the default, one from `weft devices`, or best");
+  command->add_option("--dtype", model.dtype, "f32, the default, f16 or bf16");
+  return command;
+}
+
+void add_model_commands(CLI::App& app, Arguments& given) {
+  CLI::App* generate = add_model_command(app, "generate", "Continue a text", given.model);
+  GenerateArguments& generation = given.generation;
+  generate->add_option("PROMPT", generation.prompt, "The text, or - for the standard input")
+      ->required();
+  add_number<std::int64_t>(generate, "--max-tokens", generation.max_tokens, "By default 128");
+  add_number<double>(generate, "--temperature", generation.temperature,
+                     "0 is greedy. That is the default, or 1 with --top-k or --top-p");
+  add_number<std::int64_t>(generate, "--top-k", generation.top_k, "Sample from so many tokens");
+  add_number<double>(generate, "--top-p", generation.top_p,
+                     "Sample from the tokens that have this probability together");
+  add_number<double>(generate, "--repetition-penalty", generation.repetition_penalty,
+                     "By default the model's");
+  add_number<std::uint64_t>(generate, "--seed", generation.seed, "By default a new one");
+  generate->callback([&] { generate_text(given.model, given.generation); });
+
+  take_the_rest(
+      add_model_command(app, "embed", "Print each text's embedding as a JSON array", given.model),
+      "TEXT", [&](const auto& texts) { embed_texts(given.model, texts); });
+
+  CLI::App* tokenize =
+      add_model_command(app, "tokenize", "Print a text's ids as a JSON array", given.model);
+  tokenize->add_option("TEXT", given.input, "The text, or - for the standard input")->required();
+  tokenize->callback([&] { tokenize_text(given.model, given.input); });
+
+  take_the_rest(
+      add_model_command(app, "classify", "Print the five likeliest labels of JPEG or PNG images",
+                        given.model),
+      "IMAGE", [&](const auto& paths) { classify_images(given.model, paths); });
+}
+
+void add_file_commands(CLI::App& app, Arguments& given) {
+  CLI::App* inspect = app.add_subcommand("inspect", "List the tensors of a file");
+  inspect
+      ->add_option("FILE", given.input, "safetensors, an index of shards, .npy, .npz, .pt or .bin")
+      ->required();
+  inspect->callback([&] { inspect_file(given.input); });
+
+  CLI::App* convert = app.add_subcommand("convert", "Rewrite a file of tensors");
+  convert->add_option("IN", given.input, "Any file that inspect takes")->required();
+  convert->add_option("OUT", given.output, ".safetensors, .safetensors.index.json, .npz or .npy")
+      ->required();
+  convert->add_option("--dtype", given.dtype,
+                      "f16, bf16, f32 or f64, for the floating-point tensors");
+  convert->callback([&] { convert_file(given.input, given.output, given.dtype); });
+}
+
+/// The library lists what does not fit on indented lines.
+void report(std::string message) {
+  for (std::size_t at = 0; (at = message.find("\n  ", at)) != std::string::npos;)
+    message.replace(at, 3, "; ");
+  std::cerr << "weft: " << on_one_line(message) << '\n';
+}
+
 int run(int argc, char** argv) {
-  CLI::App app("Shows what weft finds on this machine.", "weft");
+  CLI::App app(
+      "Runs pretrained models, handles files of tensors, and shows this machine's devices.",
+      "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(0, 1);
+  Arguments given;
+  add_model_commands(app, given);
+  add_file_commands(app, given);
   app.add_subcommand("devices", "List the devices, and mark the one that Device::best() gives")
       ->callback(list_devices);
 
@@ -27,14 +143,16 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : misuse;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    report(error.what() + std::string("; see --help"));
+    return misuse;
   }
   // Checked here since CLI11 would report a misspelt command only as a missing one.
   if (app.get_subcommands().empty() || (cache->parsed() && cache->get_subcommands().empty())) {
     std::cerr << app.help();
     return misuse;
   }
-  if (!std::cout.flush()) throw std::runtime_error("cannot write the output");
+  print_now("");
   return 0;
 }
 
@@ -43,8 +161,10 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     return run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    report("out of memory");
   } catch (const std::exception& error) {
-    std::cerr << "weft: " << error.what() << '\n';
-    return failure;
+    report(error.what());
   }
+  return failure;
 }

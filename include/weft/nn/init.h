@@ -7,6 +7,22 @@
 // Each function fills a floating-point tensor in place, tracked or not, and returns it. Random
 // numbers come from the default generator.
 
+namespace weft::nn {
+
+/// While it lives, the layers that this thread makes leave their random weights unset. A model that
+/// is about to be loaded then takes no time to make.
+class NoInit {
+ public:
+  NoInit();
+  NoInit(const NoInit&) = delete;
+  NoInit& operator=(const NoInit&) = delete;
+  ~NoInit();
+
+  static bool is_active();
+};
+
+}  // namespace weft::nn
+
 namespace weft::nn::init {
 
 Tensor constant_(const Tensor& x, double value);

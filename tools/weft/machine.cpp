@@ -1,25 +1,15 @@
-#include "commands.h"
-
 #include <fmt/core.h>
 
-#include <array>
 #include <iostream>
 
 #include <weft/device_info.h>
 #include <weft/kernel_cache.h>
 #include <weft/threads.h>
 
-namespace {
+#include "commands.h"
+#include "console.h"
 
-/// Writes `1.5 MiB`.
-std::string readable_size(std::int64_t bytes) {
-  constexpr std::array units = {"KiB", "MiB", "GiB", "TiB"};
-  if (bytes < 1024) return fmt::format("{} bytes", bytes);
-  double amount = static_cast<double>(bytes) / 1024;
-  std::size_t unit = 0;
-  for (; amount >= 1024 && unit + 1 < units.size(); ++unit) amount /= 1024;
-  return fmt::format("{:.1f} {}", amount, units[unit]);
-}
+namespace {
 
 void print_field(std::string_view label, std::string_view value) {
   std::cout << fmt::format("  {:9}{}\n", label, value);

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <weft/io/safetensors.h>
+#include <weft/state_dict.h>
+
+// Files of tensors in any format: safetensors, whole or as the index of its shards, NumPy's .npy
+// and .npz, and PyTorch's .pt, .pth and .bin.
+
+namespace weft {
+
+/// The tensors of a file, on the CPU. Its format is known by its content, and nothing in it is
+/// executed. Nested dicts and lists give dotted names, and a tensor without a name is "tensor".
+/// Where the format allows, the file is mapped as by `load_safetensors`.
+StateDict load(const std::string& path);
+
+struct FileContents {
+  struct Entry {
+    std::string name;
+    DType dtype;
+    Shape shape;
+  };
+
+  std::string format;  ///< "safetensors", "sharded", "npy", "npz" or "pytorch".
+  std::vector<Entry> tensors;
+  Metadata metadata;
+};
+
+/// What a file holds. It reads none of the tensors' data.
+FileContents inspect(const std::string& path);
+
+struct FileOptions {
+  /// Only safetensors has room for it.
+  Metadata metadata = {};
+  /// For a path that ends in .safetensors.index.json. A larger tensor gets a shard to itself.
+  std::int64_t max_shard_bytes = 5'000'000'000;
+};
+
+/// Writes the format that the path ends in: .safetensors, .safetensors.index.json, .npz, or for one
+/// tensor .npy. Each file appears whole or not at all.
+void save(const std::string& path, const StateDict& tensors, const FileOptions& options = {});
+
+}  // namespace weft

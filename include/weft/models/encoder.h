@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <weft/models/source.h>
+#include <weft/models/tokenizer.h>
+#include <weft/nn/module.h>
+
+namespace weft::models {
+
+/// Both are [batch, length].
+struct EncoderInputs {
+  Tensor attention_mask = {};  ///< Zero or false at padding.
+  Tensor token_type_ids = {};  ///< By default 0.
+};
+
+/// A BERT model, with its tokenizer and the pooling that a sentence-transformers folder asks for.
+/// Its parameters have the names of transformers' BertModel, and start frozen.
+class Encoder : public nn::Module {
+ public:
+  explicit Encoder(const Source& source, const ModelOptions& options = {});
+
+  /// The last layer's states, from [batch, length] to [batch, length, width]. It has a gradient,
+  /// and no dropout.
+  Tensor operator()(const Tensor& ids, const EncoderInputs& inputs = {}) const;
+
+  /// An f32 row for each text, on the model's device. In a plain BERT folder it is the mean of the
+  /// tokens' states. Threads may call it at once.
+  Tensor embed(const std::vector<std::string>& texts) const;
+
+  /// `embed` reads so many tokens of a text, and drops the rest.
+  std::int64_t max_length() const;
+  const Tokenizer& tokenizer() const;
+
+ private:
+  struct Parts;
+
+  explicit Encoder(std::shared_ptr<const Parts> parts);
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace weft::models

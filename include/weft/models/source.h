@@ -1,0 +1,58 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include <weft/state_dict.h>
+
+namespace weft::models {
+
+/// How far the download of a file has come.
+struct Download {
+  std::string file;
+  std::int64_t bytes = 0;
+  std::int64_t total_bytes = 0;  ///< 0 while it is unknown.
+  bool is_done = false;
+};
+
+struct SourceOptions {
+  /// A branch, tag or commit on the Hub.
+  std::string revision = "main";
+  /// Called now and then during a download. It may throw, to stop it.
+  std::function<void(const Download&)> progress = {};
+};
+
+/// Where a model's files are: a folder, or else a name on the Hugging Face Hub, whose files are
+/// fetched into the standard cache when they are first asked for.
+class Source {
+ public:
+  template <std::convertible_to<std::string> Name>
+  Source(const Name& folder_or_name) : Source(folder_or_name, {}) {}
+  Source(std::string folder_or_name, SourceOptions options);
+
+  const std::string& name() const { return name_; }
+
+  /// The path of one of its files, if it has that.
+  std::optional<std::string> find(const std::string& file) const;
+  /// The same, for a file that it must have.
+  std::string path(const std::string& file) const;
+
+  /// The tensors of model.safetensors or pytorch_model.bin, whole or in shards.
+  StateDict weights(const std::string& subfolder = {}) const;
+
+ private:
+  std::string name_;
+  SourceOptions options_;
+  bool is_folder_ = false;
+};
+
+/// Where a model runs.
+struct ModelOptions {
+  Device device = {};
+  DType dtype = DType::f32;  ///< f32, f16 or bf16, whatever its file holds.
+};
+
+}  // namespace weft::models

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <weft/models/source.h>
+
+namespace weft::models {
+
+using Tokens = std::vector<std::int64_t>;
+
+struct EncodeOptions {
+  /// Those that the tokenizer puts around a text, such as [CLS] and [SEP].
+  bool add_special_tokens = true;
+  /// Drops the end of the text, so that there are at most so many tokens in all.
+  std::optional<std::int64_t> max_length = {};
+};
+
+struct DecodeOptions {
+  bool skip_special_tokens = false;
+};
+
+/// Turns text into token ids and back, as a tokenizer.json says. It is a handle, which threads may
+/// share.
+class Tokenizer {
+ public:
+  explicit Tokenizer(const Source& source);
+  /// From the content of a tokenizer.json.
+  static Tokenizer from_json(std::string_view json);
+
+  /// `text` must be UTF-8.
+  Tokens encode(std::string_view text, const EncodeOptions& options = {}) const;
+  /// Bytes that make no character give U+FFFD. An id past the vocabulary, which a model with a
+  /// padded one can give, has no text.
+  std::string decode(const Tokens& tokens, const DecodeOptions& options = {}) const;
+
+  /// With the added tokens.
+  std::int64_t vocabulary_size() const;
+  std::optional<std::int64_t> token_to_id(std::string_view token) const;
+  std::optional<std::string> id_to_token(std::int64_t id) const;
+
+ private:
+  struct Pipeline;
+
+  explicit Tokenizer(std::shared_ptr<const Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
+
+  std::shared_ptr<const Pipeline> pipeline_;
+};
+
+/// Decodes tokens as they come, and never gives a part of a character.
+class TextStream {
+ public:
+  /// The text continues that of `prompt`, which is not repeated.
+  explicit TextStream(Tokenizer tokenizer, const Tokens& prompt = {},
+                      const DecodeOptions& options = {});
+
+  /// The text that this token completes, which may be none.
+  std::string put(std::int64_t token);
+  /// What is still held back.
+  std::string finish();
+
+ private:
+  std::string take_new_text(bool waits);
+
+  Tokenizer tokenizer_;
+  DecodeOptions options_;
+  Tokens window_;  // The last tokens that were given out, and those since.
+  std::size_t given_ = 0;
+};
+
+}  // namespace weft::models

@@ -1,0 +1,75 @@
+#include "networks/loading.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <weft/ops/activation.h>
+#include <weft/ops/elementwise.h>
+
+#include "fail.h"
+
+namespace weft::models {
+
+Json read_config(const Source& source, const ModelOptions& options,
+                 std::initializer_list<std::string_view> types) {
+  if (options.dtype != DType::f32 && options.dtype != DType::f16 && options.dtype != DType::bf16) {
+    fail(ErrorKind::dtype, "a model runs in f32, f16 or bf16, and not in {}",
+         to_string(options.dtype));
+  }
+  options.device.synchronize();  // An absent device is reported before any download.
+  Json config = Json::read(source.path("config.json"));
+  if (std::ranges::count(types, config["model_type"].text()) == 0) {
+    config["model_type"].refuse_as_unsupported(
+        fmt::format("for this task it runs {}", fmt::join(types, ", ")));
+  }
+  config.require_off(
+      {"quantization_config", "quantization", "auto_map", "pruned_heads", "add_cross_attention"});
+  return config;
+}
+
+std::int64_t read_heads(const Json& count, std::int64_t width, std::int64_t fallback) {
+  const std::int64_t heads = count.integer(1, max_width, fallback);
+  if (width % heads != 0) count.refuse(fmt::format("and should divide {}", width));
+  return heads;
+}
+
+Activation read_activation(const Json& name, std::string_view fallback) {
+  const std::string text = name.text(fallback);
+  if (text == "relu") return relu;
+  if (text == "silu" || text == "swish") return silu;
+  if (text == "gelu" || text == "gelu_python") return [](const Tensor& x) { return gelu(x); };
+  if (text == "gelu_new" || text == "gelu_fast" || text == "gelu_pytorch_tanh") {
+    return [](const Tensor& x) { return gelu(x, {.approximate = GeluApproximation::tanh}); };
+  }
+  if (text == "quick_gelu") return [](const Tensor& x) { return x * sigmoid(1.702 * x); };
+  name.refuse_as_unsupported();
+}
+
+StateDict renamed(const StateDict& weights, const std::function<std::string(std::string)>& rename) {
+  StateDict result;
+  for (const auto& [old_name, tensor] : weights) {
+    const std::string name = rename(old_name);
+    if (result.contains(name))
+      fail(ErrorKind::format, "the checkpoint holds '{:.200}' under two names", name);
+    if (!name.empty()) result[name] = tensor;
+  }
+  return result;
+}
+
+void take_weights(const nn::Module& module, const StateDict& weights, const Source& source,
+                  const ModelOptions& options) {
+  module.requires_grad_(false);
+  module.eval();
+  try {
+    module.load_state_dict(weights, {.assign = true});
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    fail(ErrorKind::format, "the weights of '{}' do not fit its config.json{}", source.name(),
+         message.substr(std::min(message.find('\n'), message.size())));
+  }
+  module.to(options.dtype);
+  module.to(options.device);
+}
+
+}  // namespace weft::models

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "text/stages.h"
+
+namespace weft::models {
+
+/// A token that is found in a text before that is cut into words.
+struct AddedToken {
+  explicit AddedToken(const Json& description);
+
+  std::int64_t id;
+  std::string content;
+  bool is_special;
+  bool is_normalized;  ///< It is looked for in the normalized text.
+  bool is_single_word;
+  bool takes_space_before;
+  bool takes_space_after;
+};
+
+/// Finds added tokens: the leftmost, and of those the longest.
+class AddedTokenFinder {
+ public:
+  /// Some text, and the token after it. The last part has none.
+  struct Part {
+    std::string_view text;
+    const AddedToken* token;
+  };
+
+  /// It refers to `token`.
+  void add(std::string_view spelling, const AddedToken& token);
+  std::vector<Part> split(std::string_view text) const;
+
+ private:
+  /// Of a trie over bytes.
+  struct Node {
+    std::map<char, std::size_t> next;
+    const AddedToken* token = nullptr;
+  };
+
+  Part longest_at_start(std::string_view text) const;
+
+  std::vector<Node> nodes_ = std::vector<Node>(1);
+};
+
+}  // namespace weft::models

@@ -1,0 +1,36 @@
+// Text is valid UTF-8 here, except where a function says otherwise.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace weft::models {
+
+inline constexpr std::string_view replacement_character = "\xef\xbf\xbd";
+
+/// How many of these bytes, from the first on, are valid UTF-8.
+std::size_t valid_length(std::string_view bytes);
+/// With U+FFFD for each broken character.
+std::string made_valid(std::string_view bytes);
+
+/// Removes the first character of `text`, and returns it.
+char32_t take_first(std::string_view& text);
+char32_t take_last(std::string_view& text);
+void append(std::string& text, char32_t character);
+
+bool is_space(char32_t character);
+std::string_view without_leading_space(std::string_view text);
+std::string_view without_trailing_space(std::string_view text);
+
+std::string lower_case(std::string_view text);
+
+enum class NormalForm : std::uint8_t { nfc, nfd, nfkc, nfkd };
+std::string normalize(std::string_view text, NormalForm form);
+
+/// The printable characters that stand for bytes in a byte-level vocabulary.
+const std::array<char32_t, 256>& byte_alphabet();
+
+}  // namespace weft::models

@@ -1,0 +1,24 @@
+// The index of a checkpoint that is cut into several files:
+//
+//   {"metadata": {"total_size": 24}, "weight_map": {"name": "model-00001-of-00002.safetensors"}}
+
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <weft/io/files.h>
+
+namespace weft::shards {
+
+inline constexpr std::string_view suffix = ".safetensors.index.json";
+
+/// The name of each tensor, and of the file beside the index that holds it. Throws `Damage`.
+std::vector<std::pair<std::string, std::string>> read_index(std::string_view json);
+
+/// Writes the shards, and then their index, whose path ends in `suffix`.
+void save(const std::string& path, const StateDict& tensors, const FileOptions& options);
+
+}  // namespace weft::shards

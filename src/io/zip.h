@@ -1,0 +1,57 @@
+// Zip archives, as NumPy and PyTorch write them. A zip library would hide where a member's bytes
+// lie in the file, which is what mapping them takes.
+
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/atomic_file.h"
+#include "io/mapped_file.h"
+
+namespace weft::zip {
+
+/// Deflate itself cannot expand more than 1,032 times.
+inline constexpr std::uint64_t max_expansion = 1100;
+/// For all compressed members together.
+inline constexpr std::uint64_t max_inflated_bytes = std::uint64_t{64} << 30;
+
+/// Its functions throw `Damage`.
+struct Member {
+  /// The first bytes of the content: `count` of them, or all that there are.
+  std::string head(std::uint64_t count) const;
+  /// The contiguous tensor that starts at `offset` and ends with the content. It is mapped if the
+  /// member is stored.
+  Tensor tensor_at(std::int64_t offset, const Spec& spec) const;
+
+  MappedFile file;
+  std::string_view name;
+  std::uint64_t header_offset = 0;
+  std::uint64_t packed_size = 0;
+  std::uint64_t size = 0;
+  std::uint32_t checksum = 0;
+  bool is_deflated = false;
+};
+
+/// It reads only the archive's directory, and throws `Damage`.
+std::vector<Member> members_of(const MappedFile& file);
+
+/// Stores members without compression, each at a multiple of 64 bytes.
+class Writer {
+ public:
+  explicit Writer(const std::string& path) : file_(path) {}
+
+  /// The content is `head` and then `body`.
+  void add(std::string_view name, std::string_view head, std::string_view body);
+  void commit();
+
+ private:
+  AtomicFile file_;
+  std::string directory_;
+  std::uint64_t count_ = 0;
+  std::uint64_t offset_ = 0;
+};
+
+}  // namespace weft::zip

@@ -1,0 +1,66 @@
+#include "console.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <iostream>
+#include <stdexcept>
+
+std::string readable_size(std::int64_t bytes) {
+  constexpr std::array units = {"KiB", "MiB", "GiB", "TiB"};
+  if (bytes < 1024) return fmt::format("{} bytes", bytes);
+  double amount = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < units.size(); ++unit) amount /= 1024;
+  return fmt::format("{:.1f} {}", amount, units[unit]);
+}
+
+std::string on_one_line(std::string_view text) {
+  std::string line;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    line += byte < ' ' || byte == 127 ? fmt::format("\\x{:02x}", byte) : std::string(1, letter);
+  }
+  return line;
+}
+
+std::string text_or_input(const std::string& argument) {
+  constexpr std::size_t max_bytes = std::size_t{1} << 28;
+  if (argument != "-") return argument;
+  std::string text;
+  std::array<char, 1 << 16> block = {};
+  while (const std::size_t count = std::fread(block.data(), 1, block.size(), stdin)) {
+    text.append(block.data(), count);
+    if (text.size() > max_bytes)
+      throw std::runtime_error("the standard input has more than 256 MiB");
+  }
+  if (std::ferror(stdin)) throw std::runtime_error("cannot read the standard input");
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    throw std::runtime_error("the standard input is UTF-16 text; save it as UTF-8");
+  }
+  std::string plain;
+  for (std::size_t at = text.starts_with("\xef\xbb\xbf") ? 3 : 0; at < text.size(); ++at) {
+    if (text.compare(at, 2, "\r\n") != 0) plain += text[at];
+  }
+  return plain;
+}
+
+void print_now(std::string_view text) {
+  if (!(std::cout << text << std::flush)) throw std::runtime_error("cannot write the output");
+}
+
+void DownloadMeter::operator()(const weft::models::Download& download) {
+  const bool is_terminal = ::isatty(STDERR_FILENO) != 0;
+  const Clock::time_point now = Clock::now();
+  if (!download.is_done && now - shown_ < std::chrono::milliseconds(is_terminal ? 100 : 2000))
+    return;
+  shown_ = now;
+  const std::string total =
+      download.total_bytes > download.bytes ? " of " + readable_size(download.total_bytes) : "";
+  // On a terminal each line replaces the last, and so does an error.
+  std::cerr << fmt::format("{}: {}{}{}{}", on_one_line(download.file),
+                           readable_size(download.bytes), total, is_terminal ? "\033[K" : "",
+                           is_terminal && !download.is_done ? '\r' : '\n');
+}

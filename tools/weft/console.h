@@ -1,0 +1,31 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <weft/models/source.h>
+
+using Clock = std::chrono::steady_clock;
+
+/// Writes `1.5 MiB`.
+std::string readable_size(std::int64_t bytes);
+
+/// With control characters escaped, since names and labels come from files.
+std::string on_one_line(std::string_view text);
+
+/// The argument, or for "-" the standard input, without a byte-order mark and with LF for CRLF.
+std::string text_or_input(const std::string& argument);
+
+/// To the standard output, without waiting for more.
+void print_now(std::string_view text);
+
+/// Shows downloads on the standard error.
+class DownloadMeter {
+ public:
+  void operator()(const weft::models::Download& download);
+
+ private:
+  Clock::time_point shown_ = Clock::now();
+};

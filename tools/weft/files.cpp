@@ -1,0 +1,64 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include <weft/io/files.h>
+#include <weft/ops.h>
+
+#include "commands.h"
+#include "console.h"
+
+using namespace weft;
+
+DType dtype_named(const std::string& name) {
+  if (name == "f16" || name == "float16") return DType::f16;
+  if (name == "bf16" || name == "bfloat16") return DType::bf16;
+  if (name == "f32" || name == "float32") return DType::f32;
+  if (name == "f64" || name == "float64") return DType::f64;
+  throw std::runtime_error(fmt::format("--dtype: '{}' is none of f16, bf16, f32 and f64", name));
+}
+
+void inspect_file(const std::string& path) {
+  const FileContents contents = inspect(path);
+  constexpr std::size_t widest_column = 80;
+  std::size_t width = 1;
+  for (const FileContents::Entry& entry : contents.tensors)
+    width = std::clamp(entry.name.size(), width, widest_column);
+  double elements = 0;
+  for (const auto& [name, dtype, shape] : contents.tensors) {
+    std::cout << fmt::format("{:{}}  {:4}  [{}]\n", on_one_line(name), width, to_string(dtype),
+                             fmt::join(shape, ", "));
+    elements += static_cast<double>(Spec(dtype, shape).numel());
+  }
+  for (const auto& [key, value] : contents.metadata)
+    std::cerr << on_one_line(key + ": " + value) << '\n';
+  std::cerr << fmt::format("{}, {} tensors, {:.0f} elements\n", contents.format,
+                           contents.tensors.size(), elements);
+}
+
+void convert_file(const std::string& from, const std::string& to, const std::string& dtype) {
+  const std::optional<DType> wanted =
+      dtype.empty() ? std::nullopt : std::optional(dtype_named(dtype));
+  StateDict tensors = load(from);
+  for (auto& [name, tensor] : tensors) {
+    if (!wanted || !is_floating_point(tensor.dtype()) || tensor.dtype() == wanted) continue;
+    const Tensor converted = tensor.to(*wanted);
+    if (any_nonfinite(converted).item<bool>() &&
+        !equal(isfinite(converted), isfinite(tensor.to(DType::f64)))) {
+      throw std::runtime_error(
+          fmt::format("'{}' has values that are too large for {}", name, to_string(*wanted)));
+    }
+    tensor = converted;
+  }
+  const FileContents contents = inspect(from);
+  FileOptions options = {.metadata = contents.metadata};
+  if (to.ends_with(".npy") || to.ends_with(".npz")) {
+    if (!options.metadata.empty())
+      std::cerr << "NumPy's files have no metadata, so that is left out\n";
+    options.metadata.clear();
+  } else if (contents.format == "pytorch") {
+    options.metadata["format"] = "pt";  // transformers asks for it.
+  }
+  save(to, tensors, options);
+}
