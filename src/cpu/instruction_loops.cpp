@@ -82,14 +82,20 @@ void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t co
   constexpr std::int64_t step = is_cheap ? granule : lanes;
   const Tag<T> d;
   if constexpr (is_cheap && tile::operand_count(Code) == 2) {
-    if (operands[1].uniform() && !operands[0].uniform()) {
-      const auto* a = static_cast<const T*>(operands[0].data());
-      const auto b = hn::LoadU(d, static_cast<const T*>(operands[1].data()));
+    const auto* a = static_cast<const T*>(operands[0].data());
+    const auto* b = static_cast<const T*>(operands[1].data());
+    const auto combine = [=](const auto& b_at) HWY_ATTR {
 #pragma GCC unroll 4
       for (std::int64_t i = 0; i < count; i += lanes) {
-        hn::StoreU(float_result<Code>(d, hn::LoadU(d, a + i), b), d, static_cast<T*>(out) + i);
+        hn::StoreU(float_result<Code>(d, hn::LoadU(d, a + i), b_at(i)), d,
+                   static_cast<T*>(out) + i);
       }
-      return;
+    };
+    if (!operands[0].uniform()) {
+      if (!operands[1].uniform())
+        return combine([=](std::int64_t i) HWY_ATTR { return hn::LoadU(d, b + i); });
+      const auto same = hn::LoadU(d, b);
+      return combine([=](std::int64_t) HWY_ATTR { return same; });
     }
   }
   Reader<T, step> first(operands[0]);

@@ -34,6 +34,7 @@ class Lookahead {
     for (Stream& stream : streams_) {
       const std::uintptr_t end = std::min<std::uintptr_t>(stream.end, stream.next + bytes);
       std::uintptr_t next = stream.next;
+#pragma GCC unroll 4
       for (; next < end; next += line) __builtin_prefetch(reinterpret_cast<void*>(next), 0, 2);
       stream.next = next;
     }

@@ -95,23 +95,30 @@ void add_row_group(int64_t rows, int64_t columns, Matrix<const T> a, Matrix<cons
 template <class T, class Source>
 void add_product(int64_t rows, int64_t columns, int64_t depth, Matrix<const T> a,
                  Matrix<const Source> b, Matrix<T> c) {
+  // The streams lie far apart, so that each goes on where it left off. Neighbours would be too
+  // short for the processor to fetch them ahead.
   if (b.row_stride == 1 && depth >= least_dot_depth) {
-    for (int64_t j = 0; j < columns; j += streams) {
-      const int64_t count = std::min<int64_t>(streams, columns - j);
+    const int64_t gap = (columns + streams - 1) / streams;
+    for (int64_t j = 0; j < gap; ++j) {
+      const int64_t count = (columns - j + gap - 1) / gap;
       for (int64_t i = 0; i < rows; i += most_dot_rows) {
         const auto add = rows - i == 1   ? add_dots<1, T, Source>
                          : rows - i == 2 ? add_dots<2, T, Source>
                                          : add_dots<most_dot_rows, T, Source>;
-        add(count, depth, a.from(i, 0), b.from(0, j), c.from(i, j));
+        add(count, depth, a.from(i, 0), {&b(0, j), 1, gap * b.column_stride},
+            {&c(i, j), c.row_stride, gap * c.column_stride});
       }
     }
     return;
   }
-  int64_t k = 0;
-  for (; k + streams <= depth; k += streams) {
-    add_row_group<streams>(rows, columns, a.from(0, k), b.from(k, 0), c);
+  const int64_t gap = depth / streams;
+  for (int64_t k = 0; k < gap; ++k) {
+    add_row_group<streams, T, Source>(rows, columns,
+                                      {&a(0, k), a.row_stride, gap * a.column_stride},
+                                      {&b(k, 0), gap * b.row_stride, 1}, c);
   }
-  for (; k < depth; ++k) add_row_group<1>(rows, columns, a.from(0, k), b.from(k, 0), c);
+  for (int64_t k = gap * streams; k < depth; ++k)
+    add_row_group<1>(rows, columns, a.from(0, k), b.from(k, 0), c);
 }
 
 /// The last vector of a row may reach into what follows it, in b and in c. Rows are written in

@@ -318,10 +318,7 @@ class TileProgram::Lines {
     if (steps_[value].is_deferred) {
       Starts starts;
       const std::int64_t length = box.direct_lines(vectors_.data(), count_, type, starts);
-      if (length >= granule) {
-        look_past(body_[id], starts, length);
-        return store_directly(value, starts, length);
-      }
+      if (length >= granule) return store_directly(value, starts, length);
       compute_lines(value);
     }
     for (std::int64_t block = 0; block < count_; ++block) {

@@ -116,6 +116,7 @@ void TileProgram::assign_buffers() {
   struct Buffer {
     std::int64_t offset;
     std::int64_t bytes;
+    ValueId holder;
     ValueId busy_until;
   };
   const std::vector<ValueId> last = last_uses();
@@ -124,14 +125,25 @@ void TileProgram::assign_buffers() {
     if (steps_[id].count == 1) continue;
     const std::int64_t bytes =
         round_up(round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line);
-    auto free = std::find_if(buffers.begin(), buffers.end(), [&](const Buffer& buffer) {
-      return buffer.bytes == bytes && buffer.busy_until < id;
-    });
+    // Writing over an operand that is needed no more keeps fewer tiles in the cache.
+    const auto is_spent = [&](const Buffer& buffer) {
+      return steps_[id].loop && !steps_[id].is_deferred &&
+             is_elementwise(function_.body[id].opcode) && buffer.busy_until == id &&
+             function_.type_of(buffer.holder) == function_.type_of(id) &&
+             steps_[buffer.holder].count == steps_[id].count;
+    };
+    auto free = std::ranges::find_if(buffers, is_spent);
     if (free == buffers.end()) {
-      free = buffers.insert(free, {buffer_bytes_, bytes, 0});
+      free = std::ranges::find_if(buffers, [&](const Buffer& buffer) {
+        return buffer.bytes == bytes && buffer.busy_until < id;
+      });
+    }
+    if (free == buffers.end()) {
+      free = buffers.insert(free, {buffer_bytes_, bytes, 0, 0});
       // The gap keeps equal places of two tiles from being a multiple of 4 KiB apart, which stalls.
       buffer_bytes_ += bytes + 3 * cache_line;
     }
+    free->holder = id;
     free->busy_until = last[id];
     steps_[id].buffer = free->offset;
   }
