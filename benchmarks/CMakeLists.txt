@@ -22,3 +22,6 @@ target_link_libraries(weft-plans PRIVATE weft_benchmark_networks benchmark::benc
 add_executable(weft-bench cpu/limits.cpp cpu/main.cpp cpu/server.cpp cpu/workloads.cpp)
 target_link_libraries(weft-bench PRIVATE weft_benchmark_networks Threads::Threads)
 set_source_files_properties(cpu/limits.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")
+
+add_executable(weft-generation generation.cpp)
+target_link_libraries(weft-generation PRIVATE weft::models)

@@ -35,13 +35,22 @@ function(add_test_folder folder)
   add_test(NAME ${name} COMMAND weft_${name}_test --gtest_brief=1 ${ARGN})
 endfunction()
 
-foreach(folder core tile cpu dispatch ops table autograd nn optim io plan)
+foreach(folder core tile cpu dispatch ops table autograd nn optim io plan models)
   add_test_folder(${folder})
 endforeach()
 target_link_libraries(weft_dispatch_test PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(weft_table_test PRIVATE WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(weft_io_test PRIVATE
   WEFT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/io/data")
+
+function(use_tiny_models program)
+  target_link_libraries(${program} PRIVATE weft::models nlohmann_json::nlohmann_json)
+  target_compile_definitions(${program} PRIVATE
+    WEFT_TINY_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models/data")
+endfunction()
+use_tiny_models(weft_models_test)
+
+include(fuzz/fuzz.cmake)
 
 # Devices that a test adds stay for the whole process, so the mock driver has a program of its own.
 add_test_folder(gpu/mock)
@@ -60,10 +69,19 @@ set_tests_properties(large PROPERTIES LABELS large)
 
 if(WEFT_BUILD_PROGRAMS)
   add_test_folder(tools)
-  add_dependencies(weft_tools_test weft-replay weft-cli example_vector_add)
+  add_dependencies(weft_tools_test weft-replay weft-cli example_vector_add lora)
   target_compile_definitions(weft_tools_test PRIVATE WEFT_REPLAY="$<TARGET_FILE:weft-replay>"
-    WEFT_PROGRAM="$<TARGET_FILE:weft-cli>" WEFT_EXAMPLE="$<TARGET_FILE:example_vector_add>")
-  target_link_libraries(weft_tools_test PRIVATE nlohmann_json::nlohmann_json)
+    WEFT_PROGRAM="$<TARGET_FILE:weft-cli>" WEFT_EXAMPLE="$<TARGET_FILE:example_vector_add>"
+    WEFT_LORA="$<TARGET_FILE:lora>")
+  use_tiny_models(weft_tools_test)
+
+  # These download models, and need transformers in WEFT_PYTHON: ctest --preset real.
+  foreach(model gpt2 smollm2 minilm resnet)
+    add_test(NAME real/${model} CONFIGURATIONS real
+      COMMAND sh -c [[exec "${WEFT_PYTHON:-python3}" "$@"]] sh
+        ${CMAKE_CURRENT_SOURCE_DIR}/real/compare.py $<TARGET_FILE_DIR:weft-cli> -k ${model})
+    set_tests_properties(real/${model} PROPERTIES LABELS real RUN_SERIAL ON)
+  endforeach()
 
   add_test_folder(examples)
   add_dependencies(weft_examples_test fashion_mnist)

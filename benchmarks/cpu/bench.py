@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import chart
+import generation
 
 PEER = str(Path(__file__).with_name("peer.py"))
 # The peers at their best: glibc keeps freed memory, so they pay no page faults in each call.
@@ -122,6 +123,14 @@ def print_service(engines: dict[str, list[str]], options: argparse.Namespace) ->
     print_table(["server, 8 callers", "sequences/s", "median ms", "p99 ms"], rows)
 
 
+def print_generation(options: argparse.Namespace) -> None:
+    version = version_of(options.python, "torch, transformers")
+    print(f"{processor()}; transformers: {version or 'not installed'}")
+    peer = options.python if version else None
+    programs = Path(options.program).parent
+    print_table([options.model, ""], generation.measure(programs, options.model, peer, options.rounds, PEER_ENVIRONMENT))
+
+
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--program", required=True, help=argparse.SUPPRESS)
@@ -130,6 +139,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.2, help="for each workload in a round")
     parser.add_argument("--python", default="python3", metavar="PATH", help="one that has PyTorch")
     parser.add_argument("--onnxruntime-python", metavar="PATH", help="if that is another one")
+    parser.add_argument("--model", metavar="NAME", help="time this pretrained decoder instead")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the main ratios there")
     options = parser.parse_args()
     if options.rounds < 1 or not 0 <= options.seconds < math.inf:
@@ -145,6 +155,8 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     options = parse()
+    if options.model:
+        return print_generation(options)
     names = [name for name in ask([options.program, "names"], 0) if options.only.search(name)]
     if not names and not options.only.search("server"):
         sys.exit(f"scripts/bench: no workload matches '{options.only.pattern}'")

@@ -56,6 +56,18 @@ TEST(Layers, HavePyTorchsNamesAndShapes) {
             "weight_ih_l1_reverse[9, 6] weight_hh_l1_reverse[9, 3]");
 }
 
+TEST(Layers, DrawNoRandomNumbersUnderNoInit) {
+  const Tensor before = default_generator().get_state();
+  {
+    const nn::NoInit no_init;
+    EXPECT_EQ(describe(nn::Sequential(nn::Linear(2, 3), nn::Embedding(5, 2))),
+              "0.weight[3, 2] 0.bias[3] 1.weight[5, 2]");
+  }
+  EXPECT_TRUE(matches(default_generator().get_state(), before));
+  const nn::Linear drawn(2, 3);
+  EXPECT_FALSE(equal(default_generator().get_state(), before));
+}
+
 TEST(Layers, RefuseBadArgumentsByName) {
   EXPECT_TRUE(refused([] { nn::Linear(-1, 2); }, "Linear", "in_features"));
   EXPECT_TRUE(refused([] { nn::Embedding(2, -1); }, "Embedding", "embedding_dim"));

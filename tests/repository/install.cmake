@@ -23,6 +23,7 @@ run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/consumer -B ${scratch}/consume
   -DCMAKE_CXX_COMPILER=${weft_CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${weft_CMAKE_CXX_FLAGS})
 run(${CMAKE_COMMAND} --build ${scratch}/consumer)
 run(${scratch}/consumer/consumer)
+run(${scratch}/consumer/tokens ${CMAKE_CURRENT_LIST_DIR}/../models/data/gpt2)
 
 # Where there is nvcc, the consumer has kernels, which must follow a change to what they include.
 set(kernels ${scratch}/consumer/kernels)

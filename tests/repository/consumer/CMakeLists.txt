@@ -1,10 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX)
 
-find_package(weft 0.1 REQUIRED)
+find_package(weft 0.1 REQUIRED COMPONENTS models)
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE weft::weft)
+
+add_executable(tokens tokens.cpp)
+target_link_libraries(tokens PRIVATE weft::models)
 
 weft_find_nvcc()
 if(WEFT_NVCC)

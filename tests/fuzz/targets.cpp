@@ -1,0 +1,128 @@
+#include "fuzz/targets.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <weft/io/files.h>
+#include <weft/models/tokenizer.h>
+
+#include "images/container.h"
+#include "io/bytes.h"
+#include "io/pytorch.h"
+#include "io/shards.h"
+
+namespace weft::test {
+namespace {
+
+std::string content_of(const std::string& path) { return std::string(MappedFile(path).content()); }
+std::string sample(const std::string& name) { return content_of(WEFT_TESTS "/" + name); }
+
+/// A path to these bytes, until the next call.
+std::string in_memory(const std::string& bytes) {
+  static const int file = memfd_create("fuzz", 0);
+  if (ftruncate(file, 0) != 0 || pwrite(file, bytes.data(), bytes.size(), 0) != std::ssize(bytes))
+    throw std::runtime_error("cannot write");
+  return "/proc/self/fd/" + std::to_string(file);
+}
+
+/// So that a tensor that reaches outside its data shows.
+void touch_ends(const Tensor& tensor) {
+  if (tensor.numel() == 0) return;
+  for (const int end : {0, -1}) {
+    Tensor element = tensor;
+    while (element.dim() > 0) element = element.select(0, end);
+    element.item();
+  }
+}
+
+void parse_file(const std::string& bytes) {
+  for (const auto& entry : load(in_memory(bytes))) touch_ends(entry.second);
+}
+
+/// For parsers below `load`, which is what names the file.
+template <class Work>
+void as_errors(const Work& work) {
+  try {
+    work();
+  } catch (const Damage& damage) {
+    throw Error(ErrorKind::format, damage.what());
+  }
+}
+
+/// In a whole archive, the checksum would stop nearly every changed pickle.
+void parse_pickle(const std::string& bytes) {
+  static const std::vector<zip::Member> archive =
+      zip::members_of(MappedFile(WEFT_TESTS "/io/data/protocol_2.pt"));
+  std::string stored = "PK\3\4" + std::string(26, '\0');
+  std::vector<zip::Member> members = archive;
+  members[0] = {MappedFile(in_memory(stored + bytes)), members[0].name, 0, bytes.size(),
+                bytes.size()};
+  as_errors([&] {
+    for (const Listing::Entry& entry : pytorch::list(members).entries) touch_ends(entry.read());
+  });
+}
+
+std::string pickle_in(const std::string& name) {
+  const zip::Member member = zip::members_of(MappedFile(WEFT_TESTS "/" + name))[0];
+  return member.head(member.size);
+}
+
+void parse_index(const std::string& bytes) {
+  as_errors([&] { shards::read_index(bytes); });
+}
+
+/// A text follows the tokenizer, after a zero byte.
+void parse_tokenizer(const std::string& bytes) {
+  const std::size_t end = std::min(bytes.find('\0'), bytes.size());
+  const models::Tokenizer tokenizer = models::Tokenizer::from_json(bytes.substr(0, end));
+  models::TextStream stream(tokenizer);
+  for (const std::int64_t token : tokenizer.encode(bytes.substr(end))) stream.put(token);
+  stream.finish();
+}
+
+/// Only what weft itself reads of an image. Its pixels are stb's to decode.
+void parse_image(const std::string& bytes) {
+  if (!bytes.starts_with(models::jpeg_signature) && !bytes.starts_with(models::png_signature))
+    throw Error(ErrorKind::format, "no image");
+  const int orientation = models::read_container(bytes).orientation;
+  if (orientation < 1 || orientation > 8) throw std::logic_error("no such orientation");
+}
+
+}  // namespace
+
+std::vector<FuzzTarget> fuzz_targets() {
+  const std::string text = '\0' + std::string("The wéft's 12 <s> 织布 [CLS] 🧵\n  <end>");
+  const std::string stages =
+      R"({"model": {"vocab": {"a": 0, "b": 1, "ab": 2, "<0xE7>": 3}, "merges": [["a", "b"]], "byte_fallback": true},
+      "added_tokens": [{"id": 4, "content": " ", "lstrip": true, "rstrip": true}, {"id": 5, "content": "s", "single_word": true}],
+      "normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Replace", "pattern": {"Regex": "\\w?"}, "content": "ab"}]},
+      "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[^\\s]b|$"}, "behavior": "MergedWithNext", "invert": true},
+      "decoder": {"type": "Strip", "content": "a", "start": 1, "stop": 1}})";
+  return {
+      {"safetensors", parse_file, {sample("io/data/checkpoint_v1.safetensors")}},
+      {"npy",
+       parse_file,
+       {sample("io/data/fortran.npy"), sample("io/data/big_endian.npy"),
+        sample("io/data/version_3.npy")}},
+      {"zip",
+       parse_file,
+       {sample("io/data/stored.npz"), sample("io/data/compressed.npz"),
+        sample("io/data/tensor.pt")}},
+      {"pickle",
+       parse_pickle,
+       {pickle_in("io/data/protocol_2.pt"), pickle_in("io/data/protocol_4.pt")}},
+      {"index",
+       parse_index,
+       {R"({"metadata": {"total_size": [1, 2.5, null]}, "weight_map": {"a": "b", "c": "d"}})"}},
+      {"tokenizer",
+       parse_tokenizer,
+       {stages + text, sample("models/data/gpt2/tokenizer.json") + text,
+        sample("models/data/bert/tokenizer.json") + text,
+        sample("models/data/llama/tokenizer.json") + text}},
+      {"image",
+       parse_image,
+       {sample("models/data/images/turned_6.jpg"), sample("models/data/images/turned.png")}},
+  };
+}
+
+}  // namespace weft::test

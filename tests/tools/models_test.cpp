@@ -1,0 +1,126 @@
+// The weft program's commands for models and files, and the example that fine-tunes one.
+
+#include <weft/models.h>
+#include <weft/ops.h>
+
+#include "support/expect.h"
+#include "support/run_program.h"
+#include "support/tiny_models.h"
+
+namespace weft::test {
+namespace {
+
+using namespace models;
+using nlohmann::json;
+
+class Commands : public testing::Test {
+ public:
+  Commands() { std::filesystem::create_directory_symlink(tiny(""), folder / "tiny"); }
+
+  Outcome weft(const std::string& arguments) const {
+    return run_program(folder, "HF_HUB_OFFLINE=1 HF_HOME=none", WEFT_PROGRAM, arguments);
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(Commands, GeneratePrintsTheContinuationAlone) {
+  const Tokenizer tokenizer(tiny("gpt2"));
+  const Tokens tokens =
+      Decoder(tiny("gpt2")).generate(tokenizer.encode("the loom"), {.max_tokens = 9});
+  const Outcome outcome = weft("generate tiny/gpt2 'the loom' --max-tokens 09");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.output, tokenizer.decode(tokens) + '\n');
+  EXPECT_TRUE(outcome.errors.starts_with("9 tokens")) << outcome.errors;
+
+  const auto sampled = [&](const char* seed) {
+    return weft("generate tiny/gpt2 x --top-k 50 --max-tokens 9 --dtype bf16 --seed " +
+                std::string(seed))
+        .output;
+  };
+  EXPECT_EQ(sampled("1"), sampled("1"));
+  EXPECT_NE(sampled("1"), sampled("2"));
+}
+
+TEST_F(Commands, TokenizeReadsTextFromWindows) {
+  folder.write("tëxt 1.txt", "\xef\xbb\xbfthe\r\nloom\r\n");
+  EXPECT_EQ(json::parse(weft("tokenize tiny/gpt2 - <'tëxt 1.txt'").output),
+            json(Tokenizer(tiny("gpt2")).encode("the\nloom\n")));
+  EXPECT_EQ(weft("tokenize tiny/gpt2 ''").output, "[]\n");
+}
+
+TEST_F(Commands, EmbedPrintsALineForEachText) {
+  const std::vector<std::string> texts = {"[a,b]", "", "devices", "- item", "the loom", "--x"};
+  folder.write("input", "the loom");
+  std::istringstream lines(
+      weft("embed tiny/bert '[a,b]' '' devices '- item' --dtype f32 - -- --x <input").output);
+  Tensors rows;
+  for (std::string line; std::getline(lines, line);)
+    rows.push_back(tensor(json::parse(line).get<std::vector<float>>()));
+  ASSERT_EQ(rows.size(), texts.size());
+  EXPECT_TRUE(matches(stack(rows), Encoder(tiny("bert")).embed(texts)));
+}
+
+TEST_F(Commands, ClassifyPrintsFiveLabels) {
+  std::istringstream lines(weft("classify tiny/resnet tiny/images/picture.png").output);
+  for (const Prediction& each :
+       Classifier(tiny("resnet")).classify(read_image(tiny("images/picture.png")))) {
+    double probability = -1;
+    std::string label;
+    lines >> probability >> label;
+    EXPECT_EQ(label, each.label);
+    EXPECT_NEAR(probability, each.probability, 1e-4);
+  }
+}
+
+TEST_F(Commands, ConvertAndInspectKeepNamesIntegersAndMetadata) {
+  save(folder / "in.safetensors", {{"weight", ones({2, 3})}, {"n\n", tensor(7)}},
+       {{{"key", "value"}}});
+  EXPECT_EQ(weft("convert in.safetensors in.safetensors --dtype bf16").status, 0);
+  const Outcome outcome = weft("inspect in.safetensors");
+  EXPECT_EQ(outcome.output, "weight  bf16  [2, 3]\nn\\x0a   i64   []\n");
+  EXPECT_EQ(outcome.errors, "key: value\nsafetensors, 2 tensors, 7 elements\n");
+}
+
+TEST_F(Commands, FailWithOneLine) {
+  save(folder / "large.npy", {{"x", tensor({1e6})}});
+  const PatchedModel misfit("gpt2", R"({"config.json": {"n_layer": 3}})"_json);
+  const std::pair<std::string, const char*> mistakes[] = {
+      {"generate tiny/bert x", "model_type"},
+      {"generate owner/name x", "HF_HUB_OFFLINE"},
+      {"generate " + misfit.path() + " x", "missing"},
+      {"generate tiny/gpt2 x --max-tokens -1", "--max-tokens"},
+      {"generate tiny/gpt2 x --temperature nan", "temperature"},
+      {"generate tiny/gpt2 x --device abacus", "abacus"},
+      {"generate tiny/gpt2 x --dtype i8", "i8"},
+      {"generate tiny/gpt2", "PROMPT"},
+      {"embed tiny/bert", "TEXT"},
+      {"embed tiny/bert x --devise cpu", "--devise"},
+      {"tokenize tiny/gpt2 \"$(printf '\\351')\"", "UTF-8"},
+      {"classify tiny/resnet large.npy", "large.npy"},
+      {"inspect tiny", "a folder"},
+      {"convert large.npy out.npy --dtype f16", "too large"}};
+  for (const auto& [arguments, phrase] : mistakes) {
+    const auto [status, output, errors] = weft(arguments);
+    EXPECT_TRUE(status == 1 || status == 2) << arguments;
+    EXPECT_EQ(output, "");
+    EXPECT_TRUE(errors.starts_with("weft: ") && errors.find('\n') == errors.size() - 1 &&
+                errors.find(phrase) != std::string::npos)
+        << errors;
+  }
+}
+
+TEST_F(Commands, TheLoraExampleLowersItsLoss) {
+  folder.write("text", "\xef\xbb\xbfthe weft passes over the warp\r\n");
+  const Outcome outcome =
+      run_program(folder, "", WEFT_LORA, "tiny/gpt2 text adapters.safetensors 40");
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  const auto loss_at = [&](std::size_t place) {
+    return std::stod(outcome.errors.substr(place + 5));
+  };
+  EXPECT_LT(loss_at(outcome.errors.rfind("loss ")), loss_at(outcome.errors.find("loss ")) - 1);
+  EXPECT_EQ(load(folder / "adapters.safetensors").size(), 16U);
+}
+
+}  // namespace
+}  // namespace weft::test
