@@ -3,7 +3,7 @@ add_executable(fashion_mnist
   fashion_mnist/main.cpp
   fashion_mnist/progress_bar.cpp
   fashion_mnist/settings.cpp)
-target_link_libraries(fashion_mnist PRIVATE weft::weft ZLIB::ZLIB)
+target_link_libraries(fashion_mnist PRIVATE weft::distributed ZLIB::ZLIB)
 
 add_executable(serving serving.cpp)
 target_link_libraries(serving PRIVATE weft::weft)

@@ -6,15 +6,12 @@ pkg_check_modules(WEFT_TEXT REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8>=10.40 li
 find_path(WEFT_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(weft_models ${sources})
-add_library(weft::models ALIAS weft_models)
-set_target_properties(weft_models PROPERTIES POSITION_INDEPENDENT_CODE ON EXPORT_NAME models)
+weft_add_library(weft_models ${sources})
 target_include_directories(weft_models PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(weft_models SYSTEM PRIVATE ${WEFT_STB_INCLUDE_DIR})
 target_link_libraries(weft_models
   PUBLIC weft::weft
   PRIVATE fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-target_compile_options(weft_models PRIVATE -ffunction-sections $<$<CONFIG:Release>:-O2>)
 
 # stb shifts negative numbers, and defines functions that are not needed here.
 set_source_files_properties(images/pixels.cpp PROPERTIES

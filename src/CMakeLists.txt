@@ -6,15 +6,14 @@ else()
   list(FILTER sources EXCLUDE REGEX "/gpu/drivers/vulkan_[a-z_]+[.]cpp$")
 endif()
 
-add_library(weft ${sources})
-add_library(weft::weft ALIAS weft)
-set_target_properties(weft PROPERTIES POSITION_INDEPENDENT_CODE ON)
+weft_add_library(weft ${sources})
 target_compile_features(weft PUBLIC cxx_std_20)
 target_include_directories(weft
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(weft PRIVATE
-  fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Only Highway's headers are used. Its shared library calibrates a timer when it is loaded, which
 # would add about 6 ms to the start of every program.
@@ -33,11 +32,10 @@ endif()
 
 # Results stay IEEE: a multiply and an add fuse only where the source says so.
 target_compile_options(weft PRIVATE
-  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition
-  -ffunction-sections -fdata-sections $<$<CONFIG:Release>:-O2>)
+  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
 
 # Kernels gain from -O3's loop vectorizer. Elsewhere it only costs size and build time.
-set(kernel_options $<$<CONFIG:Release>:-O3>)
+set(kernel_options $<${WEFT_IS_OPTIMIZED}:-O3>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(disabled HWY_AVX3_DL)
   set(targets sse4 avx2 avx512)

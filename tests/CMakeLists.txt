@@ -51,6 +51,7 @@ endfunction()
 use_tiny_models(weft_models_test)
 
 include(fuzz/fuzz.cmake)
+include(distributed/distributed.cmake)
 
 # Devices that a test adds stay for the whole process, so the mock driver has a program of its own.
 add_test_folder(gpu/mock)
@@ -128,5 +129,10 @@ endforeach()
 
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/repository/layering.cmake)
-add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/repository/install.cmake)
+add_subdirectory(packages)
+
+if(WEFT_BUILD_PYTHON)
+  add_test(NAME python
+    COMMAND ${Python_EXECUTABLE} -B -m pytest --quiet ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

@@ -1,5 +1,7 @@
 // Trains a small convolutional network on Fashion-MNIST, saves it, loads it again and tests it.
+// Under mpirun, each process takes its share of every batch.
 
+#include <weft/distributed.h>
 #include <weft/weft.h>
 
 #include <exception>
@@ -40,12 +42,13 @@ Tensor normalized(const Tensor& images) { return images.unsqueeze(1).to(DType::f
 void train(const nn::Sequential& net, const Dataset& data, const Settings& settings) {
   const std::int64_t batches = (data.size() + batch_size - 1) / batch_size;
   const std::int64_t steps = settings.steps.value_or(settings.epochs * batches);
+  const distributed::DataParallel parallel(net);
   const optim::AdamW adam(net.parameters());
   const optim::OneCycleLR schedule(adam, {.max_lr = 3e-3, .total_steps = steps});
 
   const auto learn_from = compile([&](const Tensor& batch) {
     const Tensor loss = cross_entropy(net(normalized(data.images(batch))), data.labels(batch));
-    adam.step(backward(loss));
+    adam.step(parallel.average(backward(loss)));
     return loss.detach();
   });
 
@@ -54,9 +57,12 @@ void train(const nn::Sequential& net, const Dataset& data, const Settings& setti
   for (std::int64_t step = 0; step < steps; ++step) {
     const std::int64_t first = step % batches * batch_size;
     if (first == 0) order = randperm(data.size(), {.device = settings.device});
-    const Tensor loss = learn_from(order(Slice{first, first + batch_size}));
+    // All ranks draw the same order. One for which a batch is too small repeats another's image.
+    const Tensor batch = order(Slice{first, first + batch_size});
+    const Tensor loss =
+        learn_from(batch(Slice{distributed::rank() % batch.size(0), {}, distributed::size()}));
     schedule.step();
-    progress.advance(step / batches + 1, loss.item());
+    if (distributed::rank() == 0) progress.advance(step / batches + 1, loss.item());
   }
 }
 
@@ -77,9 +83,14 @@ void run(const Settings& settings) {
   const Dataset test = read_dataset(settings.data, "t10k", settings.device);
 
   const nn::Sequential net = make_network(settings.device);
-  std::cout << "training " << net.parameter_count() << " parameters on " << training.size()
-            << " images, on " << settings.device << '\n';
+  if (distributed::rank() == 0) {
+    std::cout << "training " << net.parameter_count() << " parameters on " << training.size()
+              << " images, on " << settings.device;
+    if (distributed::size() > 1) std::cout << ", in " << distributed::size() << " processes";
+    std::cout << '\n';
+  }
   train(net, training, settings);
+  if (distributed::rank() > 0) return;
 
   save_safetensors(settings.weights, net.state_dict());
   const nn::Sequential reloaded = make_network(settings.device);

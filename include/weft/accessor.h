@@ -6,6 +6,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 namespace detail {
@@ -70,3 +72,5 @@ class Accessor {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

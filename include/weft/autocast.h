@@ -4,6 +4,8 @@
 
 #include <weft/dtype.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// While it lives, this thread's matrix products, convolutions and attention round their f32
@@ -25,3 +27,5 @@ class Autocast {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include <weft/grad_mode.h>
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// The gradients of one or more backward passes, indexed by parameter.
@@ -87,3 +89,5 @@ bool gradcheck(const std::function<Tensor(const Tensors&)>& function, const Tens
                const GradcheckOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

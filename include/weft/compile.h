@@ -14,6 +14,8 @@
 #include <weft/plan.h>
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// A size that varies from call to call, such as a batch's. Inputs are padded along it to the next
@@ -221,3 +223,5 @@ auto compile(Function function, const CompileOptions& options = {}) {
 }
 
 }  // namespace weft
+
+#pragma GCC visibility pop

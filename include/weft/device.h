@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 enum class DeviceKind : std::uint8_t { cpu, cuda, rocm, metal, vulkan };
@@ -46,3 +48,5 @@ std::ostream& operator<<(std::ostream& stream, Device device);
 std::string_view cpu_target();
 
 }  // namespace weft
+
+#pragma GCC visibility pop

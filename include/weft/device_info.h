@@ -5,6 +5,8 @@
 
 #include <weft/device.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// What a device is.
@@ -36,3 +38,5 @@ struct Transfers {
 Transfers transfers(Device device);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include <weft/dtype.h>
 #include <weft/kernel_source.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// What a device can do. The defaults are what every Vulkan device that weft accepts has.
@@ -185,3 +187,5 @@ class Driver {
 Device add_device(DeviceKind kind, DeviceInfo info, std::unique_ptr<Driver> driver);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include <weft/half.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// The type of a tensor's elements. `f8` is for storage and conversion only.
@@ -68,3 +70,5 @@ template <class T>
 inline constexpr DType dtype_of = detail::find_dtype<std::remove_cv_t<T>>();
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -14,6 +14,8 @@
 #include <weft/tile/control.h>
 #include <weft/tile/math.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// An op that applies one scalar expression to each element, in one kernel on any device. Make it
@@ -110,3 +112,5 @@ Elementwise elementwise(std::string name, Expression expression, Gradient gradie
 }
 
 }  // namespace weft
+
+#pragma GCC visibility pop

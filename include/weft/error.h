@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// What went wrong, for programs that branch on it.
@@ -36,3 +38,5 @@ class Error : public std::runtime_error {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -1,5 +1,7 @@
 #pragma once
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// Whether this thread records ops for `backward`.
@@ -24,3 +26,5 @@ class NoGrad : GradMode {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 // Narrow floats hold values and convert them, rounding to nearest even. Arithmetic is in float.
@@ -34,3 +36,5 @@ struct Float8 {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

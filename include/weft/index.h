@@ -9,6 +9,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// Python's `start:stop:step`. `Slice{}` is the whole axis.
@@ -105,3 +107,5 @@ auto Tensor::operator()(const Indices&... indices) const {
 }
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 /// Compiled GPU kernels are kept in memory, and on disk for later processes.
 namespace weft::kernel_cache {
 
@@ -30,3 +32,5 @@ Info info();
 void clear();
 
 }  // namespace weft::kernel_cache
+
+#pragma GCC visibility pop

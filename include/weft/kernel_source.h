@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// A form of code that some kind of GPU takes.
@@ -30,3 +32,5 @@ struct KernelSource {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

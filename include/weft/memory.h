@@ -5,6 +5,8 @@
 
 #include <weft/device.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::memory {
 
 /// The state of one device's allocator. Sizes include rounding to the allocator's size classes.
@@ -27,3 +29,5 @@ void trim(Device device = {});
 void set_budget(std::optional<std::int64_t> bytes, Device device = {});
 
 }  // namespace weft::memory
+
+#pragma GCC visibility pop

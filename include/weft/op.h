@@ -11,6 +11,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// A set of positions in an op's list of inputs or of outputs: `{0, 2}`, `{}` or `all()`.
@@ -154,3 +156,5 @@ Tensors apply(const T& op, const Tensors& inputs) {
 }
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 namespace plan {
@@ -93,3 +95,5 @@ class Completion {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

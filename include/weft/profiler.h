@@ -8,6 +8,8 @@
 
 #include <weft/device.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// What a stretch of time in a profile was spent on.
@@ -70,3 +72,5 @@ class Profiler {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include <weft/dtype.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// A plain number as an argument. Integers stay exact.
@@ -43,3 +45,5 @@ class Scalar {
 std::string to_string(Scalar value);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

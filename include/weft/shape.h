@@ -7,6 +7,8 @@
 
 #include <weft/small_vector.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// The most axes that a tensor may have.
@@ -36,3 +38,5 @@ std::string to_string(const Shape& shape);
 std::ostream& operator<<(std::ostream& stream, const Shape& shape);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 namespace detail {
@@ -186,3 +188,5 @@ class SmallVector {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

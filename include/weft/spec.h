@@ -7,6 +7,8 @@
 #include <weft/dtype.h>
 #include <weft/shape.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// All that is known of a tensor without its data.
@@ -49,3 +51,5 @@ using Specs = SmallVector<Spec, 4>;
 std::string to_string(const Spec& spec);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

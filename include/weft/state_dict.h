@@ -10,6 +10,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// Tensors by name, in the order in which they were added. A reference to an entry stays valid
@@ -53,3 +55,5 @@ class StateDict {
 };
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -14,6 +14,8 @@
 #include <weft/scalar.h>
 #include <weft/spec.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 class Index;
@@ -164,6 +166,7 @@ class Tensor {
   Tensor index_copy_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
   /// Python's `x[indices] = source`, for indices of any kind.
   Tensor index_put_(std::initializer_list<Index> indices, const Operand& source) const;
+  Tensor index_put_(std::span<const Index> indices, const Operand& source) const;
   void operator+=(const Operand& other) const { add_(other); }
   void operator-=(const Operand& other) const { sub_(other); }
   void operator*=(const Operand& other) const { mul_(other); }
@@ -240,3 +243,5 @@ std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

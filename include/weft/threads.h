@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// How many threads an op called from this thread may use. It is 1 inside a parallel loop.
@@ -44,3 +46,5 @@ void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {
 }
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -1,12 +1,13 @@
 #pragma once
 
-// All of weft, apart from <weft/driver.h>, which is for adding accelerators.
+// All of the core library, apart from <weft/driver.h>, which is for adding accelerators.
 
 #include <weft/accessor.h>
 #include <weft/autocast.h>
 #include <weft/autograd.h>
 #include <weft/compile.h>
 #include <weft/device_info.h>
+#include <weft/dlpack.h>
 #include <weft/elementwise.h>
 #include <weft/index.h>
 #include <weft/io.h>

@@ -77,25 +77,32 @@ class BytePairs {
   }
 
   /// Without a token for unknown characters, they are left out.
+  void add_unknown(Tokens& symbols) const {
+    if (unknown_.empty()) return;
+    const auto id = vocabulary_.id_of(unknown_);
+    if (!id) {
+      fail(ErrorKind::format, "the tokenizer's unk_token '{:.200}' is not in its vocabulary",
+           unknown_);
+    }
+    symbols.push_back(*id);
+  }
+
+  /// As in Hugging Face's library, an unknown character's token waits until it is clear that it
+  /// fuses with no other, and bytes overtake it.
   Tokens characters_of(std::string_view word) const {
     Tokens symbols;
-    bool follows_unknown = false;
+    bool owes_unknown = false;
     for (std::string_view rest = word; !rest.empty();) {
       std::string character = rest.size() == word.size() ? "" : prefix_;
       append(character, take_first(rest));
       if (rest.empty()) character += suffix_;
       const auto id = vocabulary_.id_of(character);
+      if (!id && falls_back_to_bytes_ && add_bytes(character, symbols)) continue;
+      if (owes_unknown && (id || !fuses_unknown_)) add_unknown(symbols);
       if (id) symbols.push_back(*id);
-      const bool is_known = id || (falls_back_to_bytes_ && add_bytes(character, symbols));
-      if (!is_known && !unknown_.empty() && !(follows_unknown && fuses_unknown_)) {
-        const auto unknown = vocabulary_.id_of(unknown_);
-        if (!unknown)
-          fail(ErrorKind::format, "the tokenizer's unk_token '{:.200}' is not in its vocabulary",
-               unknown_);
-        symbols.push_back(*unknown);
-      }
-      follows_unknown = !is_known;
+      owes_unknown = !id;
     }
+    if (owes_unknown) add_unknown(symbols);
     return symbols;
   }
 

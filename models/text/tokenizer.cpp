@@ -122,7 +122,8 @@ std::optional<std::int64_t> Tokenizer::token_to_id(std::string_view token) const
 
 std::optional<std::string> Tokenizer::id_to_token(std::int64_t id) const {
   if (const auto added = pipeline_->added.find(id); added != pipeline_->added.end())
-    return added->second.content;
+    return added->second.is_normalized ? pipeline_->normalize(added->second.content)
+                                       : added->second.content;
   const std::string* token = pipeline_->vocabulary.token_of(id);
   return token ? std::optional(*token) : std::nullopt;
 }

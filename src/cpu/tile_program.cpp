@@ -125,10 +125,12 @@ void TileProgram::assign_buffers() {
     if (steps_[id].count == 1) continue;
     const std::int64_t bytes =
         round_up(round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line);
-    // Writing over an operand that is needed no more keeps fewer tiles in the cache.
+    // Writing over an operand that is needed no more keeps fewer tiles in the cache. A loaded one
+    // will not do, since blocks that run together may share it.
     const auto is_spent = [&](const Buffer& buffer) {
       return steps_[id].loop && !steps_[id].is_deferred &&
              is_elementwise(function_.body[id].opcode) && buffer.busy_until == id &&
+             is_elementwise(function_.body[buffer.holder].opcode) &&
              function_.type_of(buffer.holder) == function_.type_of(id) &&
              steps_[buffer.holder].count == steps_[id].count;
     };

@@ -222,6 +222,10 @@ Tensor index(const Tensor& x, std::span<const Index> indices) {
 }
 
 Tensor Tensor::index_put_(std::initializer_list<Index> indices, const Operand& source) const {
+  return index_put_(std::span(indices), source);
+}
+
+Tensor Tensor::index_put_(std::span<const Index> indices, const Operand& source) const {
   const OpScope scope("index_put_");
   const Subscript subscript = apply_views(*this, indices);
   const auto& [view, tensors] = subscript;

@@ -58,7 +58,8 @@ Emitter::~Emitter() {
 
 void Emitter::fail_at(const std::optional<Location>& location, ErrorKind kind,
                       std::string_view message) {
-  if (!location) throw Error(kind, message);
+  // Callers in other languages have no place to give.
+  if (!location || location->line() == 0) throw Error(kind, message);
   fail(kind, "{}:{}: {}", location->file_name(), location->line(), message);
 }
 

@@ -18,7 +18,7 @@ foreach(page ${pages})
     DEPENDS ${page} extract.cmake
     VERBATIM)
   add_executable(weft_docs_${name} ${name}.cpp)
-  target_link_libraries(weft_docs_${name} PRIVATE weft::models)
+  target_link_libraries(weft_docs_${name} PRIVATE weft::models weft::distributed)
   # An example may name a result only to show it, and may reuse an earlier example's name.
   target_compile_options(weft_docs_${name} PRIVATE -Wno-unused -Wno-shadow)
   add_test(NAME docs_${name} COMMAND weft_docs_${name})

@@ -131,7 +131,8 @@ TEST_F(Files, ChecksAnIndexAgainstItsShards) {
   EXPECT_TRUE(refuses(R"({"weight_map": {"b": "part.safetensors"}})", "has no tensor 'b'"));
   EXPECT_TRUE(refuses(R"({"weight_map": {"a": "../part.safetensors"}})", "not a file beside it"));
   EXPECT_TRUE(refuses(R"({"model_type": "gpt2"})", "no index of shards"));
-  EXPECT_TRUE(refuses(R"({"weight_map": {"a": "wéights 1.bin"}})", "JSON"));
+  // An index that names itself is not followed.
+  EXPECT_TRUE(refuses(R"({"weight_map": {"a": "wéights 1.bin"}})", "it is text"));
   folder.write("index", R"({"weight_map": {"a": "gone.safetensors"}})");
   EXPECT_TRUE(throws([&] { load(index); }, ErrorKind::io, {"gone.safetensors"}));
 }

@@ -18,9 +18,9 @@ namespace fs = std::filesystem;
 class Hub : public testing::Test {
  public:
   Hub() {
-    for (const char* name :
+    for (const char* variable :
          {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH"})
-      unsetenv(name);
+      unsetenv(variable);
     setenv("no_proxy", "127.0.0.1", 1);
     setenv("HF_HOME", home.path().c_str(), 1);
     setenv("HF_ENDPOINT", (hub.url() + '/').c_str(), 1);

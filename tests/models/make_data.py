@@ -182,7 +182,7 @@ def make_decoders():
 
 
 def make_encoders():
-    config = hf.BertConfig(150, 16, 2, 2, 24, max_position_embeddings=64)
+    config = hf.BertConfig(vocab_size=150, hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=24, max_position_embeddings=64)
     save_random(hf.BertModel(config), "bert")
     write_json(DATA / "bert/tokenizer_config.json", {"tokenizer_class": "BertTokenizer", "model_max_length": 60})
     (DATA / "bert/dense").mkdir()

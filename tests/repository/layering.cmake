@@ -5,7 +5,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 # From the bottom up. Folders that share a layer do not include each other.
-set(layers core tile "cpu gpu" dispatch ops autograd plan nn optim "io distributed")
+set(layers core tile "cpu gpu" dispatch ops autograd plan nn optim io)
 
 set(height 0)
 foreach(layer ${layers})
@@ -27,6 +27,7 @@ set(owner_of_op dispatch)
 set(owner_of_grad_mode dispatch)
 set(owner_of_elementwise ops)
 set(owner_of_index ops)
+set(owner_of_dlpack io)
 set(owner_of_weft io)
 
 # Sets `paths` to what a file includes, with the quotes or angle brackets.
@@ -72,6 +73,10 @@ foreach(file ${sources})
 endforeach()
 
 foreach(file ${public_headers})
+  file(READ ${ROOT}/${file} text)
+  if(text MATCHES "\nnamespace " AND NOT text MATCHES "visibility push.*visibility pop\n$")
+    message(SEND_ERROR "${file} lacks the pragmas that export it from a shared library")
+  endif()
   read_includes(${file})
   list(FILTER paths EXCLUDE REGEX "^<(weft/.+|[a-z_]+)>$")
   foreach(path ${paths})

@@ -21,6 +21,7 @@ struct Arguments {
   std::string input;
   std::string output;
   std::string dtype;
+  std::vector<std::string> literal;  ///< What follows `--`, for a command that takes the rest.
 };
 
 /// CLI11's own reading would take "010" for 8, and wrap a negative seed around.
@@ -42,18 +43,21 @@ void add_number(CLI::App* command, const std::string& name, Target& target,
 
 /// As a list of options, a text in brackets would be split at its commas. So these are what is
 /// left.
-void take_the_rest(CLI::App* command, const std::string& name,
+void take_the_rest(CLI::App* command, const std::string& name, const Arguments& given,
                    const std::function<void(const std::vector<std::string>&)>& run) {
-  command->allow_extras()->footer("After MODEL comes one " + name + " or more.")->callback([=] {
-    std::vector<std::string> rest = command->remaining();
-    const auto mark = std::ranges::find(rest, "--");
-    const auto option = std::find_if(
-        rest.begin(), mark, [](const std::string& each) { return each.starts_with("--"); });
-    if (option != mark) throw CLI::ExtrasError({*option});
-    if (mark != rest.end()) rest.erase(mark);
-    if (rest.empty()) throw CLI::RequiredError(name);
-    run(rest);
-  });
+  command->allow_extras()
+      ->footer("After MODEL comes one " + name + " or more.")
+      ->callback([=, &given] {
+        std::vector<std::string> rest = command->remaining();
+        const auto mark = std::ranges::find(rest, "--");
+        const auto option = std::find_if(
+            rest.begin(), mark, [](const std::string& each) { return each.starts_with("--"); });
+        if (option != mark) throw CLI::ExtrasError({*option});
+        if (mark != rest.end()) rest.erase(mark);
+        rest.insert(rest.end(), given.literal.begin(), given.literal.end());
+        if (rest.empty()) throw CLI::RequiredError(name);
+        run(rest);
+      });
 }
 
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& help,
@@ -87,7 +91,7 @@ void add_model_commands(CLI::App& app, Arguments& given) {
 
   take_the_rest(
       add_model_command(app, "embed", "Print each text's embedding as a JSON array", given.model),
-      "TEXT", [&](const auto& texts) { embed_texts(given.model, texts); });
+      "TEXT", given, [&](const auto& texts) { embed_texts(given.model, texts); });
 
   CLI::App* tokenize =
       add_model_command(app, "tokenize", "Print a text's ids as a JSON array", given.model);
@@ -97,7 +101,7 @@ void add_model_commands(CLI::App& app, Arguments& given) {
   take_the_rest(
       add_model_command(app, "classify", "Print the five likeliest labels of JPEG or PNG images",
                         given.model),
-      "IMAGE", [&](const auto& paths) { classify_images(given.model, paths); });
+      "IMAGE", given, [&](const auto& paths) { classify_images(given.model, paths); });
 }
 
 void add_file_commands(CLI::App& app, Arguments& given) {
@@ -139,6 +143,16 @@ int run(int argc, char** argv) {
   cache->require_subcommand(0, 1);
   cache->add_subcommand("info", "Show its folder and its size")->callback(show_cache);
   cache->add_subcommand("clear", "Remove its entries")->callback(clear_cache);
+
+  // Once a command has its MODEL, CLI11 would end it at a `--`.
+  if (argc > 3 && !app.get_subcommands([&](const CLI::App* command) {
+                        return command->check_name(argv[1]) && command->get_allow_extras();
+                      })
+                       .empty()) {
+    char** const mark = std::find(argv + 3, argv + argc, std::string_view("--"));
+    if (mark != argv + argc) given.literal.assign(mark + 1, argv + argc);
+    argc = static_cast<int>(mark - argv);
+  }
 
   try {
     app.parse(argc, argv);

@@ -10,6 +10,8 @@
 #include <weft/optim/optimizer.h>
 #include <weft/optim/schedules.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// The newest checkpoint format that this library reads, and the one that it writes.
@@ -35,3 +37,5 @@ void save_checkpoint(const std::string& path, const TrainingState& state,
 Metadata load_checkpoint(const std::string& path, const TrainingState& state);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

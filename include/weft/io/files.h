@@ -7,6 +7,8 @@
 #include <weft/io/safetensors.h>
 #include <weft/state_dict.h>
 
+#pragma GCC visibility push(default)
+
 // Files of tensors in any format: safetensors, whole or as the index of its shards, NumPy's .npy
 // and .npz, and PyTorch's .pt, .pth and .bin.
 
@@ -44,3 +46,5 @@ struct FileOptions {
 void save(const std::string& path, const StateDict& tensors, const FileOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

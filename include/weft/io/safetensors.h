@@ -5,6 +5,8 @@
 
 #include <weft/state_dict.h>
 
+#pragma GCC visibility push(default)
+
 // A path is a string. A `std::filesystem::path` converts to one by itself.
 
 namespace weft {
@@ -29,3 +31,5 @@ void save_safetensors(const std::string& path, const StateDict& tensors,
                       const SaveOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

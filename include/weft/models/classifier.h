@@ -8,6 +8,8 @@
 #include <weft/models/source.h>
 #include <weft/nn/module.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::models {
 
 struct Prediction {
@@ -43,3 +45,5 @@ class Classifier : public nn::Module {
 };
 
 }  // namespace weft::models
+
+#pragma GCC visibility pop

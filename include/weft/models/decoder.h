@@ -13,6 +13,8 @@
 #include <weft/nn/containers.h>
 #include <weft/plan.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::models {
 
 struct GenerateOptions {
@@ -91,3 +93,5 @@ class Sequence {
 };
 
 }  // namespace weft::models
+
+#pragma GCC visibility pop

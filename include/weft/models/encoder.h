@@ -9,6 +9,8 @@
 #include <weft/models/tokenizer.h>
 #include <weft/nn/module.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::models {
 
 /// Both are [batch, length].
@@ -44,3 +46,5 @@ class Encoder : public nn::Module {
 };
 
 }  // namespace weft::models
+
+#pragma GCC visibility pop

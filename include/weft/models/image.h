@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::models {
 
 /// A JPEG or PNG file as u8 [height, width, 3], turned upright as its EXIF data says. Grey gives
@@ -11,3 +13,5 @@ namespace weft::models {
 Tensor read_image(const std::string& path);
 
 }  // namespace weft::models
+
+#pragma GCC visibility pop

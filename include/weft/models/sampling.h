@@ -5,6 +5,8 @@
 
 #include <weft/ops/random.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::models {
 
 /// They apply in this order.
@@ -22,3 +24,5 @@ struct SamplingOptions {
 std::int64_t sample(const Tensor& logits, const SamplingOptions& options = {});
 
 }  // namespace weft::models
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 
 #include <weft/state_dict.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::models {
 
 /// How far the download of a file has come.
@@ -56,3 +58,5 @@ struct ModelOptions {
 };
 
 }  // namespace weft::models
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 
 #include <weft/models/source.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::models {
 
 using Tokens = std::vector<std::int64_t>;
@@ -73,3 +75,5 @@ class TextStream {
 };
 
 }  // namespace weft::models
+
+#pragma GCC visibility pop

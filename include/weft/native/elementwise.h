@@ -7,6 +7,8 @@
 #include <weft/kernel_source.h>
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::native {
 
 /// An op on CUDA tensors, from a function and its derivatives that <weft/native/elementwise.cuh>
@@ -40,3 +42,5 @@ class Elementwise {
 };
 
 }  // namespace weft::native
+
+#pragma GCC visibility pop

@@ -1,5 +1,7 @@
 #pragma once
 
+#pragma GCC visibility push(default)
+
 // What `Elementwise` passes to the kernels of elementwise.cuh. Compilers for the device read this
 // too, so it includes nothing.
 
@@ -22,3 +24,5 @@ struct ElementwiseArguments {
 };
 
 }  // namespace weft::native::detail
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <weft/device.h>
 #include <weft/kernel_source.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::native {
 
 /// One entry point of some source. It is a handle, which threads may share.
@@ -35,3 +37,5 @@ class Kernel {
 };
 
 }  // namespace weft::native
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <weft/native/kernel.h>
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::native {
 
 /// How a kernel is spread over the device. Each shape has one to three axes, x first.
@@ -88,3 +90,5 @@ class LaunchContext {
 };
 
 }  // namespace weft::native
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <weft/ops/activation.h>
 #include <weft/ops/elementwise.h>
 
+#pragma GCC visibility push(default)
+
 // Each of these modules calls the function of the same name.
 
 namespace weft::nn {
@@ -123,3 +125,5 @@ class Dropout : public Module {
 };
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <weft/nn/linear.h>
 #include <weft/nn/module.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::nn {
 
 struct MultiheadAttentionOptions {
@@ -63,3 +65,5 @@ class MultiheadAttention : public Module {
 };
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 
 #include <weft/nn/module.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::detail {
 
 /// A tensor can be called with a tensor too, but that is indexing.
@@ -134,3 +136,5 @@ class Flatten : public Module {
 };
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

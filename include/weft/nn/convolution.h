@@ -5,6 +5,8 @@
 #include <weft/nn/module.h>
 #include <weft/ops/rearrange.h>
 
+#pragma GCC visibility push(default)
+
 // Each `Ints` is one value for all spatial axes, or a list with a value for each.
 
 namespace weft::nn {
@@ -66,3 +68,5 @@ using ConvTranspose1d = ConvTranspose<1>;
 using ConvTranspose2d = ConvTranspose<2>;
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // Each function fills a floating-point tensor in place, tracked or not, and returns it. Random
 // numbers come from the default generator.
 
@@ -55,3 +57,5 @@ Tensor kaiming_normal_(const Tensor& x, const KaimingOptions& options = {});
 Tensor orthogonal_(const Tensor& x, double gain = 1);
 
 }  // namespace weft::nn::init
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <weft/nn/module.h>
 #include <weft/ops/indexing.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::nn {
 
 struct LinearOptions {
@@ -42,3 +44,5 @@ class Embedding : public Module {
 };
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <weft/state_dict.h>
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::nn {
 
 struct BufferOptions {
@@ -101,3 +103,5 @@ class Module {
 };
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <weft/nn/module.h>
 
+#pragma GCC visibility push(default)
+
 // Weights start as ones and biases as zeros. Those that the options leave out are undefined.
 
 namespace weft::nn {
@@ -102,3 +104,5 @@ using BatchNorm1d = BatchNorm<1>;
 using BatchNorm2d = BatchNorm<2>;
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

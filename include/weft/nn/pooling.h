@@ -5,6 +5,8 @@
 #include <weft/nn/module.h>
 #include <weft/ops/pooling.h>
 
+#pragma GCC visibility push(default)
+
 // Each of these modules calls the function of the same name.
 
 namespace weft::nn {
@@ -78,3 +80,5 @@ class AdaptiveAvgPool2d : public Module {
 };
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <weft/nn/module.h>
 
+#pragma GCC visibility push(default)
+
 // Sequences are [length, batch, features], and states [num_layers * directions, batch,
 // hidden_size]. Both may leave out the batch. A state that is not given starts as zeros.
 
@@ -70,3 +72,5 @@ class GRU : public Recurrent {
 };
 
 }  // namespace weft::nn
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 Tensor relu(const Tensor& x);
@@ -41,3 +43,5 @@ Tensor softmax(const Tensor& x, std::int64_t dim);
 Tensor log_softmax(const Tensor& x, std::int64_t dim);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 struct AttentionOptions {
@@ -24,3 +26,5 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const AttentionOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // Inputs are [batch, channels, spatial axes...], or the same without the batch. Each `Ints` is one
 // value for all spatial axes, or a list with a value for each.
 
@@ -44,3 +46,5 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
                         const ConvTransposeOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

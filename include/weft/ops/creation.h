@@ -8,6 +8,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// How to make a tensor. Unless a function says otherwise the default is f32 on the CPU, and for
@@ -106,3 +108,5 @@ Tensor from_blob(T* data, const Shape& shape, const BlobOptions& options = {}) {
 }
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // For decoders. Positions and lengths are integer tensors, so that one plan serves every token.
 
 namespace weft {
@@ -37,3 +39,5 @@ Tensor cached_attention(const Tensor& query, const Tensor& keys, const Tensor& v
                         const Tensor& position, const CachedAttentionOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

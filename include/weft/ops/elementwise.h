@@ -5,6 +5,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // Operands broadcast against each other, and must have one dtype and one device.
 
 namespace weft {
@@ -133,3 +135,5 @@ inline Tensor operator>(const Operand& a, const Operand& b) { return gt(a, b); }
 inline Tensor operator>=(const Operand& a, const Operand& b) { return ge(a, b); }
 
 }  // namespace weft
+
+#pragma GCC visibility pop

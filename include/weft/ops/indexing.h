@@ -7,6 +7,8 @@
 #include <weft/index.h>
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // Indices are i32, u32 or i64. One that is negative or past the end is an error.
 
 namespace weft {
@@ -43,3 +45,5 @@ Tensor nonzero(const Tensor& x);
 Tensor masked_select(const Tensor& x, const Tensor& mask);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 enum class InterpolateMode : std::uint8_t { nearest, linear, bilinear };
@@ -21,3 +23,5 @@ struct InterpolateOptions {
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

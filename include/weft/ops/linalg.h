@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// The matrix product of the last two axes, broadcast over the others. Vectors act as in PyTorch.
@@ -17,3 +19,5 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 Tensor einsum(std::string_view equation, const Tensors& operands);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

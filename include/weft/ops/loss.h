@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// How a loss combines its elements.
@@ -60,3 +62,5 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
                                         const BinaryCrossEntropyOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 struct LayerNormOptions {
@@ -61,3 +63,5 @@ struct NormalizeOptions {
 Tensor normalize(const Tensor& x, const NormalizeOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

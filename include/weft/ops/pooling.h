@@ -4,6 +4,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // Inputs are [batch, channels, spatial axes...], or the same without the batch. Each `Ints` is one
 // value for all spatial axes, or a list with a value for each.
 
@@ -36,3 +38,5 @@ Tensor adaptive_avg_pool1d(const Tensor& x, const Ints& output_size);
 Tensor adaptive_avg_pool2d(const Tensor& x, const Ints& output_size);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// A stream of random numbers from Philox, a counter-based generator: a seed gives the same
@@ -71,3 +73,5 @@ Tensor multinomial(const Tensor& weights, std::int64_t num_samples,
                    const MultinomialOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // Ops that copy elements to other places. Views are members of `Tensor`.
 
 namespace weft {
@@ -46,3 +48,5 @@ Tensor slice_scatter(const Tensor& x, const Tensor& source, std::int64_t dim = 0
                      std::int64_t step = 1);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // `dims` is one axis or a list. An empty list, the default, means all axes.
 
 namespace weft {
@@ -68,3 +70,5 @@ ValuesAndIndices min(const Tensor& x, std::int64_t dim, const ReduceOptions& opt
 Tensor any_nonfinite(const Tensor& x);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -4,9 +4,13 @@
 
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft {
 
 /// Running sums along `dim`. Integers and bool give i64.
 Tensor cumsum(const Tensor& x, std::int64_t dim);
 
 }  // namespace weft
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <weft/ops/reduction.h>
 #include <weft/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // Among equals the lower index comes first, and NaN is larger than every number.
 
 namespace weft {
@@ -27,3 +29,5 @@ struct TopkOptions {
 ValuesAndIndices topk(const Tensor& x, std::int64_t k, const TopkOptions& options = {});
 
 }  // namespace weft
+
+#pragma GCC visibility pop

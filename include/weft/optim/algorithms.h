@@ -4,6 +4,8 @@
 
 #include <weft/optim/optimizer.h>
 
+#pragma GCC visibility push(default)
+
 // Each follows PyTorch's formulas and defaults. `add_group` gives more parameters options of their
 // own; those that it leaves out are the defaults, and not the first group's.
 
@@ -71,3 +73,5 @@ class RMSprop : public Optimizer {
 };
 
 }  // namespace weft::optim
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <weft/autograd.h>
 
+#pragma GCC visibility push(default)
+
 // These put new tensors into `gradients`, so other copies of the set are unchanged.
 
 namespace weft::optim {
@@ -19,3 +21,5 @@ Tensor clip_grad_norm_(Gradients& gradients, double max_norm, const ClipNormOpti
 void clip_grad_value_(Gradients& gradients, double clip_value);
 
 }  // namespace weft::optim
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <weft/optim/optimizer.h>
 #include <weft/state_dict.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::optim {
 
 struct LossScalerOptions {
@@ -56,3 +58,5 @@ class LossScaler {
 };
 
 }  // namespace weft::optim
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include <weft/nn/module.h>
 #include <weft/state_dict.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::optim {
 
 /// One parameter's share of a step. All but the first two are on its device, in f32, or in f64 for
@@ -77,3 +79,5 @@ class Optimizer {
 };
 
 }  // namespace weft::optim
+
+#pragma GCC visibility pop

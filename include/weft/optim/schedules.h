@@ -8,6 +8,8 @@
 
 #include <weft/optim/optimizer.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::optim {
 
 /// What a schedule wants for one group at one step.
@@ -117,3 +119,5 @@ class OneCycleLR : public Schedule {
 };
 
 }  // namespace weft::optim
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <weft/tile/kernel.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::tile {
 
 /// Makes a kernel step by step, for programs that generate them. While it lives, the tile
@@ -40,3 +42,5 @@ class Builder {
 };
 
 }  // namespace weft::tile
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include <weft/tile/value.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::tile {
 
 /// The position of this block along axis 0, 1 or 2 of the launch's grid, as an i64 scalar.
@@ -31,3 +33,5 @@ void branch(Arg condition, const Carried& carried, const std::function<void()>& 
 void check(Arg condition, std::string_view message, ErrorKind kind = ErrorKind::argument);
 
 }  // namespace weft::tile
+
+#pragma GCC visibility pop

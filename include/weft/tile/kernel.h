@@ -15,6 +15,8 @@
 #include <weft/tile/memory.h>
 #include <weft/tile/value.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::tile {
 
 // A kernel's parameters are `In`, `Out` and the three kinds below.
@@ -176,3 +178,5 @@ class Kernel {
 };
 
 }  // namespace weft::tile
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <weft/tile/value.h>
 
+#pragma GCC visibility push(default)
+
 // Element by element. Each means the same on every device. Integers wrap around.
 
 namespace weft::tile {
@@ -79,3 +81,5 @@ Value isnan(Arg x);
 Value atan2(Arg y, Arg x);
 
 }  // namespace weft::tile
+
+#pragma GCC visibility pop

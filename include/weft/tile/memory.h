@@ -4,6 +4,8 @@
 
 #include <weft/tile/value.h>
 
+#pragma GCC visibility push(default)
+
 // Tensors as a kernel sees them. They may have any strides. Every access is checked against their
 // sizes: outside them a load gives its fill value, and a store does nothing.
 
@@ -61,3 +63,5 @@ class Out : public In {
 };
 
 }  // namespace weft::tile
+
+#pragma GCC visibility pop

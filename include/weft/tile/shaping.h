@@ -4,6 +4,8 @@
 
 #include <weft/tile/value.h>
 
+#pragma GCC visibility push(default)
+
 // Making tiles, and moving or combining their elements. A negative axis counts from the end.
 
 namespace weft::tile {
@@ -43,3 +45,5 @@ Value cummin(Arg x, int axis);
 Value dot(Arg a, Arg b, Arg start = 0);
 
 }  // namespace weft::tile
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include <weft/scalar.h>
 #include <weft/shape.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::tile {
 
 /// The most elements that a tile may have.
@@ -62,3 +64,5 @@ class Arg : public Value {
 std::int64_t next_power_of_two(std::int64_t size);
 
 }  // namespace weft::tile
+
+#pragma GCC visibility pop

@@ -1,13 +1,20 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX)
 
-find_package(weft 0.1 REQUIRED COMPONENTS models)
+if(FETCH_FROM)
+  include(FetchContent)
+  FetchContent_Declare(weft GIT_REPOSITORY ${FETCH_FROM} GIT_TAG ${FETCH_TAG})
+  FetchContent_MakeAvailable(weft)
+elseif(WITH_COMPONENTS)
+  find_package(weft 0.1 REQUIRED COMPONENTS models distributed)
+  add_executable(components components.cpp)
+  target_link_libraries(components PRIVATE weft::models weft::distributed)
+else()
+  find_package(weft 0.1 REQUIRED)
+endif()
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE weft::weft)
-
-add_executable(tokens tokens.cpp)
-target_link_libraries(tokens PRIVATE weft::models)
 
 weft_find_nvcc()
 if(WEFT_NVCC)

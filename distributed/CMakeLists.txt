@@ -1,0 +1,19 @@
+# Like the models, this sees only weft's public headers. WEFT_MPI is on by default where MPI is found.
+
+set(MPI_CXX_SKIP_MPICXX ON)
+if(NOT CMAKE_CROSSCOMPILING AND (WEFT_MPI OR NOT DEFINED WEFT_MPI))
+  find_package(MPI QUIET COMPONENTS CXX GLOBAL)
+endif()
+option(WEFT_MPI "Let weft::distributed span the processes of mpirun" ${MPI_CXX_FOUND})
+if(WEFT_MPI AND NOT MPI_CXX_FOUND)
+  message(FATAL_ERROR "WEFT_MPI needs MPI. On Debian: apt-get install libopenmpi-dev")
+endif()
+
+weft_add_library(weft_distributed collectives.cpp data_parallel.cpp group.cpp)
+target_link_libraries(weft_distributed PUBLIC weft::weft)
+if(WEFT_MPI)
+  target_sources(weft_distributed PRIVATE transport_mpi.cpp)
+  target_link_libraries(weft_distributed PRIVATE MPI::MPI_CXX)
+else()
+  target_sources(weft_distributed PRIVATE transport_alone.cpp)
+endif()

@@ -1,0 +1,28 @@
+# What builds weft and its programs, from conda-forge: micromamba create --file environment.yml
+name: weft
+channels:
+  - conda-forge
+dependencies:
+  - cxx-compiler
+  - cmake>=3.25
+  - ninja
+  - pkg-config
+  - libhwy
+  - fmt
+  - nlohmann_json
+  - zlib
+  # The Vulkan driver.
+  - libvulkan-headers
+  - glslang
+  # The models.
+  - libcurl
+  - pcre2
+  - libutf8proc
+  - stb
+  # The programs and the tests.
+  - cli11
+  - benchmark
+  - gtest
+  - rapidcheck
+  - libboost-devel
+  - dlpack

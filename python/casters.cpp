@@ -1,0 +1,82 @@
+#include "casters.h"
+
+namespace weft::python {
+
+std::optional<Scalar> number_in(nb::handle object) {
+  PyObject* pointer = object.ptr();
+  if (PyBool_Check(pointer)) return pointer == Py_True;
+  if (PyFloat_Check(pointer)) return PyFloat_AsDouble(pointer);
+  if (PyLong_Check(pointer)) {
+    int overflows = 0;
+    const std::int64_t value = PyLong_AsLongLongAndOverflow(pointer, &overflows);
+    return overflows == 0 ? Scalar(value) : Scalar(nb::cast<double>(nb::float_(object)));
+  }
+  if (nb::hasattr(object, "__len__") || !nb::hasattr(object, "item")) return {};
+  const nb::object item = object.attr("item")();
+  return item.type().is(object.type()) ? std::nullopt : number_in(item);
+}
+
+nb::object to_python(Scalar number) {
+  if (number.dtype() == DType::f64) return nb::float_(number.to_double());
+  if (number.dtype() == DType::boolean) return nb::bool_(number.to_integer() != 0);
+  return nb::int_(number.to_integer());
+}
+
+std::optional<Shape> integers_in(nb::handle object) {
+  Shape values;
+  const auto take = [&](nb::handle item) {
+    const std::optional<Scalar> number = number_in(item);
+    if (!number || number->dtype() != DType::i64) return false;
+    values.push_back(number->to_integer());
+    return true;
+  };
+  if (take(object)) return values;
+  if (!PySequence_Check(object.ptr()) || nb::isinstance<nb::str>(object)) return {};
+  for (const nb::handle item : object) {
+    if (!take(item)) return {};
+  }
+  return values;
+}
+
+}  // namespace weft::python
+
+namespace nanobind::detail {
+
+using weft::StateDict;
+using weft::Tensor;
+using weft::Tensors;
+
+std::optional<Tensors> type_caster<Tensors>::read(handle object) {
+  if (isinstance<Tensor>(object)) return {};
+  Tensors tensors;
+  for (const handle item : object) tensors.push_back(cast<Tensor>(item));
+  return tensors;
+}
+
+object type_caster<Tensors>::write(const Tensors& tensors) {
+  list items;
+  for (const Tensor& x : tensors) items.append(x);
+  return items;
+}
+
+std::optional<StateDict> type_caster<StateDict>::read(handle object) {
+  StateDict tensors;
+  for (const handle item : object.attr("items")())
+    tensors[cast<std::string>(item[0])] = cast<Tensor>(item[1]);
+  return tensors;
+}
+
+object type_caster<StateDict>::write(const StateDict& tensors) {
+  dict items;
+  for (const auto& [name, x] : tensors) items[cast(name)] = x;
+  return items;
+}
+
+std::optional<weft::Operand> type_caster<weft::Operand>::read(handle object) {
+  if (isinstance<Tensor>(object))
+    return inst_ready(object) ? std::optional<weft::Operand>(*inst_ptr<Tensor>(object))
+                              : std::nullopt;
+  return weft::python::number_in(object);
+}
+
+}  // namespace nanobind::detail

@@ -1,0 +1,163 @@
+// Which Python objects stand for weft's small types.
+
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <optional>
+
+#include <weft/index.h>
+#include <weft/state_dict.h>
+
+namespace weft::python {
+
+namespace nb = nanobind;
+
+/// A bool, an int or a float, Python's or NumPy's. Never a tensor, whose gradient would be lost.
+std::optional<Scalar> number_in(nb::handle object);
+nb::object to_python(Scalar number);
+/// An integer, or a sequence of them.
+std::optional<Shape> integers_in(nb::handle object);
+
+/// The base of casters whose `Derived::read(object)` gives an optional value.
+template <class T, class Derived>
+struct Caster {
+  using Value = T;
+  template <class>
+  using Cast = T;
+  template <class>
+  static constexpr bool can_cast() {
+    return true;
+  }
+
+  bool from_python(nb::handle object, std::uint8_t, nb::detail::cleanup_list*) noexcept {
+    try {
+      value = Derived::read(object);
+    } catch (const std::exception&) {
+      value.reset();
+    }
+    return value.has_value();
+  }
+
+  static nb::handle from_cpp(const T& given, nb::rv_policy, nb::detail::cleanup_list*) noexcept {
+    try {
+      return Derived::write(given).release();
+    } catch (const std::exception&) {
+      return {};
+    }
+  }
+
+  explicit operator T() { return std::move(*value); }
+
+  std::optional<T> value;
+};
+
+/// The base of casters for a bound class, for which `Derived::stand_in(object)` takes other
+/// objects.
+template <class T, class Derived>
+struct ClassCaster : nb::detail::type_caster_base<T> {
+  using Base = nb::detail::type_caster_base<T>;
+
+  bool from_python(nb::handle object, std::uint8_t flags,
+                   nb::detail::cleanup_list* cleanup) noexcept {
+    made.reset();
+    if (Base::from_python(object, flags, cleanup)) return true;
+    if ((flags & static_cast<std::uint8_t>(nb::detail::cast_flags::convert)) == 0) return false;
+    try {
+      made = Derived::stand_in(object);
+    } catch (const std::exception&) {
+      return false;
+    }
+    return made.has_value();
+  }
+
+  template <class>
+  bool can_cast() const noexcept {
+    return true;
+  }
+  operator T*() { return made ? &*made : Base::operator T*(); }
+  operator T&() { return *operator T*(); }
+  operator T&&() { return std::move(*operator T*()); }
+
+  std::optional<T> made;
+};
+
+}  // namespace weft::python
+
+// NOLINTBEGIN(readability-identifier-naming): nanobind chooses these names.
+namespace nanobind::detail {
+
+/// None is the undefined tensor.
+template <>
+struct type_caster<weft::Tensor>
+    : weft::python::ClassCaster<weft::Tensor, type_caster<weft::Tensor>> {
+  static std::optional<weft::Tensor> stand_in(handle object) {
+    return object.is_none() ? std::optional(weft::Tensor()) : std::nullopt;
+  }
+  static handle from_cpp(const weft::Tensor& x, rv_policy, cleanup_list* cleanup) noexcept {
+    return x.defined() ? Base::from_cpp(x, rv_policy::copy, cleanup) : none().release();
+  }
+};
+
+template <>
+struct type_caster<weft::Tensors>
+    : weft::python::Caster<weft::Tensors, type_caster<weft::Tensors>> {
+  static constexpr auto Name =
+      io_name("collections.abc.Iterable", "list") + const_name("[weft.Tensor]");
+  static std::optional<weft::Tensors> read(handle object);
+  static object write(const weft::Tensors& tensors);
+};
+
+template <>
+struct type_caster<weft::StateDict>
+    : weft::python::Caster<weft::StateDict, type_caster<weft::StateDict>> {
+  static constexpr auto Name =
+      io_name("collections.abc.Mapping", "dict") + const_name("[str, weft.Tensor]");
+  static std::optional<weft::StateDict> read(handle object);
+  static object write(const weft::StateDict& tensors);
+};
+
+template <>
+struct type_caster<weft::Scalar> : weft::python::Caster<weft::Scalar, type_caster<weft::Scalar>> {
+  static constexpr auto Name = const_name("float");
+  static std::optional<weft::Scalar> read(handle object) { return weft::python::number_in(object); }
+  static object write(weft::Scalar number) { return weft::python::to_python(number); }
+};
+
+template <>
+struct type_caster<weft::Operand>
+    : weft::python::Caster<weft::Operand, type_caster<weft::Operand>> {
+  static constexpr auto Name = const_name("weft.Tensor | float");
+  static std::optional<weft::Operand> read(handle object);
+};
+
+template <std::derived_from<weft::Shape> T>
+struct type_caster<T> : weft::python::Caster<T, type_caster<T>> {
+  static constexpr auto Name = io_name("int | collections.abc.Sequence[int]", "tuple[int, ...]");
+  static std::optional<T> read(handle object) {
+    const std::optional<weft::Shape> values =
+        object.is_none() ? weft::Shape() : weft::python::integers_in(object);
+    return values ? std::optional<T>(std::in_place, *values) : std::nullopt;
+  }
+  static object write(const T& values) {
+    return nanobind::tuple(cast(std::vector<std::int64_t>(values.begin(), values.end())));
+  }
+};
+
+/// A device may be given by its name.
+template <>
+struct type_caster<weft::Device>
+    : weft::python::ClassCaster<weft::Device, type_caster<weft::Device>> {
+  static constexpr auto Name = io_name("weft.Device | str", "weft.Device");
+  static std::optional<weft::Device> stand_in(handle object) {
+    return isinstance<str>(object) ? std::optional(weft::Device(cast<std::string>(object)))
+                                   : std::nullopt;
+  }
+};
+
+}  // namespace nanobind::detail
+// NOLINTEND(readability-identifier-naming)

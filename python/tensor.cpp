@@ -1,0 +1,183 @@
+// The members of Tensor, and its operators.
+
+#include <functional>
+
+#include <weft/ops/elementwise.h>
+#include <weft/ops/linalg.h>
+
+#include "binding.h"
+
+namespace weft::python {
+namespace {
+
+using Class = nb::class_<Tensor>;
+
+void bind_properties(Class& tensor) {
+  tensor.def_prop_ro("dtype", &Tensor::dtype)
+      .def_prop_ro("device", &Tensor::device)
+      .def_prop_ro("shape", &Tensor::shape)
+      .def_prop_ro("strides", &Tensor::strides)
+      .def_prop_ro("ndim", &Tensor::dim)
+      .def_prop_ro("requires_grad", &Tensor::requires_grad)
+      .def_prop_ro("is_leaf", &Tensor::is_leaf)
+      .def("storage_offset", &Tensor::storage_offset)
+      .def("dim", &Tensor::dim)
+      .def("size", &Tensor::size, "dim"_a)
+      .def("stride", &Tensor::stride, "dim"_a)
+      .def("numel", &Tensor::numel)
+      .def("is_contiguous", &Tensor::is_contiguous)
+      .def("is_same", &Tensor::is_same, "other"_a)
+      .def("shares_storage", &Tensor::shares_storage, "other"_a)
+      .def("requires_grad_", &Tensor::requires_grad_, "enabled"_a = true)
+      .def("__repr__", [](const Tensor& x) { return to_string(x); }, NoGil());
+}
+
+/// Both `x.reshape((2, 3))` and `x.reshape(2, 3)`.
+template <class Sizes>
+void define_with_sizes(Class& tensor, const char* name,
+                       Tensor (Tensor::*view)(const Sizes&) const) {
+  tensor.def(name, view, "sizes"_a, NoGil());
+  const std::string signature = std::string("def ") + name + "(self, *sizes: int) -> weft.Tensor";
+  tensor.def(
+      name,
+      [view](const Tensor& x, const nb::args& given) {
+        const std::optional<Shape> sizes = integers_in(given);
+        if (!sizes) throw nb::next_overload();
+        const nb::gil_scoped_release no_gil;
+        return (x.*view)(*sizes);
+      },
+      nb::sig(signature.c_str()));
+}
+
+void bind_views(Class& tensor) {
+  define_with_sizes(tensor, "reshape", &Tensor::reshape);
+  define_with_sizes(tensor, "view", &Tensor::view);
+  define_with_sizes(tensor, "permute", &Tensor::permute);
+  define_with_sizes(tensor, "expand", &Tensor::expand);
+  tensor.def("flatten", &Tensor::flatten, "start"_a = 0, "end"_a = -1, NoGil())
+      .def("unflatten", &Tensor::unflatten, "dim"_a, "sizes"_a)
+      .def("transpose", &Tensor::transpose, "dim0"_a, "dim1"_a)
+      .def("movedim", &Tensor::movedim, "source"_a, "destination"_a)
+      .def("squeeze", &Tensor::squeeze, "dim"_a = nb::none())
+      .def("unsqueeze", &Tensor::unsqueeze, "dim"_a)
+      .def("narrow", &Tensor::narrow, "dim"_a, "start"_a, "length"_a)
+      .def("slice", &Tensor::slice, "dim"_a, "start"_a = nb::none(), "stop"_a = nb::none(),
+           "step"_a = 1)
+      .def("select", &Tensor::select, "dim"_a, "index"_a)
+      .def("unfold", &Tensor::unfold, "dim"_a, "size"_a, "step"_a)
+      .def("diagonal", &Tensor::diagonal, "offset"_a = 0, "dim1"_a = 0, "dim2"_a = 1)
+      .def(
+          "split",
+          [](const Tensor& x, std::int64_t size, std::int64_t dim) { return x.split(size, dim); },
+          "size"_a, "dim"_a = 0)
+      .def(
+          "split",
+          [](const Tensor& x, const std::vector<std::int64_t>& sizes, std::int64_t dim) {
+            return x.split(Shape(sizes), dim);
+          },
+          "sizes"_a, "dim"_a = 0)
+      .def("chunk", &Tensor::chunk, "chunks"_a, "dim"_a = 0)
+      .def("unbind", &Tensor::unbind, "dim"_a = 0)
+      .def("detach", &Tensor::detach)
+      .def_prop_ro("T", [](const Tensor& x) {
+        Ints reversed;
+        for (int axis = x.dim(); axis-- > 0;) reversed.push_back(axis);
+        return x.permute(reversed);
+      });
+}
+
+void bind_copies(Class& tensor) {
+  tensor.def("contiguous", &Tensor::contiguous, NoGil())
+      .def("clone", &Tensor::clone, NoGil())
+      .def(
+          "to", [](const Tensor& x, DType dtype) { return x.to(dtype); }, "dtype"_a.noconvert(),
+          NoGil())
+      .def(
+          "to", [](const Tensor& x, Device device) { return x.to(device); }, "device"_a, NoGil())
+      .def("fill_", &Tensor::fill_, "value"_a, NoGil())
+      .def("zero_", &Tensor::zero_, NoGil())
+      .def("copy_", &Tensor::copy_, "source"_a, NoGil())
+      .def("clamp_", &Tensor::clamp_, "min"_a = nb::none(), "max"_a = nb::none(), NoGil())
+      .def("masked_fill_", &Tensor::masked_fill_, "mask"_a, "value"_a, NoGil())
+      .def("scatter_", &Tensor::scatter_, "dim"_a, "index"_a, "source"_a, NoGil())
+      .def("scatter_add_", &Tensor::scatter_add_, "dim"_a, "index"_a, "source"_a, NoGil())
+      .def("index_add_", &Tensor::index_add_, "dim"_a, "index"_a, "source"_a, NoGil())
+      .def("index_copy_", &Tensor::index_copy_, "dim"_a, "index"_a, "source"_a, NoGil());
+}
+
+void bind_operators(Class& tensor) {
+  using Binary = Tensor (*)(const Operand&, const Operand&);
+  const auto define = [&](const std::string& name, Binary op) {
+    tensor.def(("__" + name + "__").c_str(),
+               [op](const Tensor& a, const Operand& b) { return op(a, b); }, nb::is_operator(),
+               NoGil());
+  };
+  using Operators = std::initializer_list<std::pair<std::string, Binary>>;
+  for (const auto& [name, op] :
+       Operators{{"eq", eq}, {"ne", ne}, {"lt", lt}, {"le", le}, {"gt", gt}, {"ge", ge}})
+    define(name, op);
+  for (const auto& [name, op] : Operators{{"add", add},
+                                          {"sub", sub},
+                                          {"mul", mul},
+                                          {"truediv", div},
+                                          {"floordiv", floor_divide},
+                                          {"mod", remainder},
+                                          {"pow", pow},
+                                          {"and", bitwise_and},
+                                          {"or", bitwise_or},
+                                          {"xor", bitwise_xor}}) {
+    define(name, op);
+    tensor.def(("__r" + name + "__").c_str(),
+               [op = op](const Tensor& b, const Operand& a) { return op(a, b); }, nb::is_operator(),
+               NoGil());
+  }
+
+  // Without its own method, `x %= y` would leave the other views of x as they were.
+  const auto in_place = [&](const std::string& name, auto change) {
+    tensor.def(("__i" + name + "__").c_str(),
+               [change](nb::handle_t<Tensor> self, const Operand& other) {
+                 const auto x = nb::cast<Tensor>(self);
+                 const nb::gil_scoped_release no_gil;
+                 change(x, other);
+                 return self;
+               },
+               nb::is_operator());
+  };
+  for (const auto& [name, op] : Operators{{"floordiv", floor_divide},
+                                          {"mod", remainder},
+                                          {"pow", pow},
+                                          {"and", bitwise_and},
+                                          {"or", bitwise_or},
+                                          {"xor", bitwise_xor}}) {
+    in_place(name, [op = op](const Tensor& x, const Operand& other) { x.copy_(op(x, other)); });
+  }
+  for (const auto& [name, member] : {std::pair("add", &Tensor::add_),
+                                     {"sub", &Tensor::sub_},
+                                     {"mul", &Tensor::mul_},
+                                     {"div", &Tensor::div_}}) {
+    const std::string op = name;
+    tensor.def((op + "_").c_str(), member, "other"_a, NoGil());
+    in_place(op == "div" ? "truediv" : op, std::mem_fn(member));
+  }
+
+  tensor.def("__neg__", neg, NoGil())
+      .def(
+          "__abs__", [](const Tensor& x) { return abs(x); }, NoGil())
+      .def("__invert__", bitwise_not, NoGil())
+      .def("__matmul__", matmul, nb::is_operator(), NoGil());
+}
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  Class tensor(module, "Tensor", nb::is_weak_referenceable());
+  bind_properties(tensor);
+  bind_views(tensor);
+  bind_copies(tensor);
+  bind_operators(tensor);
+  bind_indexing(tensor);
+  bind_values(module, tensor);
+  bind_dlpack(module, tensor);
+}
+
+}  // namespace weft::python

@@ -1,0 +1,137 @@
+// Copying between tensors and Python's numbers and lists.
+
+#include <weft/error.h>
+#include <weft/ops/creation.h>
+
+#include "binding.h"
+
+namespace weft::python {
+namespace {
+
+/// The numbers of nested sequences, in row-major order.
+class Flattened {
+ public:
+  explicit Flattened(nb::handle values) { walk(values, 0); }
+
+  Tensor to_tensor(std::optional<DType> dtype) const {
+    const DType natural = kind_ == DType::f64 || numbers_.empty() ? DType::f32 : kind_;
+    const TensorOptions options = {dtype.value_or(natural)};
+    if (kind_ == DType::f64) return tensor(converted(&Scalar::to_double), shape_, options);
+    return tensor(converted(&Scalar::to_integer), shape_, options);
+  }
+
+ private:
+  void walk(nb::handle values, std::size_t depth) {
+    const bool is_array = nb::hasattr(values, "tolist");
+    const nb::object plain = is_array ? values.attr("tolist")() : nb::borrow(values);
+    if (const std::optional<Scalar> number = number_in(plain)) {
+      if (depth != shape_.size()) fail_ragged();
+      kind_ = std::max(kind_, number->dtype());
+      numbers_.push_back(*number);
+      return;
+    }
+    if (!PySequence_Check(plain.ptr()) || nb::isinstance<nb::str>(plain))
+      fail_type("numbers, sequences or an array", values);
+    if (depth == max_rank)
+      throw Error(ErrorKind::shape, "tensor: the sequences are nested too deeply");
+    const nb::tuple items(plain);
+    const auto size = static_cast<std::int64_t>(items.size());
+    if (depth == shape_.size() && numbers_.empty()) shape_.push_back(size);
+    if (depth == shape_.size() || shape_[depth] != size) fail_ragged();
+    for (const nb::handle item : items) walk(item, depth + 1);
+  }
+
+  [[noreturn]] static void fail_ragged() {
+    throw Error(ErrorKind::shape, "tensor: the sequences differ in length or depth");
+  }
+
+  template <class T>
+  std::vector<T> converted(T (Scalar::*convert)() const) const {
+    std::vector<T> values;
+    values.reserve(numbers_.size());
+    for (const Scalar& number : numbers_) values.push_back((number.*convert)());
+    return values;
+  }
+
+  Shape shape_;
+  std::vector<Scalar> numbers_;
+  DType kind_ = DType::boolean;
+};
+
+std::vector<Scalar> numbers_of(const Tensor& x) {
+  const nb::gil_scoped_release no_gil;
+  const auto as_numbers = [](const auto& values) {
+    return std::vector<Scalar>(values.begin(), values.end());
+  };
+  if (x.dtype() == DType::boolean) return as_numbers(x.to_vector<bool>());
+  return is_integer(x.dtype()) ? as_numbers(x.to_vector<std::int64_t>())
+                               : as_numbers(x.to_vector<double>());
+}
+
+nb::object nested(const Shape& shape, std::size_t axis, const Scalar*& next) {
+  if (axis == shape.size()) return to_python(*next++);
+  nb::list items;
+  for (std::int64_t i = 0; i < shape[axis]; ++i) items.append(nested(shape, axis + 1, next));
+  return items;
+}
+
+Scalar only_number(const Tensor& x) {
+  const nb::gil_scoped_release no_gil;
+  if (x.dtype() == DType::boolean) return x.item<bool>();
+  return is_integer(x.dtype()) ? Scalar(x.item<std::int64_t>()) : Scalar(x.item<double>());
+}
+
+}  // namespace
+
+Tensor tensor_from(nb::handle values, std::optional<DType> dtype) {
+  if (!nb::hasattr(values, "__dlpack__")) return Flattened(values).to_tensor(dtype);
+  nb::object array = nb::borrow(values);
+  // DLPack has no words for some of NumPy's layouts, nor for its other byte order.
+  if (nb::hasattr(values, "__array_interface__")) {
+    array = values.attr("astype")(values.attr("dtype").attr("newbyteorder")("="), "order"_a = "C");
+  }
+  const auto shared = nb::cast<Tensor>(
+      nb::isinstance<Tensor>(array) ? array
+                                    : nb::module_::import_("weft").attr("from_dlpack")(array));
+  const nb::gil_scoped_release no_gil;
+  return empty_like(shared, {dtype}).copy_(shared.detach().to(dtype.value_or(shared.dtype())));
+}
+
+void bind_values(nb::module_& module, nb::class_<Tensor>& tensor) {
+  module.def(
+      "tensor",
+      [](nb::handle values, std::optional<DType> dtype, std::optional<Device> device,
+         bool requires_grad) {
+        const Tensor x = tensor_from(values, dtype);
+        const nb::gil_scoped_release no_gil;
+        return x.to(device.value_or(x.device())).requires_grad_(requires_grad);
+      },
+      "values"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
+      "requires_grad"_a = false);
+
+  tensor.def(
+      "tolist",
+      [](const Tensor& x) {
+        const std::vector<Scalar> numbers = numbers_of(x);
+        const Scalar* next = numbers.data();
+        return nested(x.shape(), 0, next);
+      },
+      nb::sig("def tolist(self) -> typing.Any"));
+  tensor.def("item", only_number)
+      .def("__float__", [](const Tensor& x) { return only_number(x).to_double(); })
+      .def("__int__", [](const Tensor& x) { return nb::int_(to_python(only_number(x))); })
+      .def("__bool__", [](const Tensor& x) { return only_number(x).to_double() != 0; })
+      .def("__index__",
+           [](const Tensor& x) {
+             if (!is_integer(x.dtype()) || x.dim() > 0)
+               throw nb::type_error("only an integer tensor without axes is an index");
+             return only_number(x).to_integer();
+           })
+      .def("__format__", [](const Tensor& x, const nb::str& format) {
+        const nb::object shown =
+            nb::len(format) > 0 ? to_python(only_number(x)) : nb::str(nb::cast(x));
+        return nb::str(shown.attr("__format__")(format));
+      });
+}
+
+}  // namespace weft::python

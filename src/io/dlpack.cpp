@@ -1,0 +1,121 @@
+#include <weft/dlpack.h>
+
+#include <algorithm>
+#include <array>
+
+#include <weft/ops/creation.h>
+
+#include "core/fail.h"
+#include "core/tensor_impl.h"
+#include "dispatch/recorder.h"
+#include "io/dlpack_abi.h"
+
+namespace weft {
+namespace {
+
+using dlpack::Code;
+
+Code code_of(DType dtype) {
+  if (dtype == DType::boolean) return Code::boolean;
+  if (dtype == DType::u8 || dtype == DType::u32) return Code::unsigned_integer;
+  if (dtype == DType::bf16) return Code::brain_float;
+  if (dtype == DType::f8) return Code::e4m3fn;
+  return is_integer(dtype) ? Code::signed_integer : Code::real;
+}
+
+DType dtype_in(const dlpack::Array& array) {
+  for (int number = 0; number <= static_cast<int>(DType::f64) && array.lanes == 1; ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if (code_of(dtype) == array.code && 8 * size_of(dtype) == array.bits) return dtype;
+  }
+  fail(ErrorKind::dtype, "weft has no dtype with DLPack's code {}, {} bits and {} lanes",
+       static_cast<int>(array.code), array.bits, array.lanes);
+}
+
+template <class Managed>
+Managed* lend(const Tensor& x) {
+  const OpScope scope("to_dlpack");
+  if (Recording::current()) fail(ErrorKind::trace, "memory cannot be lent during a trace");
+  if (!x.device().is_cpu())
+    fail(ErrorKind::device, "expected a tensor on the CPU, got one on {}", x.device());
+  if (x.requires_grad())
+    fail(ErrorKind::autograd, "changes to a tracked tensor would go unnoticed; detach() it first");
+  struct Loan {
+    Managed managed;
+    Tensor tensor;  // A view, since `Module::to` may give a parameter other memory.
+    Spec spec;
+  };
+  void* first = x.data_ptr();
+  auto* loan = new Loan{{}, x.detach(), x.spec()};
+  loan->managed.array = {first,
+                         dlpack::cpu,
+                         0,
+                         x.dim(),
+                         code_of(x.dtype()),
+                         static_cast<std::uint8_t>(8 * size_of(x.dtype())),
+                         1,
+                         loan->spec.shape.data(),
+                         loan->spec.strides.data(),
+                         0};
+  loan->managed.context = loan;
+  loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->context); };
+  impl_of(x).storage->exposed = true;
+  return &loan->managed;
+}
+
+template <class Managed>
+std::shared_ptr<Managed> take_over(void* lent) {
+  if (!lent) fail(ErrorKind::argument, "the pointer is null");
+  return {static_cast<Managed*>(lent), [](Managed* self) {
+            if (self->deleter) self->deleter(self);
+          }};
+}
+
+Tensor borrow(const dlpack::Array& array, std::shared_ptr<void> owner) {
+  if (array.device_type != dlpack::cpu) {
+    fail(ErrorKind::device, "expected memory on the CPU, got DLPack's device type {}",
+         array.device_type);
+  }
+  if (array.dim < 0 || array.dim > max_rank)
+    fail(ErrorKind::shape, "expected at most {} axes, got {}", max_rank, array.dim);
+  const Spec spec(dtype_in(array), std::span(array.shape, array.dim));
+  Shape strides = spec.strides;
+  // Where no step is ever taken, libraries leave any stride.
+  for (int axis = 0; array.strides && spec.numel() > 0 && axis < array.dim; ++axis) {
+    if (spec.shape[axis] > 1) strides[axis] = array.strides[axis];
+    if (strides[axis] < 0)
+      fail(ErrorKind::argument, "axis {} has a negative stride; copy the array first", axis);
+  }
+  void* first = array.data ? static_cast<std::byte*>(array.data) + array.byte_offset : nullptr;
+  return from_blob(first, spec.dtype, spec.shape, {strides, std::move(owner)});
+}
+
+}  // namespace
+
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& x) {
+  dlpack::Versioned* lent = lend<dlpack::Versioned>(x);
+  lent->major = 1;
+  lent->minor = 1;
+  return reinterpret_cast<DLManagedTensorVersioned*>(lent);
+}
+
+DLManagedTensor* to_dlpack(const Tensor& x) {
+  return reinterpret_cast<DLManagedTensor*>(lend<dlpack::Managed>(x));
+}
+
+Tensor from_dlpack(DLManagedTensorVersioned* lent) {
+  const OpScope scope("from_dlpack");
+  const auto owner = take_over<dlpack::Versioned>(lent);
+  if (owner->major != 1)
+    fail(ErrorKind::unsupported, "expected version 1 of DLPack, got {}", owner->major);
+  const Tensor shared = borrow(owner->array, owner);
+  return (owner->flags & dlpack::read_only) != 0 ? shared.clone() : shared;
+}
+
+Tensor from_dlpack(DLManagedTensor* lent) {
+  const OpScope scope("from_dlpack");
+  const auto owner = take_over<dlpack::Managed>(lent);
+  return borrow(owner->array, owner);
+}
+
+}  // namespace weft

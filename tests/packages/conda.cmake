@@ -1,0 +1,15 @@
+# Builds and installs the last commit with nothing but what environment.yml provides.
+include(${CMAKE_CURRENT_LIST_DIR}/steps.cmake)
+
+run(git clone --quiet ${root} ${scratch}/weft)
+run(micromamba create --yes --quiet --prefix ${scratch}/environment --file ${scratch}/weft/environment.yml)
+execute_process(WORKING_DIRECTORY ${scratch} COMMAND_ERROR_IS_FATAL ANY
+  COMMAND micromamba run --prefix ${scratch}/environment sh -ec [[
+    cmake -S weft -B weft/build -G Ninja -DWEFT_BUILD_TESTS=OFF -DWEFT_BUILD_PROGRAMS=OFF
+    cmake --build weft/build
+    cmake --install weft/build --prefix "$CONDA_PREFIX"
+    cmake -S consumer -B build -G Ninja -DWITH_COMPONENTS=ON
+    cmake --build build --target consumer components
+    build/consumer
+    build/components weft/tests/models/data/gpt2]])
+file(REMOVE_RECURSE ${scratch})

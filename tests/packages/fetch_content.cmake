@@ -1,0 +1,11 @@
+# Builds a program whose project fetches weft's last commit.
+include(${CMAKE_CURRENT_LIST_DIR}/steps.cmake)
+
+read_output(commit git -C ${root} rev-parse HEAD)
+consume(all -DFETCH_FROM=file://${root} -DFETCH_TAG=${commit})
+foreach(folder tests tools examples benchmarks models python)
+  if(EXISTS ${scratch}/build/_deps/weft-build/${folder})
+    message(FATAL_ERROR "The project also built weft's ${folder}")
+  endif()
+endforeach()
+file(REMOVE_RECURSE ${scratch})

@@ -1,0 +1,12 @@
+# Installs the last commit into a new virtual environment, and trains with it.
+include(${CMAKE_CURRENT_LIST_DIR}/steps.cmake)
+
+run(python3 -m venv ${scratch}/environment)
+run(${scratch}/environment/bin/pip install --quiet git+file://${root} numpy)
+file(COPY ${root}/examples/python/snake.py DESTINATION ${scratch})
+run(${scratch}/environment/bin/python ${scratch}/snake.py)
+file(GLOB stubs ${scratch}/environment/lib/*/site-packages/weft/__init__.pyi)
+if(NOT stubs)
+  message(FATAL_ERROR "The package has no stubs")
+endif()
+file(REMOVE_RECURSE ${scratch})

@@ -1,0 +1,35 @@
+# Builds the shared libraries, checks what the core one exports and its size, and installs them.
+include(${CMAKE_CURRENT_LIST_DIR}/steps.cmake)
+
+set(BUILD ${BUILD}-shared)
+run(${CMAKE_COMMAND} -S ${root} -B ${BUILD} ${toolchain} --log-level=WARNING -DBUILD_SHARED_LIBS=ON
+  -DWEFT_BUILD_PROGRAMS=OFF -DWEFT_VULKAN=${weft_WEFT_VULKAN}
+  -DWEFT_WARNINGS_AS_ERRORS=${weft_WEFT_WARNINGS_AS_ERRORS})
+run(${CMAKE_COMMAND} --build ${BUILD} --parallel ${cores})
+
+run(strip -o ${scratch}/stripped.so ${BUILD}/src/libweft.so)
+file(SIZE ${scratch}/stripped.so bytes)
+message(STATUS "The stripped core library has ${bytes} bytes")
+if(bytes GREATER 18000000 OR (bytes GREATER 10000000 AND NOT weft_WEFT_VULKAN))
+  message(SEND_ERROR "That is too large")
+endif()
+
+# Each exported name must be weft's, and made of words that the public headers use.
+file(GLOB_RECURSE headers ${root}/include/*.h)
+read_output(text cat ${headers})
+string(REGEX MATCHALL "[A-Za-z_0-9]+" public_words "${text}")
+list(REMOVE_DUPLICATES public_words)
+read_output(symbols nm --dynamic --defined-only --demangle --format=just-symbols
+  ${BUILD}/src/libweft.so ${BUILD}/models/libweft_models.so ${BUILD}/distributed/libweft_distributed.so)
+string(REGEX REPLACE "\\[abi:cxx11\\]|(typeinfo|typeinfo name|vtable) for " "" symbols "${symbols}")
+string(REGEX REPLACE "[(<[][^\n]*" "" symbols "${symbols}")
+string(REGEX MATCHALL "[^\n]+" symbols "${symbols}")
+foreach(symbol ${symbols})
+  string(REGEX MATCHALL "[A-Za-z_0-9]+" words "${symbol}")
+  list(REMOVE_ITEM words ${public_words})
+  if(words OR NOT symbol MATCHES "^weft::")
+    message(SEND_ERROR "${symbol} is exported, but is no part of the API")
+  endif()
+endforeach()
+
+include(${CMAKE_CURRENT_LIST_DIR}/install.cmake)
