@@ -20,7 +20,7 @@ if(NOT APPLE)
 endif()
 
 add_custom_command(TARGET weft-python POST_BUILD
-  COMMAND ${Python_EXECUTABLE} -B -m nanobind.stubgen --quiet --recursive --module weft
+  COMMAND ${Python_EXECUTABLE} -B -m nanobind.stubgen --quiet --recursive --include-private --module weft
           --output-dir . --marker-file weft/py.typed
           --pattern-file ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt
   WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}

@@ -65,7 +65,7 @@ struct ClassCaster : nb::detail::type_caster_base<T> {
   bool from_python(nb::handle object, std::uint8_t flags,
                    nb::detail::cleanup_list* cleanup) noexcept {
     made.reset();
-    if (Base::from_python(object, flags, cleanup)) return true;
+    if (!object.is_none() && Base::from_python(object, flags, cleanup)) return true;
     if ((flags & static_cast<std::uint8_t>(nb::detail::cast_flags::convert)) == 0) return false;
     try {
       made = Derived::stand_in(object);
@@ -148,15 +148,47 @@ struct type_caster<T> : weft::python::Caster<T, type_caster<T>> {
   }
 };
 
-/// A device may be given by its name.
+/// A device may be given by its name. That is read only when the function is called, since an error
+/// before then could say no more than that the type is wrong.
 template <>
-struct type_caster<weft::Device>
-    : weft::python::ClassCaster<weft::Device, type_caster<weft::Device>> {
+struct type_caster<weft::Device> : type_caster_base<weft::Device> {
   static constexpr auto Name = io_name("weft.Device | str", "weft.Device");
-  static std::optional<weft::Device> stand_in(handle object) {
-    return isinstance<str>(object) ? std::optional(weft::Device(cast<std::string>(object)))
-                                   : std::nullopt;
+  template <class>
+  using Cast = weft::Device&;
+
+  bool from_python(handle object, std::uint8_t, cleanup_list*) noexcept {
+    if (std::string text; try_cast(object, text)) name = std::move(text);
+    if (inst_check(object) && isinstance<weft::Device>(object) && inst_ready(object)) {
+      device = *inst_ptr<weft::Device>(object);
+      return true;
+    }
+    return name.has_value();
   }
+  explicit operator weft::Device&() { return name ? device = weft::Device(*name) : device; }
+
+  weft::Device device;
+  std::optional<std::string> name;
+};
+
+template <>
+struct type_caster<std::optional<weft::Device>> {
+  using Value = std::optional<weft::Device>;
+  static constexpr auto Name = type_caster<weft::Device>::Name;
+  template <class>
+  using Cast = Value;
+
+  bool from_python(handle object, std::uint8_t flags, cleanup_list* cleanup) noexcept {
+    return object.is_none() || given.emplace().from_python(object, flags, cleanup);
+  }
+  static handle from_cpp(Value device, rv_policy, cleanup_list* cleanup) noexcept {
+    return device ? type_caster<weft::Device>::from_cpp(*device, rv_policy::copy, cleanup)
+                  : none().release();
+  }
+  explicit operator Value() {
+    return given ? Value(given->operator weft::Device&()) : std::nullopt;
+  }
+
+  std::optional<type_caster<weft::Device>> given;
 };
 
 }  // namespace nanobind::detail

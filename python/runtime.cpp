@@ -25,19 +25,23 @@ void bind_dtypes(nb::module_& module) {
 
 void bind_devices(nb::module_& module) {
   nb::class_<Device>(module, "Device")
-      .def(nb::init<std::string_view>(), "name"_a = "cpu")
+      .def(
+          "__init__",
+          [](nb::handle_t<Device> self, std::string_view name) {
+            new (nb::inst_ptr<Device>(self)) Device(name);
+            nb::inst_mark_ready(self);
+          },
+          "name"_a = "cpu")
       .def_static("best", &Device::best, NoGil())
       .def_static("all", &Device::all, NoGil())
       .def_prop_ro("kind", [](Device self) { return to_string(self.kind()); })
-      .def_prop_ro("index", &Device::index)
-      .def_prop_ro("is_cpu", &Device::is_cpu)
-      .def("synchronize", &Device::synchronize, NoGil())
+      .def_prop_ro("index", [](Device self) { return self.index(); })
+      .def_prop_ro("is_cpu", [](Device self) { return self.is_cpu(); })
+      .def(
+          "synchronize", [](Device self) { self.synchronize(); }, NoGil())
       .def(
           "__eq__",
-          [](Device self, nb::handle other) {
-            Device device;
-            return nb::try_cast(other, device) && device == self;
-          },
+          [](Device self, nb::handle other) { return other.equal(nb::cast(to_string(self))); },
           "other"_a.none())
       .def("__hash__", [](Device self) { return nb::hash(nb::cast(to_string(self))); })
       .def("__str__", [](Device self) { return to_string(self); })

@@ -57,7 +57,8 @@ include(distributed/distributed.cmake)
 add_test_folder(gpu/mock)
 
 # ThreadSanitizer cannot see how a real driver's threads synchronize, nor follow a stand-in's fibers.
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+# A stand-in compiles kernels for the machine that it runs on.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread" AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(stand_ins)
   include(gpus.cmake)
 endif()

@@ -128,7 +128,10 @@ def print_generation(options: argparse.Namespace) -> None:
     print(f"{processor()}; transformers: {version or 'not installed'}")
     peer = options.python if version else None
     programs = Path(options.program).parent
-    print_table([options.model, ""], generation.measure(programs, options.model, peer, options.rounds, PEER_ENVIRONMENT))
+    print_table(
+        [options.model, ""],
+        generation.measure(programs, options.model, peer, options.rounds, PEER_ENVIRONMENT),
+    )
 
 
 def parse() -> argparse.Namespace:

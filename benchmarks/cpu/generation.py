@@ -38,7 +38,9 @@ def time_to_first_token(program: Path, model: str) -> float:
     return seconds
 
 
-def measure(programs: Path, model: str, peer: str | None, rounds: int, environment: dict[str, str]) -> list[list[str]]:
+def measure(
+    programs: Path, model: str, peer: str | None, rounds: int, environment: dict[str, str]
+) -> list[list[str]]:
     """The rows of a table. Each figure is the best of the rounds, unless it says otherwise."""
     ours, roomy, theirs, limits = [], [], [], []
     for _ in range(rounds):
@@ -60,7 +62,9 @@ def measure(programs: Path, model: str, peer: str | None, rounds: int, environme
     ]
     if theirs:
         peer_step = min(map(mean_step, theirs))
-        rows.append(["transformers, tokens/s", f"{1 / peer_step:.1f}, a ratio of {peer_step / step:.2f}"])
+        rows.append(
+            ["transformers, tokens/s", f"{1 / peer_step:.1f}, a ratio of {peer_step / step:.2f}"]
+        )
     return rows
 
 
@@ -79,7 +83,9 @@ def time_transformers(name: str) -> None:
             pass
 
     model.generate(**inputs, max_new_tokens=4, do_sample=False)
-    model.generate(**inputs, min_new_tokens=TOKENS, max_new_tokens=TOKENS, do_sample=False, streamer=Clock())
+    model.generate(
+        **inputs, min_new_tokens=TOKENS, max_new_tokens=TOKENS, do_sample=False, streamer=Clock()
+    )
     steps = [[token, now - before] for (_, before), (token, now) in zip(marks, marks[1:])]
     print(json.dumps({"steps": steps}))
 

@@ -1,7 +1,6 @@
 """Fits a wave with a network whose activation is a custom op, on data that NumPy owns."""
 
 import numpy as np
-
 import weft
 from weft import nn, tile
 
@@ -38,7 +37,7 @@ def main() -> None:
         learn(x, y)
 
     with weft.NoGrad():
-        guesses = np.from_dlpack(net(x))
+        guesses = net(x).numpy()
     error = float(np.abs(guesses - batch[:, 1:]).mean())
     print(f"the mean error is {error:.3f}")
     assert error < 0.1 and np.shares_memory(np.from_dlpack(x), batch)

@@ -70,17 +70,28 @@ def base_tokenizers():
     del gpt2["model"]["type"]
     bert = trained(
         models.WordPiece(unk_token="[UNK]"),
-        trainers.WordPieceTrainer(vocab_size=150, special_tokens=["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]),
+        trainers.WordPieceTrainer(
+            vocab_size=150, special_tokens=["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+        ),
         normalizer=normalizers.BertNormalizer(),
         pre_tokenizer=pre_tokenizers.BertPreTokenizer(),
-        post_processor=processors.TemplateProcessing("[CLS] $A [SEP]", special_tokens=[("[CLS]", 2), ("[SEP]", 3)]),
+        post_processor=processors.TemplateProcessing(
+            "[CLS] $A [SEP]", special_tokens=[("[CLS]", 2), ("[SEP]", 3)]
+        ),
         decoder=decoders.WordPiece(),
     )
     llama = trained(
         models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True),
         trainers.BpeTrainer(vocab_size=140, special_tokens=["<unk>", "<s>"]),
         pre_tokenizer=pre_tokenizers.Metaspace(prepend_scheme="first"),
-        decoder=decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]),
+        decoder=decoders.Sequence(
+            [
+                decoders.Replace("▁", " "),
+                decoders.ByteFallback(),
+                decoders.Fuse(),
+                decoders.Strip(" ", 1),
+            ]
+        ),
     )
     for byte in range(0x80, 0xF0):
         llama["model"]["vocab"][f"<0x{byte:02X}>"] = len(llama["model"]["vocab"])
@@ -104,26 +115,48 @@ def tokenizer_variants(bases):
     bytes_alone = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     yield from ((base, {}) for base in bases)
     yield added("gpt2", "<a", "<ab", "<abc>", "b><abc", "é 织")
-    yield added("gpt2", token("<left>", lstrip=True), token("<right>", rstrip=True), token("word", single_word=True))
+    yield added(
+        "gpt2",
+        token("<left>", lstrip=True),
+        token("<right>", rstrip=True),
+        token("word", single_word=True),
+    )
     yield added("bert", token("LOUD", normalized=True), token("Café", normalized=False))
     yield added("llama", "<ab>")
     yield "gpt2", {"pre_tokenizer": described(pre_tokenizers.ByteLevel(add_prefix_space=True))}
     yield "gpt2", {"post_processor": described(processors.RobertaProcessing(("a", 7), ("b", 8)))}
     for step in (
-        normalizers.NFC(), normalizers.NFKC(), normalizers.NFKD(), normalizers.Lowercase(), normalizers.Strip(),
+        normalizers.NFC(),
+        normalizers.NFKC(),
+        normalizers.NFKD(),
+        normalizers.Lowercase(),
+        normalizers.Strip(),
         normalizers.Sequence([normalizers.NFD(), normalizers.StripAccents()]),
-        normalizers.Replace(regex(r"\s+"), "_"), normalizers.Prepend("»"), normalizers.BertNormalizer(lowercase=False),
+        normalizers.Replace(regex(r"\s+"), "_"),
+        normalizers.Prepend("»"),
+        normalizers.BertNormalizer(lowercase=False),
     ):
         yield "gpt2", {"normalizer": described(step)}
-    words = r"(?i:'s|'t|'ll)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    words = r"(?i:'s|'t|'ll)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    words += r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     yield cutting(pre_tokenizers.Split(regex(words), "isolated"))
-    for behavior, invert in itertools.product(("removed", "merged_with_previous", "merged_with_next", "contiguous"), (False, True)):
+    for behavior, invert in itertools.product(
+        ("removed", "merged_with_previous", "merged_with_next", "contiguous"), (False, True)
+    ):
         yield cutting(pre_tokenizers.Split(" ", behavior, invert))
     yield cutting(pre_tokenizers.Whitespace(), pre_tokenizers.Digits(True))
-    yield cutting(pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Punctuation(), pre_tokenizers.Digits())
+    yield cutting(
+        pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Punctuation(), pre_tokenizers.Digits()
+    )
     marks = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     yield "llama", {"normalizer": described(marks), "pre_tokenizer": None}
-    yield "llama", {"pre_tokenizer": described(pre_tokenizers.Metaspace()), "decoder": described(decoders.Metaspace())}
+    yield (
+        "llama",
+        {
+            "pre_tokenizer": described(pre_tokenizers.Metaspace()),
+            "decoder": described(decoders.Metaspace()),
+        },
+    )
 
 
 def make_tokenizers():
@@ -135,9 +168,16 @@ def make_tokenizers():
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(bases[base] | patch))
         ids = [tokenizer.encode(text).ids for text in TEXTS]
         runs = [tokenizer.encode(letter * 131072).ids for letter in "\n a"]
-        case = {"base": base, "patch": patch, "ids": ids, "decoded": tokenizer.decode(sum(ids[:8], []), False)}
+        case = {
+            "base": base,
+            "patch": patch,
+            "ids": ids,
+            "decoded": tokenizer.decode(sum(ids[:8], []), False),
+        }
         if not patch or "(?i" in json.dumps(patch):
-            case["runs"] = [[[id, len(list(all))] for id, all in itertools.groupby(run)] for run in runs]
+            case["runs"] = [
+                [[id, len(list(all))] for id, all in itertools.groupby(run)] for run in runs
+            ]
         cases.append(case)
     write_json(DATA / "tokenizers.json", {"texts": TEXTS, "cases": cases})
 
@@ -154,61 +194,120 @@ def save_random(model, name):
 
 def make_decoders():
     ends = {"vocab_size": 300, "bos_token_id": 0, "eos_token_id": 0}
-    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "max_position_embeddings": 2048}
+    sizes = {
+        "hidden_size": 16,
+        "intermediate_size": 24,
+        "num_hidden_layers": 2,
+        "max_position_embeddings": 2048,
+    }
     sizes |= ends | {"num_attention_heads": 4, "num_key_value_heads": 2}
-    save_random(hf.GPT2LMHeadModel(hf.GPT2Config(n_embd=16, n_layer=2, n_head=2, n_positions=64, **ends)), "gpt2")
-    save_random(hf.LlamaForCausalLM(hf.LlamaConfig(head_dim=8, attention_bias=True, mlp_bias=True, **sizes)), "llama")
+    save_random(
+        hf.GPT2LMHeadModel(hf.GPT2Config(n_embd=16, n_layer=2, n_head=2, n_positions=64, **ends)),
+        "gpt2",
+    )
+    save_random(
+        hf.LlamaForCausalLM(
+            hf.LlamaConfig(head_dim=8, attention_bias=True, mlp_bias=True, **sizes)
+        ),
+        "llama",
+    )
     save_random(hf.Qwen2ForCausalLM(hf.Qwen2Config(tie_word_embeddings=True, **sizes)), "qwen2")
 
     def scaled(**scaling):
-        return "llama", {"config.json": {"rope_parameters": None, "rope_theta": 100.0, "rope_scaling": scaling}}
+        return "llama", {
+            "config.json": {"rope_parameters": None, "rope_theta": 100.0, "rope_scaling": scaling}
+        }
 
     short = {"factor": 4.0, "original_max_position_embeddings": 32}
     cases = [
-        ("gpt2", {}), ("llama", {}), ("qwen2", {}),
-        ("gpt2", {"config.json": {"scale_attn_by_inverse_layer_idx": True, "activation_function": "relu"}}),
+        ("gpt2", {}),
+        ("llama", {}),
+        ("qwen2", {}),
+        (
+            "gpt2",
+            {
+                "config.json": {
+                    "scale_attn_by_inverse_layer_idx": True,
+                    "activation_function": "relu",
+                }
+            },
+        ),
         ("qwen2", {"generation_config.json": {"repetition_penalty": 1.5}}),
-        scaled(type="linear", factor=3.0), scaled(type="dynamic", factor=2.0), scaled(rope_type="yarn", **short),
+        scaled(type="linear", factor=3.0),
+        scaled(type="dynamic", factor=2.0),
+        scaled(rope_type="yarn", **short),
         scaled(rope_type="llama3", low_freq_factor=1.0, high_freq_factor=4.0, **short),
     ]
     for number, (folder, patches) in enumerate(cases):
         with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
-            model = hf.AutoModelForCausalLM.from_pretrained(patched(folder, patches, scratch), dtype=torch.float32)
+            model = hf.AutoModelForCausalLM.from_pretrained(
+                patched(folder, patches, scratch), dtype=torch.float32
+            )
             ids = torch.tensor([PROMPT])
             expected[f"decoder.{number}.logits"] = model(ids).logits[0, -1]
-            expected[f"decoder.{number}.tokens"] = model.generate(ids, max_new_tokens=20, do_sample=False)[0, len(PROMPT) :]
+            expected[f"decoder.{number}.tokens"] = model.generate(
+                ids, max_new_tokens=20, do_sample=False
+            )[0, len(PROMPT) :]
     expected["prompt"] = torch.tensor(PROMPT)
     return cases
 
 
 def make_encoders():
-    config = hf.BertConfig(vocab_size=150, hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=24, max_position_embeddings=64)
+    config = hf.BertConfig(
+        vocab_size=150,
+        hidden_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=24,
+        max_position_embeddings=64,
+    )
     save_random(hf.BertModel(config), "bert")
-    write_json(DATA / "bert/tokenizer_config.json", {"tokenizer_class": "BertTokenizer", "model_max_length": 60})
+    write_json(
+        DATA / "bert/tokenizer_config.json",
+        {"tokenizer_class": "BertTokenizer", "model_max_length": 60},
+    )
     (DATA / "bert/dense").mkdir()
-    save_file({"linear.weight": torch.randn(5, 16) / 4, "linear.bias": torch.randn(5)}, DATA / "bert/dense/model.safetensors")
+    save_file(
+        {"linear.weight": torch.randn(5, 16) / 4, "linear.bias": torch.randn(5)},
+        DATA / "bert/dense/model.safetensors",
+    )
     tanh = "torch.nn.modules.activation.Tanh"
-    write_json(DATA / "bert/dense/config.json", {"in_features": 16, "out_features": 5, "bias": True, "activation_function": tanh})
+    write_json(
+        DATA / "bert/dense/config.json",
+        {"in_features": 16, "out_features": 5, "bias": True, "activation_function": tanh},
+    )
 
     def pipeline(modes, *later):
         paths = {"Transformer": "", "Pooling": "pooling", "Dense": "dense", "Normalize": "none"}
         steps = [
-            {"idx": i, "name": str(i), "path": paths[step], "type": f"sentence_transformers.models.{step}"}
+            {
+                "idx": i,
+                "name": str(i),
+                "path": paths[step],
+                "type": f"sentence_transformers.models.{step}",
+            }
             for i, step in enumerate(["Transformer", "Pooling", *later])
         ]
         pooling = {"word_embedding_dimension": 16} | modes
-        return {"modules.json": steps, "pooling/config.json": pooling, "sentence_bert_config.json": {"max_seq_length": 40}}
+        return {
+            "modules.json": steps,
+            "pooling/config.json": pooling,
+            "sentence_bert_config.json": {"max_seq_length": 40},
+        }
 
     flags = "cls_token max_tokens mean_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken"
     prompt = {"prompts": {"query": "the loom: "}, "default_prompt_name": "query"}
     cases = [
         {},
         pipeline({f"pooling_mode_{flag}": True for flag in flags.split()}),
-        pipeline({"pooling_mode": "cls"}, "Dense", "Normalize") | {"config_sentence_transformers.json": prompt},
+        pipeline({"pooling_mode": "cls"}, "Dense", "Normalize")
+        | {"config_sentence_transformers.json": prompt},
     ]
     for number, patches in enumerate(cases):
         with tempfile.TemporaryDirectory() as scratch:
-            model = SentenceTransformer(patched("bert", patches, scratch), model_kwargs={"dtype": torch.float32})
+            model = SentenceTransformer(
+                patched("bert", patches, scratch), model_kwargs={"dtype": torch.float32}
+            )
             expected[f"encoder.{number}"] = model.encode(TEXTS, convert_to_tensor=True)
     ids = torch.tensor([PROMPT[:5], PROMPT[6:]])
     model = hf.BertModel.from_pretrained(DATA / "bert", dtype=torch.float32)
@@ -221,7 +320,9 @@ def make_images():
     folder = DATA / "images"
     folder.mkdir()
     y, x = np.mgrid[:37, :50]
-    picture = Image.fromarray(np.stack([5 * x, 6 * y, 127 + 120 * np.sin(x / 3 + y / 5)], -1).astype("u1"))
+    picture = Image.fromarray(
+        np.stack([5 * x, 6 * y, 127 + 120 * np.sin(x / 3 + y / 5)], -1).astype("u1")
+    )
     picture.save(folder / "picture.png")
     small = picture.resize((7, 5))
     for mode in ("L", "LA", "RGBA", "P"):
@@ -238,7 +339,9 @@ def make_images():
         small.save(folder / f"turned_{code}.jpg", exif=exif, subsampling=0, optimize=True)
     small.save(folder / "turned.png", exif=exif)
     for path in sorted(folder.iterdir()):
-        expected[f"image.{path.name}"] = torch.tensor(np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGB")))
+        expected[f"image.{path.name}"] = torch.tensor(
+            np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
+        )
     return picture
 
 
@@ -246,12 +349,19 @@ def make_classifiers(picture):
     labels = {"id2label": dict(enumerate("ash birch cedar elm fir oak pine".split()))}
     kinds = {
         "resnet": ({"layer_type": "bottleneck"}, {"size": {"shortest_edge": 24}, "resample": 3}),
-        "resnet_basic": ({"layer_type": "basic", "downsample_in_first_stage": True}, {"size": {"shortest_edge": 40}, "resample": 2}),
+        "resnet_basic": (
+            {"layer_type": "basic", "downsample_in_first_stage": True},
+            {"size": {"shortest_edge": 40}, "resample": 2},
+        ),
     }
     for name, (kind, resizing) in kinds.items():
-        config = hf.ResNetConfig(embedding_size=4, hidden_sizes=[8, 16], depths=[2, 1], **kind, **labels)
+        config = hf.ResNetConfig(
+            embedding_size=4, hidden_sizes=[8, 16], depths=[2, 1], **kind, **labels
+        )
         save_random(hf.ResNetForImageClassification(config), name)
-        processor = hf.ConvNextImageProcessorPil(image_mean=[0.4, 0.5, 0.6], image_std=[0.2, 0.3, 0.4], **resizing)
+        processor = hf.ConvNextImageProcessorPil(
+            image_mean=[0.4, 0.5, 0.6], image_std=[0.2, 0.3, 0.4], **resizing
+        )
         processor.save_pretrained(DATA / name)
         pixels = processor(picture, return_tensors="pt").pixel_values
         model = hf.ResNetForImageClassification.from_pretrained(DATA / name, dtype=torch.float32)
@@ -263,4 +373,7 @@ torch.manual_seed(0)
 make_tokenizers()
 write_json(DATA / "models.json", {"decoders": make_decoders(), "encoders": make_encoders()})
 make_classifiers(make_images())
-save_file({name: value.detach().clone() for name, value in expected.items()}, DATA / "expected.safetensors")
+save_file(
+    {name: value.detach().clone() for name, value in expected.items()},
+    DATA / "expected.safetensors",
+)

@@ -2,9 +2,8 @@ from typing import Annotated
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
 import weft
+from numpy.testing import assert_allclose
 from weft import tile
 
 on_every_device = pytest.mark.parametrize("device", weft.Device.all(), ids=str)
@@ -17,7 +16,9 @@ def test_elementwise_broadcasts_and_derives_its_gradient(device):
     x = weft.tensor(A, device=device, requires_grad=True)
     y = op(x, 3)
     assert_allclose(y.tolist(), np.where(A > 0, np.sin(3 * A), 1 - A**2), atol=1e-5)
-    assert_allclose(weft.backward(y.sum())[x].tolist(), np.where(A > 0, 3 * np.cos(3 * A), -2 * A), atol=1e-5)
+    assert_allclose(
+        weft.backward(y.sum())[x].tolist(), np.where(A > 0, 3 * np.cos(3 * A), -2 * A), atol=1e-5
+    )
 
 
 def test_elementwise_takes_a_gradient_and_outlives_its_name():
@@ -31,9 +32,21 @@ def test_a_tile_is_no_condition():
         weft.elementwise(lambda x: x if x > 0 else 0)(weft.ones(1))
 
 
-def sum_rows(y: tile.Out, x: tile.In, scale: tile.Number, skip: Annotated[tile.Value, weft.i64], width: tile.Constant):
+def sum_rows(
+    y: tile.Out,
+    x: tile.In,
+    scale: tile.Number,
+    skip: Annotated[tile.Value, weft.i64],
+    width: tile.Constant,
+):
     row = tile.block_id(0)
-    (total,) = tile.loop(0, x.size(1), width, [tile.zeros(width, x.tile_dtype)], lambda at, total: total + x.load([row, at], width))
+    (total,) = tile.loop(
+        0,
+        x.size(1),
+        width,
+        [tile.zeros(width, x.tile_dtype)],
+        lambda at, total: total + x.load([row, at], width),
+    )
     (total,) = tile.branch(row != skip, [total], lambda total: total * scale)
     y.store([row], tile.sum(total, 0))
 

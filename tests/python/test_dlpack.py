@@ -3,9 +3,8 @@ import weakref
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-
 import weft
+from numpy.testing import assert_array_equal
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i1", "i2", "i4", "u4", "i8", "f2", "f4", "f8"])
@@ -15,7 +14,11 @@ def test_memory_is_shared_both_ways_with_its_strides(dtype):
     assert x.strides == (2, 6)
     x[2, 1] = True
     back = np.from_dlpack(x)
-    assert (back.ctypes.data, back.strides, back.dtype) == (array.ctypes.data, array.strides, array.dtype)
+    assert (back.ctypes.data, back.strides, back.dtype) == (
+        array.ctypes.data,
+        array.strides,
+        array.dtype,
+    )
     back[0, 0] = 1
     assert array[2, 1] == x[0, 0].item() == 1
 
@@ -33,7 +36,12 @@ def test_an_array_lives_as_long_as_a_tensor_needs_it():
 def test_a_tensor_lives_as_long_as_an_array_or_a_capsule_needs_it():
     gc.collect()
     before = weft.memory.statistics().live_bytes
-    for borrow in (np.from_dlpack, np.asarray, lambda x: x.__dlpack__(), lambda x: x.__dlpack__(max_version=(1, 0))):
+    for borrow in (
+        np.from_dlpack,
+        np.asarray,
+        lambda x: x.__dlpack__(),
+        lambda x: x.__dlpack__(max_version=(1, 0)),
+    ):
         loan = borrow(weft.ones(1000))
         assert weft.memory.statistics().live_bytes > before
         del loan

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 import weft
+from numpy.testing import assert_allclose, assert_array_equal
 
 ROOT = Path(__file__).parents[2]
 A = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -21,17 +20,33 @@ def test_every_op_layer_and_optimizer_is_bound():
     ops = declared("ops", r"^(?:Tensor|ValuesAndIndices|bool) (\w+)\(")
     assert ops - set(dir(weft)) == {"copy_from_host", "from_blob"}
     layers = declared("nn", r"^(?:class|using) (\w+)")
-    assert layers - set(dir(weft.nn)) == {"BatchNorm", "Conv", "ConvTranspose", "Layer", "Recurrent"}
+    assert layers - set(dir(weft.nn)) == {
+        "BatchNorm",
+        "Conv",
+        "ConvTranspose",
+        "Layer",
+        "Recurrent",
+    }
     assert declared("nn", r"^Tensor (\w+)\(") <= set(dir(weft.nn.init))
     assert declared("optim", r"^class (\w+)") <= set(dir(weft.optim))
     assert declared("tile", r"^(?:Value|void) (\w+)\(") <= set(dir(weft.tile))
 
 
-@pytest.mark.parametrize("values, dtype", [
-    (True, weft.boolean), ([1, True], weft.i64), ([[1, 2.5]], weft.f32), ([[], []], weft.f32),
-    ([2**62 + 1], weft.i64), (np.float64(0.5), weft.f32), (A[::-1, :, ::2], weft.f32),
-    (A.astype(">f8"), weft.f64), ([A[0], A[1]], weft.f32), (range(3), weft.i64),
-])
+@pytest.mark.parametrize(
+    "values, dtype",
+    [
+        (True, weft.boolean),
+        ([1, True], weft.i64),
+        ([[1, 2.5]], weft.f32),
+        ([[], []], weft.f32),
+        ([2**62 + 1], weft.i64),
+        (np.float64(0.5), weft.f32),
+        (A[::-1, :, ::2], weft.f32),
+        (A.astype(">f8"), weft.f64),
+        ([A[0], A[1]], weft.f32),
+        (range(3), weft.i64),
+    ],
+)
 def test_tensor_copies_numbers_lists_and_arrays(values, dtype):
     x = weft.tensor(values)
     assert (x.dtype, x.shape, x.tolist()) == (dtype, np.shape(values), np.array(values).tolist())
@@ -53,8 +68,19 @@ def test_tensor_keeps_doubles_exact():
 
 
 KEYS = [
-    1, -1, np.int32(1), (0, slice(1, None)), (..., slice(None, None, 2)), (None, 1, None), (),
-    slice(-(10**30), 10**30), [1, 0], [], (slice(None), [0, -1], [1, 3]), A > 17, A[:, :, 0] > 5,
+    1,
+    -1,
+    np.int32(1),
+    (0, slice(1, None)),
+    (..., slice(None, None, 2)),
+    (None, 1, None),
+    (),
+    slice(-(10**30), 10**30),
+    [1, 0],
+    [],
+    (slice(None), [0, -1], [1, 3]),
+    A > 17,
+    A[:, :, 0] > 5,
     (..., np.array([[0], [3]])),
 ]
 
@@ -71,13 +97,36 @@ def test_indexing_is_numpys(key):
     assert_array_equal(x, expected)
 
 
-@pytest.mark.parametrize("formula", [
-    "x + 1", "2 - x", "np.float32(2) * x", "x / 4", "x // 5", "x % 5", "x ** 2", "2 ** (x / 8)", "-x",
-    "abs(x - 9)", "(x > 3) & ~(x == 7)", "3 >= x", "x[0] @ x[1].T", "x.reshape(4, -1)",
-    "x.reshape((6, 4))", "x.sum(1)", "x.mean((0, 2))", "x.argmax()", "x.cumsum(-1)",
-])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "x + 1",
+        "2 - x",
+        "np.float32(2) * x",
+        "x / 4",
+        "x // 5",
+        "x % 5",
+        "x ** 2",
+        "2 ** (x / 8)",
+        "-x",
+        "abs(x - 9)",
+        "(x > 3) & ~(x == 7)",
+        "3 >= x",
+        "x[0] @ x[1].T",
+        "x.reshape(4, -1)",
+        "x.reshape((6, 4))",
+        "x.sum(1)",
+        "x.mean((0, 2))",
+        "x.argmax()",
+        "x.cumsum(-1)",
+    ],
+)
 def test_operators_and_methods_are_numpys(formula):
-    assert_allclose(eval(formula, {"x": weft.tensor(A), "np": np}).numpy(), eval(formula, {"x": A, "np": np}), 1e-6)
+    assert_allclose(
+        eval(formula, {"x": weft.tensor(A), "np": np}).numpy(),
+        eval(formula, {"x": A, "np": np}),
+        1e-6,
+    )
 
 
 def test_augmented_assignment_writes_through_views():
@@ -103,25 +152,35 @@ def test_options_are_keywords():
 
 def test_a_tensor_acts_as_a_number_only_where_no_gradient_is_lost():
     x = weft.tensor(2.5)
-    assert (float(x), int(x), bool(x), f"{x:.2f}", "abc"[weft.tensor(1)]) == (2.5, 2, True, "2.50", "b")
+    assert (float(x), int(x), bool(x), f"{x:.2f}", "abc"[weft.tensor(1)]) == (
+        2.5,
+        2,
+        True,
+        "2.50",
+        "b",
+    )
     assert math.isnan(weft.sqrt(-x).item())
     with pytest.raises(TypeError):
         weft.clamp(x, x)
 
 
-@pytest.mark.parametrize("formula, kind, cause", [
-    ("x + weft.ones(2)", ValueError, r"\[3\].*\[2\]"),
-    ("x + weft.arange(3)", TypeError, "i64"),
-    ("x[3]", IndexError, "3"),
-    ("x[::-1]", ValueError, "step"),
-    ("bool(x)", ValueError, r"\[3\]"),
-    ("weft.arange(3) // 0", ArithmeticError, "zero"),
-    ("weft.empty(2**58)", MemoryError, "bytes"),
-    ("weft.backward(x.sum())", RuntimeError, "grad"),
-    ("weft.load('/no such/\\udcff')", OSError, "no such"),
-    ("x.to('gpu')", ValueError, "gpu"),
-    ("weft.cat([x, None])", ValueError, "undefined"),
-])
+@pytest.mark.parametrize(
+    "formula, kind, cause",
+    [
+        ("x + weft.ones(2)", ValueError, r"\[3\].*\[2\]"),
+        ("x + weft.arange(3)", TypeError, "i64"),
+        ("x[3]", IndexError, "3"),
+        ("x[::-1]", ValueError, "step"),
+        ("bool(x)", ValueError, r"\[3\]"),
+        ("weft.arange(3) // 0", ArithmeticError, "zero"),
+        ("weft.empty(2**58)", MemoryError, "bytes"),
+        ("weft.backward(x.sum())", RuntimeError, "grad"),
+        ("weft.load('/no such/\\udcff')", OSError, "no such"),
+        ("x.to('gpu')", RuntimeError, "gpu"),
+        ("weft.ones(1, device='gpu')", RuntimeError, "gpu"),
+        ("weft.cat([x, None])", ValueError, "undefined"),
+    ],
+)
 def test_errors_are_pythons_own_kinds(formula, kind, cause):
     with pytest.raises(kind, match=cause) as caught:
         eval(formula, {"x": weft.ones(3), "weft": weft})

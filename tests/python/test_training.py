@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
 import weft
+from numpy.testing import assert_allclose
 from weft import nn, optim
 
 
@@ -44,7 +43,15 @@ def test_scopes_nest_and_end_at_an_exception():
 
 def test_a_module_lists_what_is_assigned_to_it():
     net = Net()
-    assert list(net.state_dict()) == ["gain", "offset", "body.0.weight", "heads.0.weight", "heads.0.bias", "heads.1.weight", "heads.1.bias"]
+    assert list(net.state_dict()) == [
+        "gain",
+        "offset",
+        "body.0.weight",
+        "heads.0.weight",
+        "heads.0.bias",
+        "heads.1.weight",
+        "heads.1.bias",
+    ]
     assert net.body[0].bias is None and net.heads[-1].weight.is_same(net.parameters()[-2])
     net.offset += 1
     net.to(weft.f64)
@@ -69,7 +76,9 @@ def test_layers_with_several_results():
     assert (output.shape, h.shape, c.shape) == ((2, 5, 6), (2, 2, 3), (2, 2, 3))
     attention = nn.MultiheadAttention(4, 2, batch_first=True)
     output, weights = attention.with_weights(x, x, x, is_causal=True)
-    assert weft.allclose(attention(x, is_causal=True), output, atol=1e-6) and not weights.triu(1).any()
+    assert (
+        weft.allclose(attention(x, is_causal=True), output, atol=1e-6) and not weights.triu(1).any()
+    )
 
 
 def run(compiles=False):
@@ -124,7 +133,9 @@ def test_files_go_to_numpy_and_back(tmp_path):
 
 def test_an_optimizer_with_its_own_rule():
     x, signs = weft.tensor([1.0, -2.0], requires_grad=True), optim.Optimizer()
-    signs.add_group([x], optim.Rule(lr=0.5, update=lambda u: u.parameter.sub_(u.lr * u.gradient.sign())))
+    signs.add_group(
+        [x], optim.Rule(lr=0.5, update=lambda u: u.parameter.sub_(u.lr * u.gradient.sign()))
+    )
     signs.step(weft.backward((x * x).sum()))
     assert x.tolist() == [0.5, -1.5]
 
@@ -168,7 +179,10 @@ def test_threads_share_a_compiled_function():
     compiled = weft.compile(lambda x: op(x).sum(), cache=weft.PlanCache(max_entries=2))
     sizes = [1 + i % 7 for i in range(200)]
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(lambda size: compiled(weft.from_dlpack(np.ones(size))).item(), sizes)) == sizes
+        assert (
+            list(pool.map(lambda size: compiled(weft.from_dlpack(np.ones(size))).item(), sizes))
+            == sizes
+        )
 
 
 def test_an_op_lets_other_threads_run():

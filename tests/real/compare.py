@@ -17,7 +17,12 @@ from sentence_transformers import SentenceTransformer
 
 PROGRAMS = Path(sys.argv.pop(1))
 MANUAL = (Path(__file__).parents[2] / "docs/performance.md").read_text()
-TEXTS = ["The capital of France is", "def fibonacci(n):\n    ", "Größe, 日本語 and 🧵: 1234", MANUAL[:1500]]
+TEXTS = [
+    "The capital of France is",
+    "def fibonacci(n):\n    ",
+    "Größe, 日本語 and 🧵: 1234",
+    MANUAL[:1500],
+]
 
 
 def run(program, *arguments, text=None):
@@ -38,7 +43,9 @@ class RealCheckpoints(unittest.TestCase):
         model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
         for text in TEXTS:
             ids = tokenizer(text, return_tensors="pt").input_ids
-            theirs = model.generate(ids, max_new_tokens=50, do_sample=False, eos_token_id=[], pad_token_id=0)
+            theirs = model.generate(
+                ids, max_new_tokens=50, do_sample=False, eos_token_id=[], pad_token_id=0
+            )
             ours = json.loads(run("weft-generation", name, text, 50, 1024))["steps"]
             self.assertEqual([token for token, _ in ours], theirs[0, ids.shape[1] :].tolist())
 
@@ -61,7 +68,14 @@ class RealCheckpoints(unittest.TestCase):
         name = "microsoft/resnet-50"
         model = hf.AutoModelForImageClassification.from_pretrained(name)
         processor = hf.ConvNextImageProcessorPil.from_pretrained(name)
-        for file in ("chelsea.png", "coffee.png", "rocket.jpg", "camera.png", "horse.png", "astronaut.png"):
+        for file in (
+            "chelsea.png",
+            "coffee.png",
+            "rocket.jpg",
+            "camera.png",
+            "horse.png",
+            "astronaut.png",
+        ):
             path = str(Path(skimage.data_dir, file))
             logits = model(**processor(hf.image_utils.load_image(path), return_tensors="pt")).logits
             theirs = [model.config.id2label[index] for index in logits[0].topk(5).indices.tolist()]
