@@ -1,4 +1,5 @@
 #include <weft/grad_mode.h>
+#include <weft/ops/creation.h>
 #include <weft/ops/rearrange.h>
 
 #include "collectives.h"
@@ -65,6 +66,7 @@ Gradients DataParallel::average(Gradients gradients) const {
     buckets.back().elements += parameter.numel();
   }
   // A rank with fewer buckets must not take another's last for the first of its next step.
+  if (buckets.empty()) all_reduce(zeros({}), ReduceOp::sum, "no gradients as ");
   if (!buckets.empty()) buckets.front().names += std::to_string(buckets.size());
   for (const Bucket& bucket : buckets) bucket.average(gradients);
   return gradients;

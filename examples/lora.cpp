@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 
@@ -55,7 +56,12 @@ void fine_tune(const models::Source& source, const std::string& text, const std:
   for (const auto& [name, parameter] : model.named_parameters()) {
     if (parameter.requires_grad()) adapters[name] = parameter;
   }
-  save(output, adapters);  // A path that cannot be written shows now, and not after the training.
+  // A path that cannot be written shows now, and not after the training.
+  const std::filesystem::path target = output;
+  const std::filesystem::path trial =
+      target.parent_path() / (".trial-" + target.filename().string());
+  save(trial, {});
+  std::filesystem::remove(trial);
 
   const optim::AdamW adam(model.trainable_parameters(), {.lr = 1e-3});
   const auto step = compile([&](const Tensor& batch) {

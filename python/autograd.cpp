@@ -60,7 +60,7 @@ bool check_gradients(nb::handle function, const OneOrMore& inputs,
                      const GradcheckOptions& options) {
   return gradcheck(
       [function](const Tensors& tensors) {
-        const nb::gil_scoped_acquire gil;
+        const HeldGil gil;
         return tensors_in(function(*nb::cast(tensors)), "the function's results");
       },
       inputs.tensors, options);

@@ -5,7 +5,7 @@ namespace weft::python {
 Shared share(nb::object object) {
   return {new nb::object(std::move(object)), [](nb::object* shared) {
             if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
+            const HeldGil gil;
             delete shared;
           }};
 }

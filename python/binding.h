@@ -7,13 +7,14 @@
 #include <tuple>
 
 #include "choices.h"
+#include "gil.h"
 
 namespace weft::python {
 
 using namespace nb::literals;
 
 /// weft may call Python while it holds a lock, so whatever may wait for one lets go of the GIL.
-using NoGil = nb::call_guard<nb::gil_scoped_release>;
+using NoGil = nb::call_guard<ReleasedGil>;
 
 template <class Options, class Value>
 struct Field {

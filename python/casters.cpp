@@ -1,5 +1,7 @@
 #include "casters.h"
 
+#include <unordered_map>
+
 namespace weft::python {
 
 std::optional<Scalar> number_in(nb::handle object) {
@@ -45,6 +47,26 @@ namespace nanobind::detail {
 using weft::StateDict;
 using weft::Tensor;
 using weft::Tensors;
+
+handle type_caster<Tensor>::from_cpp(const Tensor& x, rv_policy, cleanup_list* cleanup) noexcept {
+  if (!x.defined()) return none().release();
+  // The GIL guards it. An object without references is being destroyed.
+  static auto& objects = *new std::unordered_map<const void*, PyObject*>();
+  auto* identity = const_cast<weft::Spec*>(&x.spec());
+  if (const auto found = objects.find(identity);
+      found != objects.end() && Py_REFCNT(found->second) > 0) {
+    return handle(found->second).inc_ref();
+  }
+  const handle made = Base::from_cpp(x, rv_policy::copy, cleanup);
+  if (!made) return made;
+  objects[identity] = made.ptr();
+  keep_alive(made.ptr(), identity, [](void* key) noexcept {
+    if (const auto found = objects.find(key);
+        found != objects.end() && Py_REFCNT(found->second) == 0)
+      objects.erase(found);
+  });
+  return made;
+}
 
 std::optional<Tensors> type_caster<Tensors>::read(handle object) {
   if (isinstance<Tensor>(object)) return {};

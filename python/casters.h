@@ -98,9 +98,8 @@ struct type_caster<weft::Tensor>
   static std::optional<weft::Tensor> stand_in(handle object) {
     return object.is_none() ? std::optional(weft::Tensor()) : std::nullopt;
   }
-  static handle from_cpp(const weft::Tensor& x, rv_policy, cleanup_list* cleanup) noexcept {
-    return x.defined() ? Base::from_cpp(x, rv_policy::copy, cleanup) : none().release();
-  }
+  /// A tensor has one Python object at a time, so that `is`, sets and dicts work.
+  static handle from_cpp(const weft::Tensor& x, rv_policy, cleanup_list* cleanup) noexcept;
 };
 
 template <>

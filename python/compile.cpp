@@ -1,4 +1,7 @@
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include <array>
 
 #include <weft/compile.h>
 
@@ -7,30 +10,47 @@
 namespace weft::python {
 namespace {
 
-/// The Python object around this owns the function, where the garbage collector sees it.
 class CompiledCallable {
  public:
-  CompiledCallable(nb::handle function, const CompileOptions& options)
-      : compiled_(compile(
-            [function, gives_one = gives_one_](const Tensors& inputs) {
-              const nb::gil_scoped_acquire gil;
-              const nb::object results = function(*nb::cast(inputs));
-              *gives_one = nb::isinstance<Tensor>(results);
-              return tensors_in(results, "the results of a compiled function");
-            },
-            options)) {}
-  CompiledCallable(const CompiledCallable&) = default;
+  CompiledCallable(nb::object function, const CompileOptions& options)
+      : function_(std::move(function)),
+        options_(options),
+        compiled_(compile([this](const Tensors& inputs) { return trace(inputs); }, options)) {}
+  CompiledCallable(const CompiledCallable&) = delete;
   CompiledCallable& operator=(const CompiledCallable&) = delete;
   ~CompiledCallable() {
-    const nb::gil_scoped_release no_gil;
+    const ReleasedGil no_gil;
     compiled_.reset();
+  }
+
+  /// A module may hold its own compiled method, so the garbage collector has to see the function.
+  static int visit_function(PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<CompiledCallable>(self)->function_.ptr());
+    return 0;
+  }
+
+  void set_name(nb::handle /*owner*/, const std::string& name) { name_ = name; }
+
+  /// As a method, it gives each object its own plans, which that object then keeps.
+  static nb::object bound_to(nb::handle_t<CompiledCallable> self, nb::handle object,
+                             nb::handle /*owner*/) {
+    const auto& method = nb::cast<const CompiledCallable&>(self);
+    if (object.is_none() || method.name_.empty()) return nb::borrow(self);
+    const nb::object function =
+        nb::module_::import_("functools").attr("partial")(method.function_, object);
+    const nb::object bound =
+        nb::cast(std::make_unique<CompiledCallable>(function, method.options_));
+    object.attr("__dict__")[method.name_.c_str()] = bound;
+    return bound;
   }
 
   nb::object call(const nb::args& arguments) const {
     const Tensors outputs =
         on_inputs(arguments, [&](const Tensors& inputs) { return (*compiled_)(inputs); });
     if (outputs.empty()) return nb::none();
-    return outputs.size() == 1 && *gives_one_ ? nb::cast(outputs[0]) : nb::tuple(nb::cast(outputs));
+    return outputs.size() == 1 && gives_tensor_ == true ? nb::cast(outputs[0])
+                                                        : nb::tuple(nb::cast(outputs));
   }
 
   Plan plan(const nb::args& arguments) const {
@@ -41,15 +61,30 @@ class CompiledCallable {
   PlanCache cache() const { return compiled_->cache(); }
 
  private:
+  Tensors trace(const Tensors& inputs) {
+    const HeldGil gil;
+    const nb::object results = function_(*nb::cast(inputs));
+    Tensors outputs = tensors_in(results, "the results of a compiled function");
+    if (outputs.size() != 1) return outputs;
+    const bool is_tensor = nb::isinstance<Tensor>(results);
+    if (gives_tensor_ == !is_tensor)
+      throw nb::type_error("a compiled function cannot return now a tensor and now a tuple of one");
+    gives_tensor_ = is_tensor;
+    return outputs;
+  }
+
   template <class Use>
   static std::invoke_result_t<Use, const Tensors&> on_inputs(const nb::args& arguments,
                                                              const Use& use) {
     const Tensors inputs = tensors_in(arguments, "the arguments of a compiled function");
-    const nb::gil_scoped_release no_gil;
+    const ReleasedGil no_gil;
     return use(inputs);
   }
 
-  std::shared_ptr<bool> gives_one_ = std::make_shared<bool>();
+  nb::object function_;
+  CompileOptions options_;
+  std::string name_;  // In the class whose method it is.
+  std::optional<bool> gives_tensor_;
   std::optional<Compiled<Tensors>> compiled_;
 };
 
@@ -62,6 +97,7 @@ void bind_plans(nb::module_& module) {
       .def_ro("device", &Spec::device)
       .def("contiguous", &Spec::contiguous)
       .def("__bool__", &Spec::operator bool)
+      .def("__eq__", &Spec::operator==, nb::is_operator())
       .def("__repr__", [](const Spec& self) { return to_string(self); });
   nb::borrow<nb::class_<Tensor>>(nb::type<Tensor>()).def("spec", &Tensor::spec);
 
@@ -105,7 +141,13 @@ void bind_compile(nb::module_& module) {
       .def("__init__", make_axis, "name"_a, "inputs"_a, "outputs"_a = nb::tuple(),
            "buckets"_a = nb::tuple());
 
-  nb::class_<CompiledCallable>(module, "Compiled", nb::dynamic_attr())
+  static const std::array<PyType_Slot, 2> slots = {
+      {{Py_tp_traverse, reinterpret_cast<void*>(CompiledCallable::visit_function)}, {}}};
+  nb::class_<CompiledCallable>(module, "Compiled", nb::dynamic_attr(), nb::type_slots(slots.data()))
+      .def("__set_name__", &CompiledCallable::set_name)
+      .def("__get__", CompiledCallable::bound_to, "object"_a.none(), "owner"_a = nb::none(),
+           nb::sig(
+               "def __get__(self, object: typing.Any, owner: typing.Any = None) -> weft.Compiled"))
       .def("__call__", &CompiledCallable::call,
            nb::sig("def __call__(self, *inputs: weft.Tensor | None) -> typing.Any"))
       .def("plan", &CompiledCallable::plan,
@@ -116,11 +158,9 @@ void bind_compile(nb::module_& module) {
   module.def(
       "compile",
       [](const nb::callable& function, bool inference, const std::optional<PlanCache>& cache,
-         std::optional<int> slots, const std::vector<VaryingAxis>& axes) {
-        const nb::object compiled =
-            nb::cast(CompiledCallable(function, {inference, cache, slots, axes}));
-        compiled.attr("__wrapped__") = function;
-        return nb::typed<nb::object, CompiledCallable>(compiled);
+         std::optional<int> slot_count, const std::vector<VaryingAxis>& axes) {
+        return std::make_unique<CompiledCallable>(
+            function, CompileOptions{inference, cache, slot_count, axes});
       },
       "function"_a, nb::kw_only(), "inference"_a = false, "cache"_a = nb::none(),
       "slots"_a = nb::none(), "axes"_a = nb::tuple());

@@ -28,7 +28,7 @@ class PythonOp : public Op {
   OpParameters parameters() const override { return {{"call", Scalar(serial_)}}; }
 
   Specs outputs(const Specs& in) const override {
-    const nb::gil_scoped_acquire gil;
+    const HeldGil gil;
     Specs out;
     for (const nb::handle each :
          as_list(object_->attr("outputs")(std::vector<Spec>(in.begin(), in.end())))) {
@@ -38,19 +38,25 @@ class PythonOp : public Op {
     return out;
   }
 
-  bool cpu(const Tensors& in, const Tensors& out) const override { return fill("cpu", in, out); }
+  bool cpu(const Tensors& in, const Tensors& out) const override {
+    // A tracked tensor cannot be lent to NumPy.
+    Tensors untracked;
+    for (const Tensor& x : in)
+      untracked.push_back(x.defined() && x.requires_grad() ? x.detach() : x);
+    return fill("cpu", untracked, out);
+  }
   bool portable(const Tensors& in, const Tensors& out) const override {
     return fill("portable", in, out);
   }
 
   Tensors definition(const Tensors& in) const override {
-    const nb::gil_scoped_acquire gil;
+    const HeldGil gil;
     if (!nb::hasattr(*object_, "definition")) return {};
     return tensors_in(object_->attr("definition")(in), "the result of definition()");
   }
 
   Tensors backward(const Backward& context) const override {
-    const nb::gil_scoped_acquire gil;
+    const HeldGil gil;
     if (!nb::hasattr(*object_, "backward")) return {};
     return tensors_in(object_->attr("backward")(context.in, context.out, context.grads),
                       "the result of backward()");
@@ -58,7 +64,7 @@ class PythonOp : public Op {
 
  private:
   bool fill(const char* method, const Tensors& in, const Tensors& out) const {
-    const nb::gil_scoped_acquire gil;
+    const HeldGil gil;
     return nb::hasattr(*object_, method) && !object_->attr(method)(in, out).is(nb::bool_(false));
   }
 
@@ -89,7 +95,7 @@ void bind_custom_ops(nb::module_& module) {
       [base = nb::handle(base)](nb::handle op, const Tensors& inputs) {
         if (!nb::isinstance(op, base)) fail_type("a weft.Op", op);
         const PythonOp wrapped(op);
-        const nb::gil_scoped_release no_gil;
+        const ReleasedGil no_gil;
         return weft::apply(wrapped, inputs);
       },
       "op"_a, "inputs"_a);

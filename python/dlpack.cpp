@@ -49,7 +49,7 @@ nb::object lend(Tensor x, nb::handle /*stream*/, std::optional<Pair> max_version
   try {
     if (place && *place != cpu) throw Error(ErrorKind::device, "weft lends memory only on the CPU");
     {
-      const nb::gil_scoped_release no_gil;
+      const ReleasedGil no_gil;
       if (place && copy != false) x = x.to(Device());
       if (copy == true) x = x.detach().clone();
     }

@@ -27,7 +27,7 @@ Index index_in(nb::handle key, Device device) {
     if (number->dtype() != DType::boolean && PyIndex_Check(key.ptr())) return *bound_in(key);
   } else if (PySequence_Check(key.ptr()) && !nb::isinstance<nb::str>(key)) {
     const Tensor values = tensor_from(key);
-    const nb::gil_scoped_release no_gil;
+    const ReleasedGil no_gil;
     return (values.numel() == 0 && is_floating_point(values.dtype()) ? values.to(DType::i64)
                                                                      : values)
         .to(device);
@@ -61,7 +61,7 @@ void bind_indexing(nb::class_<Tensor>& tensor) {
       "__getitem__",
       [](const Tensor& x, nb::handle key) {
         const std::vector<Index> indices = indices_in(key, x.device());
-        const nb::gil_scoped_release no_gil;
+        const ReleasedGil no_gil;
         return index(x, indices);
       },
       "key"_a.none());
@@ -74,7 +74,7 @@ void bind_indexing(nb::class_<Tensor>& tensor) {
         const Tensor source = number      ? Tensor()
                               : is_tensor ? nb::cast<Tensor>(values)
                                           : tensor_from(values, x.dtype());
-        const nb::gil_scoped_release no_gil;
+        const ReleasedGil no_gil;
         if (number) return void(x.index_put_(indices, *number));
         x.index_put_(indices, is_tensor ? source : source.to(x.device()));
       },

@@ -22,7 +22,7 @@ nb::list parameters_of(nb::handle function, bool with_types) {
 
 Elementwise::Function on_tiles(const nb::callable& callable) {
   return [function = share(callable)](const tile::Values& values) {
-    const nb::gil_scoped_acquire gil;
+    const HeldGil gil;
     return tiles_in((*function)(*nb::cast(values)));
   };
 }
@@ -39,7 +39,7 @@ Tensor call_elementwise(const Elementwise& op, const nb::args& arguments) {
   for (const nb::handle each : arguments) {
     if (!nb::try_cast(each, operands.emplace_back(0))) fail_type("tensors or numbers", each);
   }
-  const nb::gil_scoped_release no_gil;
+  const ReleasedGil no_gil;
   return (op.*Call)(operands);
 }
 
@@ -81,7 +81,7 @@ void make_kernel(tile::Kernel* self, const std::string& name, const nb::callable
   for (const nb::handle each : parameters_of(body, true)) parameters.push_back(parameter_for(each));
   new (self)
       tile::Kernel(name, parameters, [function = share(body)](const tile::Bindings& bindings) {
-        const nb::gil_scoped_acquire gil;
+        const HeldGil gil;
         (*function)(*nb::cast(bindings, nb::rv_policy::copy));
       });
 }
@@ -95,7 +95,7 @@ auto with_arguments(const nb::args& given, const Use& use) {
     if (!nb::try_cast(each, value)) fail_type("tensors, specs or numbers", each);
     std::visit([&](const auto& argument) { arguments.emplace_back(argument); }, value);
   }
-  const nb::gil_scoped_release no_gil;
+  const ReleasedGil no_gil;
   return use(std::as_const(arguments));
 }
 

@@ -1,6 +1,8 @@
 // nn.Module as a base for Python's classes, and the containers. A part of a module is also an
 // attribute, which keeps the Python object around it.
 
+#include <functional>
+
 #include <weft/nn/module.h>
 
 #include "binding.h"
@@ -22,32 +24,71 @@ Module& module_in(nb::handle self) {
 
 nb::dict attributes_of(nb::handle self) { return self.attr("__dict__"); }
 
+nb::list items_of(nb::handle self) {
+  return nb::cast<nb::list>(attributes_of(self).attr("setdefault")("_items", nb::list()));
+}
+
+/// Only the module's own part is made here, so a layer needs its own constructor.
+void construct(Self self) {
+  const std::type_info& type = nb::type_info(self.type());
+  if (type != typeid(Module) && type != typeid(ModuleList) && type != typeid(Sequential)) {
+    throw nb::type_error("call the layer's own __init__, and not that of nn.Module");
+  }
+  if (nb::inst_ready(self)) return;
+  new (nb::inst_ptr<Module>(self)) Module();
+  nb::inst_mark_ready(self);
+}
+
 nb::handle add(Self self, const std::string& name, Self child) {
   module_in(self).add(name, module_in(child));
   attributes_of(self)[nb::cast(name)] = child;
+  if (nb::isinstance<ModuleList>(self)) items_of(self).append(child);
   return child;
 }
 
-/// Assigning a module or a tracked leaf adds it. Replacing a part is an error, as in C++.
-void set_attribute(Self self, const nb::str& name, nb::handle value) {
-  const auto text = nb::cast<std::string>(name);
-  const nb::object old = nb::getattr(self, name, nb::none());
-  const bool is_property = nb::hasattr(nb::getattr(self.type(), name, nb::none()), "__set__");
-  if (!is_property && !old.is(value)) {
-    const Module& module = module_in(self);
-    const bool has_tensor =
-        nb::isinstance<Tensor>(old) &&
-        (module.named_parameters().contains(text) || module.named_buffers().contains(text));
-    if (has_tensor || nb::isinstance<Module>(old)) {
-      throw nb::attribute_error(
-          ("'" + text + "' is a part of the module and cannot be replaced; change it in place")
-              .c_str());
-    }
-    if (nb::isinstance<Module>(value)) add(self, text, Self(value));
-    if (Tensor x; nb::try_cast(value, x, false) && x.requires_grad() && x.is_leaf())
-      module_in(self).add_parameter(text, x);
+/// As in C++, a part stays for good.
+void require_no_part(Self self, const std::string& name) {
+  const nb::object old = nb::getattr(self, nb::cast(name), nb::none());
+  const Module& module = module_in(self);
+  const bool has_tensor = nb::isinstance<Tensor>(old) && (module.state_dict().contains(name) ||
+                                                          module.named_buffers().contains(name));
+  if (has_tensor || nb::isinstance<Module>(old)) {
+    throw nb::attribute_error(
+        ("'" + name + "' is a part of the module and cannot be replaced; change it in place")
+            .c_str());
   }
-  if (PyObject_GenericSetAttr(self.ptr(), name.ptr(), value.ptr()) != 0) throw nb::python_error();
+}
+
+/// Assigning a module or a tracked leaf adds it.
+void set_attribute(Self self, const std::string& name, nb::handle value) {
+  const nb::object key = nb::cast(name);
+  const bool is_property = nb::hasattr(nb::getattr(self.type(), key, nb::none()), "__set__");
+  if (!value.is_none() && nb::getattr(self, key, nb::none()).is(value)) {
+    if (is_property && nb::isinstance<Tensor>(value)) return;  // layer.weight += 1
+  } else if (!is_property) {
+    require_no_part(self, name);
+    if (nb::isinstance<Module>(value)) add(self, name, Self(value));
+    if (Tensor x; nb::try_cast(value, x, false) && x.requires_grad() && x.is_leaf())
+      module_in(self).add_parameter(name, x);
+  }
+  if (PyObject_GenericSetAttr(self.ptr(), key.ptr(), value.ptr()) != 0) throw nb::python_error();
+}
+
+void delete_attribute(Self self, const std::string& name) {
+  require_no_part(self, name);
+  if (PyObject_GenericSetAttr(self.ptr(), nb::cast(name).ptr(), nullptr) != 0)
+    throw nb::python_error();
+}
+
+/// As in PyTorch, a call that changes a module returns it.
+template <class Argument, class Change>
+auto returning_self(Change change) {
+  return [change](Self self, Argument argument) {
+    const Module& module = module_in(self);
+    const ReleasedGil no_gil;
+    change(module, argument);
+    return self;
+  };
 }
 
 auto keep(Self self, const std::string& name, const Tensor& x) {
@@ -61,8 +102,16 @@ void bind_module(nb::module_& scope) {
       .def_ro("missing_keys", &nn::LoadResult::missing_keys)
       .def_ro("unexpected_keys", &nn::LoadResult::unexpected_keys);
 
+  const auto move = [](const Module& self, auto target) { self.to(target); };
   nb::class_<Module> module(scope, "Module", nb::dynamic_attr(), nb::is_weak_referenceable());
-  module.def(nb::init<>())
+  module.def("__init__", construct)
+      .def(
+          "forward",
+          [](Self, const nb::args&, const nb::kwargs&) {
+            throw Error(ErrorKind::unsupported, "the module has no forward()");
+          },
+          nb::sig("def forward(self, *args: typing.Any, **kwargs: typing.Any) -> typing.Any"))
+      .def("__delattr__", delete_attribute)
       .def(
           "__call__",
           [](Self self, const nb::args& arguments, const nb::kwargs& keywords) {
@@ -93,13 +142,18 @@ void bind_module(nb::module_& scope) {
       .def("parameter_count", &Module::parameter_count)
       .def("state_dict", &Module::state_dict)
       .def("is_training", &Module::is_training)
-      .def("train", &Module::train, "enabled"_a = true)
-      .def("eval", &Module::eval)
-      .def("requires_grad_", &Module::requires_grad_, "enabled"_a = true)
+      .def("train", returning_self<bool>(std::mem_fn(&Module::train)), "enabled"_a = true,
+           nb::sig("def train(self: Part, enabled: bool = True) -> Part"))
       .def(
-          "to", [](const Module& self, DType dtype) { self.to(dtype); }, "dtype"_a.noconvert(),
-          NoGil())
-      .def("to", [](const Module& self, Device device) { self.to(device); }, "device"_a, NoGil());
+          "eval", [](Self self) { return self.attr("train")(false); },
+          nb::sig("def eval(self: Part) -> Part"))
+      .def("requires_grad_", returning_self<bool>(std::mem_fn(&Module::requires_grad_)),
+           "enabled"_a = true,
+           nb::sig("def requires_grad_(self: Part, enabled: bool = True) -> Part"))
+      .def("to", returning_self<DType>(move), "dtype"_a.noconvert(),
+           nb::sig("def to(self: Part, dtype: weft.DType) -> Part"))
+      .def("to", returning_self<Device>(move), "device"_a,
+           nb::sig("def to(self: Part, device: weft.Device | str) -> Part"));
   Keywords(Field{"strict", &nn::LoadOptions::strict}, Field{"assign", &nn::LoadOptions::assign})
       .define(
           module, "load_state_dict",
@@ -109,30 +163,23 @@ void bind_module(nb::module_& scope) {
           "state"_a);
 }
 
-nb::list items_of(nb::handle self) {
-  return nb::cast<nb::list>(attributes_of(self).attr("setdefault")("_items", nb::list()));
-}
-
 void append(Self self, const nb::callable& item) {
   nb::list items = items_of(self);
-  if (nb::isinstance<Module>(item)) add(self, std::to_string(items.size()), Self(item));
-  items.append(item);
+  if (!nb::isinstance<Module>(item)) return items.append(item);
+  add(self, std::to_string(items.size()), Self(item));
 }
 
-template <class Container>
-void fill(nb::handle_t<Container> self, const nb::iterable& items) {
-  if (nb::inst_ready(self)) throw nb::type_error("the container has been made already");
-  new (nb::inst_ptr<Container>(self)) Container();
-  nb::inst_mark_ready(self);
+void fill(Self self, const nb::iterable& items) {
+  construct(self);
   for (const nb::handle item : items) {
     if (!PyCallable_Check(item.ptr())) fail_type("modules or functions", item);
-    append(Self(self), nb::borrow<nb::callable>(item));
+    append(self, nb::borrow<nb::callable>(item));
   }
 }
 
 void bind_containers(nb::module_& scope) {
   nb::class_<ModuleList, Module>(scope, "ModuleList")
-      .def("__init__", fill<ModuleList>, "modules"_a = nb::tuple())
+      .def("__init__", fill, "modules"_a = nb::tuple())
       .def("append", append, "module"_a)
       .def("__len__", [](Self self) { return items_of(self).size(); })
       .def(
@@ -147,9 +194,7 @@ void bind_containers(nb::module_& scope) {
   nb::class_<Sequential, ModuleList>(scope, "Sequential")
       .def(
           "__init__",
-          [](nb::handle_t<Sequential> self, const nb::args& layers) {
-            fill(self, nb::borrow<nb::iterable>(layers));
-          },
+          [](Self self, const nb::args& layers) { fill(self, nb::borrow<nb::iterable>(layers)); },
           nb::sig("def __init__(self, *layers: collections.abc.Callable[..., typing.Any]) -> None"))
       .def(
           "forward",

@@ -43,7 +43,7 @@ void define_with_sizes(Class& tensor, const char* name,
       [view](const Tensor& x, const nb::args& given) {
         const std::optional<Shape> sizes = integers_in(given);
         if (!sizes) throw nb::next_overload();
-        const nb::gil_scoped_release no_gil;
+        const ReleasedGil no_gil;
         return (x.*view)(*sizes);
       },
       nb::sig(signature.c_str()));
@@ -90,6 +90,12 @@ void bind_copies(Class& tensor) {
   tensor.def("contiguous", &Tensor::contiguous, NoGil())
       .def("clone", &Tensor::clone, NoGil())
       .def(
+          "__deepcopy__",
+          [](const Tensor& x, nb::handle /*memo*/) {
+            return x.detach().clone().requires_grad_(x.requires_grad());
+          },
+          NoGil())
+      .def(
           "to", [](const Tensor& x, DType dtype) { return x.to(dtype); }, "dtype"_a.noconvert(),
           NoGil())
       .def(
@@ -103,6 +109,13 @@ void bind_copies(Class& tensor) {
       .def("scatter_add_", &Tensor::scatter_add_, "dim"_a, "index"_a, "source"_a, NoGil())
       .def("index_add_", &Tensor::index_add_, "dim"_a, "index"_a, "source"_a, NoGil())
       .def("index_copy_", &Tensor::index_copy_, "dim"_a, "index"_a, "source"_a, NoGil());
+}
+
+/// Left to NumPy, `x == array` would be False and `x += array` would leave the tensor unchanged.
+nb::object refuse_array(const Tensor&, nb::handle other) {
+  if (nb::hasattr(other, "__dlpack__") || PyList_Check(other.ptr()))
+    fail_type("a number or a tensor, such as weft.from_dlpack and weft.tensor give", other);
+  return nb::not_implemented();
 }
 
 void bind_operators(Class& tensor) {
@@ -137,7 +150,7 @@ void bind_operators(Class& tensor) {
     tensor.def(("__i" + name + "__").c_str(),
                [change](nb::handle_t<Tensor> self, const Operand& other) {
                  const auto x = nb::cast<Tensor>(self);
-                 const nb::gil_scoped_release no_gil;
+                 const ReleasedGil no_gil;
                  change(x, other);
                  return self;
                },
@@ -165,6 +178,15 @@ void bind_operators(Class& tensor) {
           "__abs__", [](const Tensor& x) { return abs(x); }, NoGil())
       .def("__invert__", bitwise_not, NoGil())
       .def("__matmul__", matmul, nb::is_operator(), NoGil());
+
+  for (const std::string stem : {"eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul", "truediv",
+                                 "floordiv", "mod", "pow", "and", "or", "xor", "matmul"}) {
+    for (const std::string& name : {"__" + stem + "__", "__r" + stem + "__"}) {
+      const std::string signature = "def " + name + "(self, other: typing.Any, /) -> weft.Tensor";
+      if (nb::hasattr(tensor, name.c_str()))
+        tensor.def(name.c_str(), refuse_array, nb::is_operator(), nb::sig(signature.c_str()));
+    }
+  }
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 // Copying between tensors and Python's numbers and lists.
 
+#include <cmath>
+
 #include <weft/error.h>
 #include <weft/ops/creation.h>
 
@@ -14,15 +16,33 @@ class Flattened {
   explicit Flattened(nb::handle values) { walk(values, 0); }
 
   Tensor to_tensor(std::optional<DType> dtype) const {
-    const DType natural = kind_ == DType::f64 || numbers_.empty() ? DType::f32 : kind_;
+    const DType natural = has_doubles_                              ? DType::f64
+                          : kind_ == DType::f64 || numbers_.empty() ? DType::f32
+                                                                    : kind_;
     const TensorOptions options = {dtype.value_or(natural)};
+    if (is_integer(*options.dtype)) require_room(*options.dtype);
     if (kind_ == DType::f64) return tensor(converted(&Scalar::to_double), shape_, options);
     return tensor(converted(&Scalar::to_integer), shape_, options);
   }
 
  private:
+  void require_room(DType dtype) const {
+    const bool is_signed = dtype != DType::u8 && dtype != DType::u32;
+    const double end = std::ldexp(1, 8 * size_of(dtype) - (is_signed ? 1 : 0));
+    for (const Scalar& number : numbers_) {
+      const double value = std::trunc(number.to_double());
+      if (number.dtype() == dtype || (value < end && value >= (is_signed ? -end : 0))) continue;
+      throw Error(ErrorKind::argument, "tensor: " + to_string(number) + " does not fit " +
+                                           std::string(to_string(dtype)));
+    }
+  }
+
   void walk(nb::handle values, std::size_t depth) {
     const bool is_array = nb::hasattr(values, "tolist");
+    if (is_array) {
+      const std::string dtype = nb::str(nb::getattr(values, "dtype", nb::none())).c_str();
+      has_doubles_ |= dtype.ends_with("float64") || dtype.ends_with("f64");
+    }
     const nb::object plain = is_array ? values.attr("tolist")() : nb::borrow(values);
     if (const std::optional<Scalar> number = number_in(plain)) {
       if (depth != shape_.size()) fail_ragged();
@@ -56,10 +76,11 @@ class Flattened {
   Shape shape_;
   std::vector<Scalar> numbers_;
   DType kind_ = DType::boolean;
+  bool has_doubles_ = false;  // From an array, and not Python's own floats.
 };
 
 std::vector<Scalar> numbers_of(const Tensor& x) {
-  const nb::gil_scoped_release no_gil;
+  const ReleasedGil no_gil;
   const auto as_numbers = [](const auto& values) {
     return std::vector<Scalar>(values.begin(), values.end());
   };
@@ -76,7 +97,7 @@ nb::object nested(const Shape& shape, std::size_t axis, const Scalar*& next) {
 }
 
 Scalar only_number(const Tensor& x) {
-  const nb::gil_scoped_release no_gil;
+  const ReleasedGil no_gil;
   if (x.dtype() == DType::boolean) return x.item<bool>();
   return is_integer(x.dtype()) ? Scalar(x.item<std::int64_t>()) : Scalar(x.item<double>());
 }
@@ -93,7 +114,7 @@ Tensor tensor_from(nb::handle values, std::optional<DType> dtype) {
   const auto shared = nb::cast<Tensor>(
       nb::isinstance<Tensor>(array) ? array
                                     : nb::module_::import_("weft").attr("from_dlpack")(array));
-  const nb::gil_scoped_release no_gil;
+  const ReleasedGil no_gil;
   return empty_like(shared, {dtype}).copy_(shared.detach().to(dtype.value_or(shared.dtype())));
 }
 
@@ -103,7 +124,7 @@ void bind_values(nb::module_& module, nb::class_<Tensor>& tensor) {
       [](nb::handle values, std::optional<DType> dtype, std::optional<Device> device,
          bool requires_grad) {
         const Tensor x = tensor_from(values, dtype);
-        const nb::gil_scoped_release no_gil;
+        const ReleasedGil no_gil;
         return x.to(device.value_or(x.device())).requires_grad_(requires_grad);
       },
       "values"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
@@ -117,7 +138,7 @@ void bind_values(nb::module_& module, nb::class_<Tensor>& tensor) {
         return nested(x.shape(), 0, next);
       },
       nb::sig("def tolist(self) -> typing.Any"));
-  tensor.def("item", only_number)
+  tensor.def("item", only_number, nb::sig("def item(self) -> typing.Any"))
       .def("__float__", [](const Tensor& x) { return only_number(x).to_double(); })
       .def("__int__", [](const Tensor& x) { return nb::int_(to_python(only_number(x))); })
       .def("__bool__", [](const Tensor& x) { return only_number(x).to_double() != 0; })

@@ -34,6 +34,10 @@ void require_inside(const std::string& path, std::string_view what) {
   std::string hint;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(model, ignored)) {
+    if (file == "tokenizer.json" && entry.path().stem() == "vocab")
+      hint =
+          "; transformers writes one with "
+          "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)";
     if (entry.path().extension() == ".onnx") hint = "; weft does not read ONNX files";
     if (entry.path().extension() == ".gguf") hint = "; weft does not read GGUF files";
   }

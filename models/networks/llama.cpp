@@ -18,8 +18,8 @@ namespace {
 struct Settings : LanguageModel::Sizes {
   explicit Settings(const Json& config) : Sizes{} {
     const std::string type = config["model_type"].text();
-    config.require_off(
-        {type == "qwen2" ? "use_sliding_window" : "sliding_window", "rope_interleaved"});
+    config.require_off({"use_sliding_window", "rope_interleaved"});
+    if (type == "llama") config.require_off({"sliding_window"});
     for (const Json& kind : config["layer_types"].items()) {
       if (kind.text() != "full_attention") kind.refuse_as_unsupported();
     }
@@ -41,6 +41,9 @@ struct Settings : LanguageModel::Sizes {
     const Rope rope(config, head_features,
                     config["max_position_embeddings"].integer(1, max_rows, 2048));
     context = rope.context;
+    // Within its window, Mistral attends to everything.
+    if (type == "mistral")
+      context = std::min(context, config["sliding_window"].integer(1, max_rows, context));
     scale = rope.score_scale / std::sqrt(head_features);
     frequencies = tensor(rope.frequencies);
   }

@@ -67,6 +67,12 @@ SentenceHead::SentenceHead(const Source& source, std::int64_t width, std::int64_
   const Json input = optional_file("sentence_bert_config.json");
   const Json general = optional_file("config_sentence_transformers.json");
   general.require_off({"truncate_dim"});
+  input.require_off(
+      {"tokenizer_args", "processor_kwargs", "processing_kwargs", "config_args", "config_kwargs"});
+  for (const auto& [key, usual] : {std::pair("transformer_task", "feature-extraction"),
+                                   {"module_output_name", "token_embeddings"}}) {
+    if (input[key].text(usual) != usual) input[key].refuse_as_unsupported();
+  }
   if (const Json name = general["default_prompt_name"])
     prompt_ = general["prompts"][name.text()].text();
   lowers_ = input["do_lower_case"].flag(false);

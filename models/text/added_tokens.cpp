@@ -23,16 +23,16 @@ bool stands_alone(std::string_view before, std::string_view after) {
 
 }  // namespace
 
-AddedToken::AddedToken(const Json& description)
-    : id(description["id"].integer(0, max_token_id)),
-      content(description["content"].text()),
-      is_special(description["special"].flag(false)),
-      is_normalized(description["normalized"].flag(!is_special)),
-      is_single_word(description["single_word"].flag(false)),
-      takes_space_before(description["lstrip"].flag(false)),
-      takes_space_after(description["rstrip"].flag(false)) {
-  if (content.size() > max_token_bytes)
-    description["content"].refuse("which is longer than 1024 bytes");
+AddedToken::AddedToken(const Json& description, std::int64_t its_id) : id(its_id) {
+  const Json text = description.is_text() ? description : description["content"];
+  content = text.text();
+  if (content.size() > max_token_bytes) text.refuse("which is longer than 1024 bytes");
+  if (description.is_text()) return;
+  is_special = description["special"].flag(false);
+  is_normalized = description["normalized"].flag(!is_special);
+  is_single_word = description["single_word"].flag(false);
+  takes_space_before = description["lstrip"].flag(false);
+  takes_space_after = description["rstrip"].flag(false);
 }
 
 void AddedTokenFinder::add(std::string_view spelling, const AddedToken& token) {

@@ -8,15 +8,16 @@ namespace weft::models {
 
 /// A token that is found in a text before that is cut into words.
 struct AddedToken {
-  explicit AddedToken(const Json& description);
+  /// A description that is only a text stands for a special token.
+  AddedToken(const Json& description, std::int64_t its_id);
 
   std::int64_t id;
   std::string content;
-  bool is_special;
-  bool is_normalized;  ///< It is looked for in the normalized text.
-  bool is_single_word;
-  bool takes_space_before;
-  bool takes_space_after;
+  bool is_special = true;
+  bool is_normalized = false;  ///< It is looked for in the normalized text.
+  bool is_single_word = false;
+  bool takes_space_before = false;
+  bool takes_space_after = false;
 };
 
 /// Finds added tokens: the leftmost, and of those the longest.

@@ -1,9 +1,10 @@
 #include <weft/models/tokenizer.h>
 
 #include <algorithm>
+#include <set>
 
 #include "fail.h"
-#include "text/added_tokens.h"
+#include "text/settings.h"
 #include "text/subwords.h"
 #include "text/unicode.h"
 
@@ -22,19 +23,34 @@ Json vocabulary_in(const Json& model) {
 /// The file's own truncation and padding do not apply. Nor do they in transformers, where each call
 /// says what it wants.
 struct Tokenizer::Pipeline {
-  explicit Pipeline(const Json& file)
+  Pipeline(const Json& file, const Json& settings)
       : vocabulary(vocabulary_in(file["model"])),
         normalize(read_normalizer(file["normalizer"])),
         pre_tokenize(read_pre_tokenizer(file["pre_tokenizer"])),
         add_subwords(read_subword_model(file["model"], vocabulary)),
         frame(read_post_processor(file["post_processor"])),
-        detokenize(read_detokenizer(file["decoder"])) {
-    for (const Json& description : file["added_tokens"].items()) {
-      const AddedToken read(description);
-      const AddedToken& token = added.try_emplace(read.id, read).first->second;
-      token.is_normalized ? in_normal_text.add(normalize(token.content), token)
-                          : in_raw_text.add(token.content, token);
+        detokenize(read_detokenizer(file["decoder"])),
+        keeps_end(settings["truncation_side"].text("right") == "left") {
+    require_agreement(settings, file);
+    for (const Json& description : file["added_tokens"].items())
+      add({description, description["id"].integer(0, max_token_id)});
+    std::set<std::string> known;
+    for (const auto& [id, token] : added) known.insert(token.content);
+    for (AddedToken& token : tokens_named_in(settings)) {
+      if (!known.insert(token.content).second) continue;
+      if (token.id < 0) {
+        const std::int64_t unused =
+            std::max(vocabulary.size(), added.empty() ? 0 : added.rbegin()->first + 1);
+        token.id = vocabulary.id_of(token.content).value_or(unused);
+      }
+      add(token);
     }
+  }
+
+  void add(const AddedToken& read) {
+    const AddedToken& token = added.try_emplace(read.id, read).first->second;
+    token.is_normalized ? in_normal_text.add(normalize(token.content), token)
+                        : in_raw_text.add(token.content, token);
   }
 
   Tokens encode(std::string_view text) const {
@@ -61,16 +77,20 @@ struct Tokenizer::Pipeline {
   SubwordModel add_subwords;
   Frame frame;
   Detokenizer detokenize;
+  bool keeps_end;  ///< Of a text that is too long.
   std::map<std::int64_t, AddedToken> added;
   AddedTokenFinder in_raw_text;
   AddedTokenFinder in_normal_text;
 };
 
 Tokenizer::Tokenizer(const Source& source)
-    : Tokenizer(std::make_shared<const Pipeline>(Json::read(source.path("tokenizer.json")))) {}
+    : Tokenizer(
+          std::make_shared<const Pipeline>(Json::read(source.path("tokenizer.json")),
+                                           Json::read_if(source.find("tokenizer_config.json")))) {}
 
 Tokenizer Tokenizer::from_json(std::string_view json) {
-  return Tokenizer(std::make_shared<const Pipeline>(Json::parse(json, "tokenizer.json")));
+  return Tokenizer(
+      std::make_shared<const Pipeline>(Json::parse(json, "tokenizer.json"), Json::read_if({})));
 }
 
 Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
@@ -85,8 +105,11 @@ Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) co
          *options.max_length, special);
   }
   Tokens tokens = pipeline_->encode(text);
-  if (options.max_length)
-    tokens.resize(std::min(std::ssize(tokens), *options.max_length - special));
+  if (options.max_length && std::ssize(tokens) + special > *options.max_length) {
+    const std::int64_t excess = std::ssize(tokens) + special - *options.max_length;
+    const auto first = pipeline_->keeps_end ? tokens.begin() : tokens.end() - excess;
+    tokens.erase(first, first + excess);
+  }
   tokens.insert(tokens.begin(), frame.before.begin(), frame.before.end());
   tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
   return tokens;

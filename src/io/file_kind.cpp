@@ -11,12 +11,15 @@ struct Signature {
   std::string_view kind;
 };
 
-constexpr std::array<Signature, 13> signatures = {{
+constexpr std::array<Signature, 15> signatures = {{
     {"version https://git-lfs",
      "a Git LFS pointer, and not the file itself; run `git lfs pull` to fetch that"},
     {"PK\x03\x04", "a zip archive, such as a PyTorch .pt or a NumPy .npz file"},
     {"\x80\x02\x8a\x0a",
-     "a pickle from an early version of PyTorch; save it again with 1.6 or later"},
+     "in the format of PyTorch before 1.6; save it again, without "
+     "_use_new_zipfile_serialization=False"},
+    {"\x80\x02}", "a plain Python pickle"},
+    {"\x80\x03}", "a plain Python pickle"},
     {"\x80\x04\x95", "a plain Python pickle"},
     {"\x80\x05\x95", "a plain Python pickle"},
     {"\x89PNG", "a PNG image"},

@@ -14,6 +14,8 @@ namespace {
 /// NumPy's own reader stops at 10,000.
 constexpr std::uint64_t max_npy_header_bytes = 1 << 20;
 constexpr std::size_t longest_prefix = 12;
+/// Stands for a dtype that is a list of fields.
+constexpr const char* structured = "|V";
 
 constexpr std::array<std::pair<DType, std::string_view>, 10> dtype_codes = {{
     {DType::boolean, "b1"},
@@ -110,7 +112,7 @@ Header read_header(const std::function<std::string(std::uint64_t)>& head) {
     const std::string_view key = literals.text();
     literals.expect(":");
     if (key == "descr") {
-      if (literals.accept("[")) refuse("it holds a structured array, which is no tensor");
+      if (literals.accept("[")) return {structured, {}, false, {}};
       header.code = literals.text();
       seen |= 1;
     } else if (key == "fortran_order") {
@@ -136,6 +138,7 @@ using DataReader = std::function<Tensor(std::int64_t offset, const Spec&)>;
 
 Listing::Entry entry_for(const std::string& name, const Header& header, std::uint64_t file_bytes,
                          const DataReader& data) {
+  if (header.code == structured) refuse("it holds a structured array, which is no tensor");
   if (!header.dtype) {
     refuse("the array '{:.200}' has the dtype {:.40?}, which weft does not have", name,
            header.code);
@@ -204,8 +207,11 @@ Listing list_npz(const std::vector<zip::Member>& members) {
   for (const zip::Member& member : members) {
     if (!member.name.ends_with(".npy")) continue;
     const Header header = read_header([&](std::uint64_t count) { return member.head(count); });
-    // Strings and Python objects are no tensors.
-    if (std::string_view("OSU").find(header.code[1]) != std::string_view::npos) continue;
+    // Objects, strings, times and records are no tensors. Raw bytes may be a dtype that NumPy
+    // lacks.
+    if (std::string_view("OSUMm").find(header.code[1]) != std::string_view::npos ||
+        header.code == structured)
+      continue;
     const auto data = [member](std::int64_t offset, const Spec& spec) {
       return member.tensor_at(offset, spec);
     };

@@ -71,7 +71,7 @@ class Machine {
       case 0x93: push_global(pop_some(2)); break;
       case 'R': case 0x81: push_call(pop_some(2)); break;
       case 0x92: push_call(pop_some(3)); break;  // With keywords.
-      case 'b': pop(); break;                    // An object's attributes.
+      case 'b': set_attributes(pop()); break;
       case 'Q': push({.kind = Kind::persistent, .arguments = pop()}); break;
       default: return false;
     }
@@ -139,6 +139,8 @@ class Machine {
   void push_call(const std::vector<Id>& parts) {
     push({.kind = Kind::call, .callee = parts[0], .arguments = parts[1]});
   }
+
+  void set_attributes(Id attributes) { values_[top()].attributes = attributes; }
 
   void extend(const std::vector<Id>& items, bool has_keys) {
     Value& target = values_[top()];

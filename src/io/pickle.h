@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -34,6 +35,7 @@ struct Value {
   std::string_view text = {};
   /// Of a container, or those that were added to the result of a call.
   std::vector<Id> items = {};
+  std::optional<Id> attributes = {};  ///< Of the result of a call; mostly a dict.
 };
 
 /// Its text points into the bytes that were read.

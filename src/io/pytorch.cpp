@@ -66,14 +66,14 @@ class Walker {
     const Value& root = pickle_[pickle_.root];
     if (listing_.entries.empty() && root.kind == Kind::call &&
         pickle_[root.callee].module != "collections") {
-      refuse("it holds a whole pickled {:.200?}; save its state_dict() instead",
+      refuse("it holds a pickled {:.200?} without tensors; save a state_dict() instead",
              pickle_[root.callee].text);
     }
     return std::move(listing_);
   }
 
  private:
-  void walk(Id id) {
+  void walk(Id id, bool are_attributes = false) {
     // A value that many others refer to is walked for each, which can take exponential time.
     if (++visits_ > pickle::max_values)
       refuse("it expands to more than {} values", pickle::max_values);
@@ -86,18 +86,54 @@ class Walker {
     path_.push_back(id);
     const std::size_t step = value.has_keys ? 2 : 1;
     for (std::size_t i = 0; i < value.items.size(); i += step) {
-      keys_.emplace_back(value.has_keys ? &pickle_[value.items[i]] : nullptr, i / step);
+      const Value* key = value.has_keys ? &pickle_[value.items[i]] : nullptr;
+      // So a pickled module's tensors get the names of its state dict.
+      const bool is_named =
+          !are_attributes || !key ||
+          (key->text != "_parameters" && key->text != "_buffers" && key->text != "_modules");
+      if (is_named) keys_.emplace_back(key, i / step);
       walk(value.items[i + step - 1]);
-      keys_.pop_back();
+      if (is_named) keys_.pop_back();
     }
+    // Objects without tensors, such as a run's settings, may be too tangled to walk.
+    if (value.kind == Kind::call && holds_tensor_[value.arguments]) walk(value.arguments);
+    if (value.attributes && holds_tensor_[*value.attributes]) walk(*value.attributes, true);
     path_.pop_back();
+  }
+
+  /// For each value, whether a tensor can be reached from it.
+  std::vector<bool> find_holders() const {
+    std::vector<std::pair<Id, Id>> holders;  // A value, and one that refers to it.
+    std::vector<Id> pending;
+    for (const Value& value : pickle_.values) {
+      const Id id = id_of(value);
+      for (const Id item : value.items) holders.emplace_back(item, id);
+      if (value.attributes) holders.emplace_back(*value.attributes, id);
+      if (value.kind != Kind::call) continue;
+      holders.emplace_back(value.arguments, id);
+      if (is_rebuilder(pickle_[value.callee])) pending.push_back(id);
+    }
+    std::ranges::sort(holders);
+    std::vector<bool> holds(pickle_.values.size());
+    while (!pending.empty()) {
+      const Id id = pending.back();
+      pending.pop_back();
+      if (holds[id]) continue;
+      holds[id] = true;
+      for (auto at = std::ranges::lower_bound(holders, std::pair(id, Id()));
+           at != holders.end() && at->first == id; ++at) {
+        pending.push_back(at->second);
+      }
+    }
+    return holds;
   }
 
   static bool is_rebuilder(const Value& function) {
     return function.module.starts_with("torch.") && function.text.starts_with("_rebuild_");
   }
 
-  /// A key that is neither text nor an integer gives way to its position.
+  /// A key that is neither text nor an integer gives way to its position, marked so that it
+  /// cannot pass for another key.
   std::string current_name() {
     std::string name;
     for (const auto& [key, position] : keys_) {
@@ -106,7 +142,7 @@ class Walker {
       if (&position != &keys_[0].second) name += '.';
       name += kind == Kind::text      ? std::string(key->text)
               : kind == Kind::integer ? std::to_string(key->number)
-                                      : std::to_string(position);
+                                      : (key ? "#" : "") + std::to_string(position);
       if ((name_bytes_ += name.size() - before) > max_header_bytes) {
         refuse("its names take more than {} bytes", max_header_bytes);
       }
@@ -205,6 +241,7 @@ class Walker {
   std::string folder_;
   std::string bytes_;
   pickle::Pickle pickle_;
+  std::vector<bool> holds_tensor_ = find_holders();
   std::map<std::string_view, std::shared_ptr<SharedStorage>> storages_;  // By member, of any kind.
   std::vector<Id> path_;
   std::vector<std::pair<const Value*, std::size_t>> keys_;  // Along the path, with their positions.

@@ -106,6 +106,8 @@ TEST(DataParallel, SharesBuffersAndReportsGradientsThatDiffer) {
   if (size() == 1) return;
   const Gradients gradients = backward(sum(rank() == 0 ? norm.weight : norm.bias));
   EXPECT_TRUE(throws([&] { parallel.average(gradients); }, ErrorKind::argument, {"gradients"}));
+  EXPECT_TRUE(throws([&] { parallel.average(rank() == 0 ? Gradients() : gradients); },
+                     ErrorKind::argument, {"no gradients"}));
 }
 
 }  // namespace

@@ -123,6 +123,16 @@ TEST_F(Files, RefusesToSaveWhatTheFormatCannotHold) {
   EXPECT_EQ(folder.file_count(), 0);
 }
 
+TEST_F(Files, FindsTheTensorsInsidePickledObjects) {
+  const StateDict tensors = load(data("objects.pt"));
+  std::string names;
+  for (const auto& entry : tensors) names += entry.first + ' ';
+  EXPECT_EQ(names,
+            "net.0.weight net.0.bias net.1.running_mean net.1.running_var "
+            "net.1.num_batches_tracked pair.1 space.x by.#0 by.#1 ");
+  EXPECT_TRUE(has_values(tensors.at("net.0.bias"), {4, 4}));
+}
+
 TEST_F(Files, ChecksAnIndexAgainstItsShards) {
   save(folder / "part.safetensors", {{"a", ones({2})}}, {{{"format", "pt"}}});
   const std::string index =
@@ -157,7 +167,7 @@ TEST_F(Files, SaysWhatAFileIsThatItCannotRead) {
   EXPECT_TRUE(refuses(std::string("GGUF\3\0\0\0 and more", 17), "GGUF"));
   EXPECT_TRUE(refuses("\x08\x07\x12\x07pytorch", "ONNX"));
   EXPECT_TRUE(refuses(bytes_in("other.zip"), "neither PyTorch's nor NumPy's"));
-  EXPECT_TRUE(refuses(bytes_in("legacy.pt"), "early version of PyTorch"));
+  EXPECT_TRUE(refuses(bytes_in("legacy.pt"), "PyTorch before 1.6"));
   EXPECT_TRUE(refuses(bytes_in("module.pt"), "state_dict()"));
   EXPECT_TRUE(refuses(bytes_in("sparse.pt"), "not a plain dense one"));
   EXPECT_TRUE(refuses(bytes_in("complex.npy"), "<c8"));

@@ -1,6 +1,7 @@
 """Writes the files in data/ that NumPy and PyTorch must have written themselves."""
 
 import argparse
+import collections
 import os
 import zipfile
 from pathlib import Path
@@ -20,7 +21,13 @@ for version in (2, 3):
 np.save("complex.npy", matrix.astype("<c8"))
 np.save("structured.npy", np.zeros(2, dtype=[("a", "<f4")]))
 arrays = {"matrix": matrix.astype("<f8"), "é/flags": matrix > 2, "none": np.zeros((0, 3), "u1")}
-np.savez("stored.npz", **arrays, words=np.array(["a", "b"]))
+np.savez(
+    "stored.npz",
+    **arrays,
+    words=np.array(["a", "b"]),
+    day=np.datetime64("2001"),
+    records=np.zeros(2, [("a", "<f4")]),
+)
 np.savez_compressed("compressed.npz", **arrays, words=np.array([{}, None]))
 with zipfile.ZipFile("other.zip", "w") as archive:
     archive.writestr(zipfile.ZipInfo("notes.txt"), "no tensors")
@@ -51,3 +58,16 @@ torch.save(torch.arange(3).to(torch.float8_e4m3fn), "tensor.pt")
 torch.save(torch.nn.ReLU(), "module.pt")
 torch.save({"x": torch.eye(2).to_sparse()}, "sparse.pt")
 torch.save({"x": shared}, "legacy.pt", _use_new_zipfile_serialization=False)
+
+Pair = collections.namedtuple("Pair", "first second")
+net = torch.nn.Sequential(torch.nn.Linear(1, 2), torch.nn.BatchNorm1d(2, affine=False))
+torch.nn.init.constant_(net[0].weight, 3)
+torch.nn.init.constant_(net[0].bias, 4)
+by_label = {np.int64(1): torch.tensor(1), np.int64(0): torch.tensor(0)}
+objects = {
+    "net": net,
+    "pair": Pair(1, shared),
+    "space": argparse.Namespace(x=shared),
+    "by": by_label,
+}
+torch.save(objects, "objects.pt")

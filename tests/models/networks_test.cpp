@@ -116,7 +116,7 @@ TEST(Decoder, RefusesByNameWhatItLacks) {
       {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
       {R"({"quantization_config": {"bits": 4}})", "quantization_config"},
       {R"({"use_sliding_window": true})", "use_sliding_window"},
-      {R"({"model_type": "mistral", "sliding_window": 16})", "sliding_window"}};
+      {R"({"model_type": "llama", "sliding_window": 16})", "sliding_window"}};
   for (const auto& feature : features) {
     const PatchedModel model("qwen2", {{"config.json", json::parse(feature.first)}});
     EXPECT_TRUE(throws([&] { Decoder{model.path()}; }, ErrorKind::unsupported,
@@ -125,6 +125,17 @@ TEST(Decoder, RefusesByNameWhatItLacks) {
   const PatchedModel beams("gpt2", R"({"generation_config.json": {"num_beams": 4}})"_json);
   EXPECT_TRUE(
       throws([&] { Decoder(beams.path()).generate({1}); }, ErrorKind::unsupported, {"num_beams"}));
+}
+
+TEST(Decoder, EndsAtMistralsWindow) {
+  const PatchedModel model(
+      "qwen2", R"({"config.json": {"model_type": "mistral", "sliding_window": 16}})"_json);
+  StateDict weights = load(model / "model.safetensors");
+  for (const auto& [name, tensor] : StateDict(weights)) {
+    if (name.ends_with(".bias")) weights.erase(name);
+  }
+  save(model / "model.safetensors", weights);
+  EXPECT_EQ(Decoder(model.path()).context_length(), 16);
 }
 
 TEST(Decoder, ReportsAllThatDoesNotFitItsConfig) {

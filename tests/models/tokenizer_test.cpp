@@ -68,6 +68,23 @@ TEST(Tokenizer, KeepsItsSpecialTokensWhenItTruncates) {
                      {"max_length"}));
 }
 
+TEST(Tokenizer, FollowsItsConfigOrRefusesIt) {
+  const auto with = [](const char* model, const char* settings) {
+    return Tokenizer(
+        PatchedModel(model, {{"tokenizer_config.json", json::parse(settings)}}).path());
+  };
+  const Tokenizer special = with(
+      "gpt2",
+      R"({"additional_special_tokens": ["<user>"], "pad_token": {"content": "<pad>"}, "eos_token": "<end>"})");
+  EXPECT_EQ(special.encode("<user><pad><end>"), (Tokens{301, 300, 0}));
+  const Tokenizer left = with("bert", R"({"truncation_side": "left"})");
+  EXPECT_EQ(left.encode("a b the", {.max_length = 3}), left.encode("the"));
+  EXPECT_TRUE(throws([&] { with("bert", R"({"do_lower_case": false})"); }, ErrorKind::unsupported,
+                     {"do_lower_case"}));
+  EXPECT_TRUE(throws([&] { with("gpt2", R"({"add_prefix_space": true})"); }, ErrorKind::unsupported,
+                     {"add_prefix_space"}));
+}
+
 TEST(Tokenizer, StreamsWholeCharactersAndTheSpaceAfterAPrompt) {
   const Tokenizer bytes(tiny("gpt2"));
   const Tokens thread = bytes.encode("🧵");

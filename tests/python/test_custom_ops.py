@@ -102,7 +102,8 @@ def test_an_op_may_compute_with_numpy():
             return weft.Spec(specs[0].dtype, ())
 
         def cpu(self, inputs, outputs):
-            outputs[0].numpy()[...] = np.median(inputs[0].detach())
+            outputs[0].numpy()[...] = np.median(inputs[0])
 
     median = weft.compile(lambda x: weft.apply(Median(), [x + 1])[0] * 2)
     assert [median(weft.tensor([9.0, 1.0, v])).item() for v in (3, 4)] == [8, 10]
+    assert weft.apply(Median(), [weft.ones(3, requires_grad=True)])[0].item() == 1

@@ -44,5 +44,12 @@ def test_objects_that_are_alive_at_exit_do_no_harm():
         op_scale = 2
         kept = op(weft.from_dlpack(numpy.ones(3)).requires_grad_()), weft.ones(2).numpy()
         weft.NoGrad().__enter__()
+
+        import threading, time
+        def work(x):
+            while True:
+                x @ x
+        threading.Thread(target=work, args=[weft.ones((64, 64))], daemon=True).start()
+        time.sleep(0.05)
     """,
     )

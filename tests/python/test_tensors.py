@@ -40,7 +40,8 @@ def test_every_op_layer_and_optimizer_is_bound():
         ([[1, 2.5]], weft.f32),
         ([[], []], weft.f32),
         ([2**62 + 1], weft.i64),
-        (np.float64(0.5), weft.f32),
+        (np.float64(0.1), weft.f64),
+        ([np.array([0.1])], weft.f64),
         (A[::-1, :, ::2], weft.f32),
         (A.astype(">f8"), weft.f64),
         ([A[0], A[1]], weft.f32),
@@ -61,6 +62,18 @@ def test_tensor_refuses_what_is_no_array():
     for values in ("12", [None], {1: 2}, 1j):
         with pytest.raises(TypeError):
             weft.tensor(values)
+
+
+def test_tensor_refuses_integers_that_do_not_fit():
+    for value, dtype in ((256, weft.u8), (-1, weft.u32), (2**63, weft.i64), (math.nan, weft.i32)):
+        with pytest.raises(ValueError, match="does not fit"):
+            weft.tensor([value], dtype=dtype)
+
+
+@pytest.mark.parametrize("statement", ["x == A", "x += A", "x * A", "A * x", "x @ A", "x != [1]"])
+def test_an_array_is_no_operand(statement):
+    with pytest.raises(TypeError, match="from_dlpack"):
+        exec(statement, {"x": weft.tensor(A), "A": A})
 
 
 def test_tensor_keeps_doubles_exact():

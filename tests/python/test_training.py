@@ -1,3 +1,4 @@
+import functools
 import gc
 import sys
 import threading
@@ -68,6 +69,30 @@ def test_a_module_needs_its_base():
 
     with pytest.raises(AttributeError, match="super"):
         Forgetful()
+
+    class Skipping(nn.LSTM):
+        def __init__(self):
+            nn.Module.__init__(self)
+
+    with pytest.raises(TypeError, match="layer's own"):
+        Skipping()
+
+
+def test_a_parameter_is_one_object():
+    net = Net().to(weft.f64).eval()
+    assert set(net.parameters()) == set(net.parameters()) and net.parameters()[0] is net.gain
+    with weft.NoGrad():
+        net.heads[0].bias *= 0
+    assert net.heads[0].bias.tolist() == [0]
+    with pytest.raises(AttributeError, match="part"):
+        del net.gain
+
+
+def test_a_sequential_runs_every_part():
+    net = nn.Sequential(nn.Linear(2, 3))
+    net.add("second", nn.Linear(3, 4))
+    net.third = nn.Linear(4, 5)
+    assert net(weft.ones(2)).shape == (5,)
 
 
 def test_layers_with_several_results():
@@ -153,6 +178,25 @@ def test_compile_traces_once_for_each_bucket():
         assert (odd.tolist(), total.item()) == ([3] * length, length)
     assert lengths == [4, 8] and compiled.cache().statistics().hits == 2
     assert "sum" in compiled.plan(weft.ones(4)).explain()
+
+
+def test_a_compiled_function_keeps_its_function():
+    compiled = functools.wraps(print)(weft.compile(lambda x: x + 1))
+    gc.collect()
+    assert compiled(weft.ones(1)).tolist() == [2]
+
+
+def test_a_compiled_method_has_plans_for_each_object():
+    class Scaled(nn.Module):
+        def __init__(self, factor):
+            super().__init__()
+            self.factor = factor
+
+        @weft.compile
+        def forward(self, x):
+            return x * self.factor
+
+    assert [Scaled(factor)(weft.ones(1)).item() for factor in (2, 3)] == [2, 3]
 
 
 def test_errors_pass_through_a_trace():

@@ -59,6 +59,8 @@ TEST_F(Commands, EmbedPrintsALineForEachText) {
     rows.push_back(tensor(json::parse(line).get<std::vector<float>>()));
   ASSERT_EQ(rows.size(), texts.size());
   EXPECT_TRUE(matches(stack(rows), Encoder(tiny("bert")).embed(texts)));
+  for (const std::string mistyped : {"-dtype f16", "-hello"})
+    EXPECT_EQ(weft("embed tiny/bert hi " + mistyped).status, 2);
 }
 
 TEST_F(Commands, ClassifyPrintsFiveLabels) {

@@ -56,6 +56,7 @@ void DownloadMeter::operator()(const weft::models::Download& download) {
   const Clock::time_point now = Clock::now();
   if (!download.is_done && now - shown_ < std::chrono::milliseconds(is_terminal ? 100 : 2000))
     return;
+  if (!download.is_done && download.bytes == download.total_bytes) return;
   shown_ = now;
   const std::string total =
       download.total_bytes > download.bytes ? " of " + readable_size(download.total_bytes) : "";

@@ -45,13 +45,16 @@ void add_number(CLI::App* command, const std::string& name, Target& target,
 /// left.
 void take_the_rest(CLI::App* command, const std::string& name, const Arguments& given,
                    const std::function<void(const std::vector<std::string>&)>& run) {
+  command->set_help_flag("--help", "Print this help message and exit");  // -hello is no -h.
   command->allow_extras()
       ->footer("After MODEL comes one " + name + " or more.")
       ->callback([=, &given] {
         std::vector<std::string> rest = command->remaining();
         const auto mark = std::ranges::find(rest, "--");
-        const auto option = std::find_if(
-            rest.begin(), mark, [](const std::string& each) { return each.starts_with("--"); });
+        const auto option = std::find_if(rest.begin(), mark, [](const std::string& each) {
+          return each.size() > 1 && each[0] == '-' &&
+                 (each[1] == '-' || std::isalpha(static_cast<unsigned char>(each[1])));
+        });
         if (option != mark) throw CLI::ExtrasError({*option});
         if (mark != rest.end()) rest.erase(mark);
         rest.insert(rest.end(), given.literal.begin(), given.literal.end());
@@ -124,6 +127,8 @@ void add_file_commands(CLI::App& app, Arguments& given) {
 void report(std::string message) {
   for (std::size_t at = 0; (at = message.find("\n  ", at)) != std::string::npos;)
     message.replace(at, 3, "; ");
+  if (const std::size_t cut = message.find(", ", 1000); cut != std::string::npos)
+    message.replace(cut, message.size(), ", and more");
   std::cerr << "weft: " << on_one_line(message) << '\n';
 }
 

@@ -18,7 +18,8 @@ using Tokens = std::vector<std::int64_t>;
 struct EncodeOptions {
   /// Those that the tokenizer puts around a text, such as [CLS] and [SEP].
   bool add_special_tokens = true;
-  /// Drops the end of the text, so that there are at most so many tokens in all.
+  /// Drops the end of the text, or its start if the model asks for that, so that there are at most
+  /// so many tokens in all.
   std::optional<std::int64_t> max_length = {};
 };
 
