@@ -17,6 +17,7 @@ std::vector<std::string> read_labels(const Json& config) {
   if (names) names.for_each_member([&](const std::string&, const Json&) { ++count; });
   if (count == 0) count = config["num_labels"].integer(1, max_width, 2);
   std::vector<std::string> labels;
+  labels.reserve(count);
   for (std::int64_t i = 0; i < count; ++i) {
     labels.push_back(names.is_off() ? fmt::format("LABEL_{}", i) : names[std::to_string(i)].text());
   }

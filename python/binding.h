@@ -36,8 +36,8 @@ class Keywords {
     [&]<std::size_t... Leading>(std::index_sequence<Leading...>) {
       const auto call = [function, keywords = *this](
                             std::tuple_element_t<Leading, std::tuple<Parameters...>>... leading,
-                            Values... values) {
-        return function(leading..., keywords.with(values...));
+                            const Values&... values) {
+        return function(std::forward<decltype(leading)>(leading)..., keywords.with(values...));
       };
       const Options defaults = {};
       std::apply(
@@ -55,7 +55,7 @@ class Keywords {
     using Made = typename Class::Type;
     define(
         type, "__init__",
-        +[](Made* self, Leading... leading, const Options& options) {
+        +[](Made* self, const Leading&... leading, const Options& options) {
           new (self) Made(leading..., options);
         },
         names...);

@@ -141,8 +141,8 @@ void bind_operators(Class& tensor) {
                                           {"xor", bitwise_xor}}) {
     define(name, op);
     tensor.def(("__r" + name + "__").c_str(),
-               [op = op](const Tensor& b, const Operand& a) { return op(a, b); }, nb::is_operator(),
-               NoGil());
+               [call = op](const Tensor& b, const Operand& a) { return call(a, b); },
+               nb::is_operator(), NoGil());
   }
 
   // Without its own method, `x %= y` would leave the other views of x as they were.
@@ -162,7 +162,7 @@ void bind_operators(Class& tensor) {
                                           {"and", bitwise_and},
                                           {"or", bitwise_or},
                                           {"xor", bitwise_xor}}) {
-    in_place(name, [op = op](const Tensor& x, const Operand& other) { x.copy_(op(x, other)); });
+    in_place(name, [call = op](const Tensor& x, const Operand& other) { x.copy_(call(x, other)); });
   }
   for (const auto& [name, member] : {std::pair("add", &Tensor::add_),
                                      {"sub", &Tensor::sub_},

@@ -33,7 +33,7 @@ void bind_operators(nb::module_& scope) {
       {"and", tile::operator&}, {"or", tile::operator|}, {"xor", tile::operator^},
       {"lshift", tile::operator<<}, {"rshift", tile::operator>>}}) {
     value.def(("__" + name + "__").c_str(), op, nb::is_operator());
-    value.def(("__r" + name + "__").c_str(), [op = op](Arg b, Arg a) { return op(a, b); },
+    value.def(("__r" + name + "__").c_str(), [call = op](Arg b, Arg a) { return call(a, b); },
               nb::is_operator());
   }
   // clang-format on
@@ -50,7 +50,7 @@ void bind_math(nb::module_& module, nb::module_& scope) {
       {"tanh", tile::tanh}, {"erf", tile::erf}, {"sigmoid", tile::sigmoid},
       {"softplus", tile::softplus}, {"isnan", tile::isnan}}) {
     scope.def(name, op, "x"_a);
-    module.def(name, [op = op](const Value& x) { return op({x, {}}); }, "x"_a.noconvert());
+    module.def(name, [call = op](const Value& x) { return call({x, {}}); }, "x"_a.noconvert());
   }
   // clang-format on
   for (nb::module_* each : {&module, &scope}) {

@@ -28,6 +28,6 @@ int64_t packed_filters_size(int64_t in_channels, int64_t out_channels);
 void pack_filters(int64_t in_channels, int64_t out_channels, const float* weight, float* filters);
 
 /// The shape must be one that pays. The weight is what pack_filters() gave.
-bool winograd_convolve_channels_last(const Convolution& conv, const PackedOperands& operands);
+bool winograd_convolve_channels_last(const Convolution& planar, const PackedOperands& operands);
 
 }  // namespace weft::cpu

@@ -37,12 +37,17 @@ void expect_as_separate_ops(const Formula& formula) {
 
 TEST(Chain, ComputesWhatSeparateOpsDo) {
   manual_seed(1);
-  expect_as_separate_ops([](auto a, auto b) { return b / (b - (a * a - b) / b) + a; });
-  expect_as_separate_ops([](auto a, auto b) { return minimum(b, maximum(a + 1, b)) * 2; });
-  expect_as_separate_ops([](auto a, auto b) { return maximum(b, minimum(-a, b)) - abs(a); });
-  expect_as_separate_ops([](auto a, auto b) { return tanh(exp(a) * erf(b)) + sqrt(abs(a)); });
-  expect_as_separate_ops([](auto a, auto b) { return atan2(sin(a * 2), log(b)) + floor(b * a); });
-  expect_as_separate_ops([](auto a, auto b) {
+  expect_as_separate_ops(
+      [](const auto& a, const auto& b) { return b / (b - (a * a - b) / b) + a; });
+  expect_as_separate_ops(
+      [](const auto& a, const auto& b) { return minimum(b, maximum(a + 1, b)) * 2; });
+  expect_as_separate_ops(
+      [](const auto& a, const auto& b) { return maximum(b, minimum(-a, b)) - abs(a); });
+  expect_as_separate_ops(
+      [](const auto& a, const auto& b) { return tanh(exp(a) * erf(b)) + sqrt(abs(a)); });
+  expect_as_separate_ops(
+      [](const auto& a, const auto& b) { return atan2(sin(a * 2), log(b)) + floor(b * a); });
+  expect_as_separate_ops([](const auto& a, const auto& b) {
     const auto sum = a + b;
     return where(sum < b, sum, where(b <= sum * 2, a, b)) + where(a == b, sum, b) +
            where(a != sum, b, a) + where(b < 0, a, sum) + where(a < sum * 3, a, b);

@@ -8,8 +8,8 @@ using namespace weft;
 
 int main() {
   const auto snake = elementwise("snake", [](auto x) { return x + square(sin(x)); });
-  const nn::Sequential net{nn::Conv1d(1, 8, 2), nn::Flatten(), nn::Linear(8, 32), snake,
-                           nn::Linear(32, 2)};
+  const nn::Sequential net{nn::Conv1d(1, 8, 2), nn::Flatten(), nn::Linear(8, 32),
+                           [&](const Tensor& x) { return snake(x); }, nn::Linear(32, 2)};
   const optim::AdamW adam(net.parameters(), {.lr = 1e-2});
   const Tensor points = randn({256, 1, 2});
   const Tensor labels = (prod(points, {1, 2}) > 0).to(DType::i64);
