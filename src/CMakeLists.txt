@@ -46,6 +46,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     endif()
   endforeach()
   list(APPEND kernel_options -mssse3 "-DHWY_DISABLED_TARGETS=${disabled}")
+else()
+  # Kernels keep vectors in arrays, which needs a length that is known when compiling: NEON's.
+  list(APPEND kernel_options -DHWY_COMPILE_ONLY_STATIC
+    "-DHWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endif()
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
 

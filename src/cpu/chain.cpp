@@ -117,6 +117,7 @@ template <int Vectors>
 HWY_NOINLINE void run_between(std::span<const Chain::Link> links, const Block* values,
                               std::int64_t begin, std::int64_t end) {
   Accumulator<Vectors> held{};
+  for (V& vector : held.x) vector = hn::Zero(D());
   for (std::int64_t at = begin; at < end; at += Vectors * lanes) {
     for (const Chain::Link& link : links) {
       const Block a = values[link.a];

@@ -34,7 +34,11 @@ Target best_target() {
   return Target::avx512;
 }
 #else
+#if defined(__aarch64__)
+constexpr std::array<std::string_view, 1> target_names = {"neon"};
+#else
 constexpr std::array<std::string_view, 1> target_names = {"baseline"};
+#endif
 
 Target best_target() { return Target::baseline; }
 #endif
