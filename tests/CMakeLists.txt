@@ -13,6 +13,9 @@ target_include_directories(weft_test_support PUBLIC
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(weft_test_support PUBLIC
   weft::weft fmt::fmt GTest::gtest GTest::gtest_main rapidcheck)
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+set_source_files_properties(support/new_process.cpp PROPERTIES
+  COMPILE_DEFINITIONS WEFT_EMULATOR="${emulator}")
 if(WEFT_PRECOMPILE_HEADERS)
   target_precompile_headers(weft_test_support PRIVATE <cmath> <random> <thread> <gtest/gtest.h>)
 endif()

@@ -11,6 +11,7 @@
 #include <weft/threads.h>
 
 #include "support/expect.h"
+#include "support/new_process.h"
 
 namespace weft {
 namespace {
@@ -42,12 +43,11 @@ struct LastToGo {
 } last_to_go;
 
 TEST(Process, ExitsCleanlyWithStaticTensors) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto run = [] {
+  if (test::message_from_first_process()) {
     last_to_go.graph = sum(tanh(randn({1 << 18}, {.requires_grad = true})));
-    std::exit(0);
-  };
-  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+  } else {
+    EXPECT_EQ(test::rerun_in_new_process(), 0);
+  }
 }
 
 TEST(Process, RunsOpsInAChildForkedWhileAnotherThreadComputes) {
@@ -62,6 +62,8 @@ TEST(Process, RunsOpsInAChildForkedWhileAnotherThreadComputes) {
     if (child == 0) {
       alarm(60);  // A hang becomes a failure.
       give_new_threads_unused_ids();
+      // qemu 7.2 itself aborts when the child of a program with threads starts one.
+      if (test::is_emulated()) set_num_threads(1);
       std::_Exit(computes_rightly() ? 0 : 1);
     }
     int status = -1;

@@ -1,9 +1,8 @@
-#include <cstdlib>
-
 #include <weft/weft.h>
 
 #include "support/expect.h"
 #include "support/names.h"
+#include "support/new_process.h"
 #include "support/scratch_folder.h"
 
 namespace weft::test {
@@ -60,8 +59,7 @@ class Checkpoint : public testing::Test {
 };
 
 TEST_F(Checkpoint, TwentyStepsEqualTenANewProcessAndTenMore) {
-  // The new process is this very test, which the variable tells to do the second half.
-  if (const char* resumed = std::getenv("WEFT_TEST_RESUME")) {
+  if (const char* resumed = message_from_first_process()) {
     const Training run;
     load_checkpoint(resumed, run.state());
     run.train(10);
@@ -72,10 +70,7 @@ TEST_F(Checkpoint, TwentyStepsEqualTenANewProcessAndTenMore) {
   const Training halted;
   halted.train(10);
   save_checkpoint(path, halted.state());
-  const std::string command =
-      "WEFT_TEST_RESUME='" + path + "' '" + std::filesystem::canonical("/proc/self/exe").string() +
-      "' --gtest_filter=Checkpoint.TwentyStepsEqualTenANewProcessAndTenMore --gtest_brief=1";
-  ASSERT_EQ(std::system(command.c_str()), 0);
+  ASSERT_EQ(rerun_in_new_process(path), 0);
 
   manual_seed(7);
   const Training straight;
