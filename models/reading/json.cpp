@@ -87,6 +87,8 @@ bool Json::is_off() const {
   return !*this || value_->empty() || *value_ == 0 || *value_ == nlohmann::json(false);
 }
 
+std::size_t Json::size() const { return is_list() || is_object() ? value_->size() : 0; }
+
 Json Json::operator[](std::string_view key) const {
   if (*this && !is_object()) refuse("and should be an object");
   Json member = *this;

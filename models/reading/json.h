@@ -29,6 +29,8 @@ class Json {
   /// Whether it is absent, false, 0 or an empty list or object: a feature that is off.
   bool is_off() const;
 
+  /// The number of its items or members.
+  std::size_t size() const;
   Json operator[](std::string_view key) const;
   /// This value, or `other` if it is absent.
   Json or_else(const Json& other) const { return *this || !other ? *this : other; }

@@ -3,6 +3,8 @@
 
 #include <queue>
 
+#include <weft/threads.h>
+
 #include "fail.h"
 #include "text/subwords.h"
 #include "text/unicode.h"
@@ -22,8 +24,14 @@ class BytePairs {
         prefers_whole_words_(description["ignore_merges"].flag(false)) {
     description.require_off({"dropout"});
     const std::vector<Json> merges = description["merges"].items();
-    merges_.reserve(merges.size());
-    for (const Json& merge : merges) add_merge(merge, &merge - merges.data());
+    // Looking up three tokens for each merge is most of the time that a tokenizer takes to load.
+    std::vector<std::pair<std::int64_t, Merge>> read(merges.size());
+    parallel_for(std::ssize(merges), 1024, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t rank = begin; rank < end; ++rank)
+        read[rank] = read_merge(merges[rank], rank);
+    });
+    merges_.reserve(read.size());
+    for (const auto& [key, merge] : read) merges_[key] = merge;
   }
 
   void operator()(const std::string& word, Tokens& tokens) const {
@@ -46,7 +54,7 @@ class BytePairs {
   static std::int64_t key_of(std::int64_t left, std::int64_t right) { return left << 32 | right; }
 
   /// It is "left right", or a list of the two.
-  void add_merge(const Json& merge, std::int64_t rank) {
+  std::pair<std::int64_t, Merge> read_merge(const Json& merge, std::int64_t rank) const {
     Words pair;
     if (merge.is_text()) {
       const std::string both = merge.text();
@@ -62,7 +70,7 @@ class BytePairs {
     const auto merged = vocabulary_.id_of(pair[0] + pair[1].substr(prefix_.size()));
     if (!left || !right || !merged)
       merge.refuse("which takes or gives a token that is not in the vocabulary");
-    merges_[key_of(*left, *right)] = {rank, *merged};
+    return {key_of(*left, *right), {rank, *merged}};
   }
 
   bool add_bytes(const std::string& character, Tokens& symbols) const {

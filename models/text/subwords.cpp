@@ -52,6 +52,9 @@ class WordPiece {
 }  // namespace
 
 Vocabulary::Vocabulary(const Json& ids) {
+  // A sparse table spares a search the entries of its neighbours, and each is a miss in the cache.
+  ids_.reserve(2 * ids.size());
+  tokens_.reserve(ids.size());
   ids.for_each_member([&](const std::string& token, const Json& id) {
     const auto entry = ids_.emplace(token, id.integer(0, max_token_id)).first;
     tokens_[entry->second] = &entry->first;

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <memory_resource>
 #include <optional>
 #include <unordered_map>
 
@@ -23,8 +24,10 @@ class Vocabulary {
   std::int64_t size() const { return std::ssize(ids_); }
 
  private:
-  std::unordered_map<std::string, std::int64_t> ids_;
-  std::unordered_map<std::int64_t, const std::string*> tokens_;
+  // Entries that lie side by side are quicker to make and to find.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string, std::int64_t> ids_{&memory_};
+  std::pmr::unordered_map<std::int64_t, const std::string*> tokens_{&memory_};
 };
 
 /// Appends the tokens of a word. It refers to the vocabulary that it was made with.

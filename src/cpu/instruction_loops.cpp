@@ -78,7 +78,7 @@ template <Opcode Code, class T>
 void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
   constexpr std::int64_t lanes = lanes_of<Tag<T>>;
   // One machine instruction costs less than a round of the loop, so those go a granule at a time.
-  constexpr bool is_cheap = Code <= Opcode::abs || (Code >= Opcode::add && Code <= Opcode::mul);
+  constexpr bool is_cheap = Code <= Opcode::abs || (Code >= Opcode::add && Code <= Opcode::div);
   constexpr std::int64_t step = is_cheap ? granule : lanes;
   const Tag<T> d;
   if constexpr (is_cheap && tile::operand_count(Code) == 2) {
