@@ -18,7 +18,6 @@ dependencies:
   - libcurl
   - pcre2
   - libutf8proc
-  - stb
   # The programs and the tests.
   - cli11
   - benchmark
