@@ -1,6 +1,7 @@
 #include "networks/loading.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

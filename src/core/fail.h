@@ -1,6 +1,9 @@
 #pragma once
 
 #include <fmt/core.h>
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>  // Older versions have fmt::format in core.h, which compiles sooner.
+#endif
 
 #include <string>
 #include <string_view>
@@ -38,7 +41,11 @@ class OpScope {
 template <class... Args>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<const Args&...> format,
                        const Args&... args) {
+#if FMT_VERSION >= 100000
+  fail_formatted(kind, format.get(), fmt::make_format_args(args...));
+#else
   fail_formatted(kind, format, fmt::make_format_args(args...));
+#endif
 }
 
 /// Lets {fmt} print a type by its `to_string`.

@@ -37,7 +37,7 @@ class Emitter {
   template <class... Args>
   [[noreturn]] void misuse(ErrorKind kind, fmt::format_string<const Args&...> format,
                            const Args&... args) const {
-    fail_at(location_, kind, fmt::vformat(format, fmt::make_format_args(args...)));
+    fail_at(location_, kind, fmt::format(format, args...));
   }
 
   static bool is_number(const Value& x) { return x.kernel_ == 0; }

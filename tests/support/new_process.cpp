@@ -10,10 +10,9 @@ namespace weft::test {
 
 int rerun_in_new_process(const std::string& message) {
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
-  const std::string command =
-      fmt::format("WEFT_TEST_MESSAGE='{}' {} '{}' --gtest_filter={}.{} --gtest_brief=1", message,
-                  WEFT_EMULATOR, std::filesystem::canonical("/proc/self/exe").string(),
-                  test.test_suite_name(), test.name());
+  const std::string command = fmt::format(
+      "WEFT_TEST_MESSAGE='{}' {} '{}' --gtest_filter={}.{} --gtest_brief=1", message, WEFT_EMULATOR,
+      std::filesystem::canonical("/proc/self/exe").string(), test.test_suite_name(), test.name());
   return std::system(command.c_str());
 }
 
