@@ -24,7 +24,7 @@ class BytePairs {
         prefers_whole_words_(description["ignore_merges"].flag(false)) {
     description.require_off({"dropout"});
     const std::vector<Json> merges = description["merges"].items();
-    // Looking up three tokens for each merge is most of the time that a tokenizer takes to load.
+    // Each merge looks up three tokens, which mostly miss the cache, so the threads share them.
     std::vector<std::pair<std::int64_t, Merge>> read(merges.size());
     parallel_for(std::ssize(merges), 1024, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t rank = begin; rank < end; ++rank)
