@@ -4,6 +4,7 @@
 #include "cpu/chain.h"
 
 #include <cmath>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/chain.cpp"
@@ -48,7 +49,9 @@ HWY_INLINE V moved(V x, V a) {
   // clang-format on
 }
 
-template <int Vectors>
+/// A compiler keeps the vectors in registers only if each index is a constant from the start, so
+/// they are visited by folds, not loops.
+template <std::size_t... I>
 struct Accumulator {
   static HWY_INLINE const float* address(Block block, std::int64_t position) {
     return static_cast<const float*>(block.data()) + (block.uniform() ? 0 : position);
@@ -56,48 +59,44 @@ struct Accumulator {
 
   template <Move Code>
   HWY_INLINE void apply() {
-    HWY_UNROLL(8)
-    for (V& vector : x) vector = moved<Code>(vector, vector);
+    ((x[I] = moved<Code>(x[I], x[I])), ...);
+  }
+
+  template <Move Code, bool Swapped>
+  static HWY_INLINE V ordered(V held, V a) {
+    return Swapped ? moved<Code>(a, held) : moved<Code>(held, a);
   }
 
   template <Move Code, bool Swapped = false>
   HWY_INLINE void combine(Block operand, std::int64_t position) {
     const float* from = address(operand, position);
-    if (operand.uniform()) {
-      const V a = hn::LoadU(D(), from);
-      if constexpr (!Swapped && (Code == Move::min || Code == Move::max)) {
-        if (HWY_LIKELY(!std::isnan(*from))) {
-          HWY_UNROLL(8)
-          for (V& vector : x) vector = Code == Move::min ? at_most(vector, a) : at_least(vector, a);
-          return;
-        }
-      }
-      HWY_UNROLL(8)
-      for (V& vector : x) vector = Swapped ? moved<Code>(a, vector) : moved<Code>(vector, a);
+    if (!operand.uniform()) {
+      ((x[I] = ordered<Code, Swapped>(x[I], hn::LoadU(D(), from + I * lanes))), ...);
       return;
     }
-    HWY_UNROLL(8)
-    for (int i = 0; i < Vectors; ++i) {
-      const V a = hn::LoadU(D(), from + i * lanes);
-      x[i] = Swapped ? moved<Code>(a, x[i]) : moved<Code>(x[i], a);
+    const V a = hn::LoadU(D(), from);
+    if constexpr (!Swapped && (Code == Move::min || Code == Move::max)) {
+      if (HWY_LIKELY(!std::isnan(*from))) {
+        ((x[I] = Code == Move::min ? at_most(x[I], a) : at_least(x[I], a)), ...);
+        return;
+      }
     }
+    ((x[I] = ordered<Code, Swapped>(x[I], a)), ...);
   }
 
   HWY_INLINE void store(Block target, std::int64_t position) const {
     auto* to = const_cast<float*>(address(target, position));
-    HWY_UNROLL(8)
-    for (int i = 0; i < Vectors; ++i) hn::StoreU(x[i], D(), to + i * lanes);
+    (hn::StoreU(x[I], D(), to + I * lanes), ...);
   }
 
   HWY_INLINE void select(Block if_true, Block if_false, std::int64_t position) {
     const float* a = address(if_true, position);
     const float* b = address(if_false, position);
-    const std::int64_t a_step = if_true.uniform() ? 0 : lanes;
-    const std::int64_t b_step = if_false.uniform() ? 0 : lanes;
-    HWY_UNROLL(8)
-    for (int i = 0; i < Vectors; ++i, a += a_step, b += b_step) {
-      x[i] = hn::Or(hn::And(x[i], hn::LoadU(D(), a)), hn::AndNot(x[i], hn::LoadU(D(), b)));
-    }
+    const std::size_t a_step = if_true.uniform() ? 0 : lanes;
+    const std::size_t b_step = if_false.uniform() ? 0 : lanes;
+    ((x[I] = hn::Or(hn::And(x[I], hn::LoadU(D(), a + I * a_step)),
+                    hn::AndNot(x[I], hn::LoadU(D(), b + I * b_step)))),
+     ...);
   }
 
   HWY_INLINE void call(const Chain::Link& link, const Block* values, std::int64_t position) {
@@ -105,20 +104,20 @@ struct Accumulator {
       return Block(address(values[id], position), values[id].uniform());
     };
     auto* to = const_cast<float*>(address(values[link.result], position));
-    link.loop(to, {at_position(link.a), at_position(link.b), {}}, Vectors * lanes);
-    HWY_UNROLL(8)
-    for (int i = 0; i < Vectors; ++i) x[i] = hn::LoadU(D(), to + i * lanes);
+    link.loop(to, {at_position(link.a), at_position(link.b), {}}, sizeof...(I) * lanes);
+    ((x[I] = hn::LoadU(D(), to + I * lanes)), ...);
   }
 
-  V x[Vectors];
+  V x[sizeof...(I)];
 };
 
-template <int Vectors>
+template <std::size_t... I>
 HWY_NOINLINE void run_between(std::span<const Chain::Link> links, const Block* values,
-                              std::int64_t begin, std::int64_t end) {
-  Accumulator<Vectors> held{};
-  for (V& vector : held.x) vector = hn::Zero(D());
-  for (std::int64_t at = begin; at < end; at += Vectors * lanes) {
+                              std::int64_t begin, std::int64_t end,
+                              std::index_sequence<I...> /*vectors*/) {
+  Accumulator<I...> held;
+  ((held.x[I] = hn::Zero(D())), ...);
+  for (std::int64_t at = begin; at < end; at += std::int64_t{sizeof...(I)} * lanes) {
     for (const Chain::Link& link : links) {
       const Block a = values[link.a];
       // clang-format off
@@ -160,8 +159,10 @@ HWY_NOINLINE void run_between(std::span<const Chain::Link> links, const Block* v
 
 void run_links(std::span<const Chain::Link> links, const Block* values, std::int64_t count) {
   const std::int64_t whole = count - count % (accumulator_vectors * lanes);
-  if (whole > 0) run_between<accumulator_vectors>(links, values, 0, whole);
-  if (whole < count) run_between<granule / lanes>(links, values, whole, count);
+  if (whole > 0)
+    run_between(links, values, 0, whole, std::make_index_sequence<accumulator_vectors>());
+  if (whole < count)
+    run_between(links, values, whole, count, std::make_index_sequence<granule / lanes>());
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE
