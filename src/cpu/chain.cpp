@@ -59,7 +59,13 @@ struct Accumulator {
 
   template <Move Code>
   HWY_INLINE void apply() {
-    ((x[I] = moved<Code>(x[I], x[I])), ...);
+    if constexpr (Code == Move::erf && lanes < 16) {
+      // A processor looks too few instructions ahead to overlap whole erfs, but halves it does.
+      ((x[I] = erf_exponent(D(), x[I])), ...);
+      ((x[I] = erf_from_exponent(D(), x[I])), ...);
+    } else {
+      ((x[I] = moved<Code>(x[I], x[I])), ...);
+    }
   }
 
   template <Move Code, bool Swapped>

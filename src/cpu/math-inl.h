@@ -198,18 +198,28 @@ HWY_INLINE hn::Vec<D> erf_by_pieces(D d, hn::Vec<D> x) {
   return hn::CopySign(sum, x);
 }
 
+/// The size of log(erfc(|x|)) in f32, with the sign of x. The polynomial is a minimax fit of
+/// log(erfc(x)) / x + 1 up to 3.93, from where erf rounds to 1.
+template <class D>
+HWY_INLINE hn::Vec<D> erf_exponent(D d, hn::Vec<D> x) {
+  constexpr std::array fit = {-0.128379211,    -0.636616468,   -0.102814451,   0.0193218254,
+                              -0.000205864795, -0.00125164259, 0.000380964892, -4.0703173e-05};
+  const auto bounded = at_least(at_most(x, splat(d, 4)), splat(d, -4));
+  return hn::NegMulAdd(bounded, polynomial(d, hn::Abs(bounded), fit), bounded);
+}
+
+/// erf(x) = -expm1(log(erfc(x))), which is accurate near 0 too.
+template <class D>
+HWY_INLINE hn::Vec<D> erf_from_exponent(D d, hn::Vec<D> exponent) {
+  return hn::CopySign(expm1_moderate(d, hn::Or(exponent, hn::SignBit(d))), exponent);
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> erf(D d, hn::Vec<D> x) {
   if constexpr (is_f32<D> && lanes_of<D> == 16) {
     return erf_by_pieces(d, x);
   } else if constexpr (is_f32<D>) {
-    // erf(x) = -expm1(log(erfc(x))), which is accurate near 0 too. This is a minimax fit of
-    // log(erfc(x)) / x + 1 up to 3.93, from where erf rounds to 1.
-    constexpr std::array fit = {-0.128379211,    -0.636616468,   -0.102814451,   0.0193218254,
-                                -0.000205864795, -0.00125164259, 0.000380964892, -4.0703173e-05};
-    const auto magnitude = at_most(hn::Abs(x), splat(d, 4));
-    const auto exponent = hn::MulSub(magnitude, polynomial(d, magnitude, fit), magnitude);
-    return hn::CopySign(expm1_moderate(d, exponent), x);
+    return erf_from_exponent(d, erf_exponent(d, x));
   } else {
     return each_lane(d, x, std::erf);
   }
