@@ -45,29 +45,46 @@ std::optional<Cache::Lease> Cache::acquire(const Request& request) {
   }
 }
 
-std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
-  Lock lock(mutex_);
+std::optional<Cache::Entries::iterator> Cache::enter(Lock& lock, const Request& request) {
+  std::optional<Line::Waiter> waiter;
   while (true) {
     const auto found = by_key_.find(request.key);
-    if (found != by_key_.end() && found->second->plan) {
-      entries_.splice(entries_.end(), entries_, found->second);
-      ++statistics_.hits;
-      ++found->second->users;
-      return Lease(*this, found->second);
+    if (found != by_key_.end()) {
+      if (found->second->plan) {
+        entries_.splice(entries_.end(), entries_, found->second);
+        ++statistics_.hits;
+        return found->second;
+      }
+      if (!request.may_wait) return {};
+      waiter.reset();
+      changed_.wait(lock);
+      continue;
     }
-    if (found == by_key_.end()) {
+    if (!waiter) waiter.emplace(for_entry_, lock, changed_);
+    if (waiter->may_go()) {
       if (std::ssize(entries_) < options_.max_entries) break;
       if (evict(lock, request.may_wait)) continue;
     }
     if (!request.may_wait) return {};
-    changed_.wait(lock);
+    if (waiter->is_first()) retire_one();
+    waiter->wait();
   }
-
-  const auto entry = entries_.insert(entries_.end(), {.key = request.key, .users = 1});
+  const auto entry = entries_.insert(entries_.end(), {.key = request.key});
   ++statistics_.misses;
   by_key_[entry->key] = entry;
+  return entry;
+}
+
+std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
+  Lock lock(mutex_);
+  const std::optional<Entries::iterator> entered = enter(lock, request);
+  if (!entered) return {};
+  const auto entry = *entered;
+  ++entry->users;
+  const bool is_ready = entry->plan != nullptr;
   lock.unlock();
   Lease lease(*this, entry);
+  if (is_ready) return lease;
   lease.is_fresh_ = true;
   try {
     std::shared_ptr<const Prepared> plan = request.prepare();
@@ -87,30 +104,46 @@ std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
   return lease;
 }
 
+std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
+                                                       const Request& request) {
+  const bool is_on_cpu = entry.plan->program().gpus.empty();
+  const int limit = request.slots.value_or(is_on_cpu ? num_threads() : usual_gpu_slots);
+  const auto take = [&](auto place) {
+    std::unique_ptr<Slot> slot = std::move(*place);
+    entry.idle.erase(place);
+    return slot;
+  };
+  Line::Waiter waiter(entry.for_slot, lock, changed_);
+  // A plan that has no slot yet can only wait for bytes, and meanwhile no other takes more.
+  Line::Waiter for_bytes(for_bytes_, lock, changed_);
+  while (true) {
+    if (entry.slot_count == 0 || waiter.may_go()) {
+      // The slot that was used last is the likeliest to be in the CPU's cache.
+      const auto done = std::find_if(entry.idle.rbegin(), entry.idle.rend(), is_done);
+      if (done != entry.idle.rend()) return take(std::prev(done.base()));
+      if (entry.slot_count < limit && for_bytes.may_go()) {
+        const std::int64_t needed = statistics_.bytes + cost_of_slot(entry);
+        if (needed <= options_.max_bytes.value_or(needed)) return nullptr;
+        if (evict(lock, request.may_wait)) continue;
+      }
+      if (request.may_wait && !entry.idle.empty()) return take(entry.idle.begin());
+    }
+    if (!request.may_wait) return {};
+    if (entry.slot_count == 0 && for_bytes.is_first()) retire_one();
+    (entry.slot_count == 0 ? for_bytes : waiter).wait();
+  }
+}
+
 bool Cache::lend_slot(Lease& lease, const Request& request) {
   Entry& entry = *lease.entry_;
-  const Program& program = entry.plan->program();
-  const int limit = request.slots.value_or(program.gpus.empty() ? num_threads() : usual_gpu_slots);
   Lock lock(mutex_);
-  const auto take = [&](auto slot) {
-    lease.slot_ = std::move(*slot);
-    entry.idle.erase(slot);
+  std::optional<std::unique_ptr<Slot>> idle = await_slot(lock, entry, request);
+  if (!idle) return false;
+  if (*idle) {
+    lease.slot_ = std::move(*idle);
     lock.unlock();
     lease.slot_->progress().wait();
     return true;
-  };
-  while (true) {
-    // The slot that was used last is the likeliest to be in the CPU's cache.
-    const auto done = std::find_if(entry.idle.rbegin(), entry.idle.rend(), is_done);
-    if (done != entry.idle.rend()) return take(std::prev(done.base()));
-    if (entry.slot_count < limit) {
-      const std::int64_t needed = statistics_.bytes + cost_of_slot(entry);
-      if (needed <= options_.max_bytes.value_or(needed)) break;
-      if (evict(lock, request.may_wait)) continue;
-    }
-    if (!request.may_wait) return false;
-    if (!entry.idle.empty()) return take(entry.idle.begin());
-    changed_.wait(lock);
   }
 
   // So that giving a slot back cannot fail.
@@ -118,7 +151,7 @@ bool Cache::lend_slot(Lease& lease, const Request& request) {
   count_slot(entry, 1);
   lock.unlock();
   try {
-    lease.slot_ = std::make_unique<Slot>(program);
+    lease.slot_ = std::make_unique<Slot>(entry.plan->program());
   } catch (...) {
     lock.lock();
     count_slot(entry, -1);
@@ -152,6 +185,18 @@ bool Cache::evict(Lock& lock, bool may_wait) {
   pending.wait();
   lock.lock();
   return true;
+}
+
+void Cache::retire_one() {
+  const auto is_leaving = [](const Entry& entry) {
+    return !entry.is_listed && entry.slot_count > 0;
+  };
+  if (std::ranges::any_of(entries_, is_leaving)) return;
+  const auto oldest = std::ranges::find_if(
+      entries_, [](const Entry& entry) { return entry.users > 0 && entry.slot_count > 0; });
+  if (oldest == entries_.end()) return;
+  ++statistics_.evictions;
+  unlist(*oldest);
 }
 
 void Cache::unlist(Entry& entry) {

@@ -11,6 +11,7 @@
 
 #include <weft/plan.h>
 
+#include "plan/line.h"
 #include "plan/prepared.h"
 
 namespace weft::plan {
@@ -21,6 +22,7 @@ class Cache {
     std::string key;
     std::shared_ptr<const Prepared> plan = nullptr;  // Null while it is being prepared.
     std::vector<std::unique_ptr<Slot>> idle = {};    // The one returned longest ago is first.
+    Line for_slot = {};
     int slot_count = 0;
     int users = 0;
     bool is_listed = true;  // False once no new call may take it.
@@ -73,9 +75,15 @@ class Cache {
 
  private:
   std::optional<Lease> find_or_prepare(const Request& request);
+  /// Finds the plan, or lists an entry for it that has none yet.
+  std::optional<Entries::iterator> enter(Lock& lock, const Request& request);
+  /// Takes an idle slot, or gives null if a new one may be made.
+  std::optional<std::unique_ptr<Slot>> await_slot(Lock& lock, Entry& entry, const Request& request);
   bool lend_slot(Lease& lease, const Request& request);
   /// Drops the idle plan that was used longest ago. False if there is none.
   bool evict(Lock& lock, bool may_wait);
+  /// Sees to it that some busy plan takes no new calls, so that its room will come free.
+  void retire_one();
   void unlist(Entry& entry);
   /// The caller destroys the result once it has let go of the lock.
   Entries remove(Entries::iterator entry);
@@ -87,6 +95,8 @@ class Cache {
   const PlanCacheOptions options_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
+  Line for_entry_;
+  Line for_bytes_;
   Entries entries_;  // The one used longest ago is first.
   std::unordered_map<std::string_view, Entries::iterator> by_key_;
   std::unordered_map<const Constant*, int> constant_users_;

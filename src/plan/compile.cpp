@@ -44,6 +44,12 @@ struct detail::CompiledFunction::State {
 
   bool tracks() const { return is_grad_enabled() && !options.inference; }
 
+  /// Inputs stay tracked under `NoGrad`, since the function may turn gradients on for itself.
+  plan::Padded pad(const Tensors& inputs) const {
+    const GradMode as_given(!options.inference);
+    return {options.axes, inputs};
+  }
+
   std::optional<plan::Cache::Lease> lease(const plan::Arguments& arguments, bool may_wait) const {
     const auto prepare = [&] { return std::make_shared<plan::Prepared>(function, arguments); };
     return cache.cache_->acquire({prefix + arguments.key(), prepare, options.slots, may_wait});
@@ -53,11 +59,12 @@ struct detail::CompiledFunction::State {
   std::optional<Tensors> run(const Tensors& inputs, bool may_wait,
                              SmallVector<Device, 4>& gpus) const {
     const GradMode mode(tracks());
-    const plan::Padded padded(options.axes, inputs);
+    const plan::Padded padded = pad(inputs);
     // Within a trace its ops join the outer plan. Within a plan it could wait for itself.
     if (!is_compiling_enabled() || Recording::current() || plan::Slot::is_running()) {
       if (padded.parts_aliases()) return function(inputs);
       Tensors outputs = function(padded.inputs());
+      const GradMode as_returned(!options.inference);
       padded.finish(outputs);
       return outputs;
     }
@@ -69,7 +76,8 @@ struct detail::CompiledFunction::State {
       const std::optional<plan::Cache::Lease> leased = lease(arguments, may_wait);
       if (!leased) return {};
       const plan::Prepared& prepared = *leased->plan();
-      if (prepared.serves(padded) && prepared.serves(arguments)) {
+      const bool loses_history = prepared.overrides_no_grad() && !options.inference;
+      if (!loses_history && prepared.serves(padded) && prepared.serves(arguments)) {
         Tensors outputs = prepared.run(leased->slot(), arguments);
         padded.finish(outputs);
         for (const Device device : prepared.program().gpus) gpus.push_back(device);
@@ -88,7 +96,7 @@ struct detail::CompiledFunction::State {
     for (const Tensor& input : inputs) discarded.add_input(input);
     const plan::Padded padded = [&] {
       const Recording recording(discarded);
-      return plan::Padded(options.axes, inputs);
+      return pad(inputs);
     }();
     const Recording running(nullptr);
     const std::optional<plan::Cache::Lease> leased = lease(plan::Arguments(padded.inputs()), true);

@@ -66,6 +66,10 @@ Prepared::Prepared(const Function& function, const Arguments& arguments) {
                         std::ranges::find(inputs, buffer, buffer_of) != inputs.end();
     }
   }
+  const auto has_new_history = [](const Tensor& x) {
+    return is_tracked(x) && !x.is_leaf() && !has_data(x);
+  };
+  overrides_no_grad_ = !is_grad_enabled() && std::ranges::any_of(outputs, has_new_history);
   if (is_grad_enabled()) {
     for (const Tensor& weight : tracer.tracked_captures()) graph.changing.insert(buffer_of(weight));
     if (std::ranges::any_of(outputs, is_tracked)) {

@@ -36,6 +36,9 @@ class Prepared {
   /// False if padding has copied an input that must see a write, or show one.
   bool serves(const Padded& padded) const;
 
+  /// Whether it was traced without gradients, and the function tracks a result all the same.
+  bool overrides_no_grad() const { return overrides_no_grad_; }
+
   Tensors run(Slot& slot, const Arguments& arguments) const;
 
  private:
@@ -45,6 +48,7 @@ class Prepared {
   std::size_t output_count_ = 0;
   bool writes_outside_ = false;
   bool walks_past_inputs_ = false;
+  bool overrides_no_grad_ = false;
 };
 
 }  // namespace weft::plan

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <chrono>
 #include <latch>
 #include <stdexcept>
 #include <thread>
@@ -89,6 +90,53 @@ TEST(PlanCaching, DeclinesWhenEverySlotIsTaken) {
   compiled.cache().clear();
   EXPECT_EQ(compiled.cache().statistics().entries, 1);
   gates[1].count_down();
+}
+
+/// Ends once the next call has begun, so that two threads never leave its plan idle. If no call
+/// can begin, it gives up.
+struct Relay : Op {
+  explicit Relay(std::atomic<int>& count) : begun(&count) {}
+  std::string_view name() const override { return "relay"; }
+  Specs outputs(const Specs& /*in*/) const override { return {}; }
+  bool cpu(const Tensors& /*in*/, const Tensors& /*out*/) const override {
+    const int own = ++*begun;
+    for (int look = 0; look < 200 && *begun == own; ++look) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+    return true;
+  }
+  std::atomic<int>* begun;
+};
+
+TEST(PlanCaching, MakesRoomBesideAPlanThatIsNeverIdle) {
+  std::atomic<int> begun = 0;
+  const auto relay = [&](const Tensor& x) {
+    apply(Relay(begun), {});
+    return running_total(x);
+  };
+  const auto bytes_for = [&](std::int64_t length) {
+    const auto alone = compile(running_total);
+    alone(ones({length}));
+    return alone.cache().statistics().bytes;
+  };
+  ASSERT_GT(bytes_for(4096), 2 * bytes_for(64));
+  ASSERT_GT(bytes_for(64), 0);
+  for (const PlanCacheOptions& limits :
+       {PlanCacheOptions{.max_entries = 1}, PlanCacheOptions{.max_bytes = bytes_for(4096)}}) {
+    constexpr int endless = 20000;
+    begun = 0;
+    std::atomic<bool> is_served = false;
+    const PlanCache cache(limits);
+    const auto busy = compile(relay, {.cache = cache, .slots = 2});
+    on_threads(3, [&](int thread) {
+      while (thread > 0 && !is_served && begun < endless) busy(ones({64}));
+      if (thread > 0) return;
+      while (begun < 4) std::this_thread::yield();
+      EXPECT_EQ(compile(running_total, {.cache = cache})(ones({4096}))(4095).item(), 8193);
+      is_served = true;
+    });
+    EXPECT_LT(begun, endless);
+  }
 }
 
 TEST(PlanCaching, KeepsNothingOfAFailedPreparation) {

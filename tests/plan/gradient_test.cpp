@@ -41,6 +41,23 @@ TEST(CompiledGradient, WalksALongChainOfCallsWithSeveralOutputs) {
   EXPECT_TRUE(has_values(backward(sum(state[0]))[x], {1, 1}));
 }
 
+TEST(CompiledGradient, KeepsWhatTheFunctionTracksUnderNoGrad) {
+  const auto squared = [](const Tensor& x) {
+    const GradMode tracking(true);
+    return x * x;
+  };
+  const VaryingAxis rows{.name = "rows", .inputs = {{0, 0}}, .outputs = {{0, 0}}, .buckets = {4}};
+  const Tensor x = leaf(3);
+  for (const CompileOptions& options : {CompileOptions{}, CompileOptions{.axes = {rows}}}) {
+    const Tensor y = [&] {
+      const NoGrad no_grad;
+      return compile(squared, options)(x);
+    }();
+    EXPECT_TRUE(has_values(backward(sum(y))[x], {6, 6}));
+  }
+  EXPECT_FALSE(compile(squared, {.inference = true})(x).requires_grad());
+}
+
 TEST(CompiledGradient, GoesOnPastAnInputWhenTakenInside) {
   const Tensor weight = leaf(1);
   const auto slope = compile([&](const Tensor& x) { return grad({sum(x * weight)}, {weight})[0]; });
