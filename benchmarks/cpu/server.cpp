@@ -13,7 +13,9 @@ namespace bench {
 
 Service serve(double seconds) {
   constexpr std::size_t callers = 8;
-  const auto model = compile(networks::transformer(2, 256, 4, false), {.inference = true});
+  // ONNX Runtime, too, lets all callers run at once.
+  const auto model =
+      compile(networks::transformer(2, 256, 4, false), {.inference = true, .slots = callers});
   Tensors batches;
   for (const std::int64_t rows : {1, 2, 1, 4, 1, 3, 8, 2, 1, 6, 16}) {
     batches.push_back(randn({rows, 32, 256}));
