@@ -92,6 +92,9 @@ void copy_transposed(void* to, void* from, DType dtype, Axes axes, std::size_t a
 }
 
 void copy_range(const Elements& to, const Elements& from, std::int64_t begin, std::int64_t end) {
+  if (from.dtype() == to.dtype() && from.is_one_run() && from.stride() == 1) {
+    return to.write(begin, end - begin, from.run_at(begin).first, to.dtype());
+  }
   constexpr std::int64_t block = 1024;
   alignas(64) std::byte buffer[block * sizeof(double)];
   const bool in_place = to.stride() == 1 && to.run_at(0).length >= long_run;

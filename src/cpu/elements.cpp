@@ -1,40 +1,14 @@
 #include "cpu/elements.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "cpu/convert.h"
+#include "cpu/runs.h"
 
 namespace weft::cpu {
 namespace {
 
 constexpr std::int64_t staging_count = 512;
-// Below this length a loop beats a call of memcpy.
-constexpr std::int64_t short_run = 8;
-
-template <class Word>
-void copy_run(std::byte* to, std::int64_t to_stride, const std::byte* from,
-              std::int64_t from_stride, std::int64_t count) {
-  constexpr auto size = static_cast<std::int64_t>(sizeof(Word));
-  if (to_stride == 1 && from_stride == 1 && count > short_run) {
-    std::memcpy(to, from, count * size);
-  } else if (to_stride == 1 && from_stride == 0) {
-    Word word;
-    std::memcpy(&word, from, size);
-#pragma GCC unroll 4
-    for (std::int64_t i = 0; i < count; ++i) std::memcpy(to + i * size, &word, size);
-  } else {
-    for (std::int64_t i = 0; i < count; ++i) {
-      std::memcpy(to + i * to_stride * size, from + i * from_stride * size, size);
-    }
-  }
-}
-
-auto run_copier(int size) {
-  if (size == 4) return copy_run<std::uint32_t>;
-  if (size == 8) return copy_run<std::uint64_t>;
-  return size == 2 ? copy_run<std::uint16_t> : copy_run<std::uint8_t>;
-}
 
 }  // namespace
 
@@ -66,9 +40,18 @@ Elements::Run Elements::locate(std::int64_t position) const {
   return {first_ + (offset + position * strides_[rank_ - 1]) * size_, length};
 }
 
-/// Calls `visit(first element, elements done before, length)` for each run of the block.
+Elements::EvenRows Elements::rows_at(std::int64_t position, std::int64_t length) const {
+  const Run run = run_at(position);
+  if (rank_ == 1 || length < sizes_[0]) {
+    return {run.first, length * strides_[0] * size_, run.length / length};
+  }
+  return {run.first, strides_[1] * size_, sizes_[1] - position / length % sizes_[1]};
+}
+
+/// Calls `visit(runs, elements done before, their count, their length)` until the block is covered.
 template <class Visit>
-void Elements::for_each_run(std::int64_t position, std::int64_t count, Visit visit) const {
+void Elements::for_runs(std::int64_t position, std::int64_t count, Visit visit) const {
+  if (rank_ == 1) return visit(Runs{run_at(position).first, strides_[0], 0}, 0, 1, count);
   std::array<std::int64_t, max_rank> index{};
   std::int64_t offset = 0;
   for (int axis = 0; axis < rank_; ++axis) {
@@ -77,11 +60,15 @@ void Elements::for_each_run(std::int64_t position, std::int64_t count, Visit vis
     offset += index[axis] * strides_[axis];
   }
   for (std::int64_t done = 0; done < count;) {
-    const std::int64_t length = std::min(count - done, sizes_[0] - index[0]);
-    visit(first_ + offset * size_, done, length);
-    done += length;
-    offset -= index[0] * strides_[0];
+    const std::int64_t left = count - done;
+    const std::int64_t length = std::min(left, sizes_[0] - index[0]);
+    std::int64_t runs = length == sizes_[0] ? sizes_[1] - index[1] : 1;
+    if (runs * length > left) runs = left / length;
+    visit(Runs{first_ + offset * size_, strides_[0], strides_[1]}, done, runs, length);
+    done += runs * length;
+    offset += (runs - 1) * strides_[1] - index[0] * strides_[0];
     index[0] = 0;
+    index[1] += runs - 1;
     for (int axis = 1; axis < rank_; ++axis) {
       offset += strides_[axis];
       if (++index[axis] < sizes_[axis]) break;
@@ -92,17 +79,19 @@ void Elements::for_each_run(std::int64_t position, std::int64_t count, Visit vis
 }
 
 void Elements::gather(std::int64_t position, std::int64_t count, void* to) const {
-  const auto copy = run_copier(size_);
-  for_each_run(position, count, [&](std::byte* run, std::int64_t done, std::int64_t length) {
-    copy(static_cast<std::byte*>(to) + done * size_, 1, run, strides_[0], length);
-  });
+  auto* const packed = static_cast<std::byte*>(to);
+  for_runs(position, count,
+           [&](const Runs& own, std::int64_t done, std::int64_t runs, std::int64_t length) {
+             copy_runs({packed + done * size_, 1, length}, own, runs, length, size_);
+           });
 }
 
 void Elements::scatter(std::int64_t position, std::int64_t count, const void* from) const {
-  const auto copy = run_copier(size_);
-  for_each_run(position, count, [&](std::byte* run, std::int64_t done, std::int64_t length) {
-    copy(run, strides_[0], static_cast<const std::byte*>(from) + done * size_, 1, length);
-  });
+  auto* const packed = static_cast<std::byte*>(const_cast<void*>(from));
+  for_runs(position, count,
+           [&](const Runs& own, std::int64_t done, std::int64_t runs, std::int64_t length) {
+             copy_runs(own, {packed + done * size_, 1, length}, runs, length, size_);
+           });
 }
 
 void Elements::read(std::int64_t position, std::int64_t count, void* to, DType as) const {

@@ -51,6 +51,18 @@ class Elements {
     return locate(position);
   }
 
+  /// Rows that follow each other at an even distance in bytes.
+  struct EvenRows {
+    std::byte* first;
+    std::int64_t pitch;
+    std::int64_t count;
+  };
+  /// Those from the row at `position` on. `length` must divide the length of a run.
+  EvenRows rows_at(std::int64_t position, std::int64_t length) const;
+
+  /// After how many elements one run starts over, if that is all that happens. Otherwise 0.
+  std::int64_t period() const { return rank_ == 2 && strides_[1] == 0 ? sizes_[0] : 0; }
+
   /// The block's own memory if it is contiguous and of the dtype `as`, and otherwise null.
   void* direct(std::int64_t position, std::int64_t count, DType as) const {
     if (as != dtype_ || strides_[0] != 1) return nullptr;
@@ -75,7 +87,7 @@ class Elements {
 
   Run locate(std::int64_t position) const;
   template <class Visit>
-  void for_each_run(std::int64_t position, std::int64_t count, Visit visit) const;
+  void for_runs(std::int64_t position, std::int64_t count, Visit visit) const;
   void gather(std::int64_t position, std::int64_t count, void* to) const;
   void scatter(std::int64_t position, std::int64_t count, const void* from) const;
 

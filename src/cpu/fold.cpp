@@ -1,5 +1,8 @@
 #include "cpu/fold.h"
 
+#include <algorithm>
+#include <bit>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/fold.cpp"
 #include <hwy/foreach_target.h>
@@ -40,31 +43,38 @@ HWY_INLINE hn::Vec<D> combine_all(D d, hn::Vec<D> total, const hn::TFromD<D>* va
 }
 
 /// A vector's lanes, combined by halves.
-template <Fold Kind, class D, class T = hn::TFromD<D>>
-HWY_INLINE hn::Vec<hn::CappedTag<T, 1>> combine_lanes(D d, hn::Vec<D> v) {
-  if constexpr (lanes_of<D> * sizeof(T) > 16) {
+template <Fold Kind, class D>
+HWY_INLINE hn::TFromD<D> combine_lanes(D /*d*/, hn::Vec<D> v) {
+  if constexpr (lanes_of<D> == 1) {
+    return hn::GetLane(v);
+  } else {
     const hn::Half<D> half;
     return combine_lanes<Kind>(half,
                                combine<Kind>(half, hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
-  } else {
-    const hn::CappedTag<T, 1> one;
-    T parts[lanes_of<D>];
-    hn::StoreU(v, d, parts);
-    return combine_all<Kind>(one, hn::LoadU(one, parts), parts + 1, lanes_of<D> - 1, 1);
   }
 }
 
-template <Fold Kind, class T>
-void fold(void* result, const void* source, std::int64_t count) {
-  using D = hn::ScalableTag<T>;
+/// The vectors that take a row too short for those of `D`.
+template <class D, class T = hn::TFromD<D>>
+using Narrower = hn::CappedTag<T, (lanes_of<D> * sizeof(T) > 16 ? 16 / sizeof(T) : 1)>;
+
+template <Fold Kind, class T, class D = hn::ScalableTag<T>>
+void fold(void* destination, const void* source, std::int64_t count, std::int64_t rows,
+          std::int64_t stride) {
   constexpr std::int64_t lanes = lanes_of<D>;
+  constexpr bool is_widest = lanes == lanes_of<hn::ScalableTag<T>>;
+  if constexpr (lanes > 1) {
+    if (count < lanes) return fold<Kind, T, Narrower<D>>(destination, source, count, rows, stride);
+  }
   const D d;
-  const hn::CappedTag<T, 1> one;
-  const auto* values = static_cast<const T*>(source);
-  if (count >= lanes) {
+  // The last vector overlaps the one before.
+  const std::int64_t rest = count % lanes;
+  const auto is_done = hn::FirstN(d, lanes - rest);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const T* values = static_cast<const T*>(source) + row * stride;
     auto wide = hn::LoadU(d, values);
     std::int64_t done = lanes;
-    if (count >= ways * lanes) {
+    if (is_widest && count >= ways * lanes) {
       hn::Vec<D> totals[ways];
       for (int way = 0; way < ways; ++way) totals[way] = hn::LoadU(d, values + way * lanes);
       for (done = ways * lanes; done + ways * lanes <= count; done += ways * lanes) {
@@ -75,17 +85,15 @@ void fold(void* result, const void* source, std::int64_t count) {
       wide = combine<Kind>(d, combine<Kind>(d, totals[0], totals[1]),
                            combine<Kind>(d, totals[2], totals[3]));
     }
-    wide = combine_all<Kind>(d, wide, values + done, (count - done) / lanes, lanes);
-    done = count - count % lanes;
-    if (done < count) {
-      const auto is_done = hn::FirstN(d, lanes - (count - done));
+    for (; done + lanes <= count; done += lanes) {
+      wide = combine<Kind>(d, wide, hn::LoadU(d, values + done));
+    }
+    if (rest > 0) {
       wide = hn::IfThenElse(is_done, wide,
                             combine<Kind>(d, wide, hn::LoadU(d, values + count - lanes)));
     }
-    return hn::StoreU(combine_lanes<Kind>(d, wide), one, static_cast<T*>(result));
+    static_cast<T*>(destination)[row] = combine_lanes<Kind>(d, wide);
   }
-  const auto total = combine_all<Kind>(one, hn::LoadU(one, values), values + 1, count - 1, 1);
-  hn::StoreU(total, one, static_cast<T*>(result));
 }
 
 template <Fold Kind, std::int64_t Rows, class T>
@@ -127,26 +135,39 @@ void sum_products(void* result, const void* first, const void* second, std::int6
       static_cast<T>(a == b ? sum_row<T>(count, square) : sum_row<T>(count, product));
 }
 
-template <class T>
-std::int64_t find(const void* wanted, const void* source, std::int64_t count) {
-  using D = hn::ScalableTag<T>;
+template <class T, class D = hn::ScalableTag<T>>
+void find(std::int64_t* positions, const void* wanted, const void* source, std::int64_t count,
+          std::int64_t rows) {
+  constexpr std::int64_t lanes = lanes_of<D>;
+  if constexpr (lanes > 1) {
+    if (count < lanes) return find<T, Narrower<D>>(positions, wanted, source, count, rows);
+  }
+  // Where the element lies is a branch that cannot be predicted, so a whole word of matches is
+  // gathered before it is looked at.
+  constexpr std::int64_t word = 64;
   const D d;
-  const auto* values = static_cast<const T*>(source);
-  const T value = *static_cast<const T*>(wanted);
-  std::int64_t i = 0;
-  if constexpr (hwy::IsFloat<T>()) {
-    if (std::isnan(value)) {
-      while (i < count && !std::isnan(values[i])) ++i;
-      return i;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const T* values = static_cast<const T*>(source) + row * count;
+    const auto value = hn::Set(d, static_cast<const T*>(wanted)[row]);
+    const auto matches_at = [&](std::int64_t at) HWY_ATTR {
+      const auto v = hn::LoadU(d, values + at);
+      auto matches = hn::Eq(v, value);
+      // A row that holds NaN has it for its extreme.
+      if constexpr (hwy::IsFloat<T>()) matches = hn::Or(matches, hn::IsNaN(v));
+      std::uint64_t bits = 0;
+      hn::StoreMaskBits(d, matches, reinterpret_cast<std::uint8_t*>(&bits));
+      return bits;
+    };
+    std::uint64_t bits = 0;
+    std::int64_t first = 0;
+    for (std::int64_t next = 0; bits == 0 && next < count; next += word) {
+      first = std::min(next, count - lanes);
+      const std::int64_t last = std::min(first + word, count) - lanes;
+      for (std::int64_t at = first; at < last; at += lanes) bits |= matches_at(at) << (at - first);
+      bits |= matches_at(last) << (last - first);
     }
+    positions[row] = first + std::countr_zero(bits);
   }
-  for (; i + lanes_of<D> <= count; i += lanes_of<D>) {
-    const std::intptr_t lane =
-        hn::FindFirstTrue(d, hn::Eq(hn::LoadU(d, values + i), hn::Set(d, value)));
-    if (lane >= 0) return i + lane;
-  }
-  while (i < count && values[i] != value) ++i;
-  return i;
 }
 
 template <Fold Kind, class T>

@@ -12,15 +12,18 @@ enum class Fold : std::uint8_t { sum, prod, max, min };
 struct FoldLoops {
   /// The type that elements are read as.
   DType type;
-  /// Combines `count` elements, at least one, into the one at `result`.
-  void (*fold)(void* result, const void* values, std::int64_t count);
+  /// Combines the `count` elements, at least one, of each of `rows` rows, `stride` elements apart.
+  void (*fold)(void* results, const void* values, std::int64_t count, std::int64_t rows,
+               std::int64_t stride);
   /// Combines each of `count` totals with its element of `rows` rows, `stride` elements apart.
   void (*merge)(void* totals, const void* values, std::int64_t count, std::int64_t rows,
                 std::int64_t stride);
   /// The sum of the products of two runs, whatever the reduction. Null unless they are floats.
   void (*sum_products)(void* result, const void* a, const void* b, std::int64_t count);
-  /// The position of the first element that equals `*wanted`, where NaN equals NaN, or `count`.
-  std::int64_t (*find)(const void* wanted, const void* values, std::int64_t count);
+  /// For each of `rows` adjacent rows, the position of the first element that is NaN or equals
+  /// the row's own of `wanted`. There must be one.
+  void (*find)(std::int64_t* positions, const void* wanted, const void* values, std::int64_t count,
+               std::int64_t rows);
 };
 
 /// The loops for elements of `dtype`.

@@ -140,6 +140,17 @@ class ElementLoop::Frame {
     }
   }
 
+  /// For many blocks. An input that repeats is written out once, to be read from where each starts.
+  void unroll_periods(std::int64_t block_size) {
+    for (Input& input : inputs_) {
+      const std::int64_t period = input.elements.period();
+      if (period == 0 || period > 2 * largest_block) continue;
+      const DType type = body_[input.id].type;
+      input.unrolled = Scratch<std::byte>((period + block_size) * size_of(type));
+      input.elements.read(0, period + block_size, input.unrolled.data(), type);
+    }
+  }
+
   /// For blocks that follow each other.
   void find_streams(const Tensors& in, std::span<const Tensor> out, std::int64_t block_size) {
     if (varying_.size() < 2 || !chain_.empty()) return;
@@ -170,6 +181,7 @@ class ElementLoop::Frame {
 
     ValueId id;
     Elements elements;
+    Scratch<std::byte> unrolled;
   };
 
   std::byte* uniform(ValueId id) const { return memory_ + id * uniform_bytes; }
@@ -228,8 +240,12 @@ class ElementLoop::Frame {
   }
 
   void load(const Input& input, std::int64_t position, std::int64_t count) {
-    const auto& [id, elements] = input;
+    const auto& [id, elements, unrolled] = input;
     const DType type = body_[id].type;
+    if (unrolled.data() && count % granule == 0) {
+      values_[id] = {&unrolled[position % elements.period() * size_of(type)], false};
+      return;
+    }
     if (const void* own = elements.direct(position, count, type); own && count % granule == 0) {
       values_[id] = {own, false};
       return;
@@ -309,6 +325,8 @@ void ElementLoop::run(const Tensors& in, std::span<const Scalar> numbers,
   parallel_for(ceil_div(count, block_size_), grain_, [&](std::int64_t begin, std::int64_t end) {
     Frame frame(*this, in, numbers, out, block_size_);
     frame.find_streams(in, out, block_size_);
+    // The tensor then has more elements than are written out.
+    if ((end - begin - 2) * block_size_ >= 2 * largest_block) frame.unroll_periods(block_size_);
     for (std::int64_t position = begin * block_size_; begin < end;
          ++begin, position += block_size_) {
       frame.run_block(position, std::min(block_size_, count - position));

@@ -22,6 +22,7 @@ namespace {
 constexpr std::int64_t block = 1024;     // Elements read at once.
 constexpr std::int64_t stretch = 32;     // Rows, or blocks, combined in the elements' type.
 constexpr std::int64_t short_side = 16;  // Fewer elements than this are not worth vectors.
+constexpr std::int64_t few_columns = 6;  // Fewer are better gathered one by one.
 constexpr std::int64_t enough_tasks = 64;
 constexpr std::int64_t chunk_elements = 64 * block;
 constexpr std::int64_t chunk_rows = 8 * stretch;
@@ -65,7 +66,10 @@ class Reduction {
         length_(x.numel() / outputs_),
         divisor_(divisor) {
     const bool kept_is_closer = std::abs(kept_.stride()) < std::abs(reduced_.stride());
-    across_ = outputs_ >= short_side && (length_ < short_side || kept_is_closer);
+    // Short rows are better read across, unless many can be folded where they lie.
+    const bool is_in_place = reduced_.direct(0, length_, loops_.type) && kept_.is_one_run();
+    across_ = kept_is_closer ? outputs_ >= few_columns
+                             : outputs_ >= short_side && length_ < short_side && !is_in_place;
   }
 
   void run() const {
@@ -116,10 +120,13 @@ class Reduction {
     Buffer results;
     for (std::int64_t position = from; position < to; position += block) {
       const std::int64_t length = std::min(block, to - position);
-      for (std::int64_t i = 0; i < count; ++i) {
-        elements.move_to(kept_.run_at(first + i).first);
-        loops_.fold(results.bytes + i * size_of(loops_.type),
-                    view(elements, position, length, loops_.type, buffer), length);
+      for (std::int64_t i = 0; i < count;) {
+        const Elements::Run run = kept_.run_at(first + i);
+        elements.move_to(run.first);
+        const void* values = view(elements, position, length, loops_.type, buffer);
+        const std::int64_t rows = values == buffer.bytes ? 1 : std::min(run.length, count - i);
+        loops_.fold(results.bytes + i * size_of(loops_.type), values, length, rows, kept_.stride());
+        i += rows;
       }
       accumulate(totals, results.bytes, count, position == from);
     }
@@ -179,6 +186,18 @@ void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
   const std::int64_t length = x.size(-1);
   const std::int64_t blocks = ceil_div(length, block);
   auto* results = positions.data<std::int64_t>();
+  const auto search_short_rows = [&](std::int64_t begin, std::int64_t end) {
+    Buffer buffer;
+    Buffer extremes;
+    for (std::int64_t row = begin, rows = 0; row < end; row += rows) {
+      rows = std::min(block / length, end - row);
+      const void* values = view(elements, row * length, rows * length, loops.type, buffer);
+      loops.fold(extremes.bytes, values, length, rows, length);
+      loops.find(results + row, extremes.bytes, values, length, rows);
+    }
+  };
+  if (blocks == 1) return parallel_for(positions.numel(), grain_for(length), search_short_rows);
+
   parallel_for(positions.numel(), grain_for(length), [&](std::int64_t begin, std::int64_t end) {
     // The extreme of each block leads to the one block that has to be searched.
     const Scratch<std::byte> extremes((blocks + 1) * size);
@@ -192,10 +211,12 @@ void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
         return view(elements, row * length + index * block, count_in(index), loops.type, buffer);
       };
       for (std::int64_t i = 0; i < blocks; ++i)
-        loops.fold(&extremes[i * size], values_in(i), count_in(i));
-      loops.fold(best, extremes.data(), blocks);
-      const std::int64_t index = loops.find(best, extremes.data(), blocks);
-      results[row] = index * block + loops.find(best, values_in(index), count_in(index));
+        loops.fold(&extremes[i * size], values_in(i), count_in(i), 1, 0);
+      loops.fold(best, extremes.data(), blocks, 1, 0);
+      std::int64_t index = 0;
+      loops.find(&index, best, extremes.data(), blocks, 1);
+      loops.find(results + row, best, values_in(index), count_in(index), 1);
+      results[row] += index * block;
     }
   });
 }

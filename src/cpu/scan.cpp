@@ -24,6 +24,8 @@ namespace {
 constexpr std::int64_t block_columns = 512;
 // A row of f32 is summed plainly for this many elements at a time.
 constexpr std::int64_t stretch = 128;
+// A shorter row would spend its time on the last, partial vector.
+constexpr std::int64_t short_row = 16;
 
 template <class T>
 using Sum = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
@@ -48,10 +50,20 @@ HWY_INLINE hn::Vec<D> sum_within(D d, hn::Vec<D> v) {
   }
 }
 
+template <class T>
+void sum_row(T* out, const T* in, std::int64_t length) {
+  Sum<T> sum = 0;
+  for (std::int64_t i = 0; i < length; ++i) {
+    sum += static_cast<Sum<T>>(in[i]);
+    out[i] = static_cast<T>(sum);
+  }
+}
+
 /// The sum so far is `base + carry`. After each stretch the carry moves into the base, and keeps
 /// what that addition rounds off (Knuth's two-sum), so a long row does not drift.
 void sum_row(float* out, const float* in, std::int64_t length) {
   using D = hn::ScalableTag<float>;
+  if (length < short_row) return sum_row<float>(out, in, length);
   const D d;
   const auto last = hn::IndicesFromVec(d, hn::Set(hn::RebindToSigned<D>(), lanes_of<D> - 1));
   auto base = hn::Zero(d);
@@ -72,15 +84,6 @@ void sum_row(float* out, const float* in, std::int64_t length) {
   if (whole == length) return;
   const auto sums = sum_within<1>(d, load_partial(d, in + whole, length - whole));
   store_partial(hn::Add(base, hn::Add(carry, sums)), d, out + whole, length - whole);
-}
-
-template <class T>
-void sum_row(T* out, const T* in, std::int64_t length) {
-  Sum<T> sum = 0;
-  for (std::int64_t i = 0; i < length; ++i) {
-    sum += static_cast<Sum<T>>(in[i]);
-    out[i] = static_cast<T>(sum);
-  }
 }
 
 /// The compiler vectorizes the plain loop for each target.

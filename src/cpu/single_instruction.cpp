@@ -16,6 +16,8 @@ namespace {
 
 /// Shorter rows are better gathered into blocks.
 constexpr std::int64_t least_row = 4 * granule;
+/// A shorter row that only repeats is better written out once for all blocks.
+constexpr std::int64_t least_repeated_row = 16 * granule;
 
 /// The operands of a loop at one position.
 struct Cursor {
@@ -58,32 +60,71 @@ struct RowOperand {
   Spreader spread;
 };
 
+/// The same columns of some rows.
+struct Patch {
+  std::int64_t row;
+  std::int64_t end_row;
+  std::int64_t column;
+  std::int64_t width;
+};
+
+/// Runs the leading rows of a patch, as far as all operands step evenly, and returns their number.
+std::int64_t run_even_rows(const Cursor& start, std::span<const RowOperand> by_row,
+                           std::int64_t length, const Patch& patch, bool is_in_place) {
+  alignas(64) std::byte granules[3][uniform_bytes];
+  Cursor at = start.moved(patch.row * length + patch.column);
+  std::array<std::int64_t, 3> pitches = {};
+  std::array<Spreader, 3> spreaders = {};
+  std::array<const std::byte*, 3> sources = {};
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    sources[i] = static_cast<const std::byte*>(at.operands[i].data());
+    pitches[i] = length * at.sizes[i];
+  }
+  std::int64_t rows = patch.end_row - patch.row;
+  for (const auto& [i, elements, spread] : by_row) {
+    const Elements::EvenRows even = elements.rows_at(patch.row * length, length);
+    rows = std::min(rows, even.count);
+    at.sizes[i] = elements.stride() == 0 ? 0 : size_of(elements.dtype());
+    at.operands[i] = {granules[i], elements.stride() == 0};
+    if (elements.stride() == 0) spreaders[i] = spread;
+    sources[i] = even.first + patch.column * at.sizes[i];
+    pitches[i] = even.pitch;
+  }
+
+  const std::int64_t rest = patch.width % granule;
+  std::byte* const result = at.result;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    at.result = result + row * length * at.result_size;
+#pragma GCC unroll 3
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      if (at.sizes[i] > 0) at.operands[i] = {sources[i] + row * pitches[i], false};
+      if (spreaders[i]) spreaders[i](granules[i], sources[i] + row * pitches[i], granule);
+    }
+    at.run(patch.width - rest);
+    if (rest > 0 && is_in_place) at.moved(patch.width - rest).run_padded(rest);
+    if (rest > 0 && !is_in_place) at.moved(patch.width - granule).run(granule);
+  }
+  return rows;
+}
+
 void run_by_rows(const Cursor& start, std::span<const RowOperand> by_row, std::int64_t count,
                  std::int64_t length, bool is_in_place, std::int64_t grain) {
-  const std::int64_t pieces = ceil_div(length, grain);
-  const std::int64_t whole = length / granule;
-  const std::int64_t rest = length % granule;
-  const std::int64_t tasks = count / length * pieces;
-  parallel_for(tasks, ceil_div(grain, length), [&](std::int64_t begin, std::int64_t end) {
-    alignas(64) std::byte granules[3][uniform_bytes];
-    for (std::int64_t row = begin / pieces, piece = begin % pieces; begin < end; ++begin) {
-      Cursor at = start.moved(row * length);
-      for (const auto& [i, elements, spread] : by_row) {
-        const std::byte* first = elements.run_at(row * length).first;
-        const bool is_uniform = elements.stride() == 0;
-        if (is_uniform) spread(granules[i], first, granule);
-        at.operands[i] = {is_uniform ? granules[i] : first, is_uniform};
-        at.sizes[i] = is_uniform ? 0 : size_of(elements.dtype());
-      }
-      const std::int64_t first = std::min(whole * granule, piece * grain);
-      at.moved(first).run(std::min(whole * granule - first, grain));
-      if (++piece < pieces) continue;
-      if (rest > 0 && is_in_place) at.moved(length - rest).run_padded(rest);
-      if (rest > 0 && !is_in_place) at.moved(length - granule).run(granule);
-      piece = 0;
-      ++row;
+  const auto run = [&](Patch patch) {
+    while (patch.row < patch.end_row) {
+      patch.row += run_even_rows(start, by_row, length, patch, is_in_place);
     }
-  });
+  };
+  // A long row is cut into pieces, of which the last takes the remainder.
+  const std::int64_t pieces = std::max<std::int64_t>(length / grain, 1);
+  parallel_for(
+      count / length * pieces, ceil_div(grain, length), [&](std::int64_t begin, std::int64_t end) {
+        if (pieces == 1) return run({begin, end, 0, length});
+        for (; begin < end; ++begin) {
+          const std::int64_t column = begin % pieces * grain;
+          const bool is_last = begin % pieces == pieces - 1;
+          run({begin / pieces, begin / pieces + 1, column, is_last ? length - column : grain});
+        }
+      });
 }
 
 }  // namespace
@@ -115,6 +156,9 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
       if (own_count != 1) {
         const Elements elements(in[id], out.shape());
         length = std::min(length, elements.run_at(0).length);
+        if (elements.period() > 0 && elements.period() < least_repeated_row &&
+            count >= parallel_grain)
+          return false;
         if (length < least_row || (elements.stride() != 0 && elements.stride() != 1)) return false;
         by_row.push_back({i, elements, steps_[id].spread});
         continue;

@@ -26,7 +26,7 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t longest_insertion_sort = 40;
+constexpr std::int64_t longest_rank_sort = 56;
 // From this length on, fewer passes make up for the larger tables of wide digits.
 constexpr std::int64_t least_for_wide_digits = 2048;
 // Up to this many groups, comparing all pairs on vectors beats a selection with branches.
@@ -64,15 +64,15 @@ class RowSorter {
         kept_(kept),
         groups_(round_up(2 * kept + lanes, lanes)),
         keys_(length + groups_),
-        entries_(2 * length),
-        counts_(length > longest_insertion_sort ? passes<11> << 11 : 0) {}
+        entries_(2 * length + lanes),
+        counts_(length > longest_rank_sort ? passes<11> << 11 : 0) {}
 
   Key* keys() const { return keys_.data(); }
 
   /// The entries of the smallest keys, in order.
   const Entry<Key>* sort() const {
     const std::int64_t count = 2 * groups_ <= length_ ? take_up_to(find_bound()) : take_all();
-    if (count <= longest_insertion_sort) return insertion_sort(count);
+    if (count <= longest_rank_sort) return rank_sort(count);
     return count < least_for_wide_digits ? radix_sort<8>(count) : radix_sort<11>(count);
   }
 
@@ -147,15 +147,29 @@ class RowSorter {
     return count;
   }
 
-  const Entry<Key>* insertion_sort(std::int64_t count) const {
-    Entry<Key>* entries = entries_.data();
-    for (std::int64_t i = 1; i < count; ++i) {
-      const Entry<Key> entry = entries[i];
-      std::int64_t at = i;
-      for (; at > 0 && entry.key < entries[at - 1].key; --at) entries[at] = entries[at - 1];
-      entries[at] = entry;
+  /// An entry's place is the number of those that go before it, which takes no branch to count.
+  const Entry<Key>* rank_sort(std::int64_t count) const {
+    const D d;
+    const Entry<Key>* entries = entries_.data();
+    Entry<Key>* sorted = entries_.data() + count;
+    for (std::int64_t first = 0; first < count; first += lanes) {
+      auto keys = hn::Zero(d);
+      auto indices = hn::Zero(d);
+      hn::LoadInterleaved2(d, &entries[first].key, keys, indices);
+      auto ranks = hn::Zero(d);
+      for (std::int64_t other = 0; other < count; ++other) {
+        const auto key = hn::Set(d, entries[other].key);
+        const auto is_earlier = hn::Lt(hn::Set(d, entries[other].index), indices);
+        const auto precedes = hn::Or(hn::Lt(key, keys), hn::And(hn::Eq(key, keys), is_earlier));
+        ranks = hn::Sub(ranks, hn::VecFromMask(d, precedes));
+      }
+      Key places[lanes];
+      hn::StoreU(ranks, d, places);
+      for (std::int64_t i = first; i < std::min(first + lanes, count); ++i) {
+        sorted[places[i - first]] = entries[i];
+      }
     }
-    return entries;
+    return sorted;
   }
 
   /// One pass for each digit of `Bits` bits, starting with the lowest.

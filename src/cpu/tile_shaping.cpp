@@ -83,12 +83,12 @@ void TileReduction::run(void* out, const void* in, std::byte* room) const {
     values = room;
     results = room + count * size;
   }
-  for (std::int64_t outer = 0; outer < parts_.outer; ++outer) {
-    const std::byte* plane = values + outer * parts_.size * parts_.inner * size;
-    std::byte* totals = results + outer * parts_.inner * size;
-    if (parts_.inner == 1) {
-      loops_.fold(totals, plane, parts_.size);
-    } else {
+  if (parts_.inner == 1) {
+    loops_.fold(results, values, parts_.size, parts_.outer, parts_.size);
+  } else {
+    for (std::int64_t outer = 0; outer < parts_.outer; ++outer) {
+      const std::byte* plane = values + outer * parts_.size * parts_.inner * size;
+      std::byte* totals = results + outer * parts_.inner * size;
       std::memcpy(totals, plane, parts_.inner * size);
       loops_.merge(totals, plane + parts_.inner * size, parts_.inner, parts_.size - 1,
                    parts_.inner);

@@ -56,7 +56,7 @@ TEST(Chain, ComputesWhatSeparateOpsDo) {
 
 TEST(SingleInstruction, TakesRowsOfAnyLengthFromAnywhere) {
   manual_seed(2);
-  for (const std::int64_t width : {63, 64, 75, 20011}) {
+  for (const std::int64_t width : {63, 64, 75, 20011, 49155}) {
     const Tensor x = randn({2, 3, width});
     for (const Tensor& other : {randn({3, 1}), randn({width}), randn({2, 1, width}),
                                 randn({2, 3, width + 5}).narrow(2, 2, width)}) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <weft/ops.h>
 
@@ -106,6 +107,77 @@ TEST(Streaming, ReductionsTakeEveryLayoutAndSetOfAxes) {
         EXPECT_TRUE(has_values(amax(view(base.to(dtype)), dims), largest)) << dims << dtype;
       }
     }
+  }
+}
+
+std::vector<std::int64_t> short_widths() {
+  std::vector<std::int64_t> widths(36);
+  std::iota(widths.begin(), widths.end(), 1);
+  widths.insert(widths.end(), {63, 64, 65, 70, 129, 255, 256, 257});
+  return widths;
+}
+
+TEST(Streaming, RowsOfEveryShortWidthAreCopiedAndFilled) {
+  for (const std::int64_t width : short_widths()) {
+    const Tensor base = sample({2, 9, width + 2});
+    const auto inner = [&](const Tensor& x) { return x.narrow(1, 1, 7).narrow(2, 1, width); };
+    const Tensor column = sample({7, 1});
+    for (const DType dtype : dtypes) {
+      EXPECT_TRUE(has_values(inner(base.to(dtype)).clone(), elements(inner(base)))) << width;
+      for (const Tensor& source : {sample({2, 7, width}), column.expand({2, 7, width})}) {
+        std::vector<double> expected = elements(base);
+        for_elements(source, [&](const Shape& at, double value) {
+          expected[(at[0] * 9 + at[1] + 1) * (width + 2) + at[2] + 1] = value;
+        });
+        const Tensor target = base.to(dtype).clone();
+        const bool is_column = source.stride(0) == 0;
+        inner(target).copy_((is_column ? column : source).to(dtype));
+        EXPECT_TRUE(has_values(target, expected)) << width << dtype;
+      }
+    }
+  }
+}
+
+TEST(Streaming, ARowOrAColumnBroadcastsOverManyBlocks) {
+  for (const std::int64_t width : {3, 16, 70, 255, 300, 2048, 2049}) {
+    const Tensor x = sample({3, 23000 / width, width});
+    for (const Tensor& other : {sample({width}), sample({x.size(1), 1}), sample({3, 1, width})}) {
+      std::vector<double> expected = elements(x);
+      const std::vector<double> second = elements(other.expand(x.shape()));
+      for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += second[i];
+      for (const DType dtype : dtypes) {
+        EXPECT_TRUE(has_values(other.to(dtype) + x.to(dtype), expected)) << width << dtype;
+        EXPECT_TRUE(has_values(x.to(dtype).clone().add_(other.to(dtype)), expected)) << width;
+      }
+    }
+  }
+}
+
+TEST(Streaming, RowsOfEveryShortWidthAreReduced) {
+  for (const std::int64_t width : short_widths()) {
+    const Tensor base = sample({50, width + 1});
+    const std::vector<double> values = elements(base.narrow(1, 1, width));
+    std::vector<double> sums;
+    std::vector<double> least;
+    std::vector<double> places;
+    for (auto row = values.begin(); row != values.end(); row += width) {
+      sums.push_back(std::accumulate(row, row + width, 0.0));
+      least.push_back(*std::min_element(row, row + width));
+      places.push_back(static_cast<double>(std::max_element(row, row + width) - row));
+    }
+    for (const DType dtype : {DType::u8, DType::f32, DType::f64, DType::i64}) {
+      const Tensor spaced = base.to(dtype).narrow(1, 1, width);
+      for (const Tensor& x : {spaced, spaced.contiguous()}) {
+        EXPECT_TRUE(has_values(sum(x, 1), sums)) << width << dtype;
+        EXPECT_TRUE(has_values(amin(x, 1), least)) << width << dtype;
+        EXPECT_TRUE(has_values(argmax(x, 1), places)) << width << dtype;
+      }
+    }
+    // Row i has NaN from column i on.
+    const Tensor at = arange(width);
+    const Tensor holes = where(at >= at.unsqueeze(1), NAN, rand({width, width}));
+    EXPECT_TRUE(test::matches(argmin(holes, 1), at)) << width;
+    EXPECT_TRUE(all(isnan(amax(holes, 1))).item<bool>()) << width;
   }
 }
 

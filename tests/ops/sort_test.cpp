@@ -44,7 +44,7 @@ Tensor hard_rows(std::int64_t length) {
 
 TEST(SortAndTopk, MatchAStableSortAtEveryLength) {
   manual_seed(1);
-  for (const std::int64_t length : {1, 7, 40, 41, 200, 1031, 5000}) {
+  for (const std::int64_t length : {1, 7, 16, 17, 56, 57, 200, 1031, 5000}) {
     const Tensor rows = hard_rows(length);
     for (const DType dtype : {DType::f32, DType::f64, DType::bf16, DType::i32, DType::i8}) {
       const Tensor x = rows.to(dtype);
