@@ -6,6 +6,9 @@
 
 namespace weft::cpu {
 
+/// Smaller planes do not fill a vector, so the kernels go across all channels of a sample.
+inline constexpr std::int64_t least_norm_plane = 8;
+
 /// Apart from `x`, each array has one element per channel.
 template <class T>
 struct ChannelNorm {
@@ -15,15 +18,6 @@ struct ChannelNorm {
   const T* weight;  ///< May be null.
   const T* mean;
   const T* variance;
-};
-
-/// Both passes end in (x - mean) * x_scale + shift + extra * extra_scale, with these per channel.
-template <class T>
-struct PlaneAffine {
-  T mean;
-  T x_scale;
-  T shift;
-  T extra_scale;
 };
 
 /// The mean and the biased variance of each channel.

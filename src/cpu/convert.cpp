@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "core/dtypes.h"
+#include "cpu/runs.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/convert.cpp"
@@ -57,6 +58,17 @@ void convert_run(void* destination, const void* source, std::int64_t count) {
   } else if constexpr (is_16_bit_float<To>) {
     for (; i + lanes_of<D> <= count; i += lanes_of<D>) {
       store_narrow(hn::LoadU(D(), from + i), D(), to + i);
+    }
+  }
+  if constexpr (std::is_same_v<To, std::int64_t> && std::is_same_v<From, float>) {
+    // Few targets convert vectors to 64 bits, but most values fit in 32.
+    const hn::Rebind<float, hn::ScalableTag<To>> floats;
+    const hn::RebindToSigned<decltype(floats)> narrow;
+    for (; i + lanes_of<decltype(floats)> <= count; i += lanes_of<decltype(floats)>) {
+      const auto v = hn::LoadU(floats, from + i);
+      if (!hn::AllTrue(floats, hn::Lt(hn::Abs(v), hn::Set(floats, 0x1p31F)))) break;
+      hn::StoreU(hn::PromoteTo(hn::ScalableTag<To>(), hn::ConvertTo(narrow, v)),
+                 hn::ScalableTag<To>(), to + i);
     }
   }
   for (; i < count; ++i) to[i] = convert_one<To>(from[i]);
@@ -164,11 +176,9 @@ namespace weft::cpu {
 
 void convert(void* to, DType to_dtype, const void* from, DType from_dtype, std::int64_t count) {
   if (count == 0) return;
-  if (to_dtype == from_dtype) {
-    std::memcpy(to, from, count * size_of(to_dtype));
-  } else {
-    WEFT_DISPATCH(convert)(to, to_dtype, from, from_dtype, count);
-  }
+  if (to_dtype != from_dtype) return WEFT_DISPATCH(convert)(to, to_dtype, from, from_dtype, count);
+  copy_runs({static_cast<std::byte*>(to), 1, 0},
+            {static_cast<std::byte*>(const_cast<void*>(from)), 1, 0}, 1, count, size_of(to_dtype));
 }
 
 }  // namespace weft::cpu

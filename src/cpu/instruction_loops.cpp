@@ -43,7 +43,6 @@ class Reader {
 
 template <Opcode Code, class D, class V = hn::Vec<D>>
 HWY_INLINE V float_result(D d, V a, V b) {
-  using T = hn::TFromD<D>;
   // Before SSE4, Highway's roundings lose the sign of a zero result.
   // clang-format off
   if constexpr (Code == Opcode::neg) return hn::Neg(a);
@@ -70,7 +69,7 @@ HWY_INLINE V float_result(D d, V a, V b) {
   else if constexpr (Code == Opcode::atan2) return atan2(d, a, b);
   else if constexpr (Code == Opcode::min) return smaller(a, b);
   else if constexpr (Code == Opcode::max) return larger(a, b);
-  else return each_lane(d, a, b, [](T x, T y) { return std::fmod(x, y); });
+  else return fmod(d, a, b);
   // clang-format on
 }
 

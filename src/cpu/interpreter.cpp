@@ -10,6 +10,7 @@
 #include "cpu/convert.h"
 #include "cpu/elements.h"
 #include "cpu/lookahead.h"
+#include "cpu/operand_order.h"
 #include "cpu/scratch.h"
 
 namespace weft::cpu {
@@ -24,6 +25,8 @@ constexpr std::int64_t smallest_block = 256;
 constexpr std::int64_t largest_block = 1024;
 /// Making a chain takes longer than it would save on fewer elements.
 constexpr std::int64_t least_chain_block = 256;
+/// Fewer elements fit the L1 cache, in whatever order they are taken.
+constexpr std::int64_t least_reordered = 4096;
 
 /// Roughly how many additions an instruction is worth.
 int cost_of(Opcode opcode) {
@@ -317,6 +320,16 @@ class ElementLoop::Frame {
 
 void ElementLoop::run(const Tensors& in, std::span<const Scalar> numbers,
                       std::span<const Tensor> out) const {
+  if (out[0].numel() >= least_reordered) {
+    if (const std::optional<ElementOperands> ordered = in_memory_order(in, out)) {
+      return run_in_order(ordered->in, numbers, {ordered->out.data(), ordered->out.size()});
+    }
+  }
+  run_in_order(in, numbers, out);
+}
+
+void ElementLoop::run_in_order(const Tensors& in, std::span<const Scalar> numbers,
+                               std::span<const Tensor> out) const {
   const std::int64_t count = out[0].numel();
   if (count == 0 || (is_one_instruction_ && run_directly(in, numbers, out[0]))) return;
   if (count <= block_size_) {

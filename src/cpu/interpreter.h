@@ -46,6 +46,8 @@ class ElementLoop {
   };
 
   void assign_buffers();
+  void run_in_order(const Tensors& in, std::span<const Scalar> numbers,
+                    std::span<const Tensor> out) const;
   /// For a single instruction on tensors of its own types, whose rows are contiguous or constant.
   /// Returns false, with nothing done, for any other operands.
   bool run_directly(const Tensors& in, std::span<const Scalar> numbers, const Tensor& out) const;

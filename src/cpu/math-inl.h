@@ -292,6 +292,24 @@ HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
   return hn::CopySign(result, x);
 }
 
+/// The exact remainder of truncating division, as C's fmod.
+template <class D>
+HWY_INLINE hn::Vec<D> fmod(D d, hn::Vec<D> x, hn::Vec<D> y) {
+#if HWY_NATIVE_FMA
+  // While whole numbers are exact, the quotient is right or one too large, and either way the
+  // remainder fits a float, so that a fused multiplication leaves it unrounded.
+  const auto divisor = hn::Abs(y);
+  const auto quotient = hn::Trunc(hn::Div(hn::Abs(x), divisor));
+  const auto is_exact = hn::Lt(quotient, splat(d, rounding_shift<D>));
+  if (hn::AllTrue(d, hn::And(is_exact, hn::IsFinite(y)))) {
+    const auto rest = hn::NegMulAdd(quotient, divisor, hn::Abs(x));
+    return hn::CopySign(hn::Add(rest, hn::IfThenElseZero(hn::Lt(rest, hn::Zero(d)), divisor)), x);
+  }
+#endif
+  using T = hn::TFromD<D>;
+  return each_lane(d, x, y, [](T a, T b) { return std::fmod(a, b); });
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> pow(D d, hn::Vec<D> x, hn::Vec<D> y) {
   if constexpr (is_f32<D>) {

@@ -23,6 +23,7 @@ constexpr std::int64_t block = 1024;     // Elements read at once.
 constexpr std::int64_t stretch = 32;     // Rows, or blocks, combined in the elements' type.
 constexpr std::int64_t short_side = 16;  // Fewer elements than this are not worth vectors.
 constexpr std::int64_t few_columns = 6;  // Fewer are better gathered one by one.
+constexpr std::int64_t long_run = 128;
 constexpr std::int64_t enough_tasks = 64;
 constexpr std::int64_t chunk_elements = 64 * block;
 constexpr std::int64_t chunk_rows = 8 * stretch;
@@ -36,6 +37,12 @@ const void* view(const Elements& elements, std::int64_t position, std::int64_t c
   if (const void* own = elements.direct(position, count, type)) return own;
   elements.read(position, count, buffer.bytes, type);
   return buffer.bytes;
+}
+
+/// How many of `count` elements to take at once. Long runs are not joined, which would take a copy.
+std::int64_t piece_at(const Elements& elements, std::int64_t position, std::int64_t count) {
+  if (elements.stride() != 1 || elements.run_at(0).length < long_run) return count;
+  return std::min(count, elements.run_at(position).length);
 }
 
 /// The axes of `x` that are in `axes`. In memory order, if the order of elements does not matter.
@@ -94,8 +101,12 @@ class Reduction {
         const std::int64_t from = task / groups * chunk;
         std::byte* totals =
             chunks > 1 ? &partial[(task / groups * outputs_ + first) * size] : own.bytes;
-        (this->*(across_ ? &Reduction::fold_across : &Reduction::fold_each))(
-            totals, first, count, from, std::min(from + chunk, length_));
+        const std::int64_t to = std::min(from + chunk, length_);
+        if (!across_) fold_each(totals, first, count, from, to);
+        for (std::int64_t done = 0, piece = 0; across_ && done < count; done += piece) {
+          piece = piece_at(kept_, first + done, count - done);
+          fold_across(totals + done * size, first + done, piece, from, to);
+        }
         if (chunks == 1) store(totals, first, count);
       }
     });
@@ -118,8 +129,8 @@ class Reduction {
     Elements elements = reduced_;
     Buffer buffer;
     Buffer results;
-    for (std::int64_t position = from; position < to; position += block) {
-      const std::int64_t length = std::min(block, to - position);
+    for (std::int64_t position = from, length = 0; position < to; position += length) {
+      length = piece_at(reduced_, position, std::min(block, to - position));
       for (std::int64_t i = 0; i < count;) {
         const Elements::Run run = kept_.run_at(first + i);
         elements.move_to(run.first);

@@ -8,6 +8,7 @@
 #include "cpu/resample.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include <weft/threads.h>
@@ -56,13 +57,14 @@ class RowFilter {
   /// The length of a filtered line, which is whole vectors.
   std::int64_t pitch() const { return round_up(filter_.outputs(), lanes); }
 
-  /// Filters `count` rows. `lines` must have room for a multiple of `rows_at_once`.
-  void apply(T* lines, const T* rows, std::int64_t count) const {
-    if (ends_.empty()) return apply_taps(lines, rows, count);
+  /// Filters the chosen rows of a plane. `lines` must have room for a multiple of `rows_at_once`.
+  void apply(T* lines, const T* plane, std::span<const std::int64_t> chosen) const {
+    if (ends_.empty()) return apply_taps(lines, plane, chosen);
+    const std::int64_t count = std::ssize(chosen);
     for (std::int64_t row = 0; row < count; row += rows_at_once) {
       const T* group[rows_at_once];
       for (std::int64_t i = 0; i < rows_at_once; ++i) {
-        group[i] = rows + std::min(row + i, count - 1) * width_;
+        group[i] = plane + chosen[std::min(row + i, count - 1)] * width_;
       }
       if (width_ >= lanes) {
         apply_to_group<false>(lines + row * pitch(), group);
@@ -100,14 +102,16 @@ class RowFilter {
     return true;
   }
 
-  void apply_taps(T* lines, const T* rows, std::int64_t count) const {
-    for (; count > 0; --count, lines += pitch(), rows += width_) {
+  void apply_taps(T* lines, const T* plane, std::span<const std::int64_t> chosen) const {
+    for (const std::int64_t number : chosen) {
+      const T* row = plane + number * width_;
       for (std::int64_t i = 0; i < filter_.outputs(); ++i) {
         T sum = 0;
-        for (const Tap& tap : filter_.taps(i)) sum += rows[tap.source] * static_cast<T>(tap.weight);
+        for (const Tap& tap : filter_.taps(i)) sum += row[tap.source] * static_cast<T>(tap.weight);
         lines[i] = sum;
       }
       std::fill(lines + filter_.outputs(), lines + pitch(), 0);
+      lines += pitch();
     }
   }
 
@@ -153,12 +157,10 @@ HWY_INLINE void store_row(T* out, std::int64_t width, const Value& value) {
   hn::StoreU(value(last), D(), out + last);
 }
 
-/// The weighted sum of lines, the first of which comes from the input row `first_source`.
-template <class T>
-HWY_INLINE void sum_lines(T* out, std::int64_t width, std::span<const Tap> taps, const T* lines,
-                          std::int64_t pitch, std::int64_t first_source) {
+/// The weighted sum of each tap's `line(tap)`.
+template <class T, class Line>
+HWY_INLINE void sum_lines(T* out, std::int64_t width, std::span<const Tap> taps, const Line& line) {
   const hn::ScalableTag<T> d;
-  const auto line = [&](const Tap& tap) { return lines + (tap.source - first_source) * pitch; };
   const auto weight = [&](const Tap& tap)
                           HWY_ATTR { return hn::Set(d, static_cast<T>(tap.weight)); };
   if (taps.size() == 2) {
@@ -179,7 +181,24 @@ HWY_INLINE void sum_lines(T* out, std::int64_t width, std::span<const Tap> taps,
   }
 }
 
-/// Output rows, and the input rows that they read.
+/// The input rows that some output reads. A filter that shrinks may skip most of them.
+struct Sources {
+  explicit Sources(const Filter& filter) : places(filter.inputs()), rows(filter.inputs()) {
+    std::fill_n(places.data(), filter.inputs(), 0);
+    for (std::int64_t output = 0; output < filter.outputs(); ++output) {
+      for (const Tap& tap : filter.taps(output)) places[tap.source] = 1;
+    }
+    for (std::int64_t row = 0, count = 0; row < filter.inputs(); ++row) {
+      rows[count] = row;
+      count += std::exchange(places[row], count);
+    }
+  }
+
+  Scratch<std::int64_t> places;  ///< Of each such row in `rows`.
+  Scratch<std::int64_t> rows;
+};
+
+/// Output rows, and the stretch of the sources that they read.
 struct Band {
   std::int64_t begin;
   std::int64_t end;
@@ -187,7 +206,7 @@ struct Band {
   std::int64_t sources = 0;
 };
 
-std::vector<Band> make_bands(const Filter& rows, std::int64_t height) {
+std::vector<Band> make_bands(const Filter& rows, const Sources& sources, std::int64_t height) {
   std::vector<Band> bands;
   for (std::int64_t begin = 0; begin < rows.outputs(); begin += height) {
     Band band{.begin = begin, .end = std::min(begin + height, rows.outputs())};
@@ -195,8 +214,8 @@ std::vector<Band> make_bands(const Filter& rows, std::int64_t height) {
     std::int64_t end = 0;
     for (std::int64_t row = band.begin; row < band.end; ++row) {
       if (rows.taps(row).empty()) continue;
-      first = std::min(first, rows.taps(row).front().source);
-      end = std::max(end, rows.taps(row).back().source + 1);
+      first = std::min(first, sources.places[rows.taps(row).front().source]);
+      end = std::max(end, sources.places[rows.taps(row).back().source] + 1);
     }
     band.first_source = std::min(first, end);
     band.sources = end - band.first_source;
@@ -209,7 +228,9 @@ template <class T>
 void resample_as(const Tensor& out, const Tensor& x, const Filter& rows, const Filter& columns) {
   const RowFilter<T> across(columns, x.numel() / columns.inputs());
   const std::int64_t pitch = across.pitch();
-  const std::vector<Band> bands = make_bands(rows, std::max(band_size / pitch, least_band_rows));
+  const Sources sources(rows);
+  const std::vector<Band> bands =
+      make_bands(rows, sources, std::max(band_size / pitch, least_band_rows));
   std::int64_t most_sources = 0;
   for (const Band& band : bands) most_sources = std::max(most_sources, band.sources);
 
@@ -222,12 +243,13 @@ void resample_as(const Tensor& out, const Tensor& x, const Filter& rows, const F
     for (std::int64_t task = begin; task < end; ++task) {
       const std::int64_t plane = task / std::ssize(bands);
       const Band band = bands[task % std::ssize(bands)];
-      across.apply(lines.data(),
-                   input + (plane * rows.inputs() + band.first_source) * columns.inputs(),
-                   band.sources);
+      across.apply(lines.data(), input + plane * rows.inputs() * columns.inputs(),
+                   std::span(sources.rows.data() + band.first_source, band.sources));
+      const auto line = [&](const Tap& tap) {
+        return &lines[(sources.places[tap.source] - band.first_source) * pitch];
+      };
       for (std::int64_t row = band.begin; row < band.end; ++row) {
-        sum_lines(results + (plane * rows.outputs() + row) * width, width, rows.taps(row),
-                  lines.data(), pitch, band.first_source);
+        sum_lines(results + (plane * rows.outputs() + row) * width, width, rows.taps(row), line);
       }
     }
   };

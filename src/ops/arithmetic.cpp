@@ -43,12 +43,12 @@ Tensor run_clamp(Tensor (Map::*run)(std::initializer_list<Operand>) const, const
   fail(ErrorKind::argument, "expected a lower bound, an upper bound or both");
 }
 
-/// Whether the truncated quotient of x and y is above the true one.
-Value was_rounded_up(Value x, Value y) {
-  if (is_integer(x.dtype())) check(y != 0, "integer division by zero", ErrorKind::arithmetic);
-  const Value rest = x % y;
-  return (rest != 0) & ((rest < 0) ^ (y < 0));
+void check_divisor(Value y) {
+  if (is_integer(y.dtype())) check(y != 0, "integer division by zero", ErrorKind::arithmetic);
 }
+
+/// Whether the truncated quotient that left this remainder is above the true one.
+Value was_rounded_up(Value rest, Value y) { return (rest != 0) & ((rest < 0) ^ (y < 0)); }
 
 /// The ops that are faster than the general power, for the exponents that are common.
 std::optional<Tensor> simple_power(const Tensor& x, double exponent) {
@@ -140,17 +140,22 @@ Tensor pow(const Operand& a, const Operand& b) {
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
   static constinit Map op("floor_divide", on_numbers, [](Value x, Value y) {
-    const Value excess = cast(was_rounded_up(x, y), x.dtype());
-    if (is_integer(x.dtype())) return x / y - excess;
+    check_divisor(y);
+    const Value quotient = x / y;
+    const Value rest = is_integer(x.dtype()) ? x - quotient * y : x % y;
+    const Value excess = cast(was_rounded_up(rest, y), x.dtype());
+    if (is_integer(x.dtype())) return quotient - excess;
     // floor(x / y) would be one too high where the quotient rounds up to an integer.
-    return round(where(y == 0, x / y, (x - x % y) / y - excess));
+    return round(where(y == 0, quotient, (x - rest) / y - excess));
   });
   return op({a, b});
 }
 
 Tensor remainder(const Operand& a, const Operand& b) {
   static constinit Map op("remainder", on_numbers, [](Value x, Value y) {
-    return where(was_rounded_up(x, y), x % y + y, x % y);
+    check_divisor(y);
+    const Value rest = x % y;
+    return where(was_rounded_up(rest, y), rest + y, rest);
   });
   return op({a, b});
 }

@@ -24,10 +24,12 @@ class BatchNormBase : public BuiltIn {
   OpParameters parameters() const override { return {{"eps", eps_}}; }
 
  protected:
-  /// Planes too small to fill a vector are left to the definition, whose reductions run across
-  /// channels instead. So is an empty batch, whose statistics are NaN.
+  /// Samples too small to fill a few vectors are left to the definition, whose loops run across
+  /// samples too. So is an empty batch, whose statistics are NaN.
   static bool suits_kernel(const Tensor& x) {
-    return x.numel() > 0 && (x.size(0) == 1 || AroundAxis(x.shape(), 1).inner >= 8);
+    const auto [batch, channels, plane] = AroundAxis(x.shape(), 1);
+    return x.numel() > 0 &&
+           (batch == 1 || plane >= cpu::least_norm_plane || channels * plane >= 32);
   }
 
   /// On the CPU the definition is faster than kernels that are shaped for a GPU.

@@ -136,24 +136,6 @@ Tensor rms_norm(const Tensor& x, const Ints& normalized_shape, const RmsNormOpti
   return apply(RowNorm(normalized_shape, eps, false), {x, options.weight, Tensor()})[0];
 }
 
-Tensor group_norm(const Tensor& x, std::int64_t num_groups, const GroupNormOptions& options) {
-  const OpScope scope("group_norm");
-  const std::int64_t channels = channel_count(x.spec());
-  if (num_groups < 1 || channels % num_groups != 0) {
-    fail(ErrorKind::shape, "{} groups do not divide the {} channels of {}", num_groups, channels,
-         x.shape());
-  }
-  for (const Tensor& parameter : {options.weight, options.bias}) {
-    if (parameter.defined())
-      require_parameter(x.spec(), parameter.spec(), {channels}, "a weight or bias");
-  }
-  const std::int64_t width = product(x.shape(), 1, x.dim()) / num_groups;
-  const Tensor groups = widened(x).reshape({x.size(0), num_groups, width});
-  const Tensor values = layer_norm(groups, width, {.eps = options.eps}).view(x.shape());
-  return scale_and_shift(values, along_channels(options.weight, x), along_channels(options.bias, x))
-      .to(x.dtype());
-}
-
 Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
   const OpScope scope("normalize");
   const Tensor wide = widened(x);

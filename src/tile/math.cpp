@@ -78,7 +78,8 @@ Value isnan(Arg x) {
 
 Value sign(Arg x) {
   const Site site(x.location);
-  return cast(x > 0, x.dtype()) - cast(x < 0, x.dtype());
+  const auto number = [&](int value) { return cast(value, x.dtype()); };
+  return where(x < 0, number(-1), where(x > 0, number(1), number(0)));
 }
 
 Value clamp(Arg x, Arg low, Arg high) {
