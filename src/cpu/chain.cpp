@@ -28,8 +28,7 @@ template <Move Code>
 HWY_INLINE V moved(V x, V a) {
   const D d;
   // clang-format off
-  if constexpr (Code == Move::load) return a;
-  else if constexpr (Code == Move::neg) return hn::Neg(x);
+  if constexpr (Code == Move::neg) return hn::Neg(x);
   else if constexpr (Code == Move::abs) return hn::Abs(x);
   else if constexpr (Code == Move::sqrt) return hn::Sqrt(x);
   else if constexpr (Code == Move::exp) return exp(d, x);
@@ -95,14 +94,36 @@ struct Accumulator {
     (hn::StoreU(x[I], D(), to + I * lanes), ...);
   }
 
+  /// Calls `use` with a function from a vector's number to that vector of the block.
+  template <class Use>
+  static HWY_INLINE void read(Block block, std::int64_t position, const Use& use) {
+    const float* from = address(block, position);
+    if (!block.uniform()) {
+      return use([from](std::size_t i) HWY_ATTR { return hn::LoadU(D(), from + i * lanes); });
+    }
+    use([same = hn::LoadU(D(), from)](std::size_t) HWY_ATTR { return same; });
+  }
+
+  HWY_INLINE void load(Block source, std::int64_t position) {
+    read(source, position, [&](const auto& a) HWY_ATTR { ((x[I] = a(I)), ...); });
+  }
+
   HWY_INLINE void select(Block if_true, Block if_false, std::int64_t position) {
-    const float* a = address(if_true, position);
-    const float* b = address(if_false, position);
-    const std::size_t a_step = if_true.uniform() ? 0 : lanes;
-    const std::size_t b_step = if_false.uniform() ? 0 : lanes;
-    ((x[I] = hn::Or(hn::And(x[I], hn::LoadU(D(), a + I * a_step)),
-                    hn::AndNot(x[I], hn::LoadU(D(), b + I * b_step)))),
-     ...);
+    read(if_true, position, [&](const auto& a) HWY_ATTR {
+      read(if_false, position,
+           [&](const auto& b) HWY_ATTR { ((x[I] = hn::IfVecThenElse(x[I], a(I), b(I))), ...); });
+    });
+  }
+
+  /// The mask is never uniform.
+  template <bool KeptIfTrue>
+  HWY_INLINE void keep(Block mask, Block other, std::int64_t position) {
+    const float* truths = static_cast<const float*>(mask.data()) + position;
+    read(other, position, [&](const auto& b) HWY_ATTR {
+      ((x[I] = hn::IfVecThenElse(hn::LoadU(D(), truths + I * lanes), KeptIfTrue ? x[I] : b(I),
+                                 KeptIfTrue ? b(I) : x[I])),
+       ...);
+    });
   }
 
   HWY_INLINE void call(const Chain::Link& link, const Block* values, std::int64_t position) {
@@ -118,18 +139,18 @@ struct Accumulator {
 };
 
 template <std::size_t... I>
-HWY_NOINLINE void run_between(std::span<const Chain::Link> links, const Block* values,
-                              std::int64_t begin, std::int64_t end,
-                              std::index_sequence<I...> /*vectors*/) {
+HWY_NOINLINE HWY_FLATTEN void run_between(std::span<const Chain::Link> links, const Block* values,
+                                          std::int64_t begin, std::int64_t end,
+                                          std::index_sequence<I...> /*vectors*/) {
   Accumulator<I...> held;
   ((held.x[I] = hn::Zero(D())), ...);
   for (std::int64_t at = begin; at < end; at += std::int64_t{sizeof...(I)} * lanes) {
     for (const Chain::Link& link : links) {
+      if (link.loaded >= 0) held.load(values[link.loaded], at);
       const Block a = values[link.a];
       // clang-format off
       switch (link.move) {
-        case Move::load: held.template combine<Move::load>(a, at); break;
-        case Move::store: held.store(a, at); break;
+        case Move::none: break;
         case Move::neg: held.template apply<Move::neg>(); break;
         case Move::abs: held.template apply<Move::abs>(); break;
         case Move::sqrt: held.template apply<Move::sqrt>(); break;
@@ -154,9 +175,12 @@ HWY_NOINLINE void run_between(std::span<const Chain::Link> links, const Block* v
         case Move::lt_swapped: held.template combine<Move::lt, true>(a, at); break;
         case Move::le_swapped: held.template combine<Move::le, true>(a, at); break;
         case Move::select: held.select(a, values[link.b], at); break;
+        case Move::keep_if: held.template keep<true>(a, values[link.b], at); break;
+        case Move::keep_unless: held.template keep<false>(a, values[link.b], at); break;
         case Move::call: held.call(link, values, at); break;
       }
       // clang-format on
+      if (link.stored >= 0) held.store(values[link.stored], at);
     }
   }
 }

@@ -17,22 +17,26 @@ class Chain {
   /// What happens to the accumulator `x`, given the link's operands `a` and `b`.
   enum class Move : std::uint8_t {
     // clang-format off
-    load, store,           // x = a, and a = x
+    none,
     neg, abs, sqrt, exp, tanh, erf, square,
     add, mul, eq, ne,      // x = x . a
     sub, div, min, max, lt, le,
     sub_swapped, div_swapped, min_swapped, max_swapped, lt_swapped, le_swapped,  // x = a . x
     select,                // x = x ? a : b
+    keep_if, keep_unless,  // x = a ? x : b, and x = a ? b : x
     call,                  // x = loop(a, b), by way of the memory of `result`
     // clang-format on
   };
 
+  /// The jump to a move costs more than most moves do, so loads and stores ride along.
   struct Link {
     Move move;
     tile::ValueId a = 0;
     tile::ValueId b = 0;
     tile::ValueId result = 0;
     InstructionLoop loop = nullptr;
+    tile::ValueId loaded = -1;  ///< What the accumulator takes first, if anything.
+    tile::ValueId stored = -1;  ///< Where it goes afterwards, if anywhere.
   };
 
   /// Whether all values are f32, but for comparisons that only select.

@@ -21,7 +21,7 @@ struct Moves {
 constexpr Moves moves_for(Opcode opcode) {
   // clang-format off
   switch (opcode) {
-    case Opcode::cast: return {Move::load};
+    case Opcode::cast: return {Move::none};
     case Opcode::neg: return {Move::neg};
     case Opcode::abs: return {Move::abs};
     case Opcode::sqrt: return {Move::sqrt};
@@ -59,7 +59,6 @@ bool Chain::can_run(const tile::Function& function) {
 
 Chain::Chain(const tile::Function& function, std::span<const ValueId> instructions,
              std::span<const InstructionLoop> loops) {
-  // Each computed value has a link that stores it, and those that nothing reads go at the end.
   SmallVector<bool, 64> is_read(function.body.size(), false);
   for (const ValueId result : function.results) is_read[result] = true;
   const auto reading = [&](Move move, ValueId a, ValueId b) {
@@ -82,23 +81,26 @@ Chain::Chain(const tile::Function& function, std::span<const ValueId> instructio
     }
     if (operands.size() == 2 && held == b && held != a) {
       links_.push_back(reading(second, a, a));
+    } else if (first == Move::select && held == b) {
+      links_.push_back(reading(Move::keep_unless, a, operands[1]));
+    } else if (first == Move::select && held == operands[1]) {
+      links_.push_back(reading(Move::keep_if, a, b));
     } else {
-      if (held != a) links_.push_back(reading(Move::load, a, a));
       if (first == Move::mul && a == b) {
         links_.push_back({Move::square});
-      } else if (operands.size() > 1) {
-        links_.push_back(reading(first, operands[1], b));
-      } else if (first != Move::load) {
-        links_.push_back({first});
+      } else {
+        links_.push_back(operands.size() > 1 ? reading(first, operands[1], b) : Link{first});
+      }
+      if (held != a) {
+        links_.back().loaded = a;
+        is_read[a] = true;
       }
     }
-    links_.push_back({Move::store, id});
-    held = id;
+    links_.back().stored = held = id;
   }
-  const auto is_idle = [&](const Link& link) {
-    return link.move == Move::store && !is_read[link.a];
-  };
-  links_.resize(std::remove_if(links_.begin(), links_.end(), is_idle) - links_.begin());
+  for (Link& link : links_) {
+    if (link.stored >= 0 && !is_read[link.stored]) link.stored = -1;
+  }
 }
 
 }  // namespace weft::cpu
