@@ -82,6 +82,7 @@ void move_run(void* table_first, void* items_first, const std::int64_t* index, I
   if (step == IndexedStrides{.table = 1, .items = 1, .index = 0}) {
     return Move::row(table + *index * run.pitch, items, run.length);
   }
+#pragma GCC unroll 4
   for (std::int64_t i = 0; i < run.length; ++i) {
     Move::one(table + (i * step.table + index[i * step.index] * run.pitch), items + i * step.items);
   }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include <weft/threads.h>
 
@@ -116,12 +117,17 @@ class Reduction {
   }
 
  private:
-  /// Starts `totals` with `values`, or combines the two.
-  void accumulate(void* totals, const void* values, std::int64_t count, bool is_first) const {
-    if (is_first) return convert(totals, wide_.type, values, loops_.type, count);
+  /// Combines `totals` with some layers of `values`, or starts them so.
+  void accumulate(void* totals, const std::byte* values, std::int64_t count, std::int64_t layers,
+                  bool is_first) const {
+    if (is_first) {
+      convert(totals, wide_.type, values, loops_.type, count);
+      values += count * size_of(loops_.type);
+      if (--layers == 0) return;
+    }
     Buffer widened;
-    convert(widened.bytes, wide_.type, values, loops_.type, count);
-    wide_.merge(totals, widened.bytes, count, 1, 0);
+    convert(widened.bytes, wide_.type, values, loops_.type, count * layers);
+    wide_.merge(totals, widened.bytes, count, layers, count);
   }
 
   void fold_each(std::byte* totals, std::int64_t first, std::int64_t count, std::int64_t from,
@@ -129,6 +135,8 @@ class Reduction {
     Elements elements = reduced_;
     Buffer buffer;
     Buffer results;
+    std::int64_t layers = 0;
+    bool is_first = true;
     for (std::int64_t position = from, length = 0; position < to; position += length) {
       length = piece_at(reduced_, position, std::min(block, to - position));
       for (std::int64_t i = 0; i < count;) {
@@ -136,10 +144,13 @@ class Reduction {
         elements.move_to(run.first);
         const void* values = view(elements, position, length, loops_.type, buffer);
         const std::int64_t rows = values == buffer.bytes ? 1 : std::min(run.length, count - i);
-        loops_.fold(results.bytes + i * size_of(loops_.type), values, length, rows, kept_.stride());
+        loops_.fold(results.bytes + (layers * count + i) * size_of(loops_.type), values, length,
+                    rows, kept_.stride());
         i += rows;
       }
-      accumulate(totals, results.bytes, count, position == from);
+      if ((++layers + 1) * count <= block && position + length < to) continue;
+      accumulate(totals, results.bytes, count, std::exchange(layers, 0),
+                 std::exchange(is_first, false));
     }
   }
 
@@ -160,7 +171,7 @@ class Reduction {
         loops_.merge(results.bytes, values, count, rows, reduced_.stride());
         position += rows;
       }
-      accumulate(totals, results.bytes, count, start == from);
+      accumulate(totals, results.bytes, count, 1, start == from);
     }
   }
 

@@ -89,6 +89,7 @@ void copy_runs_of(const Runs& to, const Runs& from, std::int64_t count, std::int
   const std::int64_t to_step = to.stride * size;
   const std::int64_t from_step = from.stride * size;
   for_each_pair<Word>(to, from, count, [=](std::byte* target, const std::byte* source) {
+#pragma GCC unroll 4
     for (std::int64_t i = 0; i < length; ++i) {
       std::memcpy(target + i * to_step, source + i * from_step, size);
     }

@@ -64,6 +64,16 @@ TEST(Convert, FloatsTruncateAndSaturateToIntegers) {
   EXPECT_TRUE(has_values(tensor({257, -1}).to(DType::u8), {1, 255}));
 }
 
+TEST(Convert, LargeFloatsAmongSmallOnesKeepTheirValue) {
+  for (const double large : {0x1p31 - 128, 0x1p31, -0x1p31, -0x1p31 - 256, 0x1p40}) {
+    const Tensor x = full({50}, -2.5);
+    x(21) = large;
+    std::vector<double> expected(50, -2);
+    expected[21] = large;
+    EXPECT_TRUE(has_values(x.to(DType::i64), expected));
+  }
+}
+
 TEST(Convert, AnyNonzeroByteIsTrue) {
   std::uint8_t bytes[] = {0, 2, 255, 1};
   const Tensor mask = from_blob(bytes, DType::boolean, {4});

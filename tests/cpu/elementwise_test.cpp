@@ -52,6 +52,10 @@ TEST(Chain, ComputesWhatSeparateOpsDo) {
     return where(sum < b, sum, where(b <= sum * 2, a, b)) + where(a == b, sum, b) +
            where(a != sum, b, a) + where(b < 0, a, sum) + where(a < sum * 3, a, b);
   });
+  expect_as_separate_ops([](const auto& a, const auto& b) {
+    const auto is_less = a < b;
+    return where(is_less, b, where(is_less, a * 2, b) * 3) + sign(a);
+  });
 }
 
 TEST(SingleInstruction, TakesRowsOfAnyLengthFromAnywhere) {

@@ -1,11 +1,12 @@
 // The special functions against the C library's long double ones. CTest runs this on each target.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <random>
 
-#include <weft/ops.h>
+#include <weft/weft.h>
 
 #include "support/expect.h"
 
@@ -102,6 +103,36 @@ TEST(Math, PowersAreAccurateEverywhere) {
 TEST(Math, AnglesAreAccurateEverywhere) {
   expect_accurate<float>(atan2, atan2l);
   expect_accurate<double>(atan2, atan2l);
+}
+
+template <class T>
+void expect_exact_remainders() {
+  std::vector<T> a = arguments<T>(4);
+  std::vector<T> b = arguments<T>(5);
+  std::rotate(b.begin(), b.begin() + 4001, b.end());
+  // Just around a multiple, where the quotient rounds to a whole number.
+  std::mt19937 random(6);
+  for (int i = 0; i < 9000; ++i) {
+    const T divisor = std::uniform_real_distribution<T>(-9, 9)(random);
+    const T multiple = divisor * static_cast<T>(random() >> (31 - i / 300));
+    a.push_back(std::nextafter(multiple, multiple * static_cast<T>(i % 3)));
+    b.push_back(divisor);
+  }
+  for (int pair = 0; pair < 23 * 23; ++pair) {
+    a.insert(a.end(), 16, T{a[pair / 23]});
+    b.insert(b.end(), 16, T{a[pair % 23]});
+  }
+  const auto truncating = elementwise("fmod", [](tile::Value x, tile::Value y) { return x % y; });
+  const std::vector<T> rests = truncating(tensor(a), tensor(b)).template to_vector<T>();
+  for (std::size_t i = 0; i < rests.size(); ++i) {
+    ASSERT_TRUE(is_accurate(rests[i], std::fmod(a[i], b[i]), 0))
+        << std::hexfloat << a[i] << " and " << b[i] << " gave " << rests[i];
+  }
+}
+
+TEST(Math, RemaindersAreExactEverywhere) {
+  expect_exact_remainders<float>();
+  expect_exact_remainders<double>();
 }
 
 TEST(Math, PowersOfTwoHaveExactLogarithms) {

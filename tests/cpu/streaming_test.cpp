@@ -86,6 +86,29 @@ TEST(Streaming, ElementwiseOpsTakeEveryLayoutAndBroadcast) {
   }
 }
 
+TEST(Streaming, InPlaceOpsTakeEveryOrderOfAxesOnEitherSide) {
+  const Shape shape = {9, 1, 40, 33};
+  const auto laid_out = [](const Tensor& x, const Ints& order) {
+    Ints back = order;
+    for (int axis = 0; axis < 4; ++axis) back[order[axis]] = axis;
+    return x.permute(order).clone().permute(back);
+  };
+  const Ints orders[] = {{0, 1, 2, 3}, {3, 2, 1, 0}, {2, 3, 0, 1}, {1, 0, 3, 2}};
+  const Tensor a = sample(shape);
+  for (const Tensor& b : {sample(shape), sample({1, 1, 40, 33}), sample({9, 1, 1, 33})}) {
+    std::vector<double> expected = elements(a);
+    const std::vector<double> second = elements(b.expand(shape));
+    for (std::size_t i = 0; i < expected.size(); ++i) expected[i] -= second[i];
+    for (const Ints& first : orders) {
+      for (const Ints& other : orders) {
+        const Tensor operand = laid_out(b, other).squeeze(0);
+        EXPECT_TRUE(has_values(laid_out(a, first) - operand, expected)) << first << other;
+        EXPECT_TRUE(has_values(laid_out(a, first).sub_(operand), expected)) << first << other;
+      }
+    }
+  }
+}
+
 TEST(Streaming, ReductionsTakeEveryLayoutAndSetOfAxes) {
   const Tensor base = sample({3, 70, 301});
   for (const View view : views) {
@@ -124,6 +147,8 @@ TEST(Streaming, RowsOfEveryShortWidthAreCopiedAndFilled) {
     const Tensor column = sample({7, 1});
     for (const DType dtype : dtypes) {
       EXPECT_TRUE(has_values(inner(base.to(dtype)).clone(), elements(inner(base)))) << width;
+      const Tensor backwards = index_select(base, 2, width + 1 - arange(width + 2));
+      EXPECT_TRUE(has_values(flip(base.to(dtype), 2), elements(backwards))) << width;
       for (const Tensor& source : {sample({2, 7, width}), column.expand({2, 7, width})}) {
         std::vector<double> expected = elements(base);
         for_elements(source, [&](const Shape& at, double value) {

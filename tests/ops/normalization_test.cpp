@@ -67,8 +67,8 @@ TEST(Normalization, LayerAndRmsNormAgreeWithTheirFormulas) {
 }
 
 TEST(Normalization, BatchNormAgreesWithItsFormula) {
-  for (const Shape& shape :
-       {Shape{40, 5, 49}, Shape{3, 2, 9001}, Shape{500, 33, 1}, Shape{1, 3, 5}}) {
+  for (const Shape& shape : {Shape{40, 5, 49}, Shape{3, 2, 9001}, Shape{500, 33, 1}, Shape{1, 3, 5},
+                             Shape{129, 90, 3}, Shape{50, 4, 2}}) {
     expect_agreement(
         [](const Tensors& in) {
           return batch_norm(in[0], {.weight = in[1], .bias = in[2], .training = true});
@@ -77,6 +77,25 @@ TEST(Normalization, BatchNormAgreesWithItsFormula) {
           return standardized(in[0], {0, 2}) * in[1].unsqueeze(1) + in[2].unsqueeze(1);
         },
         {shape, {shape[1]}, {shape[1]}});
+  }
+}
+
+TEST(Normalization, GroupNormAgreesWithItsFormula) {
+  for (const Shape& shape :
+       {Shape{5, 6, 49}, Shape{2, 6, 9001}, Shape{90, 12, 8}, Shape{4, 6, 3}}) {
+    for (const std::int64_t groups : {1, 3, 6}) {
+      const Layer values = [&](const Tensors& in) {
+        return standardized(in[0].view({shape[0], groups, -1}), 2).view(shape);
+      };
+      expect_agreement([&](const Tensors& in) { return group_norm(in[0], groups); }, values,
+                       {shape});
+      expect_agreement(
+          [&](const Tensors& in) {
+            return group_norm(in[0], groups, {.weight = in[1], .bias = in[2]});
+          },
+          [&](const Tensors& in) { return values(in) * in[1].unsqueeze(1) + in[2].unsqueeze(1); },
+          {shape, {shape[1]}, {shape[1]}});
+    }
   }
 }
 
@@ -96,7 +115,7 @@ TEST(Normalization, BatchNormMovesItsRunningStatisticsOnlyWhenItSucceeds) {
 TEST(Normalization, EqualValuesHaveNoSpreadAtAll) {
   for (const double value : {0.1, -77.7, 1000.1}) {
     for (const std::int64_t length : {3, 7, 49, 3001}) {
-      const Tensor x = full({3, 2, length}, value, {.requires_grad = true});
+      const Tensor x = full({3, 12, length}, value, {.requires_grad = true});
       const Tensor deviation = weft::std(x, -1);
       for (const Tensor& result :
            {layer_norm(x, length), group_norm(x, 1), batch_norm(x, {.training = true}), deviation,
