@@ -44,8 +44,9 @@ class Chain {
 
   Chain() = default;
   /// Computes these instructions, in this order. `loops` has one for each of the function's.
+  /// So has `known`, where the values that never change are uniform.
   Chain(const tile::Function& function, std::span<const tile::ValueId> instructions,
-        std::span<const InstructionLoop> loops);
+        std::span<const InstructionLoop> loops, const Block* known);
 
   bool empty() const { return links_.empty(); }
 

@@ -58,7 +58,7 @@ bool Chain::can_run(const tile::Function& function) {
 }
 
 Chain::Chain(const tile::Function& function, std::span<const ValueId> instructions,
-             std::span<const InstructionLoop> loops) {
+             std::span<const InstructionLoop> loops, const Block* known) {
   SmallVector<bool, 64> is_read(function.body.size(), false);
   for (const ValueId result : function.results) is_read[result] = true;
   const auto reading = [&](Move move, ValueId a, ValueId b) {
@@ -69,9 +69,13 @@ Chain::Chain(const tile::Function& function, std::span<const ValueId> instructio
   ValueId held = -1;
   for (const ValueId id : instructions) {
     const auto& operands = function.body[id].operands;
-    const ValueId a = operands[0];
+    ValueId a = operands[0];
     const ValueId b = operands.back();
-    const auto [first, second] = moves_for(function.body[id].opcode);
+    auto [first, second] = moves_for(function.body[id].opcode);
+    if (first == Move::select && known[a].uniform()) {
+      a = *static_cast<const std::uint8_t*>(known[a].data()) != 0 ? operands[1] : b;
+      first = Move::none;
+    }
     if (first == Move::call) {
       links_.push_back(reading(first, a, b));
       links_.back().result = id;
@@ -89,7 +93,8 @@ Chain::Chain(const tile::Function& function, std::span<const ValueId> instructio
       if (first == Move::mul && a == b) {
         links_.push_back({Move::square});
       } else {
-        links_.push_back(operands.size() > 1 ? reading(first, operands[1], b) : Link{first});
+        const bool takes_more = first != Move::none && operands.size() > 1;
+        links_.push_back(takes_more ? reading(first, operands[1], b) : Link{first});
       }
       if (held != a) {
         links_.back().loaded = a;

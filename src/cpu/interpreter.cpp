@@ -132,13 +132,9 @@ class ElementLoop::Frame {
       }
       if (!values_[id].uniform() && instruction.opcode != Opcode::parameter) varying_.push_back(id);
     }
-    // A comparison that was computed above has left bytes, where a chain expects a mask.
-    const auto is_uniform_truth = [&](const tile::Instruction& instruction) {
-      return instruction.opcode == Opcode::select && values_[instruction.operands[0]].uniform();
-    };
-    if (loop.is_chain_ && block_size >= least_chain_block &&
-        std::ranges::none_of(body_, is_uniform_truth)) {
-      chain_ = Chain(loop.function_, {varying_.data(), varying_.size()}, loop.loops_);
+    if (loop.is_chain_ && block_size >= least_chain_block) {
+      chain_ =
+          Chain(loop.function_, {varying_.data(), varying_.size()}, loop.loops_, values_.data());
       for (const ValueId id : varying_) values_[id] = {buffer(id), false};
     }
   }

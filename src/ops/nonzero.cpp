@@ -1,5 +1,8 @@
 // Ops whose shapes depend on values. They count first and read the count, so they cannot be traced.
 
+#include <algorithm>
+#include <array>
+
 #include <weft/op.h>
 #include <weft/ops/indexing.h>
 #include <weft/ops/reduction.h>
@@ -24,18 +27,31 @@ struct Nonzero : BuiltIn {
   bool cpu(const Tensors& in, const Tensors& out) const override {
     if (out[0].numel() == 0) return true;
     const Shape& shape = in[0].shape();
-    const int last = in[0].dim() - 1;
+    const int rank = in[0].dim();
+    const int last = rank - 1;
     const std::int64_t length = shape[last];
     const auto* row = static_cast<const std::uint8_t*>(in[0].data_ptr());
     auto* next = out[0].data<std::int64_t>();
     const std::int64_t* const end = next + out[0].numel();
+    constexpr std::int64_t block = 1024;
+    std::array<std::int64_t, block> columns;
     Shape position(last, 0);
     for (std::int64_t rows = in[0].numel() / length; rows > 0; --rows, row += length) {
-      // Every element is written down and only the true ones are kept, which needs no branch.
-      for (std::int64_t i = 0; i < length && next != end; ++i) {
-        for (int axis = 0; axis < last; ++axis) next[axis] = position[axis];
-        next[last] = i;
-        next += row[i] != 0 ? last + 1 : 0;
+      for (std::int64_t first = 0; first < length; first += block) {
+        // Every column is written down and only the true ones are kept, which needs no branch.
+        std::int64_t found = 0;
+        for (std::int64_t i = first, stop = std::min(first + block, length); i < stop; ++i) {
+          columns[found] = i;
+          found += row[i] != 0 ? 1 : 0;
+        }
+        // Borrowed memory may have changed since it was counted.
+        if (found * rank > end - next) found = (end - next) / rank;
+        for (int axis = 0; axis < last; ++axis) {
+          const std::int64_t coordinate = position[axis];
+          for (std::int64_t i = 0; i < found; ++i) next[i * rank + axis] = coordinate;
+        }
+        for (std::int64_t i = 0; i < found; ++i) next[i * rank + last] = columns[i];
+        next += found * rank;
       }
       for (int axis = last - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) {
         position[axis] = 0;

@@ -58,6 +58,16 @@ TEST(Chain, ComputesWhatSeparateOpsDo) {
   });
 }
 
+TEST(Chain, SelectsByANumberForTheWholeCall) {
+  const auto fused = elementwise("fused", [](Value x, Value rate) {
+    return where(rate == 0, x, x + rate * x) * where(rate < 1, rate, x) + where(rate > 1, 1, rate);
+  });
+  const Tensor x = awkward({2100});
+  EXPECT_TRUE(matches(fused(x, 0), x * 0 + 0));
+  EXPECT_TRUE(matches(fused(x, 0.5), (x + 0.5 * x) * 0.5 + 0.5));
+  EXPECT_TRUE(matches(fused(x, tensor(2.0)), (x + 2 * x) * x + 1));
+}
+
 TEST(SingleInstruction, TakesRowsOfAnyLengthFromAnywhere) {
   manual_seed(2);
   for (const std::int64_t width : {63, 64, 75, 20011, 49155}) {

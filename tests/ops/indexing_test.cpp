@@ -207,6 +207,14 @@ TEST(OneHot, AppendsAnAxisOfClasses) {
   EXPECT_TRUE(matches(one_hot(tensor(1), 2), tensor({0, 1})));
 }
 
+TEST(Nonzero, TakesLongRows) {
+  const Tensor numbers = arange(7500).view({3, 2500});
+  const Tensor found = nonzero(numbers % 7 != 3);
+  const Tensor kept = arange(7500 - 1071);
+  EXPECT_TRUE(
+      matches(found.select(1, 0) * 2500 + found.select(1, 1), kept + floor_divide(kept + 3, 6)));
+}
+
 TEST(Nonzero, ListsCoordinatesInRowMajorOrder) {
   const Tensor x = tensor({{{0.0, 0.5}, {0.0, 0.0}}, {{-2.0, 0.0}, {3.0, -0.0}}});
   EXPECT_TRUE(matches(nonzero(x), tensor({{0, 0, 1}, {1, 0, 0}, {1, 1, 0}})));
