@@ -52,6 +52,30 @@ TEST(Normalization, SoftmaxAgreesWithItsFormula) {
   }
 }
 
+TEST(Normalization, SoftmaxOverChannelsIsThatOfRows) {
+  for (const Shape& shape : {Shape{3, 21, 9}, Shape{2, 256, 300}, Shape{2, 1, 8}}) {
+    for (const auto op : {softmax, log_softmax}) {
+      const Layer across = [=](const Tensors& in) { return op(in[0], 1); };
+      const Layer along = [=](const Tensors& in) {
+        return op(in[0].transpose(1, 2), 2).transpose(1, 2);
+      };
+      expect_agreement(across, along, {shape});
+      const Tensor x = randn(shape);
+      x(0, 0, 1) = NAN;
+      x(0, -1, 2) = INFINITY;
+      x(1, 0, 3) = -INFINITY;
+      x.select(2, 4).fill_(-INFINITY);
+      EXPECT_TRUE(test::matches(across({x}), along({x}), {.atol = 1e-5})) << shape;
+    }
+  }
+  for (const auto op : {softmax, log_softmax}) {
+    const Layer slope = [=](const Tensors& in) {
+      return grad({sum(square(op(in[0], 0)))}, in, {.create_graph = true})[0];
+    };
+    EXPECT_TRUE(gradcheck(slope, {randn({3, 8}, {.dtype = DType::f64, .requires_grad = true})}));
+  }
+}
+
 TEST(Normalization, LayerAndRmsNormAgreeWithTheirFormulas) {
   for (const Shape& shape : matrices) {
     const Shape row = {shape[1]};
