@@ -1,5 +1,6 @@
 #include "cpu/group_norm.h"
 
+#include <weft/grad_mode.h>
 #include <weft/ops/elementwise.h>
 #include <weft/ops/normalization.h>
 #include <weft/ops/reduction.h>
@@ -24,6 +25,17 @@ Tensor compose(const Tensors& in, std::int64_t groups, double eps) {
   const Tensor rows = in_groups(widened(x), groups);
   const Tensor values = layer_norm(rows, rows.size(2), {.eps = eps}).view(x.shape());
   return scale_and_shift(values, along_channels(in[1], x), along_channels(in[2], x)).to(x.dtype());
+}
+
+/// The kernel goes plane by plane, so planes must fill a vector. It also saves x, which its owner
+/// may change in place as long as only the weight and the bias are tracked.
+bool suits_kernel(const Tensors& in) {
+  const auto is_tracked = [](const Tensor& t) {
+    return t.defined() && t.requires_grad() && is_grad_enabled();
+  };
+  const Tensor& x = in[0];
+  return x.device().is_cpu() && x.numel() > 0 && AroundAxis(x.shape(), 1).inner >= 8 &&
+         (is_tracked(x) || !(is_tracked(in[1]) || is_tracked(in[2])));
 }
 
 /// Both directions on the CPU. Their inputs begin with x and the weight.
@@ -104,12 +116,13 @@ Tensor group_norm(const Tensor& x, std::int64_t num_groups, const GroupNormOptio
     if (parameter.defined())
       require_parameter(x.spec(), parameter.spec(), {channels}, "a weight or bias");
   }
-  const Tensors in = {x, options.weight, options.bias};
-  // The kernel goes plane by plane, so planes must fill a vector.
-  if (x.device().is_cpu() && x.numel() > 0 && AroundAxis(x.shape(), 1).inner >= 8) {
-    return apply(GroupNorm(num_groups, options.eps), in)[0];
+  Tensors in = {x, options.weight, options.bias};
+  if (!suits_kernel(in)) return compose(in, num_groups, options.eps);
+  for (Tensor& operand : in) {
+    if (operand.defined()) operand = widened(operand);
   }
-  return compose(in, num_groups, options.eps);
+  in[0] = in_groups(in[0], num_groups).view(x.shape());
+  return apply(GroupNorm(num_groups, options.eps), in)[0].to(x.dtype());
 }
 
 }  // namespace weft

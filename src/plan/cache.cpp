@@ -129,7 +129,8 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
       if (request.may_wait && !entry.idle.empty()) return take(entry.idle.begin());
     }
     if (!request.may_wait) return {};
-    if (entry.slot_count == 0 && for_bytes.is_first()) retire_one();
+    if (entry.slot_count > 0) for_bytes.leave();
+    if (for_bytes.is_first()) retire_one();
     (entry.slot_count == 0 ? for_bytes : waiter).wait();
   }
 }
@@ -149,6 +150,7 @@ bool Cache::lend_slot(Lease& lease, const Request& request) {
   // So that giving a slot back cannot fail.
   entry.idle.reserve(entry.slot_count + 1);
   count_slot(entry, 1);
+  changed_.notify_all();
   lock.unlock();
   try {
     lease.slot_ = std::make_unique<Slot>(entry.plan->program());

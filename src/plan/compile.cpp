@@ -1,5 +1,6 @@
 // A call of a compiled function: pad, find the plan, lease a slot, run and trim.
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
@@ -64,7 +65,12 @@ struct detail::CompiledFunction::State {
     if (!is_compiling_enabled() || Recording::current() || plan::Slot::is_running()) {
       if (padded.parts_aliases()) return function(inputs);
       Tensors outputs = function(padded.inputs());
-      const GradMode as_returned(!options.inference);
+      const auto is_newly_tracked = [&](const Tensor& x) {
+        const auto is_x = [&](const Tensor& input) { return input.defined() && input.is_same(x); };
+        return plan::is_tracked(x) && !x.is_leaf() && std::ranges::none_of(padded.inputs(), is_x);
+      };
+      const GradMode as_returned(
+          tracks() || (!options.inference && std::ranges::any_of(outputs, is_newly_tracked)));
       padded.finish(outputs);
       return outputs;
     }

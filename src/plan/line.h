@@ -5,6 +5,7 @@
 #include <list>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 namespace weft::plan {
 
@@ -21,8 +22,10 @@ class Line {
         : line_(line), lock_(lock), changed_(changed) {}
     Waiter(const Waiter&) = delete;
     Waiter& operator=(const Waiter&) = delete;
-    ~Waiter() {
-      if (!has_place_) return;
+    ~Waiter() { leave(); }
+
+    void leave() {
+      if (!std::exchange(has_place_, false)) return;
       if (!lock_.owns_lock()) lock_.lock();
       line_.places_.remove(this);
       changed_.notify_all();

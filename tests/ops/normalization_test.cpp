@@ -123,6 +123,15 @@ TEST(Normalization, GroupNormAgreesWithItsFormula) {
   }
 }
 
+TEST(Normalization, GroupNormLetsAnUntrackedInputBeReused) {
+  const Tensor x = randn({2, 4, 9});
+  const Tensor weight = ones({4}, {.requires_grad = true});
+  const Tensor expected = sum(group_norm(x, 2), {0, 2});
+  const Tensor y = group_norm(x, 2, {.weight = weight});
+  x.fill_(0);
+  EXPECT_TRUE(test::matches(backward(sum(y))[weight], expected, {.atol = 1e-5}));
+}
+
 TEST(Normalization, BatchNormMovesItsRunningStatisticsOnlyWhenItSucceeds) {
   BatchNormOptions options = {
       .running_mean = zeros({1}), .running_var = ones({1}), .training = true, .momentum = 0.5};

@@ -56,6 +56,11 @@ TEST(CompiledGradient, KeepsWhatTheFunctionTracksUnderNoGrad) {
     EXPECT_TRUE(has_values(backward(sum(y))[x], {6, 6}));
   }
   EXPECT_FALSE(compile(squared, {.inference = true})(x).requires_grad());
+
+  // Within another function, too, padding alone tracks nothing.
+  const auto same = compile([](const Tensor& given) { return given; }, {.axes = {rows}});
+  const NoGrad no_grad;
+  EXPECT_FALSE(compile([&](const Tensor& given) { return same(given); })(x).requires_grad());
 }
 
 TEST(CompiledGradient, GoesOnPastAnInputWhenTakenInside) {
