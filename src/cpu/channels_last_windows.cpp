@@ -39,7 +39,7 @@ using Taps = SmallVector<Tap, 49>;
 /// `taps` are those of the first pixel, and the next one's inputs lie `step` further on.
 template <bool Pools, int Pixels>
 HWY_NOINLINE void fold_tile(const Taps& taps, int64_t first, int64_t step, int64_t channels,
-                            const float* bias, float* output) {
+                            const float* bias, const Bounds* bounds, float* output) {
   const D d;
   const auto neutral = hn::Set(d, Pools ? -std::numeric_limits<float>::infinity() : 0.0F);
   const int64_t share = Pixels * std::min<int64_t>(step / channels, 2);
@@ -66,6 +66,10 @@ HWY_NOINLINE void fold_tile(const Taps& taps, int64_t first, int64_t step, int64
         results[i] = Pools ? larger(results[i], value) : hn::MulAdd(value, weight, results[i]);
       }
     }
+    if (!Pools && bounds) {
+      HWY_UNROLL(8)
+      for (auto& result : results) result = bounded(d, result, *bounds);
+    }
     HWY_UNROLL(8)
     for (int i = 0; i < Pixels; ++i) {
       hn::StoreU(results[i], d, output + (first + i) * channels + channel);
@@ -75,23 +79,25 @@ HWY_NOINLINE void fold_tile(const Taps& taps, int64_t first, int64_t step, int64
 
 template <bool Pools>
 void fold_pixels(const Taps& taps, int64_t count, int64_t step, int64_t channels, const float* bias,
-                 float* output) {
+                 const Bounds* bounds, float* output) {
   constexpr int half = widest_tile / 2;
   int64_t done = 0;
   for (; done + widest_tile <= count; done += widest_tile) {
-    fold_tile<Pools, widest_tile>(taps, done, step, channels, bias, output);
+    fold_tile<Pools, widest_tile>(taps, done, step, channels, bias, bounds, output);
   }
   for (; count >= half && done + 1 < count; done += half) {
-    fold_tile<Pools, half>(taps, std::min(done, count - half), step, channels, bias, output);
+    fold_tile<Pools, half>(taps, std::min(done, count - half), step, channels, bias, bounds,
+                           output);
   }
-  for (; done < count; ++done) fold_tile<Pools, 1>(taps, done, step, channels, bias, output);
+  for (; done < count; ++done)
+    fold_tile<Pools, 1>(taps, done, step, channels, bias, bounds, output);
 }
 
 }  // namespace
 
 /// Computes some pixels of one row of the output. Without a weight it pools.
-void fold_line(const Convolution& conv, const PackedOperands& operands, int64_t line,
-               Span columns) {
+void fold_line(const Convolution& conv, const PackedOperands& operands, const Bounds* bounds,
+               int64_t line, Span columns) {
   const int64_t channels = conv.groups;
   const float* image = operands.input + line / conv.y.output * conv.input_pixels() * channels;
   const int64_t row = line % conv.y.output;
@@ -111,7 +117,7 @@ void fold_line(const Convolution& conv, const PackedOperands& operands, int64_t 
             {image + pixel * channels, operands.weight + tap * channels, j + 1 == across.end()});
       }
     }
-    fold(taps, count, count > 1 ? conv.x.stride * channels : 0, channels, operands.bias,
+    fold(taps, count, count > 1 ? conv.x.stride * channels : 0, channels, operands.bias, bounds,
          operands.output + (line * conv.x.output + column) * channels);
   }
 }
@@ -135,13 +141,15 @@ void fold_windows(const Convolution& conv, const PackedOperands& operands) {
   const double work = unshared_cost * static_cast<double>(conv.y.kernel) *
                       static_cast<double>(conv.x.kernel) *
                       static_cast<double>(columns.largest() * channels);
+  const std::optional<Bounds> bounds =
+      operands.epilogue ? operands.epilogue->take_bounds() : std::nullopt;
   const int64_t tasks = conv.batch * conv.y.output * columns.parts;
   parallel_for(tasks, grain_for(work), [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t line = task / columns.parts;
       const Span part = columns[task % columns.parts];
-      fold(conv, operands, line, part);
-      if (!operands.epilogue) continue;
+      fold(conv, operands, bounds ? &*bounds : nullptr, line, part);
+      if (!operands.epilogue || bounds) continue;
       operands.epilogue->on_block(
           {(line * conv.x.output + part.begin) * channels, 1, part.size * channels, 0});
     }

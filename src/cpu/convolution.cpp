@@ -41,6 +41,7 @@ constexpr int64_t most_waiting_elements = 4096;
 constexpr int64_t weight_tasks = 64;
 constexpr int64_t least_part_pixels = 1024;
 constexpr int64_t weight_column_block = 128;
+constexpr int64_t most_dotted_rows = 18;
 
 Split split_channels(const Convolution& conv) {
   return Split::at_most(conv.in_channels, 1, depth_block() / conv.taps());
@@ -197,6 +198,12 @@ void add_weight_block(Matrix<const T> unfolded, int64_t rows, Matrix<const T> ou
   if (channels <= most_direct_channels && pixels >= least_dot_depth) {
     add_thin_product(channels, rows, pixels, output,
                      any_matrix(unfolded.data, 1, unfolded.row_stride), sums.transposed());
+    return;
+  }
+  // With few rows, transposing the output would take longer than multiplying it.
+  if (rows <= most_dotted_rows && pixels >= least_dot_depth) {
+    add_thin_product(rows, channels, pixels, unfolded,
+                     any_matrix(output.data, 1, output.row_stride), sums);
     return;
   }
   for (int64_t channel = 0; channel < channels; channel += weight_column_block) {

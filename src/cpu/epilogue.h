@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
+#include "cpu/bounds.h"
 #include "cpu/interpreter.h"
 
 namespace weft::cpu {
@@ -20,6 +22,10 @@ class Epilogue {
     if (!has_blocks_.load(std::memory_order_relaxed)) has_blocks_.store(true);
     loop_.run_rows(in_, numbers_, result_, block);
   }
+
+  /// If the function only bounds the result, as ReLU does, the product may do that in its registers
+  /// instead of offering blocks. Once it has got bounds here, it must.
+  std::optional<Bounds> take_bounds() const;
 
   /// For after the product. It takes the whole result if that offered no blocks.
   void finish() const {

@@ -83,23 +83,27 @@ class PackedTasks {
     for (int64_t part = 0; part < depth_.parts; ++part) {
       for (int64_t column = columns.begin; column < columns.end(); column += block_columns_) {
         const float* panels = block_of_b(part, column, columns.end()).data();
-        multiply_panels<float>({.rows = rows.size,
-                                .columns = std::min(block_columns_, columns.end() - column),
-                                .depth = depth_[part].size,
-                                .a = a.from(0, depth_[part].begin),
-                                .b = Panels<float>::packed(panels, problem_.depth),
-                                .c = c.from(0, column),
-                                .addend = (part == 0 ? bias : c.read_only()).from(0, column),
-                                .upcoming = upcoming(rows, part, column, columns)});
+        multiply_panels<float>(
+            {.rows = rows.size,
+             .columns = std::min(block_columns_, columns.end() - column),
+             .depth = depth_[part].size,
+             .a = a.from(0, depth_[part].begin),
+             .b = Panels<float>::packed(panels, problem_.depth),
+             .c = c.from(0, column),
+             .addend = (part == 0 ? bias : c.read_only()).from(0, column),
+             .upcoming = upcoming(rows, part, column, columns),
+             .bounds = bounds_ && part + 1 == depth_.parts ? &*bounds_ : nullptr});
       }
     }
-    if (!problem_.epilogue) return;
+    if (!problem_.epilogue || bounds_) return;
     problem_.epilogue->on_block(
         {rows.begin * problem_.columns + columns.begin, rows.size, columns.size, problem_.columns});
   }
 
   const PackedGemm& problem_;
   const RowSource& a_;
+  std::optional<Bounds> bounds_ =
+      problem_.epilogue ? problem_.epilogue->take_bounds() : std::nullopt;
   int64_t width_ = panel_width<float>();
   Split depth_;
   int64_t block_columns_ = 0;

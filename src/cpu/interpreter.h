@@ -19,6 +19,8 @@ class ElementLoop {
  public:
   explicit ElementLoop(tile::Function function);
 
+  const tile::Function& function() const { return function_; }
+
   /// Computes `out`, tensors of one shape, from the arguments: `in[i]` broadcast to that shape, or
   /// `numbers[i]` where it is undefined. Dtypes are converted on the way in and out. An output may
   /// be an input, but must not overlap one in any other way.

@@ -40,7 +40,7 @@ struct Upcoming {
 /// Finishes a tile that has fewer columns than its vectors have lanes.
 template <class T>
 HWY_NOINLINE void store_ragged(Matrix<const T> sums, int64_t rows, int64_t columns,
-                               Matrix<const T> addend, Matrix<T> c) {
+                               Matrix<const T> addend, const Bounds* bounds, Matrix<T> c) {
   const hn::ScalableTag<T> d;
   constexpr int64_t lanes = lanes_of<decltype(d)>;
   for (int64_t i = 0; i < rows; ++i) {
@@ -53,6 +53,7 @@ HWY_NOINLINE void store_ragged(Matrix<const T> sums, int64_t rows, int64_t colum
         sum = sum +
               (count < lanes ? load_partial(d, &addend(i, j), count) : hn::LoadU(d, &addend(i, j)));
       }
+      if (bounds) sum = bounded(d, sum, *bounds);
       count < lanes ? store_partial(sum, d, &c(i, j), count) : hn::StoreU(sum, d, &c(i, j));
     }
   }
@@ -125,7 +126,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, Upcoming& upcom
       for (int i = 0; i < Rows; ++i) {
         for (int v = 0; v < Vectors; ++v) hn::Store(sums[i][v], d, spilled + i * width + v * lanes);
       }
-      store_ragged<T>({spilled, width}, rows, columns, addend, c);
+      store_ragged<T>({spilled, width}, rows, columns, addend, product.bounds, c);
       return;
     }
     // All loads come before the first store, which may have to wait for memory.
@@ -136,6 +137,12 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, Upcoming& upcom
         for (int v = 0; v < Vectors; ++v) {
           sums[i][v] += addend.column_stride ? hn::LoadU(d, term + v * lanes) : hn::Set(d, *term);
         }
+      }
+    }
+    if (product.bounds) {
+      HWY_UNROLL(8)
+      for (int i = 0; i < Rows; ++i) {
+        for (int v = 0; v < Vectors; ++v) sums[i][v] = bounded(d, sums[i][v], *product.bounds);
       }
     }
     HWY_UNROLL(8)

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/bounds.h"
 #include "cpu/matrix.h"
 
 namespace weft::cpu {
@@ -54,6 +55,7 @@ struct PanelProduct {
   Matrix<const T> addend = {};  ///< Optional, with column stride 0 or 1: a bias, or c itself.
   /// What the caller reads next. It is fetched into the L2 cache, evenly over the whole product.
   std::span<const T> upcoming = {};
+  const Bounds* bounds = nullptr;  ///< Optional, for c.
 };
 
 /// Each element of c is summed in the order of the depth, wherever it falls in a tile, so the way

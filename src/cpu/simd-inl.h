@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "cpu/bounds.h"
 #include "cpu/target.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -74,6 +75,11 @@ HWY_INLINE V at_most(V x, V bound) {
 #else
   return hn::IfThenElse(hn::Gt(x, bound), bound, x);
 #endif
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> bounded(D d, hn::Vec<D> x, Bounds bounds) {
+  return at_most(at_least(x, hn::Set(d, bounds.low)), hn::Set(d, bounds.high));
 }
 
 /// The larger of the two, or NaN if either is.

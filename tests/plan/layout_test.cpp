@@ -69,6 +69,28 @@ TEST(ChannelsLast, ConvolvesWithAnyGeometry) {
   }
 }
 
+TEST(ChannelsLast, BoundsResultsAsTheyAreStored) {
+  manual_seed(5);
+  const Network first = convolution(5, 37, {1, 1});
+  const Network depthwise = convolution(37, 37, {3, 3}, {.padding = 1, .groups = 37});
+  const Network deep = convolution(37, 27, {7, 7}, {.padding = 3});
+  const Tensor x = randn({2, 5, 11, 19});
+  x(1, 2, 0, 0) = std::nan("");
+  const Network bounds[] = {[](const Tensor& y) { return relu(y); },
+                            [](const Tensor& y) { return clamp(y, -0.5, 0.25); },
+                            [](const Tensor& y) { return clamp(y, {}, 0.25); },
+                            [](const Tensor& y) { return clamp(y, 1, -1); },
+                            [](const Tensor& y) { return maximum(minimum(y, -1), 1); },
+                            [](const Tensor& y) { return clamp(y, std::nan(""), 1); },
+                            [](const Tensor& y) { return relu(y - 1); }};
+  for (const Network& bound : bounds) {
+    expect_as_eager([&](const Tensor& y) { return bound(deep(bound(depthwise(bound(first(y)))))); },
+                    x);
+    expect_as_eager([&](const Tensor& y) { return first(bound(deep(first(y))).narrow(1, 0, 5)); },
+                    x);
+  }
+}
+
 TEST(ChannelsLast, KeepsResidualsPoolingAndGatesInTheLayout) {
   manual_seed(2);
   const Network stem = convolution(3, 24, {3, 3}, {.padding = 1});
