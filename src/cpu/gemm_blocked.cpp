@@ -32,6 +32,10 @@ constexpr int64_t chunk_rows = 4 * strip_height;
 constexpr int64_t most_staged_rows = 8 * chunk_rows;
 /// A row-major b of this size stays in L1, so packing it would gain nothing.
 constexpr int64_t in_place_bytes = 16 << 10;
+/// A transposed a is copied once for all tasks if so many would copy it, and it is no larger.
+constexpr int64_t least_sharing_blocks = 3;
+constexpr int64_t most_shared_bytes = 8 << 20;
+constexpr int64_t transposed_depth = 256;
 
 // What moving one element costs, in multiply-adds of a whole vector.
 constexpr double copy_cost = 0.4;
@@ -93,7 +97,8 @@ class BlockedGemm {
     grid_.share_among_threads(problem.depth, strip_height / 4);
   }
 
-  void run() const {
+  void run() {
+    const Scratch<T> shared_rows = share_rows();
     parallel_for(grid_.tasks(), grid_.grain(problem_.depth), [&](int64_t begin, int64_t end) {
       const int64_t width = grid_.columns.largest();
       const int64_t chunk = std::min(chunk_rows, grid_.rows.size);
@@ -116,6 +121,33 @@ class BlockedGemm {
     T* sums;
     T* rows;
   };
+
+  /// Transposes a small `a` once, where each block of columns would do that again.
+  Scratch<T> share_rows() {
+    const int64_t rows = grid_.rows.size;
+    const int64_t stride = scratch_stride<T>(problem_.depth);
+    if (a_.first.dtype != dtype_of<T> || is_read_in_place<T>(a_.first) || grid_.count > 1 ||
+        grid_.columns.parts < least_sharing_blocks ||
+        rows * stride * static_cast<int64_t>(sizeof(T)) > most_shared_bytes) {
+      return {};
+    }
+    Scratch<T> shared(rows * stride);
+    const AnyMatrix a = a_.at(problem_.batch, 0);
+    const Split chunks = Split::at_most(rows, 16, 32);
+    parallel_for(
+        chunks.parts, grain_for(scalar_cost * static_cast<double>(chunks.largest() * stride)),
+        [&](int64_t begin, int64_t end) {
+          for (int64_t part = begin; part < end; ++part) {
+            const auto [row, count] = chunks[part];
+            for (int64_t k = 0; k < problem_.depth; k += transposed_depth) {
+              copy_matrix(a.from(row, k), count, std::min(transposed_depth, problem_.depth - k),
+                          &shared[row * stride + k], stride);
+            }
+          }
+        });
+    a_.first = any_matrix(shared.data(), stride);
+    return shared;
+  }
 
   static Panels<T> prepare_panels(AnyMatrix b, Span depths, Span of_columns, T* room) {
     const auto [k, depth] = depths;

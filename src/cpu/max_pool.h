@@ -11,6 +11,8 @@
 
 namespace weft::cpu {
 
+class Epilogue;
+
 /// The windows along one axis.
 struct PoolWindows {
   /// The positions of a window that lie in the input: from `first` up to `end`, `dilation` apart.
@@ -48,10 +50,10 @@ void max_pool(const Tensor& out, const Tensor& x, const PlaneWindows& windows);
 /// Fills `out`, which is shaped like `x`, with the sum of the `values` of the windows that each
 /// element wins.
 void send_to_winners(const Tensor& out, const Tensor& x, const Tensor& values,
-                     const PlaneWindows& windows);
+                     const PlaneWindows& windows, const Epilogue* epilogue);
 
 /// Picks from `values`, which is shaped like `x`, the element at each window's winner.
 void take_from_winners(const Tensor& out, const Tensor& x, const Tensor& values,
-                       const PlaneWindows& windows);
+                       const PlaneWindows& windows, const Epilogue* epilogue);
 
 }  // namespace weft::cpu

@@ -4,6 +4,7 @@
 #include <weft/threads.h>
 
 #include "cpu/elements.h"
+#include "cpu/epilogue.h"
 #include "cpu/max_pool.h"
 #include "cpu/scratch.h"
 
@@ -143,9 +144,13 @@ void take_plane(T* out, const T* x, const T* values, const PlaneWindows& windows
   }
 }
 
+/// Small planes go to the epilogue together, while the cache still holds them.
+constexpr std::int64_t epilogue_elements = 4096;
+
 template <class T>
 void for_each_plane(void (*kernel)(T*, const T*, const T*, const PlaneWindows&), const Tensor& out,
-                    const Tensor& x, const Tensor& values, const PlaneWindows& windows) {
+                    const Tensor& x, const Tensor& values, const PlaneWindows& windows,
+                    const Epilogue* epilogue) {
   const std::int64_t input_size = windows.rows.input * windows.columns.input;
   const std::int64_t planes = x.numel() / input_size;
   const std::int64_t out_size = out.numel() / planes;
@@ -157,6 +162,10 @@ void for_each_plane(void (*kernel)(T*, const T*, const T*, const PlaneWindows&),
     for (std::int64_t i = begin; i < end; ++i) {
       kernel(first_out + i * out_size, first_input + i * input_size, first_value + i * values_size,
              windows);
+      const std::int64_t waiting = (i + 1 - begin) * out_size;
+      if (!epilogue || (waiting < epilogue_elements && i + 1 < end)) continue;
+      epilogue->on_block({begin * out_size, 1, waiting, 0});
+      begin = i + 1;
     }
   });
 }
@@ -164,15 +173,17 @@ void for_each_plane(void (*kernel)(T*, const T*, const T*, const PlaneWindows&),
 }  // namespace
 
 void send_to_winners(const Tensor& out, const Tensor& x, const Tensor& values,
-                     const PlaneWindows& windows) {
-  if (x.dtype() == DType::f32) return for_each_plane(send_plane<float>, out, x, values, windows);
-  for_each_plane(send_plane<double>, out, x, values, windows);
+                     const PlaneWindows& windows, const Epilogue* epilogue) {
+  if (x.dtype() == DType::f32)
+    return for_each_plane(send_plane<float>, out, x, values, windows, epilogue);
+  for_each_plane(send_plane<double>, out, x, values, windows, epilogue);
 }
 
 void take_from_winners(const Tensor& out, const Tensor& x, const Tensor& values,
-                       const PlaneWindows& windows) {
-  if (x.dtype() == DType::f32) return for_each_plane(take_plane<float>, out, x, values, windows);
-  for_each_plane(take_plane<double>, out, x, values, windows);
+                       const PlaneWindows& windows, const Epilogue* epilogue) {
+  if (x.dtype() == DType::f32)
+    return for_each_plane(take_plane<float>, out, x, values, windows, epilogue);
+  for_each_plane(take_plane<double>, out, x, values, windows, epilogue);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE
@@ -182,13 +193,13 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 
 void send_to_winners(const Tensor& out, const Tensor& x, const Tensor& values,
-                     const PlaneWindows& windows) {
-  WEFT_DISPATCH(send_to_winners)(out, x, values, windows);
+                     const PlaneWindows& windows, const Epilogue* epilogue) {
+  WEFT_DISPATCH(send_to_winners)(out, x, values, windows, epilogue);
 }
 
 void take_from_winners(const Tensor& out, const Tensor& x, const Tensor& values,
-                       const PlaneWindows& windows) {
-  WEFT_DISPATCH(take_from_winners)(out, x, values, windows);
+                       const PlaneWindows& windows, const Epilogue* epilogue) {
+  WEFT_DISPATCH(take_from_winners)(out, x, values, windows, epilogue);
 }
 
 }  // namespace weft::cpu

@@ -13,6 +13,7 @@
 #include "cpu/max_pool.h"
 #include "dispatch/built_in.h"
 #include "ops/portable/max_pool.h"
+#include "ops/product.h"
 #include "ops/resample.h"
 
 namespace weft {
@@ -78,7 +79,8 @@ PlaneWindows make_windows(const Tensor& x, int axes, const Ints& kernel_size,
 }
 
 /// What the ops on windows share. Their first input is x, in a compute dtype.
-struct WindowOp : BuiltIn {
+template <class Base = BuiltIn>
+struct WindowOp : Base {
   explicit WindowOp(const PlaneWindows& plane_windows) : windows(plane_windows) {}
 
   Traits traits() const override { return {.contiguous = Positions::all()}; }
@@ -110,7 +112,8 @@ enum class Direction : std::uint8_t { to_winners, from_winners };
 
 /// Inputs: x, and values to move between its windows and their largest elements. Each direction is
 /// the other's gradient. Small changes to x change no winner, so x gets none.
-struct RouteByMaxima : WindowOp {
+/// As a product with a sparse matrix, it can take the gradient of an activation into its store.
+struct RouteByMaxima : WindowOp<Product> {
   RouteByMaxima(const PlaneWindows& plane_windows, Direction way)
       : WindowOp(plane_windows), sends(way == Direction::to_winners) {}
 
@@ -119,16 +122,16 @@ struct RouteByMaxima : WindowOp {
     return {sends ? in[0].contiguous() : pooled(in[0])};
   }
 
-  bool cpu(const Tensors& in, const Tensors& out) const override {
+  void multiply(const Tensors& in, const Tensor& out,
+                const cpu::Epilogue* epilogue) const override {
     const auto kernel = sends ? cpu::send_to_winners : cpu::take_from_winners;
-    if (out[0].numel() > 0) kernel(out[0], in[0], in[1], windows);
-    return true;
+    if (out.numel() > 0) kernel(out, in[0], in[1], windows, epilogue);
   }
 
-  bool portable(const Tensors& in, const Tensors& out) const override {
+  void multiply_portably(const Tensors& in, const Tensor& out,
+                         portable::EpilogueCall& /*epilogue*/) const override {
     const auto kernel = sends ? portable::send_to_winners : portable::take_from_winners;
-    if (out[0].numel() > 0) kernel(out[0], in[0], in[1], windows);
-    return true;
+    if (out.numel() > 0) kernel(out, in[0], in[1], windows);
   }
 
   Tensors backward(const Backward& context) const override {
@@ -139,7 +142,7 @@ struct RouteByMaxima : WindowOp {
   bool sends;
 };
 
-struct MaxPool : WindowOp {
+struct MaxPool : WindowOp<> {
   using WindowOp::WindowOp;
 
   std::string_view name() const override { return "max_pool"; }

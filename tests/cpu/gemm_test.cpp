@@ -135,6 +135,10 @@ TEST(Gemm, CrossesTheBlocksOfEachAxis) {
       {{101, 37, 45}, {35, 70, 1003}, {790, 19, 9}, {17, 2100, 70}, {40, 700, 90}, {9, 13, 2100}});
 }
 
+TEST(Gemm, SharesOneCopyOfATransposedOperandAmongManyColumns) {
+  expect_right_everywhere({{77, 1500, 300}});
+}
+
 TEST(Gemm, GathersSumsInScratchWhenItComputesTheTranspose) {
   for (const DType dtype : floats) {
     expect_right({33, 1600, 40}, dtype, Layout::row_major, Layout::column_major, true);

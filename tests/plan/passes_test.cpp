@@ -122,6 +122,22 @@ TEST(Passes, PutAnActivationInTheStoreOfAProduct) {
   EXPECT_EQ(after(plan::fuse_epilogues, {4, 4}, function), Titles{"matmul+relu"});
 }
 
+TEST(Passes, PutAnActivationsGradientInTheStoreOfThatOfPooling) {
+  const auto slope = [](const Tensor& x) {
+    return grad({sum(square(max_pool2d(tanh(x), 2)))}, {x})[0];
+  };
+  for (const Device device : Device::all()) {
+    for (const Shape& shape : {Shape{9, 33, 14, 15}, {1, 2, 70, 70}}) {
+      const Tensor x = randn(shape).to(device).requires_grad_();
+      EXPECT_TRUE(matches(compile(slope)(x), slope(x), rounding)) << device << shape;
+    }
+  }
+  const std::string plan = compile(slope).plan(randn({2, 3, 8, 8}).requires_grad_()).explain();
+  const std::size_t pooling = plan.find("send_to_maxima");
+  ASSERT_NE(pooling, std::string::npos) << plan;
+  EXPECT_LT(plan.find("tanh_backward", pooling), plan.find('\n', pooling)) << plan;
+}
+
 TEST(Passes, ReuseTheMemoryOfResultsThatAreFinished) {
   const plan::Graph graph = graph_of({1024}, [](Tensor x) -> Tensors {
     for (int round = 0; round < 10; ++round) x = exp(x);
