@@ -54,7 +54,7 @@ void group_norm(const GroupNorm<T>& norm, const T* bias, T* y) {
     for (std::int64_t plane = group.first_plane; plane < group.end_plane; ++plane) {
       const auto scale = static_cast<T>(group.inverse_deviation * weight_of(norm, plane));
       loops.affine(norm.x + plane * area, nullptr,
-                   {group.mean, scale, bias ? bias[plane % norm.shape.size] : 0, 0},
+                   {group.mean, scale, bias ? bias[plane % norm.shape.size] : 0, 0}, nullptr,
                    y + plane * area, area);
     }
   });
@@ -83,7 +83,7 @@ void group_norm_backward(const GroupNorm<T>& norm, const T* grad, T* grad_x, T* 
                    {group.mean, static_cast<T>(-inverse * inverse * along / group.count),
                     static_cast<T>(-inverse * level / group.count),
                     static_cast<T>(inverse * weight_of(norm, plane))},
-                   grad_x + plane * area, area);
+                   nullptr, grad_x + plane * area, area);
     }
   });
 

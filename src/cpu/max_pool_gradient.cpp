@@ -144,9 +144,6 @@ void take_plane(T* out, const T* x, const T* values, const PlaneWindows& windows
   }
 }
 
-/// Small planes go to the epilogue together, while the cache still holds them.
-constexpr std::int64_t epilogue_elements = 4096;
-
 template <class T>
 void for_each_plane(void (*kernel)(T*, const T*, const T*, const PlaneWindows&), const Tensor& out,
                     const Tensor& x, const Tensor& values, const PlaneWindows& windows,
@@ -159,14 +156,13 @@ void for_each_plane(void (*kernel)(T*, const T*, const T*, const PlaneWindows&),
   const T* const first_input = x.data<const T>();
   const T* const first_value = values.data<const T>();
   parallel_for(planes, grain_for(input_size), [&](std::int64_t begin, std::int64_t end) {
+    FinishedRuns finished(epilogue);
     for (std::int64_t i = begin; i < end; ++i) {
       kernel(first_out + i * out_size, first_input + i * input_size, first_value + i * values_size,
              windows);
-      const std::int64_t waiting = (i + 1 - begin) * out_size;
-      if (!epilogue || (waiting < epilogue_elements && i + 1 < end)) continue;
-      epilogue->on_block({begin * out_size, 1, waiting, 0});
-      begin = i + 1;
+      finished.add(i * out_size, out_size);
     }
+    finished.flush();
   });
 }
 

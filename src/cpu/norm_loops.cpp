@@ -30,17 +30,20 @@ NormSums plane_moments(const T* x, std::int64_t count) {
 }
 
 template <class T>
-void plane_affine(const T* x, const T* extra, const NormFactors<T>& factors, T* y,
-                  std::int64_t count) {
+void plane_affine(const T* x, const T* extra, const NormFactors<T>& factors, const Bounds* bounds,
+                  T* y, std::int64_t count) {
   const hn::ScalableTag<T> d;
   const auto mean = hn::Set(d, factors.mean);
   const auto x_scale = hn::Set(d, factors.x_scale);
   const auto shift = hn::Set(d, factors.shift);
   const auto extra_scale = hn::Set(d, factors.extra_scale);
-  for_row<T>(count, [=](auto at) HWY_ATTR {
+  const auto value = [=](auto at) HWY_ATTR {
     const auto v = hn::MulAdd(hn::Sub(at.load(x), mean), x_scale, shift);
-    at.store(extra ? hn::MulAdd(at.load(extra), extra_scale, v) : v, y);
-  });
+    return extra ? hn::MulAdd(at.load(extra), extra_scale, v) : v;
+  };
+  if (!bounds) return for_row<T>(count, [=](auto at) HWY_ATTR { at.store(value(at), y); });
+  for_row<T>(count, [=, limits = *bounds](auto at)
+                        HWY_ATTR { at.store(bounded(d, value(at), limits), y); });
 }
 
 /// Writes the sums of `term(offset of a row, cursor)` down each column.

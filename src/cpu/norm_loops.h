@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "cpu/bounds.h"
+
 // What batch norm and group norm do to one plane, or to a few rows column by column.
 
 namespace weft::cpu {
@@ -29,15 +31,15 @@ struct ColumnBlock {
   std::int64_t pitch;
 };
 
-/// T is float or double. `extra` may be null.
+/// T is float or double. `extra` and `bounds` may be null.
 template <class T>
 struct NormLoops {
   static NormLoops for_this_cpu();
 
   NormSums (*moments)(const T* x, std::int64_t count);
   NormSums (*gradient_sums)(const T* grad, const T* x, T mean, std::int64_t count);
-  void (*affine)(const T* x, const T* extra, const NormFactors<T>& factors, T* y,
-                 std::int64_t count);
+  void (*affine)(const T* x, const T* extra, const NormFactors<T>& factors, const Bounds* bounds,
+                 T* y, std::int64_t count);
 
   // The same with sums, means and factors for each column.
   void (*column_moments)(const T* x, ColumnBlock block, NormSums* sums);

@@ -6,9 +6,9 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/channel_norm.h"
-#include "dispatch/built_in.h"
 #include "ops/map.h"
 #include "ops/portable/normalization.h"
+#include "ops/producer.h"
 #include "ops/standardize.h"
 #include "ops/widened.h"
 
@@ -17,7 +17,7 @@ namespace {
 
 /// The three ops here take x, the weight, and then either the bias or the result's gradient. Those
 /// that are given a mean and a variance take them last.
-class BatchNormBase : public BuiltIn {
+class BatchNormBase : public Producer {
  public:
   explicit BatchNormBase(double eps) : eps_(eps) {}
 
@@ -48,9 +48,11 @@ class BatchNormBase : public BuiltIn {
   }
 
   template <class T>
-  cpu::ChannelNorm<T> describe(const Tensor& x, const WideOperands& wide, const T* mean,
-                               const T* variance) const {
-    return {AroundAxis(x.shape(), 1), eps_, wide.in<T>(0), wide.in<T>(1), mean, variance};
+  cpu::ChannelNorm<T> describe(const Tensor& x, const WideOperands& wide,
+                               const cpu::Epilogue* epilogue) const {
+    // A result of 16 bits is final only once it has been narrowed.
+    return {AroundAxis(x.shape(), 1), eps_, wide.in<T>(0), wide.in<T>(1),
+            x.dtype() == dtype_of<T> ? epilogue : nullptr};
   }
 
   static Tensor finish(const Tensor& values, const Tensors& in) {
@@ -71,11 +73,12 @@ class BatchNormBackward final : public BatchNormBase {
     const Spec per_channel(in[0].dtype, in[3].shape);
     return {in[0].contiguous(), per_channel, per_channel};
   }
-  bool cpu(const Tensors& in, const Tensors& out) const override {
+  bool produce(const Tensors& in, const Tensors& out,
+               const cpu::Epilogue* epilogue) const override {
     return suits_kernel(in[0]) && run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
-             cpu::channel_norm_backward(describe(in[0], wide, wide.in<T>(3), wide.in<T>(4)),
-                                        wide.in<T>(2), wide.out<T>(0), wide.out<T>(1),
-                                        wide.out<T>(2));
+             cpu::channel_norm_backward(describe<T>(in[0], wide, epilogue),
+                                        {wide.in<T>(3), wide.in<T>(4)}, wide.in<T>(2),
+                                        wide.out<T>(0), wide.out<T>(1), wide.out<T>(2));
            });
   }
   bool portable(const Tensors& in, const Tensors& out) const override {
@@ -106,11 +109,12 @@ class BatchNormTraining final : public BatchNormBase {
     const Spec statistic(compute_dtype(in[0].dtype), {in[0].shape[1]});
     return {in[0].contiguous(), statistic, statistic};
   }
-  bool cpu(const Tensors& in, const Tensors& out) const override {
+  bool produce(const Tensors& in, const Tensors& out,
+               const cpu::Epilogue* epilogue) const override {
     return suits_kernel(in[0]) && run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
-             const auto norm = describe<T>(in[0], wide, wide.out<T>(1), wide.out<T>(2));
-             cpu::channel_moments(norm.shape, norm.x, wide.out<T>(1), wide.out<T>(2));
-             cpu::channel_norm(norm, wide.in<T>(2), wide.out<T>(0));
+             cpu::measure_and_norm_channels(describe<T>(in[0], wide, epilogue),
+                                            {wide.out<T>(1), wide.out<T>(2)}, wide.in<T>(2),
+                                            wide.out<T>(0));
            });
   }
   bool portable(const Tensors& in, const Tensors& out) const override {
@@ -141,10 +145,11 @@ class BatchNormInference final : public BatchNormBase {
     check(in);
     return {in[0].contiguous()};
   }
-  bool cpu(const Tensors& in, const Tensors& out) const override {
+  bool produce(const Tensors& in, const Tensors& out,
+               const cpu::Epilogue* epilogue) const override {
     return suits_kernel(in[0]) && run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
-             cpu::channel_norm(describe(in[0], wide, wide.in<T>(3), wide.in<T>(4)), wide.in<T>(2),
-                               wide.out<T>(0));
+             cpu::channel_norm(describe<T>(in[0], wide, epilogue), {wide.in<T>(3), wide.in<T>(4)},
+                               wide.in<T>(2), wide.out<T>(0));
            });
   }
   bool portable(const Tensors& in, const Tensors& out) const override {

@@ -13,7 +13,7 @@
 #include "cpu/max_pool.h"
 #include "dispatch/built_in.h"
 #include "ops/portable/max_pool.h"
-#include "ops/product.h"
+#include "ops/producer.h"
 #include "ops/resample.h"
 
 namespace weft {
@@ -112,8 +112,7 @@ enum class Direction : std::uint8_t { to_winners, from_winners };
 
 /// Inputs: x, and values to move between its windows and their largest elements. Each direction is
 /// the other's gradient. Small changes to x change no winner, so x gets none.
-/// As a product with a sparse matrix, it can take the gradient of an activation into its store.
-struct RouteByMaxima : WindowOp<Product> {
+struct RouteByMaxima : WindowOp<Producer> {
   RouteByMaxima(const PlaneWindows& plane_windows, Direction way)
       : WindowOp(plane_windows), sends(way == Direction::to_winners) {}
 
@@ -122,16 +121,17 @@ struct RouteByMaxima : WindowOp<Product> {
     return {sends ? in[0].contiguous() : pooled(in[0])};
   }
 
-  void multiply(const Tensors& in, const Tensor& out,
-                const cpu::Epilogue* epilogue) const override {
+  bool produce(const Tensors& in, const Tensors& out,
+               const cpu::Epilogue* epilogue) const override {
     const auto kernel = sends ? cpu::send_to_winners : cpu::take_from_winners;
-    if (out.numel() > 0) kernel(out, in[0], in[1], windows, epilogue);
+    if (out[0].numel() > 0) kernel(out[0], in[0], in[1], windows, epilogue);
+    return true;
   }
 
-  void multiply_portably(const Tensors& in, const Tensor& out,
-                         portable::EpilogueCall& /*epilogue*/) const override {
+  bool portable(const Tensors& in, const Tensors& out) const override {
     const auto kernel = sends ? portable::send_to_winners : portable::take_from_winners;
-    if (out.numel() > 0) kernel(out, in[0], in[1], windows);
+    if (out[0].numel() > 0) kernel(out[0], in[0], in[1], windows);
+    return true;
   }
 
   Tensors backward(const Backward& context) const override {

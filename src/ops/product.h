@@ -1,16 +1,15 @@
 #pragma once
 
 #include "core/fail.h"
-#include "cpu/epilogue.h"
-#include "dispatch/built_in.h"
 #include "ops/portable/epilogue.h"
+#include "ops/producer.h"
 
 namespace weft {
 
-/// A matrix product or a convolution, into whose store a plan can put what follows.
-class Product : public BuiltIn {
+/// A matrix product or a convolution, into whose store a plan can put what follows on any device.
+class Product : public Producer {
  public:
-  /// The CPU's forward. It may offer `epilogue`, if there is one, all blocks of its result or none.
+  /// `produce` for the one result.
   virtual void multiply(const Tensors& in, const Tensor& out,
                         const cpu::Epilogue* epilogue) const = 0;
 
@@ -26,8 +25,8 @@ class Product : public BuiltIn {
     return true;
   }
 
-  bool cpu(const Tensors& in, const Tensors& out) const final {
-    multiply(in, out[0], nullptr);
+  bool produce(const Tensors& in, const Tensors& out, const cpu::Epilogue* epilogue) const final {
+    multiply(in, out[0], epilogue);
     return true;
   }
 };

@@ -85,6 +85,11 @@ int Usage::users(Buffer buffer) const {
   return found == users_.end() ? 0 : found->second;
 }
 
+int Usage::source(Buffer buffer) const {
+  const auto origin = origins_.find(buffer);
+  return origin == origins_.end() ? -1 : origin->second.step;
+}
+
 int Usage::sole_source(const Tensor& operand) const {
   const Buffer buffer = buffer_of(operand);
   const auto origin = origins_.find(buffer);

@@ -87,6 +87,8 @@ class Usage {
   bool is_output(Buffer buffer) const { return outputs_.contains(buffer); }
   /// Whether it keeps the values that it was made with, and only steps see them.
   bool is_private(Buffer buffer) const { return !is_written(buffer) && !is_output(buffer); }
+  /// The position of the step that gave it, or -1 for an input or a captured tensor.
+  int source(Buffer buffer) const;
   /// The position of the step that gave exactly this operand, if only one step takes it and it is
   /// private. Otherwise -1.
   int sole_source(const Tensor& operand) const;

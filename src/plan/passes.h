@@ -39,7 +39,7 @@ void fuse_rows(Graph& graph);
 /// Makes one step of each chain of elementwise ops on one shape.
 void fuse_maps(Graph& graph);
 
-/// Moves the elementwise step after a product into the product's store.
+/// Moves the elementwise step after a product or a norm into that op's store.
 void fuse_epilogues(Graph& graph);
 
 }  // namespace weft::plan
