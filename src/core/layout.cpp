@@ -91,14 +91,23 @@ std::optional<Shape> reshaped_strides(const Spec& spec, const Shape& shape) {
   return strides;
 }
 
+Shape axes_by_stride(const Spec& spec) {
+  Shape sorted;
+  for (int axis = 0; axis < spec.dim(); ++axis) {
+    if (spec.shape[axis] == 1) continue;
+    const auto is_inside = [&](std::int64_t other) {
+      return std::abs(spec.strides[other]) < std::abs(spec.strides[axis]);
+    };
+    sorted.insert(std::ranges::find_if(sorted, is_inside), axis);
+  }
+  return sorted;
+}
+
 bool overlaps_itself(const Spec& spec) {
   if (spec.is_contiguous()) return false;
   SmallVector<Axis, max_rank> axes;
-  for (int axis = 0; axis < spec.dim(); ++axis) {
-    if (spec.shape[axis] == 1) continue;
-    const Axis added{std::abs(spec.strides[axis]), spec.shape[axis]};
-    const auto is_wider = [&](const Axis& other) { return other.stride > added.stride; };
-    axes.insert(std::find_if(axes.begin(), axes.end(), is_wider), added);
+  for (const std::int64_t axis : axes_by_stride(spec)) {
+    axes.insert(axes.begin(), {std::abs(spec.strides[axis]), spec.shape[axis]});
   }
   std::int64_t reach = 1;
   std::int64_t count = 1;

@@ -30,6 +30,9 @@ bool broadcasts_to(const Shape& from, const Shape& to);
 /// The strides that show the elements of `spec`, in their order, as `shape`, if there are any.
 std::optional<Shape> reshaped_strides(const Spec& spec, const Shape& shape);
 
+/// The axes whose size is not 1, from the longest stride to the shortest. Ties keep their order.
+Shape axes_by_stride(const Spec& spec);
+
 /// Whether two elements of a tensor share memory, as in a broadcast or in overlapping windows.
 bool overlaps_itself(const Spec& spec);
 

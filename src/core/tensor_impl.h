@@ -15,6 +15,8 @@ struct Node;
 
 /// The memory that a tensor and its views share.
 struct Storage {
+  Storage() noexcept {}  // NOLINT(modernize-use-equals-default): make_shared would zero it first
+
   /// Null while tracing, where tensors have no data.
   std::byte* data = nullptr;
   std::int64_t bytes = 0;

@@ -73,7 +73,7 @@ template <class T>
 void attend_in(const Attention& problem, const ResultBatch& output, T* statistics) {
   const Split blocks = split_queries<T>(problem, forward_queries);
   const int64_t tasks = count_matrices(problem.batch) * blocks.parts;
-  const int64_t grain = grain_for(block_work(problem, blocks.largest()));
+  const int64_t grain = grain_for_work(block_work(problem, blocks.largest()));
   parallel_for(tasks, grain, [&](int64_t begin, int64_t end) {
     ForwardPass<T> pass(problem, blocks.largest());
     for (int64_t task = begin; task < end; ++task) {

@@ -155,8 +155,8 @@ void attend_backward_in(const Attention& problem, const AttentionGradients& grad
                {sums, problem.features}, {sums + key_size, problem.value_features});
     }
   };
-  const int64_t grain = grain_for(block_work(problem, blocks.largest()) *
-                                  static_cast<double>(2 * ceil_div(head_blocks, parts)));
+  const int64_t grain = grain_for_work(block_work(problem, blocks.largest()) *
+                                       static_cast<double>(2 * ceil_div(head_blocks, parts)));
   if (parts == 1) {
     return parallel_for(key_heads, grain, [&](int64_t begin, int64_t end) {
       BackwardPass<T> pass(problem, gradients, blocks.largest());
@@ -194,7 +194,7 @@ void attend_backward_in(const Attention& problem, const AttentionGradients& grad
       }
     });
   }
-  parallel_for(key_heads, grain_for(static_cast<double>(head_size)),
+  parallel_for(key_heads, grain_for_work(static_cast<double>(head_size)),
                [&](int64_t begin, int64_t end) {
                  for (int64_t head = begin; head < end; ++head)
                    store(head, &totals[head * head_size]);

@@ -144,7 +144,7 @@ void fold_windows(const Convolution& conv, const PackedOperands& operands) {
   const std::optional<Bounds> bounds =
       operands.epilogue ? operands.epilogue->take_bounds() : std::nullopt;
   const int64_t tasks = conv.batch * conv.y.output * columns.parts;
-  parallel_for(tasks, grain_for(work), [&](int64_t begin, int64_t end) {
+  parallel_for(tasks, grain_for_work(work), [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t line = task / columns.parts;
       const Span part = columns[task % columns.parts];

@@ -34,8 +34,6 @@ constexpr int64_t most_direct_channels = 3;
 /// Without a tile to reuse its loads, a multiply-add takes as long as so many.
 constexpr int64_t direct_cost = 4;
 
-constexpr int64_t most_waiting_elements = 4096;
-
 /// The sum over pixels is cut into parts until there are so many tasks. The count is fixed so that
 /// the result does not depend on the threads.
 constexpr int64_t weight_tasks = 64;
@@ -161,18 +159,7 @@ void convolve_directly(const Convolution& conv, const T* input, const T* weight,
   parallel_for(grid.tasks(), grid.grain(direct_cost * depth), [&](int64_t begin, int64_t end) {
     Patch<T> patch(conv, input, windows, conv.in_channels);
     Scratch<T> sums(windows.at(0, windows.pixels[0]).rows.size * patch.row_stride() + patch_slack);
-    // A task may be one small plane, so the epilogue waits for as much as the cache holds.
-    int64_t first = 0;
-    int64_t waiting = 0;
-    const auto finish = [&] {
-      if (epilogue && waiting > 0) epilogue->on_block({first, 1, waiting, 0});
-      waiting = 0;
-    };
-    const auto note_run = [&](int64_t start, int64_t length) {
-      if (start != first + waiting || waiting >= most_waiting_elements) finish();
-      if (waiting == 0) first = start;
-      waiting += length;
-    };
+    FinishedRuns finished(epilogue);
     for (int64_t position = begin; position < end; ++position) {
       const WorkGrid::Task task = grid[position];
       const Window window = windows.at(task.index % windows.bands, task.columns);
@@ -184,10 +171,10 @@ void convolve_directly(const Convolution& conv, const T* input, const T* weight,
         patch.correlate(weight + filter * depth, bias ? bias[filter] : T{0}, sums.data());
         copy_matrix(any_matrix(sums.data(), patch.row_stride()), window.rows.size,
                     window.columns.size, plane + window.pixels.begin, conv.x.output);
-        note_run(plane - output + window.pixels.begin, window.pixels.size);
+        finished.add(plane - output + window.pixels.begin, window.pixels.size);
       }
     }
-    finish();
+    finished.flush();
   });
 }
 
@@ -237,7 +224,7 @@ void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const
   Scratch<T> partial(parts.parts * conv.groups * group_size);
   const double task_work = static_cast<double>(ceil_div(all_pixels, parts.parts)) *
                            static_cast<double>(block_size + unfolding_cost);
-  parallel_for(parts.parts * blocks, grain_for(task_work), [&](int64_t begin, int64_t end) {
+  parallel_for(parts.parts * blocks, grain_for_work(task_work), [&](int64_t begin, int64_t end) {
     Unfolder<T> unfolder(conv, input, windows, channels.largest());
     Scratch<T> room(windows.pixels.largest() * weight_column_block);
     for (int64_t task = begin; task < end; ++task) {
@@ -263,7 +250,7 @@ void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const
 
   add_partial_sums(partial.data(), parts.parts, conv.groups * group_size);
   const double block_work = static_cast<double>(unfolding_cost * block_size);
-  parallel_for(blocks, grain_for(block_work), [&](int64_t begin, int64_t end) {
+  parallel_for(blocks, grain_for_work(block_work), [&](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; ++block) {
       const int64_t first = block / channels.parts * group_size;
       const auto [channel, count] = channels[block % channels.parts];

@@ -38,7 +38,8 @@ std::vector<int64_t> find_sources(const Convolution& conv) {
 /// [groups, batch * pixels, width].
 template <class Work>
 void for_each_image(const Convolution& conv, int64_t width, const Work& work) {
-  const int64_t grain = grain_for(scalar_cost * static_cast<double>(conv.output_pixels() * width));
+  const int64_t grain =
+      grain_for_work(scalar_cost * static_cast<double>(conv.output_pixels() * width));
   parallel_for(conv.batch * conv.groups, grain, [&](int64_t begin, int64_t end) {
     for (int64_t image = begin; image < end; ++image) {
       work(image, (image % conv.groups * conv.batch + image / conv.groups) * conv.output_pixels());

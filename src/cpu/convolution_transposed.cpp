@@ -61,8 +61,8 @@ void gather_weight(const Convolution& conv, const Phase& y, const Phase& x, cons
   const int64_t taps = y.axis.kernel * x.axis.kernel;
   // A few channels at a time read whole cache lines, and write to few enough places.
   const Split channels = Split::at_most(conv.in_channels, 1, 8);
-  const int64_t grain =
-      grain_for(scalar_cost * static_cast<double>(channels.largest() * conv.out_channels * taps));
+  const int64_t grain = grain_for_work(
+      scalar_cost * static_cast<double>(channels.largest() * conv.out_channels * taps));
   parallel_for(conv.groups * channels.parts, grain, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t first = task / channels.parts * conv.in_channels * conv.out_channels;
@@ -95,7 +95,7 @@ void interleave_phases(const Convolution& conv, const Phase& y, const std::vecto
   const int64_t height = y.axis.output;
   const int64_t stride = conv.x.stride;
   const int64_t planes = conv.batch * conv.groups * conv.in_channels;
-  const int64_t grain = grain_for(scalar_cost * static_cast<double>(height * conv.x.input));
+  const int64_t grain = grain_for_work(scalar_cost * static_cast<double>(height * conv.x.input));
   parallel_for(planes, grain, [&](int64_t begin, int64_t end) {
     for (int64_t plane = begin; plane < end; ++plane) {
       for (int64_t i = 0; i < height; ++i) {
@@ -121,7 +121,7 @@ template <class T>
 void fill_with_bias(const Convolution& conv, const T* bias, T* input) {
   const int64_t channels = conv.groups * conv.in_channels;
   const int64_t pixels = conv.input_pixels();
-  const int64_t grain = grain_for(static_cast<double>(pixels));
+  const int64_t grain = grain_for_work(static_cast<double>(pixels));
   parallel_for(conv.batch * channels, grain, [&](int64_t begin, int64_t end) {
     for (int64_t plane = begin; plane < end; ++plane) {
       std::fill_n(input + plane * pixels, pixels, bias ? bias[plane % channels] : T{0});

@@ -26,15 +26,7 @@ constexpr std::int64_t long_run = 32;
 /// The axes of a copy, merged where both sides allow, in the destination's memory order.
 struct Axes {
   Axes(const Spec& destination, const Shape& source_strides) {
-    Shape order;
-    for (int axis = 0; axis < destination.dim(); ++axis) {
-      if (destination.shape[axis] == 1) continue;
-      const auto is_inside = [&](std::int64_t other) {
-        return std::abs(destination.strides[other]) < std::abs(destination.strides[axis]);
-      };
-      order.insert(std::find_if(order.begin(), order.end(), is_inside), axis);
-    }
-    for (const std::int64_t axis : order) {
+    for (const std::int64_t axis : axes_by_stride(destination)) {
       std::int64_t size = destination.shape[axis];
       if (!shape.empty() && to.back() == destination.strides[axis] * size &&
           from.back() == source_strides[axis] * size) {

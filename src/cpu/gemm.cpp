@@ -81,7 +81,8 @@ template <class T>
 void gemm_tiny(const Gemm& problem) {
   const int64_t run = problem.batch.back();
   const int64_t size = problem.rows * problem.columns;
-  const int64_t grain = grain_for(static_cast<double>(4 * streaming_cost * size * problem.depth));
+  const int64_t grain =
+      grain_for_work(static_cast<double>(4 * streaming_cost * size * problem.depth));
   parallel_for(count_matrices(problem.batch), grain, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin, count = 0; index < end; index += count) {
       count = std::min(end - index, run - index % run);
@@ -185,7 +186,9 @@ Split slice_depth(const Gemm& problem) {
     slices = problem.depth / streamed_slice_depth;
   } else if (std::max(problem.rows, problem.columns) <= most_deep_side &&
              problem.depth >= least_deep_depth) {
-    slices = problem.depth / least_slice_depth;
+    // A slice of a very small result must be long to be worth its setup.
+    const int64_t size = problem.rows * problem.columns;
+    slices = problem.depth / std::max(least_slice_depth, least_deep_depth / size);
   }
   return {problem.depth, 64, std::clamp<int64_t>(slices, 1, most_slices)};
 }
@@ -195,7 +198,7 @@ void gemm_deep(const Gemm& problem, const Split& slices) {
   const int64_t size = count_matrices(problem.batch) * problem.rows * problem.columns;
   Scratch<T> partial(slices.parts * size);
   const double slice_work = static_cast<double>(streaming_cost * size * slices.largest());
-  parallel_for(slices.parts, grain_for(slice_work), [&](int64_t begin, int64_t end) {
+  parallel_for(slices.parts, grain_for_work(slice_work), [&](int64_t begin, int64_t end) {
     for (int64_t part = begin; part < end; ++part) {
       Gemm slice = problem;
       slice.depth = slices[part].size;
@@ -240,19 +243,21 @@ void gemm_integers(const Gemm& problem) {
   const int64_t columns = problem.columns;
   const int64_t all_rows = count_matrices(problem.batch) * problem.rows;
   const double row_work = static_cast<double>(columns) * static_cast<double>(problem.depth);
-  parallel_for(all_rows, grain_for(streaming_cost * row_work), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      Unsigned* c = static_cast<Unsigned*>(problem.c) + row * columns;
-      start_sums(problem, 0, 1, columns, c);
-      if (problem.depth == 0) continue;
-      const auto a = problem.a.at(problem.batch, row / problem.rows).as<Unsigned>();
-      const auto b = problem.b.at(problem.batch, row / problem.rows).as<Unsigned>();
-      for (int64_t k = 0; k < problem.depth; ++k) {
-        const Promoted factor = a(row % problem.rows, k);
-        for (int64_t j = 0; j < columns; ++j) c[j] = static_cast<Unsigned>(c[j] + factor * b(k, j));
-      }
-    }
-  });
+  parallel_for(all_rows, grain_for_work(streaming_cost * row_work),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t row = begin; row < end; ++row) {
+                   Unsigned* c = static_cast<Unsigned*>(problem.c) + row * columns;
+                   start_sums(problem, 0, 1, columns, c);
+                   if (problem.depth == 0) continue;
+                   const auto a = problem.a.at(problem.batch, row / problem.rows).as<Unsigned>();
+                   const auto b = problem.b.at(problem.batch, row / problem.rows).as<Unsigned>();
+                   for (int64_t k = 0; k < problem.depth; ++k) {
+                     const Promoted factor = a(row % problem.rows, k);
+                     for (int64_t j = 0; j < columns; ++j)
+                       c[j] = static_cast<Unsigned>(c[j] + factor * b(k, j));
+                   }
+                 }
+               });
 }
 
 }  // namespace

@@ -36,6 +36,9 @@ constexpr int64_t in_place_bytes = 16 << 10;
 constexpr int64_t least_sharing_blocks = 3;
 constexpr int64_t most_shared_bytes = 8 << 20;
 constexpr int64_t transposed_depth = 256;
+/// Where two threads write into one row of c, each one's prefetcher takes lines from the other.
+/// That costs about so many multiply-adds.
+constexpr int64_t seam_cost = 6000;
 
 // What moving one element costs, in multiply-adds of a whole vector.
 constexpr double copy_cost = 0.4;
@@ -94,7 +97,9 @@ class BlockedGemm {
     grid_.count = count_matrices(problem.batch);
     grid_.rows = Split::at_most(rows, strip_height / 2, staged_ ? most_staged_rows : 2 * rows);
     grid_.columns = Split::at_most(columns, panel_width<T>(), column_limit);
-    grid_.share_among_threads(problem.depth, strip_height / 4);
+    const int64_t seam = seam_cost / problem.depth;
+    grid_.share_among_threads(problem.depth, strip_height / 4 + (transposed ? seam : 0),
+                              row_overhead + (transposed ? 0 : seam));
   }
 
   void run() {
@@ -135,7 +140,7 @@ class BlockedGemm {
     const AnyMatrix a = a_.at(problem_.batch, 0);
     const Split chunks = Split::at_most(rows, 16, 32);
     parallel_for(
-        chunks.parts, grain_for(scalar_cost * static_cast<double>(chunks.largest() * stride)),
+        chunks.parts, grain_for_work(scalar_cost * static_cast<double>(chunks.largest() * stride)),
         [&](int64_t begin, int64_t end) {
           for (int64_t part = begin; part < end; ++part) {
             const auto [row, count] = chunks[part];

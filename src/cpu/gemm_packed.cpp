@@ -129,7 +129,7 @@ void gemm_packed(const PackedGemm& problem, const RowSource& a) { PackedTasks(pr
 
 void pack_all_panels(const AnyMatrix& from, int64_t rows, int64_t columns, float* to) {
   const int64_t width = panel_width<float>();
-  const int64_t grain = grain_for(scalar_cost * static_cast<double>(rows));
+  const int64_t grain = grain_for_work(scalar_cost * static_cast<double>(rows));
   parallel_for(ceil_div(columns, width), grain, [&](int64_t begin, int64_t end) {
     const int64_t first = begin * width;
     pack_panels(from.from(0, first), rows, std::min(end * width, columns) - first,

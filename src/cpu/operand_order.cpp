@@ -1,7 +1,6 @@
 #include "cpu/operand_order.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/layout.h"
 #include "core/tensor_impl.h"
@@ -29,14 +28,7 @@ bool lies_across(const Spec& spec) {
 
 /// The axes by falling stride. Those of size 1 stay where they are.
 Shape axes_of(const Spec& spec) {
-  Shape sorted;
-  for (int axis = 0; axis < spec.dim(); ++axis) {
-    if (spec.shape[axis] == 1) continue;
-    const auto is_inside = [&](std::int64_t other) {
-      return std::abs(spec.strides[other]) < std::abs(spec.strides[axis]);
-    };
-    sorted.insert(std::ranges::find_if(sorted, is_inside), axis);
-  }
+  Shape sorted = axes_by_stride(spec);
   for (int axis = 0; axis < spec.dim(); ++axis) {
     if (spec.shape[axis] == 1) sorted.insert(sorted.begin() + axis, axis);
   }

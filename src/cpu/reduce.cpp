@@ -13,6 +13,7 @@
 #include <weft/threads.h>
 
 #include "core/arithmetic.h"
+#include "core/layout.h"
 #include "cpu/convert.h"
 #include "cpu/elements.h"
 #include "cpu/scratch.h"
@@ -50,13 +51,15 @@ std::int64_t piece_at(const Elements& elements, std::int64_t position, std::int6
 Elements along(const Tensor& x, AxisSet axes, bool in_memory_order) {
   Shape shape;
   Shape strides;
-  for (int axis = 0; axis < x.dim(); ++axis) {
-    if (!axes[axis]) continue;
-    const std::int64_t stride = x.strides()[axis];
-    std::size_t at = strides.size();
-    while (in_memory_order && at > 0 && std::abs(strides[at - 1]) < std::abs(stride)) --at;
-    shape.insert(shape.begin() + at, x.shape()[axis]);
-    strides.insert(strides.begin() + at, stride);
+  const auto take = [&](std::int64_t axis) {
+    if (!axes[axis]) return;
+    shape.push_back(x.shape()[axis]);
+    strides.push_back(x.strides()[axis]);
+  };
+  if (in_memory_order) {
+    std::ranges::for_each(axes_by_stride(x.spec()), take);
+  } else {
+    for (int axis = 0; axis < x.dim(); ++axis) take(axis);
   }
   return {x.data_ptr(), x.dtype(), shape, strides};
 }

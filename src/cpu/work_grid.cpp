@@ -7,8 +7,6 @@
 namespace weft::cpu {
 namespace {
 
-/// Fetching a row costs about as much as computing so many columns of it.
-constexpr int64_t row_overhead = 4;
 /// Threads differ in speed, so the last one finishes about this share of a task late.
 constexpr double straggling = 0.1;
 /// With so many tasks each, threads even out by themselves.
@@ -42,12 +40,12 @@ int64_t depth_block() {
   return depth;
 }
 
-void WorkGrid::share_among_threads(int64_t depth, int64_t packing) {
+void WorkGrid::share_among_threads(int64_t depth, int64_t packing, int64_t fetching) {
   const int64_t threads = num_threads();
   if (threads == 1) return;
   const auto duration = [&](const WorkGrid& grid) {
     const auto rounds = static_cast<double>(ceil_div(grid.tasks(), threads));
-    const int64_t cost = (grid.rows.largest() + packing) * (grid.columns.largest() + row_overhead);
+    const int64_t cost = (grid.rows.largest() + packing) * (grid.columns.largest() + fetching);
     return (rounds + straggling) * static_cast<double>(cost);
   };
 
@@ -59,7 +57,7 @@ void WorkGrid::share_among_threads(int64_t depth, int64_t packing) {
     const bool may_cut_rows = height > rows.unit;
     const bool may_cut_columns = width > columns.unit;
     if (!may_cut_rows && !may_cut_columns) break;
-    const bool rows_lose_less = height * row_overhead > width * packing;
+    const bool rows_lose_less = height * fetching > width * packing;
     cut_finer(may_cut_rows && (rows_lose_less || !may_cut_columns) ? grid.rows : grid.columns);
     if (duration(grid) < duration(*this)) *this = grid;
   }

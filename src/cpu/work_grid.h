@@ -15,8 +15,11 @@ inline constexpr int64_t least_task_work = int64_t{1} << 17;
 /// Moving one element by itself takes as long as so many multiply-adds.
 inline constexpr double scalar_cost = 16;
 
+/// Fetching a row of a task costs about as much as computing so many columns of it.
+inline constexpr int64_t row_overhead = 4;
+
 /// The grain for parallel_for when each item costs `work` multiply-adds.
-constexpr int64_t grain_for(double work) {
+constexpr int64_t grain_for_work(double work) {
   return work >= least_task_work ? 1 : static_cast<int64_t>(least_task_work / std::max(work, 1.0));
 }
 
@@ -78,13 +81,14 @@ struct WorkGrid {
   }
 
   /// Cuts further, for as long as this caller's threads would finish sooner. A task costs `depth`
-  /// multiply-adds for each element, and preparing a column costs as much as `packing` rows.
-  void share_among_threads(int64_t depth, int64_t packing);
+  /// multiply-adds for each element. Preparing a column costs as much as `packing` rows, and
+  /// starting a row as much as `fetching` columns.
+  void share_among_threads(int64_t depth, int64_t packing, int64_t fetching = row_overhead);
 
   /// The grain for parallel_for over the tasks.
   int64_t grain(int64_t depth) const {
-    return grain_for(static_cast<double>(rows.largest() * columns.largest()) *
-                     static_cast<double>(depth));
+    return grain_for_work(static_cast<double>(rows.largest() * columns.largest()) *
+                          static_cast<double>(depth));
   }
 };
 

@@ -159,7 +159,8 @@ class Call {
     const bool follows_output = !out.empty() && (!device_ || draws_from_cpu());
     const Device device = follows_output ? out[0].device() : device_.value_or(Device());
     // In the order of DeviceKind.
-    constexpr std::array forwards = {&Op::cpu, &Op::cuda, &Op::rocm, &Op::metal, &Op::vulkan};
+    static constexpr std::array forwards = {&Op::cpu, &Op::cuda, &Op::rocm, &Op::metal,
+                                            &Op::vulkan};
     const auto forward = forwards[static_cast<std::size_t>(device.kind())];
     if ((op_.*forward)(in, out) || op_.portable(in, out)) return;
     ProfileSpan::reclassify(Activity::no_kernel);

@@ -7,6 +7,7 @@
 
 #include "core/axes.h"
 #include "core/fail.h"
+#include "cpu/channel_norm.h"
 #include "dispatch/built_in.h"
 #include "ops/standardize.h"
 #include "ops/widened.h"
@@ -34,7 +35,8 @@ bool suits_kernel(const Tensors& in) {
     return t.defined() && t.requires_grad() && is_grad_enabled();
   };
   const Tensor& x = in[0];
-  return x.device().is_cpu() && x.numel() > 0 && AroundAxis(x.shape(), 1).inner >= 8 &&
+  return x.device().is_cpu() && x.numel() > 0 &&
+         AroundAxis(x.shape(), 1).inner >= cpu::least_norm_plane &&
          (is_tracked(x) || !(is_tracked(in[1]) || is_tracked(in[2])));
 }
 
