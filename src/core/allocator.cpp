@@ -7,14 +7,8 @@
 #include <cstdlib>
 
 #include "core/fail.h"
-
-#if defined(__SANITIZE_ADDRESS__)
-#define WEFT_ADDRESS_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define WEFT_ADDRESS_SANITIZER
-#endif
-#endif
+#include "core/sanitizer.h"
+#include "core/spare_blocks.h"
 
 #ifdef WEFT_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
@@ -22,12 +16,6 @@
 
 namespace weft {
 namespace {
-
-#ifdef WEFT_ADDRESS_SANITIZER
-constexpr bool address_sanitizer = true;
-#else
-constexpr bool address_sanitizer = false;
-#endif
 
 constexpr std::int64_t largest_small = std::int64_t{64} << 10;
 constexpr std::int64_t largest_request = std::int64_t{1} << 60;
@@ -55,7 +43,7 @@ void* allocate_small(std::int64_t size) {
     void* block = nullptr;
     return posix_memalign(&block, Allocator::alignment, size) == 0 ? block : nullptr;
   }
-  auto* start = static_cast<std::uint8_t*>(std::malloc(size + Allocator::alignment));
+  auto* start = static_cast<std::uint8_t*>(SpareBlocks::take(size + Allocator::alignment));
   if (!start) return nullptr;
   const auto distance =
       Allocator::alignment - reinterpret_cast<std::uintptr_t>(start) % Allocator::alignment;
@@ -63,9 +51,10 @@ void* allocate_small(std::int64_t size) {
   return start + distance;
 }
 
-void release_small(void* block) {
+void release_small(void* block, std::int64_t size) {
+  if constexpr (address_sanitizer) return std::free(block);
   auto* bytes = static_cast<std::uint8_t*>(block);
-  std::free(address_sanitizer ? bytes : bytes - bytes[-1]);
+  SpareBlocks::put(bytes - bytes[-1], size + Allocator::alignment);
 }
 
 /// Blocks of a huge page or more start on one, which saves TLB misses where the system agrees.
@@ -89,7 +78,7 @@ void* map_pages(std::int64_t size) {
 }
 
 void unmap_pages(std::span<std::byte> block) {
-  if constexpr (address_sanitizer) return release_small(block.data());
+  if constexpr (address_sanitizer) return release_small(block.data(), std::ssize(block));
   munmap(block.data(), block.size());
 }
 
@@ -147,7 +136,7 @@ void Allocator::release(void* block, std::int64_t bytes) noexcept {
   }
   const std::int64_t size = block_size(bytes);
   live_.fetch_sub(size, std::memory_order_relaxed);
-  if (size <= largest_small) return release_small(block);
+  if (size <= largest_small) return release_small(block, size);
   limit_access(block, BlockCache::header_bytes, size);
   const std::lock_guard lock(mutex_);
   cache_.put(block, size);

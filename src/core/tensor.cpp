@@ -2,30 +2,33 @@
 
 #include "core/fail.h"
 #include "core/layout.h"
+#include "core/spare_blocks.h"
 #include "core/tensor_impl.h"
 
 namespace weft {
 
-void detail::destroy(TensorHead* head) noexcept { delete static_cast<TensorImpl*>(head); }
+void detail::destroy(TensorHead* head) noexcept {
+  auto* impl = static_cast<TensorImpl*>(head);
+  impl->~TensorImpl();
+  SpareAllocator<TensorImpl>().deallocate(impl, 1);
+}
 
 void detail::fail_undefined() { fail(ErrorKind::argument, "the tensor is undefined"); }
 
 Tensor tensor_on(std::shared_ptr<Storage> storage, const Spec& spec) {
-  auto* impl = new TensorImpl;
-  impl->spec = spec;
-  impl->storage = std::move(storage);
-  return detail::TensorAccess::adopt(impl);
+  void* room = SpareAllocator<TensorImpl>().allocate(1);
+  return detail::TensorAccess::adopt(::new (room) TensorImpl(std::move(storage), spec));
 }
 
 Tensor placeholder(const Spec& spec) {
-  auto storage = std::make_shared<Storage>();
+  auto storage = std::allocate_shared<Storage>(SpareAllocator<Storage>());
   if (__builtin_mul_overflow(extent_of(spec).end, size_of(spec.dtype), &storage->bytes)) {
     fail(ErrorKind::out_of_memory, "out of memory: {} needs more than 2^63 bytes", spec);
   }
   return tensor_on(std::move(storage), spec);
 }
 
-Tensor allocate_tensor(const Spec& spec) {
+[[gnu::flatten]] Tensor allocate_tensor(const Spec& spec) {
   Allocator& allocator = Allocator::of(spec.device);
   Tensor tensor = placeholder(spec);
   Storage& storage = *impl_of(tensor).storage;
@@ -77,7 +80,7 @@ void* Tensor::data_ptr() const {
     fail(ErrorKind::device, "the memory of a tensor on {} cannot be reached from the CPU",
          device());
   }
-  return impl.storage->data + impl.spec.offset * size_of(impl.spec.dtype);
+  return first_byte(*this);
 }
 
 void* Tensor::typed_data(DType dtype) const {

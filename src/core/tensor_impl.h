@@ -31,6 +31,9 @@ struct Storage {
 };
 
 struct TensorImpl : detail::TensorHead {
+  TensorImpl(std::shared_ptr<Storage> memory, const Spec& layout)
+      : TensorHead{.spec = layout}, storage(std::move(memory)) {}
+
   std::shared_ptr<Storage> storage;
   /// The call that made this tensor, and which of its outputs this is. Null for a leaf.
   std::shared_ptr<Node> history;
@@ -51,6 +54,12 @@ struct detail::TensorAccess {
 };
 
 inline TensorImpl& impl_of(const Tensor& tensor) { return detail::TensorAccess::impl(tensor); }
+
+/// `data_ptr()` without its checks, for a CPU tensor that has data.
+inline std::byte* first_byte(const Tensor& tensor) {
+  const TensorImpl& impl = impl_of(tensor);
+  return impl.storage->data + impl.spec.offset * size_of(impl.spec.dtype);
+}
 
 /// An untracked tensor that sees `storage` through `spec`.
 Tensor tensor_on(std::shared_ptr<Storage> storage, const Spec& spec);

@@ -8,6 +8,7 @@
 
 #include "core/arithmetic.h"
 #include "core/dtypes.h"
+#include "core/tensor_impl.h"
 #include "cpu/elements.h"
 #include "cpu/interpreter.h"
 
@@ -18,6 +19,15 @@ namespace {
 constexpr std::int64_t least_row = 4 * granule;
 /// A shorter row that only repeats is better written out once for all blocks.
 constexpr std::int64_t least_repeated_row = 16 * granule;
+
+/// The number of elements, or 0 if they are not contiguous.
+std::int64_t contiguous_count(const Spec& spec) {
+  std::int64_t count = 1;
+  for (std::size_t axis = spec.shape.size(); axis-- > 0; count *= spec.shape[axis]) {
+    if (spec.strides[axis] != count && spec.shape[axis] != 1) return 0;
+  }
+  return count;
+}
 
 /// The operands of a loop at one position.
 struct Cursor {
@@ -132,10 +142,10 @@ void run_by_rows(const Cursor& start, std::span<const RowOperand> by_row, std::i
 bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> numbers,
                                const Tensor& out) const {
   const tile::Instruction& instruction = function_.body.back();
-  if (out.dtype() != instruction.type || !out.is_contiguous()) return false;
-  const std::int64_t count = out.numel();
+  const std::int64_t count = contiguous_count(out.spec());
+  if (out.dtype() != instruction.type || count == 0) return false;
   alignas(64) std::byte granules[3][uniform_bytes];
-  Cursor start{loops_.back(), static_cast<std::byte*>(out.data_ptr()), size_of(instruction.type)};
+  Cursor start{loops_.back(), first_byte(out), size_of(instruction.type)};
   SmallVector<RowOperand, 3> by_row;
   std::int64_t length = count;
   for (int i = 0; i < operand_count(instruction.opcode); ++i) {
@@ -146,14 +156,13 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
       store_scalar(is_constant ? source.immediate : numbers[id], source.type, granules[i]);
     } else {
       const Spec& spec = in[id].spec();
-      const std::int64_t own_count = spec.numel();
       if (spec.dtype != source.type) return false;
-      if (own_count == count && spec.is_contiguous()) {
-        start.operands[i] = {in[id].data_ptr(), false};
+      if (contiguous_count(spec) == count) {
+        start.operands[i] = {first_byte(in[id]), false};
         start.sizes[i] = size_of(source.type);
         continue;
       }
-      if (own_count != 1) {
+      if (spec.numel() != 1) {
         const Elements elements(in[id], out.shape());
         length = std::min(length, elements.run_at(0).length);
         if (elements.period() > 0 && elements.period() < least_repeated_row &&
