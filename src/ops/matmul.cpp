@@ -107,17 +107,17 @@ struct Matmul : Product {
     if (a.dim() == 1) grad = grad.unsqueeze(-2);
 
     Tensors grads(2);
-    if (context.needs.contains(0)) {
-      const Tensor& right = context.in[1];
-      const Tensor turned = b.dim() == 1 ? right.unsqueeze(0) : right.transpose(-1, -2);
-      grads[0] = sum_to_shape(matmul(grad, turned), a.shape);
-    }
     if (context.needs.contains(1)) {
       const Tensor left = a.dim() == 1 ? context.in[0].unsqueeze(0) : context.in[0];
       // One long product sums over the batch without making a matrix for each member.
       grads[1] = b.dim() <= 2
                      ? matmul(as_rows(left).transpose(0, 1), as_rows(grad)).reshape(b.shape)
                      : sum_to_shape(matmul(left.transpose(-1, -2), grad), b.shape);
+    }
+    if (context.needs.contains(0)) {
+      const Tensor& right = context.in[1];
+      const Tensor turned = b.dim() == 1 ? right.unsqueeze(0) : right.transpose(-1, -2);
+      grads[0] = sum_to_shape(matmul(grad, turned), a.shape);
     }
     return grads;
   }
@@ -180,9 +180,10 @@ struct Linear : Product {
   Tensors backward(const Backward& context) const override {
     const Tensor rows = as_rows(context.grads[0]);
     Tensors grads(3);
-    if (context.needs.contains(0)) grads[0] = matmul(context.grads[0], context.in[1]);
+    // The weight's product packs both factors, so it runs before the input's gradient takes memory.
     if (context.needs.contains(1)) grads[1] = matmul(rows.transpose(0, 1), as_rows(context.in[0]));
     if (context.needs.contains(2)) grads[2] = sum(rows, 0);
+    if (context.needs.contains(0)) grads[0] = matmul(context.grads[0], context.in[1]);
     return grads;
   }
 };
