@@ -185,14 +185,19 @@ HWY_NOINLINE HWY_FLATTEN void run_between(std::span<const Chain::Link> links, co
   }
 }
 
+/// Takes `Vectors` at a time while it can, and what is left with half as many.
+template <std::int64_t Vectors>
+HWY_INLINE void run_from(std::span<const Chain::Link> links, const Block* values,
+                         std::int64_t begin, std::int64_t end) {
+  const std::int64_t whole = end - (end - begin) % (Vectors * lanes);
+  if (whole > begin) run_between(links, values, begin, whole, std::make_index_sequence<Vectors>());
+  if constexpr (Vectors * lanes > granule) run_from<Vectors / 2>(links, values, whole, end);
+}
+
 }  // namespace
 
 void run_links(std::span<const Chain::Link> links, const Block* values, std::int64_t count) {
-  const std::int64_t whole = count - count % (accumulator_vectors * lanes);
-  if (whole > 0)
-    run_between(links, values, 0, whole, std::make_index_sequence<accumulator_vectors>());
-  if (whole < count)
-    run_between(links, values, whole, count, std::make_index_sequence<granule / lanes>());
+  run_from<accumulator_vectors>(links, values, 0, count);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

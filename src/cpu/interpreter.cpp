@@ -6,7 +6,6 @@
 #include <weft/threads.h>
 
 #include "core/dtypes.h"
-#include "cpu/chain.h"
 #include "cpu/convert.h"
 #include "cpu/elements.h"
 #include "cpu/lookahead.h"
@@ -57,12 +56,17 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
     cost += cost_of(instruction.opcode);
   }
   assign_buffers();
-  const auto computes = [](const tile::Instruction& instruction) {
-    return instruction.opcode > Opcode::constant;
-  };
-  is_one_instruction_ =
-      std::count_if(function_.body.begin(), function_.body.end(), computes) == 1 && loops_.back();
-  is_chain_ = !is_one_instruction_ && Chain::can_run(function_);
+  const auto is_source = [&](ValueId id) { return function_.body[id].opcode <= Opcode::constant; };
+  for (ValueId id = 0; id < std::ssize(function_.body); ++id) {
+    (is_source(id) ? sources_ : computed_).push_back(id);
+    if (!is_source(id) && std::ranges::all_of(function_.body[id].operands, is_source)) {
+      openings_.push_back(id);
+    }
+  }
+  is_one_instruction_ = computed_.size() == 1 && loops_.back();
+  if (!is_one_instruction_ && Chain::can_run(function_)) {
+    whole_chain_ = Chain(function_, computed_, loops_, std::vector<Block>(loops_.size()).data());
+  }
 
   block_size_ = largest_block;
   while (block_size_ > smallest_block &&
@@ -117,26 +121,25 @@ class ElementLoop::Frame {
     memory_ = scratch_.data() ? scratch_.data() : room_;
     for (const Tensor& output : out) outputs_.emplace_back(output);
 
-    // What is the same for the whole call is computed here, once.
     values_.resize(body_.size());
-    for (ValueId id = 0; id < std::ssize(body_); ++id) {
-      const tile::Instruction& instruction = body_[id];
-      if (instruction.opcode == Opcode::constant) {
-        set_number(id, instruction.immediate);
-      } else if (instruction.opcode != Opcode::parameter) {
-        if (has_uniform_operands(instruction)) execute(id, granule, nullptr);
+    for (const ValueId id : loop.sources_) {
+      if (body_[id].opcode == Opcode::constant) {
+        set_number(id, body_[id].immediate);
       } else if (in[id].defined()) {
         bind(id, in[id], out[0].shape());
       } else {
         set_number(id, numbers[id]);
       }
-      if (!values_[id].uniform() && instruction.opcode != Opcode::parameter) varying_.push_back(id);
     }
-    if (loop.is_chain_ && block_size >= least_chain_block) {
-      chain_ =
-          Chain(loop.function_, {varying_.data(), varying_.size()}, loop.loops_, values_.data());
-      for (const ValueId id : varying_) values_[id] = {buffer(id), false};
+    const auto is_fixed = [&](ValueId id) { return has_uniform_operands(body_[id]); };
+    if (std::ranges::any_of(loop.openings_, is_fixed)) {
+      compute_fixed_values(block_size);
+    } else {
+      varying_ = loop.computed_;
+      if (!loop.whole_chain_.empty()) chain_ = &loop.whole_chain_;
     }
+    if (!chain_) return;
+    for (const ValueId id : varying_) values_[id] = {buffer(id), false};
   }
 
   /// For many blocks. An input that repeats is written out once, to be read from where each starts.
@@ -152,7 +155,7 @@ class ElementLoop::Frame {
 
   /// For blocks that follow each other.
   void find_streams(const Tensors& in, std::span<const Tensor> out, std::int64_t block_size) {
-    if (varying_.size() < 2 || !chain_.empty()) return;
+    if (varying_.size() < 2 || chain_) return;
     const auto consider = [&](const Tensor& tensor, const Elements& elements) {
       const std::int64_t size = size_of(tensor.dtype());
       if (elements.is_one_run() && elements.stride() == 1 &&
@@ -167,7 +170,7 @@ class ElementLoop::Frame {
 
   void run_block(std::int64_t position, std::int64_t count) {
     for (const Input& input : inputs_) load(input, position, count);
-    chain_.empty() ? run_instructions(position, count) : run_chain(position, count);
+    chain_ ? run_chain(position, count) : run_instructions(position, count);
     for (std::size_t output = 0; output < outputs_.size(); ++output) {
       store(loop_.function_.results[output], outputs_[output], position, count);
     }
@@ -186,6 +189,17 @@ class ElementLoop::Frame {
   std::byte* uniform(ValueId id) const { return memory_ + id * uniform_bytes; }
   std::byte* buffer(ValueId id) const {
     return memory_ + body_.size() * uniform_bytes + loop_.steps_[id].buffer * buffer_bytes_;
+  }
+
+  /// Computes once what is the same for the whole call, which leaves less for each block.
+  void compute_fixed_values(std::int64_t block_size) {
+    for (const ValueId id : loop_.computed_) {
+      has_uniform_operands(body_[id]) ? execute(id, granule, nullptr) : remaining_.push_back(id);
+    }
+    varying_ = {remaining_.data(), remaining_.size()};
+    if (loop_.whole_chain_.empty() || varying_.empty() || block_size < least_chain_block) return;
+    remaining_chain_ = Chain(loop_.function_, varying_, loop_.loops_, values_.data());
+    chain_ = &remaining_chain_;
   }
 
   /// The output's own memory, if the instruction may write there.
@@ -209,7 +223,7 @@ class ElementLoop::Frame {
       void* own = destination_of(id, position, count);
       values_[id] = {own ? own : buffer(id), false};
     }
-    chain_.run(values_.data(), round_up(count, granule));
+    chain_->run(values_.data(), round_up(count, granule));
   }
 
   void look_past(std::int64_t position, std::int64_t count) {
@@ -302,10 +316,13 @@ class ElementLoop::Frame {
   std::int64_t buffer_bytes_;
   SmallVector<Input, 4> inputs_;
   SmallVector<Elements, 1> outputs_;
-  SmallVector<Block, 32> values_;
-  SmallVector<ValueId, 32> varying_;
+  SmallVector<Block, 64> values_;
+  // What each block computes: the loop's own list and chain, or those that remain of them.
+  std::span<const ValueId> varying_;
+  const Chain* chain_ = nullptr;
+  SmallVector<ValueId, 32> remaining_;
+  Chain remaining_chain_;
   SmallVector<const Elements*, 8> streamed_;
-  Chain chain_;
   Lookahead lookahead_;
   std::int64_t share_ = 0;  // The bytes of each stream that are fetched before each instruction.
   // A granule for each value, followed by the block buffers.

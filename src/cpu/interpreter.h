@@ -5,6 +5,7 @@
 
 #include <weft/tensor.h>
 
+#include "cpu/chain.h"
 #include "cpu/instruction_loops.h"
 #include "tile/ir.h"
 
@@ -58,7 +59,10 @@ class ElementLoop {
   // One of each per instruction.
   std::vector<Step> steps_;
   std::vector<InstructionLoop> loops_;
-  bool is_chain_ = false;
+  std::vector<tile::ValueId> sources_;   // The parameters and constants.
+  std::vector<tile::ValueId> computed_;  // All other values.
+  std::vector<tile::ValueId> openings_;  // Those that are computed from sources alone.
+  Chain whole_chain_;                    // Of all computed values, if a chain can run them.
   bool is_one_instruction_ = false;
   int buffer_count_ = 0;
   int element_size_ = 1;  // Of the widest type.

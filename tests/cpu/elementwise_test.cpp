@@ -33,6 +33,15 @@ void expect_as_separate_ops(const Formula& formula) {
     EXPECT_TRUE(matches(fused(b, a), formula(b, a))) << to_string(other);
     EXPECT_TRUE(matches(fused.in_place(a, b), expected)) << to_string(other);
   }
+  // Every mix of the accumulator's widths, with and without a ragged end.
+  for (std::int64_t length = 1; length < 280; length += 5) {
+    const Tensor a = awkward({length});
+    for (const Tensor& b : {awkward({length}), awkward({})}) {
+      const Tensor expected = formula(a, b);
+      EXPECT_TRUE(matches(fused(a, b), expected)) << length;
+      EXPECT_TRUE(matches(fused.in_place(a.clone(), b), expected)) << length;
+    }
+  }
 }
 
 TEST(Chain, ComputesWhatSeparateOpsDo) {
