@@ -142,8 +142,8 @@ template <std::size_t... I>
 HWY_NOINLINE HWY_FLATTEN void run_between(std::span<const Chain::Link> links, const Block* values,
                                           std::int64_t begin, std::int64_t end,
                                           std::index_sequence<I...> /*vectors*/) {
-  Accumulator<I...> held;
-  ((held.x[I] = hn::Zero(D())), ...);
+  // An implicit constructor would lack the target's attribute, which NEON's vectors need.
+  Accumulator<I...> held{{(void(I), hn::Zero(D()))...}};
   for (std::int64_t at = begin; at < end; at += std::int64_t{sizeof...(I)} * lanes) {
     for (const Chain::Link& link : links) {
       if (link.loaded >= 0) held.load(values[link.loaded], at);
