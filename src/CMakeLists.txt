@@ -37,6 +37,7 @@ target_compile_options(weft PRIVATE
 # Kernels gain from -O3's loop vectorizer. Elsewhere it only costs size and build time.
 set(kernel_options $<${WEFT_IS_OPTIMIZED}:-O3>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # AVX3_DL would be one more copy of every kernel, and its processors run the AVX-512 ones.
   set(disabled HWY_AVX3_DL)
   set(targets sse4 avx2 avx512)
   set(highway_names HWY_SSE4 HWY_AVX2 HWY_AVX3)

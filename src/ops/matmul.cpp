@@ -106,6 +106,7 @@ struct Matmul : Product {
     if (b.dim() == 1) grad = grad.unsqueeze(-1);
     if (a.dim() == 1) grad = grad.unsqueeze(-2);
 
+    // The right factor is often a weight, whose gradient goes first to lower the peak of memory.
     Tensors grads(2);
     if (context.needs.contains(1)) {
       const Tensor left = a.dim() == 1 ? context.in[0].unsqueeze(0) : context.in[0];
