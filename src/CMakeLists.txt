@@ -1,9 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
 if(WEFT_VULKAN)
-  list(FILTER sources EXCLUDE REGEX "/gpu/drivers/no_vulkan[.]cpp$")
+  list(FILTER sources EXCLUDE REGEX "/vulkan/no_vulkan[.]cpp$")
 else()
-  list(FILTER sources EXCLUDE REGEX "/gpu/drivers/vulkan_[a-z_]+[.]cpp$")
+  list(FILTER sources EXCLUDE REGEX "/vulkan/(api|buffers|compiler|driver|hardware)[.]cpp$")
 endif()
 
 weft_add_library(weft ${sources})
@@ -27,7 +27,7 @@ if(WEFT_VULKAN)
   target_link_libraries(weft PRIVATE
     glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
   # glslang is built without type information, which UndefinedBehaviorSanitizer would ask it for.
-  set_source_files_properties(gpu/drivers/vulkan_compiler.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti)
+  set_source_files_properties(gpu/drivers/vulkan/compiler.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti)
 endif()
 
 # Results stay IEEE: a multiply and an add fuse only where the source says so.

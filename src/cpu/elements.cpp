@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cpu/convert.h"
-#include "cpu/runs.h"
+#include "cpu/copy/convert.h"
+#include "cpu/copy/runs.h"
 
 namespace weft::cpu {
 namespace {

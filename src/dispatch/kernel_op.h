@@ -9,7 +9,7 @@
 
 #include <weft/op.h>
 
-#include "cpu/tile_program.h"
+#include "cpu/tiles/program.h"
 #include "gpu/launcher.h"
 #include "tile/ir.h"
 

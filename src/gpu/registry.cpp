@@ -9,9 +9,9 @@
 #include "core/immortal.h"
 #include "gpu/adapter.h"
 #include "gpu/context.h"
-#include "gpu/drivers/cuda.h"
-#include "gpu/drivers/metal.h"
-#include "gpu/drivers/vulkan.h"
+#include "gpu/drivers/cuda/cuda.h"
+#include "gpu/drivers/metal/metal.h"
+#include "gpu/drivers/vulkan/vulkan.h"
 #include "gpu/process.h"
 
 namespace weft::gpu {

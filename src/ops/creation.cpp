@@ -9,7 +9,7 @@
 
 #include "core/dtypes.h"
 #include "core/fail.h"
-#include "cpu/copy.h"
+#include "cpu/copy/copy.h"
 #include "cpu/elements.h"
 #include "dispatch/built_in.h"
 #include "ops/portable/copy.h"

@@ -12,7 +12,7 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
-#include "cpu/convert.h"
+#include "cpu/copy/convert.h"
 #include "dispatch/recorder.h"
 
 namespace weft {

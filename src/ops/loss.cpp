@@ -7,8 +7,8 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/layout.h"
-#include "ops/map.h"
-#include "ops/standardize.h"
+#include "ops/elementwise/map.h"
+#include "ops/normalization/standardize.h"
 #include "ops/widened.h"
 
 namespace weft {

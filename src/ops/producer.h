@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/epilogue.h"
+#include "cpu/elementwise/epilogue.h"
 #include "dispatch/built_in.h"
 
 namespace weft {

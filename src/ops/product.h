@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/fail.h"
-#include "ops/portable/epilogue.h"
+#include "ops/portable/parts/epilogue.h"
 #include "ops/producer.h"
 
 namespace weft {

@@ -2,7 +2,7 @@
 
 #include "core/dtypes.h"
 #include "core/tensor_impl.h"
-#include "cpu/copy.h"
+#include "cpu/copy/copy.h"
 
 namespace weft {
 namespace {

@@ -13,7 +13,7 @@
 #include "dispatch/recorder.h"
 #include "nn/arguments.h"
 #include "nn/loading.h"
-#include "ops/map.h"
+#include "ops/elementwise/map.h"
 
 namespace weft::optim {
 namespace {

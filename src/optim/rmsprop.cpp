@@ -1,7 +1,7 @@
 #include <weft/optim/algorithms.h>
 
 #include "nn/arguments.h"
-#include "ops/map.h"
+#include "ops/elementwise/map.h"
 #include "optim/weight_decay.h"
 
 namespace weft::optim {

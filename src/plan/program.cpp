@@ -5,7 +5,7 @@
 #include <weft/autocast.h>
 #include <weft/grad_mode.h>
 
-#include "plan/passes.h"
+#include "plan/passes/passes.h"
 
 namespace weft::plan {
 namespace {

@@ -1,11 +1,11 @@
-#include "cpu/convolution.h"
+#include "cpu/convolution/convolution.h"
 
 #include <gtest/gtest.h>
 
 #include <limits>
 #include <string>
 
-#include "cpu/winograd.h"
+#include "cpu/winograd/winograd.h"
 #include "host_array.h"
 #include "thread_count.h"
 

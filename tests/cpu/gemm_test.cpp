@@ -1,4 +1,4 @@
-#include "cpu/gemm.h"
+#include "cpu/matmul/gemm.h"
 
 #include <gtest/gtest.h>
 

@@ -10,7 +10,7 @@
 
 #include <weft/dtype.h>
 
-#include "cpu/convert.h"
+#include "cpu/copy/convert.h"
 
 namespace weft::test {
 

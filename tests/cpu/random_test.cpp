@@ -1,4 +1,4 @@
-#include "cpu/random.h"
+#include "cpu/random/random.h"
 
 #include <gtest/gtest.h>
 

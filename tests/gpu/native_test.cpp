@@ -7,7 +7,7 @@
 #include <weft/native.h>
 #include <weft/ops.h>
 
-#include "gpu/drivers/vulkan_compiler.h"
+#include "gpu/drivers/vulkan/compiler.h"
 #include "support/expect.h"
 #include "support/gpu.h"
 

@@ -4,7 +4,7 @@
 #include <weft/autograd.h>
 #include <weft/ops.h>
 
-#include "ops/map.h"
+#include "ops/elementwise/map.h"
 #include "support/expect.h"
 
 namespace weft {

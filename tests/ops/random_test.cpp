@@ -8,7 +8,7 @@
 
 #include <weft/weft.h>
 
-#include "cpu/random.h"
+#include "cpu/random/random.h"
 #include "dispatch/recorder.h"
 #include "support/expect.h"
 

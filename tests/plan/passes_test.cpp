@@ -1,6 +1,6 @@
 // Each pass alone, on the graph of a small function.
 
-#include "plan/passes.h"
+#include "plan/passes/passes.h"
 
 #include "plan/arena.h"
 #include "plan/fixture.h"

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "gpu/drivers/cublas_api.h"
+#include "gpu/drivers/cuda/cublas_api.h"
 #include "stand_ins/streams.h"
 
 namespace stand_in {

@@ -6,7 +6,7 @@
 #include <deque>
 #include <vector>
 
-#include "gpu/drivers/metal_api.h"
+#include "gpu/drivers/metal/api.h"
 #include "stand_ins/host_code.h"
 #include "stand_ins/memory.h"
 #include "stand_ins/objective_c.h"

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "gpu/drivers/cuda_api.h"
+#include "gpu/drivers/cuda/api.h"
 #include "stand_ins/faults.h"
 #include "stand_ins/memory.h"
 #include "stand_ins/scheduler.h"

@@ -19,9 +19,9 @@
 #include "core/arithmetic.h"
 #include "core/dtypes.h"
 #include "core/immortal.h"
-#include "ops/matrices.h"
-#include "ops/portable/kernel_body.h"
-#include "ops/portable/tiled_product.h"
+#include "ops/linalg/matrices.h"
+#include "ops/portable/parts/kernel_body.h"
+#include "ops/portable/parts/tiled_product.h"
 
 namespace weft::portable {
 namespace {

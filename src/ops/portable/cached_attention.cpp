@@ -9,7 +9,7 @@
 #include <limits>
 
 #include "core/immortal.h"
-#include "ops/portable/kernel_body.h"
+#include "ops/portable/parts/kernel_body.h"
 
 namespace weft::portable {
 namespace {

@@ -18,7 +18,7 @@
 
 #include "core/arithmetic.h"
 #include "core/immortal.h"
-#include "ops/portable/tiled_product.h"
+#include "ops/portable/parts/tiled_product.h"
 
 namespace weft::portable {
 namespace {

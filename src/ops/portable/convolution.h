@@ -5,8 +5,8 @@
 
 #include <weft/tensor.h>
 
-#include "cpu/convolution.h"
-#include "ops/portable/epilogue.h"
+#include "cpu/convolution/convolution.h"
+#include "ops/portable/parts/epilogue.h"
 
 namespace weft::portable {
 

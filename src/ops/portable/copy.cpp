@@ -9,7 +9,7 @@
 #include "core/dtypes.h"
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
-#include "ops/portable/lockstep.h"
+#include "ops/portable/parts/lockstep.h"
 
 namespace weft::portable {
 namespace {

@@ -1,6 +1,6 @@
 #include "ops/portable/map.h"
 
-#include "ops/portable/lockstep.h"
+#include "ops/portable/parts/lockstep.h"
 #include "tile/emitter.h"
 
 namespace weft::portable {

@@ -8,8 +8,8 @@
 #include "core/immortal.h"
 #include "core/layout.h"
 #include "gpu/launcher.h"
-#include "ops/matrices.h"
-#include "ops/portable/tiled_product.h"
+#include "ops/linalg/matrices.h"
+#include "ops/portable/parts/tiled_product.h"
 
 namespace weft::portable {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <weft/tensor.h>
 
-#include "ops/portable/epilogue.h"
+#include "ops/portable/parts/epilogue.h"
 
 namespace weft::portable {
 

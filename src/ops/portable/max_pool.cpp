@@ -10,7 +10,7 @@
 
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
-#include "ops/portable/window_kernel.h"
+#include "ops/portable/parts/window_kernel.h"
 
 namespace weft::portable {
 namespace {

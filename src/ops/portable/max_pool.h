@@ -2,7 +2,7 @@
 
 #include <weft/tensor.h>
 
-#include "cpu/max_pool.h"
+#include "cpu/pooling/max_pool.h"
 
 // These do what their namesakes for the CPU do, and take the same tensors.
 

@@ -13,9 +13,9 @@
 
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
-#include "ops/portable/lanes.h"
+#include "ops/portable/parts/lanes.h"
+#include "ops/portable/parts/unsigned_math.h"
 #include "ops/portable/sort.h"
-#include "ops/portable/unsigned_math.h"
 #include "ops/widened.h"
 
 namespace weft::portable {

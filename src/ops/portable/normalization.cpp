@@ -8,11 +8,11 @@
 #include "core/dtypes.h"
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
+#include "ops/normalization/standardize.h"
 #include "ops/portable/copy.h"
-#include "ops/portable/lockstep.h"
+#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/rows.h"
 #include "ops/portable/reduction.h"
-#include "ops/portable/rows.h"
-#include "ops/standardize.h"
 
 namespace weft::portable {
 namespace {

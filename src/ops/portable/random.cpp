@@ -11,8 +11,8 @@
 
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
-#include "ops/portable/lanes.h"
-#include "ops/portable/unsigned_math.h"
+#include "ops/portable/parts/lanes.h"
+#include "ops/portable/parts/unsigned_math.h"
 
 namespace weft::portable {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <weft/tensor.h>
 
-#include "cpu/random.h"
+#include "cpu/random/random.h"
 
 // These fill a contiguous tensor as their namesakes for the CPU do, bit for bit. Only normal
 // numbers may differ, in their last digits.

@@ -12,8 +12,8 @@
 #include "core/dtypes.h"
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
-#include "ops/portable/lockstep.h"
-#include "ops/portable/rows.h"
+#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/rows.h"
 
 namespace weft::portable {
 namespace {

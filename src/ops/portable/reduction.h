@@ -5,7 +5,7 @@
 #include <weft/tensor.h>
 #include <weft/tile.h>
 
-#include "cpu/fold.h"
+#include "cpu/reduction/fold.h"
 
 namespace weft::portable {
 

@@ -11,8 +11,8 @@
 
 #include "core/arithmetic.h"
 #include "core/immortal.h"
-#include "ops/portable/unsigned_math.h"
-#include "ops/portable/window_kernel.h"
+#include "ops/portable/parts/unsigned_math.h"
+#include "ops/portable/parts/window_kernel.h"
 
 namespace weft::portable {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <weft/tensor.h>
 
-#include "ops/resample.h"
+#include "ops/spatial/resample.h"
 
 namespace weft::portable {
 

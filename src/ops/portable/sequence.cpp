@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "core/immortal.h"
-#include "ops/portable/lockstep.h"
+#include "ops/portable/parts/lockstep.h"
 
 namespace weft::portable {
 namespace {

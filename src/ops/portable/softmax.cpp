@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/immortal.h"
-#include "ops/portable/rows.h"
+#include "ops/portable/parts/rows.h"
 
 namespace weft::portable {
 namespace {

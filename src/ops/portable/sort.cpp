@@ -17,7 +17,7 @@
 #include "core/dtypes.h"
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
-#include "ops/portable/lanes.h"
+#include "ops/portable/parts/lanes.h"
 
 namespace weft::portable {
 namespace {

@@ -4,7 +4,7 @@
 #include <weft/native.h>
 #include <weft/ops.h>
 
-#include "gpu/drivers/cuda_api.h"
+#include "gpu/drivers/cuda/api.h"
 #include "support/expect.h"
 #include "support/gpu.h"
 #include "support/run_program.h"

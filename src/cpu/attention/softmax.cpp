@@ -1,0 +1,122 @@
+#include "cpu/attention/softmax.h"
+
+#include <limits>
+
+#include "cpu/simd/target.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/attention/softmax.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/math-inl.h"
+#include "cpu/simd/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+
+template <class D, class T>
+HWY_INLINE void scale_sums(D d, const RunningSoftmax<T>& running, int64_t column,
+                           hn::Vec<D> factor) {
+  for (int64_t i = 0; i < running.features; ++i) {
+    T* sums = running.sums.data + i * running.sums.row_stride + column;
+    hn::StoreU(hn::LoadU(d, sums) * factor, d, sums);
+  }
+}
+
+template <class T>
+void advance_columns(const ScoreBlock<T> block, const RunningSoftmax<T> running) {
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t stride = block.scores.row_stride;
+  const auto hidden = hn::Set(d, -std::numeric_limits<T>::infinity());
+  for (int64_t j = 0; j < block.columns; j += lanes) {
+    T* scores = block.scores.data + j;
+    const auto earlier = hn::LoadU(d, running.maxima + j);
+    auto maximum = earlier;
+    // Max may drop a NaN, which still reaches the total through its own weight.
+    for (int64_t i = 0; i < block.keys; ++i) {
+      maximum = hn::Max(hn::LoadU(d, scores + i * stride), maximum);
+    }
+    hn::StoreU(maximum, d, running.maxima + j);
+
+    // While a query has seen no key, subtracting its maximum would give NaN.
+    const auto shift = hn::IfThenZeroElse(maximum == hidden, maximum);
+    auto total = hn::Zero(d);
+    for (int64_t i = 0; i < block.keys; ++i) {
+      const auto weight = exp_nonpositive(d, hn::LoadU(d, scores + i * stride) - shift);
+      hn::StoreU(weight, d, scores + i * stride);
+      total = total + weight;
+    }
+
+    const auto fading = exp_nonpositive(d, earlier - shift);
+    hn::StoreU(hn::MulAdd(hn::LoadU(d, running.totals + j), fading, total), d, running.totals + j);
+    scale_sums(d, running, j, fading);
+  }
+}
+
+template <class T>
+void finish_columns(const RunningSoftmax<T> running, int64_t queries) {
+  const hn::ScalableTag<T> d;
+  for (int64_t j = 0; j < queries; j += static_cast<int64_t>(hn::Lanes(d))) {
+    const auto total = hn::LoadU(d, running.totals + j);
+    const auto is_blind = total == hn::Zero(d);
+    const auto factor = hn::IfThenZeroElse(is_blind, hn::Set(d, 1) / total);
+    hn::StoreU(hn::IfThenZeroElse(is_blind, hn::LoadU(d, running.maxima + j)), d,
+               running.maxima + j);
+    hn::StoreU(factor, d, running.totals + j);
+    scale_sums(d, running, j, factor);
+  }
+}
+
+template <class T>
+void differentiate_columns(const ScoreBlock<T> block, const FinishedSoftmax<T> softmax, T scale,
+                           T* gradients) {
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  for (int64_t j = 0; j < block.columns; j += lanes) {
+    const auto shift = hn::LoadU(d, softmax.shifts + j);
+    const auto factor = hn::LoadU(d, softmax.factors + j);
+    const auto mean = hn::LoadU(d, softmax.means + j);
+    for (int64_t i = 0; i < block.keys; ++i) {
+      const int64_t at = i * block.scores.row_stride + j;
+      const auto weight = exp_nonpositive(d, hn::LoadU(d, block.scores.data + at) - shift) * factor;
+      hn::StoreU(weight, d, block.scores.data + at);
+      hn::StoreU(weight * ((hn::LoadU(d, gradients + at) - mean) * hn::Set(d, scale)), d,
+                 gradients + at);
+    }
+  }
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+template <class T>
+void advance_softmax(const ScoreBlock<T>& block, const RunningSoftmax<T>& running) {
+  WEFT_DISPATCH(advance_columns<T>)(block, running);
+}
+
+template <class T>
+void finish_softmax(const RunningSoftmax<T>& running, int64_t queries) {
+  WEFT_DISPATCH(finish_columns<T>)(running, queries);
+}
+
+template <class T>
+void differentiate_softmax(const ScoreBlock<T>& block, const FinishedSoftmax<T>& softmax, T scale,
+                           T* gradients) {
+  WEFT_DISPATCH(differentiate_columns<T>)(block, softmax, scale, gradients);
+}
+
+template void advance_softmax(const ScoreBlock<float>&, const RunningSoftmax<float>&);
+template void advance_softmax(const ScoreBlock<double>&, const RunningSoftmax<double>&);
+template void finish_softmax(const RunningSoftmax<float>&, int64_t);
+template void finish_softmax(const RunningSoftmax<double>&, int64_t);
+template void differentiate_softmax(const ScoreBlock<float>&, const FinishedSoftmax<float>&, float,
+                                    float*);
+template void differentiate_softmax(const ScoreBlock<double>&, const FinishedSoftmax<double>&,
+                                    double, double*);
+
+}  // namespace weft::cpu
+#endif

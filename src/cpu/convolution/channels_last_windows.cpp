@@ -1,0 +1,170 @@
+// Depthwise convolution and max pooling, which both fold a window's pixels channel by channel.
+//
+// Neighbouring pixels whose windows have the same taps inside the image go together, with one
+// vector of channels each in registers. A result may be written twice, so the last vector and the
+// last tile overlap those before them, and no edge needs a mask.
+
+#include <algorithm>
+#include <limits>
+
+#include <weft/small_vector.h>
+#include <weft/threads.h>
+
+#include "cpu/convolution/channels_last.h"
+#include "cpu/elementwise/epilogue.h"
+#include "cpu/matmul/work_grid.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/convolution/channels_last_windows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+using D = hn::CappedTag<float, least_window_channels>;
+constexpr int64_t lanes = lanes_of<D>;
+constexpr int widest_tile = 8;
+constexpr int64_t line_floats = 16;
+
+struct Tap {
+  const float* input;
+  const float* weight;
+  bool ends_row;
+};
+using Taps = SmallVector<Tap, 49>;
+
+/// `taps` are those of the first pixel, and the next one's inputs lie `step` further on.
+template <bool Pools, int Pixels>
+HWY_NOINLINE void fold_tile(const Taps& taps, int64_t first, int64_t step, int64_t channels,
+                            const float* bias, const Bounds* bounds, float* output) {
+  const D d;
+  const auto neutral = hn::Set(d, Pools ? -std::numeric_limits<float>::infinity() : 0.0F);
+  const int64_t share = Pixels * std::min<int64_t>(step / channels, 2);
+  for (int64_t next = 0; next < channels; next += lanes) {
+    const int64_t channel = std::min(next, channels - lanes);
+    hn::Vec<D> results[Pixels];
+    HWY_UNROLL(8)
+    for (auto& result : results) result = bias ? hn::LoadU(d, bias + channel) : neutral;
+    for (const Tap& tap : taps) {
+      const float* from = tap.input + first * step + channel;
+      if (Pixels > 1 && tap.ends_row) {
+        // Loads leap from pixel to pixel, which the hardware does not foresee. So the next tile's
+        // part of this row is fetched in order, a share for each vector of channels.
+        const auto ahead = reinterpret_cast<std::uintptr_t>(tap.input) +
+                           ((first + Pixels) * step + next * share) * sizeof(float);
+        for (int64_t i = 0; i < share * lanes; i += line_floats) {
+          __builtin_prefetch(reinterpret_cast<const void*>(ahead + i * sizeof(float)));
+        }
+      }
+      const auto weight = Pools ? neutral : hn::LoadU(d, tap.weight + channel);
+      HWY_UNROLL(8)
+      for (int i = 0; i < Pixels; ++i) {
+        const auto value = hn::LoadU(d, from + i * step);
+        results[i] = Pools ? larger(results[i], value) : hn::MulAdd(value, weight, results[i]);
+      }
+    }
+    if (!Pools && bounds) {
+      HWY_UNROLL(8)
+      for (auto& result : results) result = bounded(d, result, *bounds);
+    }
+    HWY_UNROLL(8)
+    for (int i = 0; i < Pixels; ++i) {
+      hn::StoreU(results[i], d, output + (first + i) * channels + channel);
+    }
+  }
+}
+
+template <bool Pools>
+void fold_pixels(const Taps& taps, int64_t count, int64_t step, int64_t channels, const float* bias,
+                 const Bounds* bounds, float* output) {
+  constexpr int half = widest_tile / 2;
+  int64_t done = 0;
+  for (; done + widest_tile <= count; done += widest_tile) {
+    fold_tile<Pools, widest_tile>(taps, done, step, channels, bias, bounds, output);
+  }
+  for (; count >= half && done + 1 < count; done += half) {
+    fold_tile<Pools, half>(taps, std::min(done, count - half), step, channels, bias, bounds,
+                           output);
+  }
+  for (; done < count; ++done)
+    fold_tile<Pools, 1>(taps, done, step, channels, bias, bounds, output);
+}
+
+}  // namespace
+
+/// Computes some pixels of one row of the output. Without a weight it pools.
+void fold_line(const Convolution& conv, const PackedOperands& operands, const Bounds* bounds,
+               int64_t line, Span columns) {
+  const int64_t channels = conv.groups;
+  const float* image = operands.input + line / conv.y.output * conv.input_pixels() * channels;
+  const int64_t row = line % conv.y.output;
+  const Span down = conv.y.taps_inside(row);
+  const auto fold = operands.weight ? fold_pixels<false> : fold_pixels<true>;
+  const int64_t whole_end = conv.x.whole_windows().end();
+  Taps taps;
+  for (int64_t column = columns.begin, count = 1; column < columns.end(); column += count) {
+    const Span across = conv.x.taps_inside(column);
+    count = across.size == conv.x.kernel ? std::min(whole_end, columns.end()) - column : 1;
+    taps.clear();
+    for (int64_t i = down.begin; i < down.end(); ++i) {
+      for (int64_t j = across.begin; j < across.end(); ++j) {
+        const int64_t pixel = conv.y.position(row, i) * conv.x.input + conv.x.position(column, j);
+        const int64_t tap = operands.weight ? i * conv.x.kernel + j : 0;
+        taps.push_back(
+            {image + pixel * channels, operands.weight + tap * channels, j + 1 == across.end()});
+      }
+    }
+    fold(taps, count, count > 1 ? conv.x.stride * channels : 0, channels, operands.bias, bounds,
+         operands.output + (line * conv.x.output + column) * channels);
+  }
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+namespace {
+
+/// Without a tile to reuse its loads, a multiply-add takes as long as so many.
+constexpr double unshared_cost = 4;
+/// The epilogue finds so many results still in the cache.
+constexpr int64_t most_task_elements = 16 << 10;
+
+void fold_windows(const Convolution& conv, const PackedOperands& operands) {
+  const auto fold = WEFT_DISPATCH(fold_line);
+  const int64_t channels = conv.groups;
+  const Split columns = Split::at_most(conv.x.output, 8, most_task_elements / channels);
+  const double work = unshared_cost * static_cast<double>(conv.y.kernel) *
+                      static_cast<double>(conv.x.kernel) *
+                      static_cast<double>(columns.largest() * channels);
+  const std::optional<Bounds> bounds =
+      operands.epilogue ? operands.epilogue->take_bounds() : std::nullopt;
+  const int64_t tasks = conv.batch * conv.y.output * columns.parts;
+  parallel_for(tasks, grain_for_work(work), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t line = task / columns.parts;
+      const Span part = columns[task % columns.parts];
+      fold(conv, operands, bounds ? &*bounds : nullptr, line, part);
+      if (!operands.epilogue || bounds) continue;
+      operands.epilogue->on_block(
+          {(line * conv.x.output + part.begin) * channels, 1, part.size * channels, 0});
+    }
+  });
+}
+
+}  // namespace
+
+void convolve_depthwise_channels_last(const Convolution& conv, const PackedOperands& operands) {
+  fold_windows(conv, operands);
+}
+
+void max_pool_channels_last(const Convolution& windows, const float* input, float* output) {
+  fold_windows(windows, {.input = input, .output = output});
+}
+
+}  // namespace weft::cpu
+#endif

@@ -1,0 +1,19 @@
+// Convolutions whose output planes are too small to fill a vector, as deep in a network. The pixels
+// of the whole batch become the rows of one matrix product.
+
+#pragma once
+
+#include "cpu/convolution/convolution.h"
+
+namespace weft::cpu {
+
+bool has_small_planes(const Convolution& conv);
+
+template <class T>
+void convolve_small(const Convolution& conv, const T* input, const T* weight, const T* bias,
+                    T* output);
+
+template <class T>
+void convolve_small_for_weight(const Convolution& conv, const T* input, const T* output, T* weight);
+
+}  // namespace weft::cpu

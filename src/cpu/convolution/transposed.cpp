@@ -1,0 +1,163 @@
+// Along an axis with stride s, the inputs i, i + s, i + 2s, ... are all read through the same few
+// taps. The adjoint for such a phase is an ordinary convolution of the output, with stride 1 and
+// those taps in reverse. So it multiplies no inserted zeros, and takes every fast forward path.
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include <weft/threads.h>
+
+#include "cpu/convolution/convolution.h"
+#include "cpu/matmul/work_grid.h"
+#include "cpu/scratch.h"
+
+namespace weft::cpu {
+namespace {
+
+struct Phase {
+  int64_t first_input = 0;
+  int64_t last_tap = 0;
+  int64_t tap_step = 1;
+  ConvAxis axis = {};  ///< From the output to this phase of the input.
+};
+
+/// The phases that some tap reaches, in order.
+std::vector<Phase> find_phases(const ConvAxis& axis) {
+  const int64_t divisor = std::gcd(axis.stride, axis.dilation);
+  const int64_t tap_step = axis.stride / divisor;
+  std::vector<Phase> phases;
+  for (int64_t tap = std::max<int64_t>(0, axis.kernel - tap_step); tap < axis.kernel; ++tap) {
+    const int64_t reach = tap * axis.dilation - axis.padding;
+    const int64_t first = (reach % axis.stride + axis.stride) % axis.stride;
+    if (first >= axis.input) continue;
+    phases.push_back({first,
+                      tap,
+                      tap_step,
+                      {.input = axis.output,
+                       .output = (axis.input - first - 1) / axis.stride + 1,
+                       .kernel = tap / tap_step + 1,
+                       .stride = 1,
+                       .padding = (reach - first) / axis.stride,
+                       .dilation = axis.dilation / divisor}});
+  }
+  std::sort(phases.begin(), phases.end(),
+            [](const Phase& a, const Phase& b) { return a.first_input < b.first_input; });
+  return phases;
+}
+
+bool covers(const std::vector<Phase>& phases, const ConvAxis& axis) {
+  return static_cast<int64_t>(phases.size()) == std::min(axis.stride, axis.input);
+}
+
+/// Writes the phase's weight, [groups, in channels, out channels, its taps].
+template <class T>
+void gather_weight(const Convolution& conv, const Phase& y, const Phase& x, const T* weight,
+                   T* gathered) {
+  std::vector<int64_t> sources;
+  for (int64_t i = y.last_tap; i >= 0; i -= y.tap_step) {
+    for (int64_t j = x.last_tap; j >= 0; j -= x.tap_step) sources.push_back(i * conv.x.kernel + j);
+  }
+  const int64_t taps = y.axis.kernel * x.axis.kernel;
+  // A few channels at a time read whole cache lines, and write to few enough places.
+  const Split channels = Split::at_most(conv.in_channels, 1, 8);
+  const int64_t grain = grain_for_work(
+      scalar_cost * static_cast<double>(channels.largest() * conv.out_channels * taps));
+  parallel_for(conv.groups * channels.parts, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t first = task / channels.parts * conv.in_channels * conv.out_channels;
+      const Span block = channels[task % channels.parts];
+      for (int64_t out = 0; out < conv.out_channels; ++out) {
+        for (int64_t in = block.begin; in < block.end(); ++in) {
+          const T* from = weight + (first + out * conv.in_channels + in) * conv.taps();
+          T* to = gathered + (first + in * conv.out_channels + out) * taps;
+          for (const int64_t source : sources) *to++ = from[source];
+        }
+      }
+    }
+  });
+}
+
+/// Stride 2 is the usual one, and this form of it vectorizes.
+template <class T>
+void interleave_pair(const T* even, const T* odd, int64_t count, T* to) {
+  for (int64_t j = 0; j < count / 2; ++j) {
+    to[2 * j] = even[j];
+    to[2 * j + 1] = odd[j];
+  }
+  if (count % 2 == 1) to[count - 1] = even[count / 2];
+}
+
+/// Writes the rows of the phase `y`, from the results for each phase of x.
+template <class T>
+void interleave_phases(const Convolution& conv, const Phase& y, const std::vector<Phase>& x_phases,
+                       const std::vector<Scratch<T>>& results, T* input) {
+  const int64_t height = y.axis.output;
+  const int64_t stride = conv.x.stride;
+  const int64_t planes = conv.batch * conv.groups * conv.in_channels;
+  const int64_t grain = grain_for_work(scalar_cost * static_cast<double>(height * conv.x.input));
+  parallel_for(planes, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane) {
+      for (int64_t i = 0; i < height; ++i) {
+        T* to = input + (plane * conv.y.input + y.first_input + i * conv.y.stride) * conv.x.input;
+        const auto row_of = [&](size_t phase) {
+          return results[phase].data() + (plane * height + i) * x_phases[phase].axis.output;
+        };
+        if (stride == 2 && x_phases.size() == 2) {
+          interleave_pair(row_of(0), row_of(1), conv.x.input, to);
+          continue;
+        }
+        for (size_t phase = 0; phase < x_phases.size(); ++phase) {
+          const Phase& x = x_phases[phase];
+          const T* from = row_of(phase);
+          for (int64_t j = 0; j < x.axis.output; ++j) to[x.first_input + j * stride] = from[j];
+        }
+      }
+    }
+  });
+}
+
+template <class T>
+void fill_with_bias(const Convolution& conv, const T* bias, T* input) {
+  const int64_t channels = conv.groups * conv.in_channels;
+  const int64_t pixels = conv.input_pixels();
+  const int64_t grain = grain_for_work(static_cast<double>(pixels));
+  parallel_for(conv.batch * channels, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane) {
+      std::fill_n(input + plane * pixels, pixels, bias ? bias[plane % channels] : T{0});
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+void convolve_transposed(const Convolution& conv, const T* output, const T* weight, const T* bias,
+                         T* input) {
+  const std::vector<Phase> y_phases = find_phases(conv.y);
+  const std::vector<Phase> x_phases = find_phases(conv.x);
+  if (!covers(y_phases, conv.y) || !covers(x_phases, conv.x)) fill_with_bias(conv, bias, input);
+
+  for (const Phase& y : y_phases) {
+    std::vector<Scratch<T>> results;
+    for (const Phase& x : x_phases) {
+      const Convolution adjoint{conv.batch,       conv.groups, conv.out_channels,
+                                conv.in_channels, y.axis,      x.axis};
+      Scratch<T> gathered(conv.groups * conv.in_channels * conv.out_channels * adjoint.taps());
+      gather_weight(conv, y, x, weight, gathered.data());
+      if (adjoint.output_pixels() == conv.input_pixels()) {
+        return convolve<T>(adjoint, output, gathered.data(), bias, input);
+      }
+      results.emplace_back(conv.batch * conv.groups * conv.in_channels * adjoint.output_pixels());
+      convolve<T>(adjoint, output, gathered.data(), bias, results.back().data());
+    }
+    interleave_phases(conv, y, x_phases, results, input);
+  }
+}
+
+template void convolve_transposed(const Convolution&, const float*, const float*, const float*,
+                                  float*);
+template void convolve_transposed(const Convolution&, const double*, const double*, const double*,
+                                  double*);
+
+}  // namespace weft::cpu

@@ -1,0 +1,295 @@
+// Each IR instruction as a SIMD loop over a block. A uniform operand is read with a step of zero,
+// so one loop serves tensors, numbers and broadcasts. A bool is a byte.
+
+#include "cpu/elementwise/instruction_loops.h"
+
+#include <cmath>
+#include <type_traits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/elementwise/instruction_loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/trigonometry-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+using tile::Opcode;
+using Byte = std::uint8_t;
+
+template <class T>
+using Tag = hn::CappedTag<T, granule>;
+
+/// Walks through an operand, `Step` elements at a time.
+template <class T, std::int64_t Step>
+class Reader {
+ public:
+  explicit Reader(Block block)
+      : next_(static_cast<const T*>(block.data())), step_(block.uniform() ? 0 : Step) {}
+
+  HWY_INLINE const T* next() {
+    next_ += step_;
+    return next_ - step_;
+  }
+
+ private:
+  const T* next_;
+  std::int64_t step_;
+};
+
+// Floats.
+
+template <Opcode Code, class D, class V = hn::Vec<D>>
+HWY_INLINE V float_result(D d, V a, V b) {
+  // Before SSE4, Highway's roundings lose the sign of a zero result.
+  // clang-format off
+  if constexpr (Code == Opcode::neg) return hn::Neg(a);
+  else if constexpr (Code == Opcode::abs) return hn::Abs(a);
+  else if constexpr (Code == Opcode::floor) return hn::CopySign(hn::Floor(a), a);
+  else if constexpr (Code == Opcode::ceil) return hn::CopySign(hn::Ceil(a), a);
+  else if constexpr (Code == Opcode::round) return hn::CopySign(hn::Round(a), a);
+  else if constexpr (Code == Opcode::trunc) return hn::CopySign(hn::Trunc(a), a);
+  else if constexpr (Code == Opcode::sqrt) return hn::Sqrt(a);
+  else if constexpr (Code == Opcode::exp) return exp(d, a);
+  else if constexpr (Code == Opcode::expm1) return expm1(d, a);
+  else if constexpr (Code == Opcode::log) return log(d, a);
+  else if constexpr (Code == Opcode::log2) return log2(d, a);
+  else if constexpr (Code == Opcode::log1p) return log1p(d, a);
+  else if constexpr (Code == Opcode::sin) return sin(d, a);
+  else if constexpr (Code == Opcode::cos) return cos(d, a);
+  else if constexpr (Code == Opcode::tanh) return tanh(d, a);
+  else if constexpr (Code == Opcode::erf) return erf(d, a);
+  else if constexpr (Code == Opcode::add) return hn::Add(a, b);
+  else if constexpr (Code == Opcode::sub) return hn::Sub(a, b);
+  else if constexpr (Code == Opcode::mul) return hn::Mul(a, b);
+  else if constexpr (Code == Opcode::div) return hn::Div(a, b);
+  else if constexpr (Code == Opcode::pow) return pow(d, a, b);
+  else if constexpr (Code == Opcode::atan2) return atan2(d, a, b);
+  else if constexpr (Code == Opcode::min) return smaller(a, b);
+  else if constexpr (Code == Opcode::max) return larger(a, b);
+  else return fmod(d, a, b);
+  // clang-format on
+}
+
+template <Opcode Code, class T>
+void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
+  constexpr std::int64_t lanes = lanes_of<Tag<T>>;
+  // One machine instruction costs less than a round of the loop, so those go a granule at a time.
+  constexpr bool is_cheap = Code <= Opcode::abs || (Code >= Opcode::add && Code <= Opcode::div);
+  constexpr std::int64_t step = is_cheap ? granule : lanes;
+  const Tag<T> d;
+  if constexpr (is_cheap && tile::operand_count(Code) == 2) {
+    const auto* a = static_cast<const T*>(operands[0].data());
+    const auto* b = static_cast<const T*>(operands[1].data());
+    const auto combine = [=](const auto& b_at) HWY_ATTR {
+#pragma GCC unroll 4
+      for (std::int64_t i = 0; i < count; i += lanes) {
+        hn::StoreU(float_result<Code>(d, hn::LoadU(d, a + i), b_at(i)), d,
+                   static_cast<T*>(out) + i);
+      }
+    };
+    if (!operands[0].uniform()) {
+      if (!operands[1].uniform())
+        return combine([=](std::int64_t i) HWY_ATTR { return hn::LoadU(d, b + i); });
+      const auto same = hn::LoadU(d, b);
+      return combine([=](std::int64_t) HWY_ATTR { return same; });
+    }
+  }
+  Reader<T, step> first(operands[0]);
+  Reader<T, step> second(operands[tile::operand_count(Code) - 1]);
+  for (T *to = static_cast<T*>(out), *end = to + count; to < end; to += step) {
+    const T* a = first.next();
+    const T* b = second.next();
+    for (std::int64_t i = 0; i < step; i += lanes) {
+      hn::StoreU(float_result<Code>(d, hn::LoadU(d, a + i), hn::LoadU(d, b + i)), d, to + i);
+    }
+  }
+}
+
+/// Stores whole vectors, which a later load of a vector can take straight from the store buffer.
+template <class Word>
+void spread_word(void* to, const void* element, std::int64_t count) {
+  Word word;
+  std::memcpy(&word, element, sizeof word);
+  const Tag<Word> d;
+  for (std::int64_t i = 0; i < count; i += lanes_of<Tag<Word>>)
+    hn::StoreU(hn::Set(d, word), d, static_cast<Word*>(to) + i);
+}
+
+// Integers and bool.
+
+template <class T>
+T integer_power(T base, T exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  std::make_unsigned_t<T> result = 1;
+  std::make_unsigned_t<T> factor = base;
+  for (std::make_unsigned_t<T> bits = exponent; bits != 0; bits >>= 1, factor *= factor) {
+    if (bits & 1) result *= factor;
+  }
+  return static_cast<T>(result);
+}
+
+/// Arithmetic is unsigned, since signed overflow is undefined.
+template <Opcode Code, class T, class U = std::make_unsigned_t<T>>
+HWY_INLINE U integer_result(T a, T b) {
+  if constexpr (std::is_same_v<T, Byte>) {
+    if constexpr (Code == Opcode::bit_not) return a == 0;
+    a = a != 0;
+    b = b != 0;
+  }
+  const U x = a;
+  const U y = b;
+  // clang-format off
+  if constexpr (Code == Opcode::neg) return -x;
+  else if constexpr (Code == Opcode::abs) return a < 0 ? -x : x;
+  else if constexpr (Code == Opcode::bit_not) return ~x;
+  else if constexpr (Code == Opcode::bit_cast) return x;
+  else if constexpr (Code == Opcode::shift_left) return x << y % (8 * sizeof(T));
+  else if constexpr (Code == Opcode::shift_right) return a >> y % (8 * sizeof(T));
+  else if constexpr (Code == Opcode::add) return x + y;
+  else if constexpr (Code == Opcode::sub) return x - y;
+  else if constexpr (Code == Opcode::mul) return x * y;
+  else if constexpr (Code == Opcode::div) return b == 0 || b == -1 ? x * y : a / b;
+  else if constexpr (Code == Opcode::rem) return b == 0 || b == -1 ? 0 : a % b;
+  else if constexpr (Code == Opcode::pow) return integer_power(a, b);
+  else if constexpr (Code == Opcode::min) return a < b ? x : y;
+  else if constexpr (Code == Opcode::max) return a < b ? y : x;
+  else if constexpr (Code == Opcode::bit_and) return x & y;
+  else if constexpr (Code == Opcode::bit_or) return x | y;
+  else return x ^ y;
+  // clang-format on
+}
+
+/// The compiler vectorizes the inner loop wherever the target has the instruction.
+template <Opcode Code, class T>
+void integer_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
+  Reader<T, granule> first(operands[0]);
+  Reader<T, granule> second(operands[tile::operand_count(Code) - 1]);
+  for (std::int64_t i = 0; i < count; i += granule) {
+    const T* a = first.next();
+    const T* b = second.next();
+    std::make_unsigned_t<T> results[granule];
+#pragma GCC unroll 1
+    for (int j = 0; j < granule; ++j) results[j] = integer_result<Code>(a[j], b[j]);
+    std::memcpy(static_cast<T*>(out) + i, results, sizeof results);
+  }
+}
+
+// Comparison and selection, which go between bytes and wider lanes.
+
+template <Opcode Code, class T>
+void comparison_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
+  Reader<T, granule> first(operands[0]);
+  Reader<T, granule> second(operands[1]);
+  for (std::int64_t i = 0; i < count; i += granule) {
+    const T* HWY_RESTRICT a = first.next();
+    const T* HWY_RESTRICT b = second.next();
+    Byte results[granule];
+#pragma GCC unroll 1
+    for (int j = 0; j < granule; ++j) {
+      if constexpr (Code == Opcode::eq) results[j] = a[j] == b[j];
+      if constexpr (Code == Opcode::ne) results[j] = a[j] != b[j];
+      if constexpr (Code == Opcode::lt) results[j] = a[j] < b[j];
+      if constexpr (Code == Opcode::le) results[j] = a[j] <= b[j];
+    }
+    std::memcpy(static_cast<Byte*>(out) + i, results, sizeof results);
+  }
+}
+
+/// `Word` is the unsigned type of the values' size.
+template <class Word>
+void select_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
+  using D = Tag<Word>;
+  const D d;
+  const hn::Rebind<Byte, D> bytes;
+  Reader<Byte, lanes_of<D>> condition(operands[0]);
+  Reader<Word, lanes_of<D>> a(operands[1]);
+  Reader<Word, lanes_of<D>> b(operands[2]);
+  for (std::int64_t i = 0; i < count; i += lanes_of<D>) {
+    const auto packed = hn::LoadU(bytes, condition.next());
+    hn::Vec<D> truth;
+    if constexpr (sizeof(Word) == 1) {
+      truth = packed;
+    } else if constexpr (sizeof(Word) == 4) {
+      truth = hn::PromoteTo(d, packed);
+    } else {
+      truth = hn::PromoteTo(d, hn::PromoteTo(hn::Rebind<std::uint32_t, D>(), packed));
+    }
+    const auto chosen =
+        hn::IfThenElse(hn::Eq(truth, hn::Zero(d)), hn::LoadU(d, b.next()), hn::LoadU(d, a.next()));
+    hn::StoreU(chosen, d, static_cast<Word*>(out) + i);
+  }
+}
+
+template <Opcode Code, class T>
+constexpr InstructionLoop loop_of() {
+  constexpr bool is_bitwise =
+      Code == Opcode::bit_not || (Code >= Opcode::bit_and && Code <= Opcode::bit_xor);
+  constexpr bool is_shift = Code == Opcode::shift_left || Code == Opcode::shift_right;
+  constexpr bool is_real = Code == Opcode::atan2 || (Code >= Opcode::floor && Code <= Opcode::erf);
+  if constexpr (Code == Opcode::select) {
+    return select_loop<hwy::MakeUnsigned<T>>;
+  } else if constexpr (Code == Opcode::bit_cast) {
+    return integer_loop<Code, hwy::MakeSigned<T>>;
+  } else if constexpr (Code < Opcode::neg || (std::is_same_v<T, Byte> && !is_bitwise)) {
+    return nullptr;
+  } else if constexpr (tile::is_comparison(Code)) {
+    return comparison_loop<Code, T>;
+  } else if constexpr (std::is_floating_point_v<T> && !is_bitwise && !is_shift) {
+    return float_loop<Code, T>;
+  } else if constexpr (std::is_integral_v<T> && !is_real) {
+    return integer_loop<Code, T>;
+  } else {
+    return nullptr;
+  }
+}
+
+template <class T, std::size_t... Codes>
+InstructionLoop look_up(Opcode opcode, std::index_sequence<Codes...> /*codes*/) {
+  static constexpr InstructionLoop loops[] = {loop_of<static_cast<Opcode>(Codes), T>()...};
+  return loops[static_cast<std::size_t>(opcode)];
+}
+
+}  // namespace
+
+Spreader find_spreader(DType type) {
+  if (type == DType::boolean) return spread_word<Byte>;
+  return size_of(type) == 4 ? spread_word<std::uint32_t> : spread_word<std::uint64_t>;
+}
+
+InstructionLoop find_loop(Opcode opcode, DType type) {
+  constexpr auto codes = std::make_index_sequence<static_cast<std::size_t>(Opcode::select) + 1>();
+  switch (type) {
+    case DType::f32:
+      return look_up<float>(opcode, codes);
+    case DType::f64:
+      return look_up<double>(opcode, codes);
+    case DType::i32:
+      return look_up<std::int32_t>(opcode, codes);
+    case DType::i64:
+      return look_up<std::int64_t>(opcode, codes);
+    default:
+      return look_up<Byte>(opcode, codes);
+  }
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+Spreader spreader_for(DType type) { return WEFT_DISPATCH(find_spreader)(type); }
+
+InstructionLoop loop_for(const tile::Function& function, const tile::Instruction& instruction) {
+  if (instruction.opcode == tile::Opcode::dot)
+    return WEFT_DISPATCH(find_loop)(tile::Opcode::add, instruction.type);
+  if (!is_elementwise(instruction.opcode)) return nullptr;
+  return WEFT_DISPATCH(find_loop)(instruction.opcode,
+                                  function.type_of(instruction.operands.back()));
+}
+
+}  // namespace weft::cpu
+#endif

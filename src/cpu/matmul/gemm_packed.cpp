@@ -1,0 +1,140 @@
+// A chunk of the rows of a stays in L2 while b passes by in small blocks. Weights come from memory,
+// so each block is fetched while the one before it is multiplied.
+
+#include "cpu/matmul/gemm_packed.h"
+
+#include <algorithm>
+
+#include <weft/threads.h>
+
+#include "cpu/elementwise/epilogue.h"
+#include "cpu/matmul/micro_kernel.h"
+#include "cpu/matmul/pack.h"
+#include "cpu/scratch.h"
+
+namespace weft::cpu {
+namespace {
+
+/// The depth is cut so that this many rows of a fit in the cache.
+constexpr int64_t usual_chunk_rows = 128;
+constexpr int64_t longest_depth_block = 1536;
+/// Fetching a column of b costs about as much as multiplying so many rows with it.
+constexpr int64_t fetching_cost = 8;
+/// The epilogue finds the results of so many columns still in the cache.
+constexpr int64_t most_task_columns = 1024;
+constexpr int64_t row_unit = 8;
+
+class PackedTasks {
+ public:
+  PackedTasks(const PackedGemm& problem, const RowSource& a) : problem_(problem), a_(a) {
+    const int64_t floats = resident_bytes() / static_cast<int64_t>(sizeof(float));
+    const int64_t depth_limit = floats / std::min(problem.rows, usual_chunk_rows);
+    depth_ = Split::at_most(problem.depth, 16, std::min(depth_limit, longest_depth_block));
+    const int64_t block_floats = floats / 4;
+    // The panels of a block must follow each other in memory.
+    const int64_t panels = depth_.parts > 1 ? 1 : block_floats / (problem.depth * width_);
+    block_columns_ = std::max<int64_t>(panels, 1) * width_;
+    stays_in_cache_ = problem.depth * problem.columns <= floats;
+    chunk_rows_ = stays_in_cache_ ? 4 * strip_height : floats / depth_.largest();
+    grid_.rows = {problem.rows, row_unit};
+    grid_.columns = Split::at_most(problem.columns, width_, most_task_columns);
+    grid_.share_among_threads(problem.depth, stays_in_cache_ ? 1 : fetching_cost);
+  }
+
+  void run() const {
+    parallel_for(grid_.tasks(), grid_.grain(problem_.depth), [&](int64_t begin, int64_t end) {
+      const Scratch<float> room(a_.room_for(std::min(chunk_rows_, grid_.rows.largest())));
+      for (int64_t position = begin; position < end; ++position) {
+        const WorkGrid::Task task = grid_[position];
+        const Split chunks = Split::at_most(task.rows.size, row_unit, chunk_rows_);
+        for (int64_t chunk = 0; chunk < chunks.parts; ++chunk) {
+          const Span rows{task.rows.begin + chunks[chunk].begin, chunks[chunk].size};
+          multiply(a_.rows(rows, room.data()), rows, task.columns);
+        }
+      }
+    });
+  }
+
+ private:
+  std::span<const float> block_of_b(int64_t part, int64_t column, int64_t column_end) const {
+    const int64_t columns = round_up(std::min(block_columns_, column_end - column), width_);
+    return {problem_.panels + column * problem_.depth + depth_[part].begin * width_,
+            static_cast<std::size_t>(columns * depth_[part].size)};
+  }
+
+  /// The next block of b, or if that is in the cache already, the next chunk of c.
+  std::span<const float> upcoming(Span rows, int64_t part, int64_t column, Span columns) const {
+    if (stays_in_cache_ && problem_.rows > chunk_rows_) {
+      if (column > 0 || columns.size < problem_.columns) return {};
+      const int64_t next_rows = std::min(rows.size, problem_.rows - rows.end());
+      return {problem_.c + rows.end() * problem_.columns,
+              static_cast<std::size_t>(next_rows * problem_.columns)};
+    }
+    if (column + block_columns_ < columns.end()) {
+      return block_of_b(part, column + block_columns_, columns.end());
+    }
+    if (part + 1 == depth_.parts) return {};
+    return block_of_b(part + 1, columns.begin, columns.end());
+  }
+
+  void multiply(Matrix<const float> a, Span rows, Span columns) const {
+    const Matrix<float> c = Matrix<float>{problem_.c, problem_.columns}.from(rows.begin, 0);
+    const Matrix<const float> bias{problem_.bias, 0, 1};
+    for (int64_t part = 0; part < depth_.parts; ++part) {
+      for (int64_t column = columns.begin; column < columns.end(); column += block_columns_) {
+        const float* panels = block_of_b(part, column, columns.end()).data();
+        multiply_panels<float>(
+            {.rows = rows.size,
+             .columns = std::min(block_columns_, columns.end() - column),
+             .depth = depth_[part].size,
+             .a = a.from(0, depth_[part].begin),
+             .b = Panels<float>::packed(panels, problem_.depth),
+             .c = c.from(0, column),
+             .addend = (part == 0 ? bias : c.read_only()).from(0, column),
+             .upcoming = upcoming(rows, part, column, columns),
+             .bounds = bounds_ && part + 1 == depth_.parts ? &*bounds_ : nullptr});
+      }
+    }
+    if (!problem_.epilogue || bounds_) return;
+    problem_.epilogue->on_block(
+        {rows.begin * problem_.columns + columns.begin, rows.size, columns.size, problem_.columns});
+  }
+
+  const PackedGemm& problem_;
+  const RowSource& a_;
+  std::optional<Bounds> bounds_ =
+      problem_.epilogue ? problem_.epilogue->take_bounds() : std::nullopt;
+  int64_t width_ = panel_width<float>();
+  Split depth_;
+  int64_t block_columns_ = 0;
+  bool stays_in_cache_ = false;  // All of b, from one chunk to the next.
+  int64_t chunk_rows_ = 0;
+  WorkGrid grid_;
+};
+
+}  // namespace
+
+int64_t MatrixRows::room_for(int64_t rows) const {
+  return is_read_in_place() ? 0 : rows * scratch_stride<float>(depth_);
+}
+
+Matrix<const float> MatrixRows::rows(Span rows, float* room) const {
+  const AnyMatrix from = matrix_.from(rows.begin, 0);
+  if (is_read_in_place()) return from.as<float>();
+  copy_matrix(from, rows.size, depth_, room, scratch_stride<float>(depth_));
+  return {room, scratch_stride<float>(depth_)};
+}
+
+void gemm_packed(const PackedGemm& problem, const RowSource& a) { PackedTasks(problem, a).run(); }
+
+void pack_all_panels(const AnyMatrix& from, int64_t rows, int64_t columns, float* to) {
+  const int64_t width = panel_width<float>();
+  const int64_t grain = grain_for_work(scalar_cost * static_cast<double>(rows));
+  parallel_for(ceil_div(columns, width), grain, [&](int64_t begin, int64_t end) {
+    const int64_t first = begin * width;
+    pack_panels(from.from(0, first), rows, std::min(end * width, columns) - first,
+                to + first * rows);
+  });
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,107 @@
+// A task is one group of one sample. It is read from memory once, and the later passes over it hit
+// the cache.
+
+#include "cpu/normalization/group_norm.h"
+
+#include <cmath>
+
+#include <weft/threads.h>
+
+#include "cpu/elements.h"
+#include "cpu/normalization/norm_loops.h"
+#include "cpu/scratch.h"
+
+namespace weft::cpu {
+namespace {
+
+/// Planes are numbered through the whole batch.
+template <class T>
+struct Group {
+  std::int64_t first_plane;
+  std::int64_t end_plane;
+  double count;
+  T mean;
+  double inverse_deviation;
+};
+
+template <class T, class Visit>
+void for_groups(const GroupNorm<T>& norm, const NormLoops<T>& loops, const Visit& visit) {
+  const std::int64_t planes = norm.shape.size / norm.groups;
+  const std::int64_t width = planes * norm.shape.inner;
+  const auto count = static_cast<double>(width);
+  parallel_for(norm.shape.outer * norm.groups, grain_for(width + 32 * planes),
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t group = begin; group < end; ++group) {
+                   const auto [mean, squares] = loops.moments(norm.x + group * width, width);
+                   visit(Group<T>{group * planes, (group + 1) * planes, count, static_cast<T>(mean),
+                                  1 / std::sqrt(squares / count + norm.eps)});
+                 }
+               });
+}
+
+template <class T>
+double weight_of(const GroupNorm<T>& norm, std::int64_t plane) {
+  return norm.weight ? norm.weight[plane % norm.shape.size] : 1;
+}
+
+}  // namespace
+
+template <class T>
+void group_norm(const GroupNorm<T>& norm, const T* bias, T* y) {
+  const auto loops = NormLoops<T>::for_this_cpu();
+  const std::int64_t area = norm.shape.inner;
+  for_groups(norm, loops, [&](const Group<T>& group) {
+    for (std::int64_t plane = group.first_plane; plane < group.end_plane; ++plane) {
+      const auto scale = static_cast<T>(group.inverse_deviation * weight_of(norm, plane));
+      loops.affine(norm.x + plane * area, nullptr,
+                   {group.mean, scale, bias ? bias[plane % norm.shape.size] : 0, 0}, nullptr,
+                   y + plane * area, area);
+    }
+  });
+}
+
+template <class T>
+void group_norm_backward(const GroupNorm<T>& norm, const T* grad, T* grad_x, T* grad_weight,
+                         T* grad_bias) {
+  const auto loops = NormLoops<T>::for_this_cpu();
+  const std::int64_t area = norm.shape.inner;
+  const Scratch<NormSums> sums(norm.shape.outer * norm.shape.size);
+  for_groups(norm, loops, [&](const Group<T>& group) {
+    // The gradient loses its parts along the constant group and along the normalized one.
+    const double inverse = group.inverse_deviation;
+    double level = 0;
+    double along = 0;
+    for (std::int64_t plane = group.first_plane; plane < group.end_plane; ++plane) {
+      sums[plane] =
+          loops.gradient_sums(grad + plane * area, norm.x + plane * area, group.mean, area);
+      sums[plane][1] *= inverse;
+      level += sums[plane][0] * weight_of(norm, plane);
+      along += sums[plane][1] * weight_of(norm, plane);
+    }
+    for (std::int64_t plane = group.first_plane; plane < group.end_plane; ++plane) {
+      loops.affine(norm.x + plane * area, grad + plane * area,
+                   {group.mean, static_cast<T>(-inverse * inverse * along / group.count),
+                    static_cast<T>(-inverse * level / group.count),
+                    static_cast<T>(inverse * weight_of(norm, plane))},
+                   nullptr, grad_x + plane * area, area);
+    }
+  });
+
+  for (std::int64_t channel = 0; channel < norm.shape.size; ++channel) {
+    NormSums total = {};
+    for (std::int64_t n = 0; n < norm.shape.outer; ++n) {
+      total[0] += sums[n * norm.shape.size + channel][0];
+      total[1] += sums[n * norm.shape.size + channel][1];
+    }
+    grad_bias[channel] = static_cast<T>(total[0]);
+    grad_weight[channel] = static_cast<T>(total[1]);
+  }
+}
+
+template void group_norm(const GroupNorm<float>&, const float*, float*);
+template void group_norm(const GroupNorm<double>&, const double*, double*);
+template void group_norm_backward(const GroupNorm<float>&, const float*, float*, float*, float*);
+template void group_norm_backward(const GroupNorm<double>&, const double*, double*, double*,
+                                  double*);
+
+}  // namespace weft::cpu

@@ -1,0 +1,126 @@
+#include "cpu/normalization/norm_loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/normalization/norm_loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/math-inl.h"
+#include "cpu/simd/row-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+NormSums plane_gradient_sums(const T* grad, const T* x, T mean, std::int64_t count) {
+  const auto center = hn::Set(hn::ScalableTag<T>(), mean);
+  const double along = sum_row<T>(
+      count, [=](auto at) HWY_ATTR { return hn::Mul(at.load(grad), hn::Sub(at.load(x), center)); });
+  return {sum_row<T>(count, [=](auto at) HWY_ATTR { return at.load(grad); }), along};
+}
+
+template <class T>
+NormSums plane_moments(const T* x, std::int64_t count) {
+  const double mean = mean_of_row(x, count);
+  const auto center = splat(hn::ScalableTag<T>(), mean);
+  return {mean, sum_row<T>(count, [=](auto at) HWY_ATTR {
+            const auto distance = hn::Sub(at.load(x), center);
+            return hn::Mul(distance, distance);
+          })};
+}
+
+template <class T>
+void plane_affine(const T* x, const T* extra, const NormFactors<T>& factors, const Bounds* bounds,
+                  T* y, std::int64_t count) {
+  const hn::ScalableTag<T> d;
+  const auto mean = hn::Set(d, factors.mean);
+  const auto x_scale = hn::Set(d, factors.x_scale);
+  const auto shift = hn::Set(d, factors.shift);
+  const auto extra_scale = hn::Set(d, factors.extra_scale);
+  const auto value = [=](auto at) HWY_ATTR {
+    const auto v = hn::MulAdd(hn::Sub(at.load(x), mean), x_scale, shift);
+    return extra ? hn::MulAdd(at.load(extra), extra_scale, v) : v;
+  };
+  if (!bounds) return for_row<T>(count, [=](auto at) HWY_ATTR { at.store(value(at), y); });
+  for_row<T>(count, [=, limits = *bounds](auto at)
+                        HWY_ATTR { at.store(bounded(d, value(at), limits), y); });
+}
+
+/// Writes the sums of `term(offset of a row, cursor)` down each column.
+template <class T, class Term>
+HWY_INLINE void sum_down(ColumnBlock block, T* totals, const Term& term) {
+  // Whole vectors fit, since the room is a multiple of any.
+  std::fill_n(totals, ColumnBlock::most_columns, 0);
+  for (std::int64_t row = 0; row < block.rows; ++row) {
+    for_row<T>(block.columns, [&](auto at) HWY_ATTR {
+      const WholeVector<T> whole{at.at};
+      whole.store(hn::Add(whole.load(totals), term(row * block.pitch, at)), totals);
+    });
+  }
+}
+
+template <class T>
+void column_moments(const T* x, ColumnBlock block, NormSums* sums) {
+  T totals[ColumnBlock::most_columns];
+  T means[ColumnBlock::most_columns];
+  // As in `mean_of_row`, distances from the first element make the mean of equal values exact.
+  sum_down(block, totals, [=](std::int64_t row, auto at) HWY_ATTR {
+    return hn::Sub(at.load(x + row), at.load(x));
+  });
+  for (std::int64_t i = 0; i < block.columns; ++i) {
+    sums[i][0] = x[i] + totals[i] / static_cast<double>(block.rows);
+    means[i] = static_cast<T>(sums[i][0]);
+  }
+  sum_down(block, totals, [&](std::int64_t row, auto at) HWY_ATTR {
+    const auto distance = hn::Sub(at.load(x + row), at.load(means));
+    return hn::Mul(distance, distance);
+  });
+  for (std::int64_t i = 0; i < block.columns; ++i) sums[i][1] = totals[i];
+}
+
+template <class T>
+void column_gradient_sums(const T* grad, const T* x, const T* means, ColumnBlock block,
+                          NormSums* sums) {
+  T levels[ColumnBlock::most_columns];
+  T alongs[ColumnBlock::most_columns];
+  sum_down(block, alongs, [=](std::int64_t row, auto at) HWY_ATTR {
+    return hn::Mul(at.load(grad + row), hn::Sub(at.load(x + row), at.load(means)));
+  });
+  sum_down(block, levels, [=](std::int64_t row, auto at) HWY_ATTR { return at.load(grad + row); });
+  for (std::int64_t i = 0; i < block.columns; ++i) sums[i] = {levels[i], alongs[i]};
+}
+
+template <class T>
+void column_affine(const T* x, const T* extra, const NormFactors<const T*>& factors, T* y,
+                   std::int64_t count) {
+  for_row<T>(count, [x, extra, y, f = factors](auto at) HWY_ATTR {
+    const auto v =
+        hn::MulAdd(hn::Sub(at.load(x), at.load(f.mean)), at.load(f.x_scale), at.load(f.shift));
+    at.store(extra ? hn::MulAdd(at.load(extra), at.load(f.extra_scale), v) : v, y);
+  });
+}
+
+}  // namespace
+
+template <class T>
+NormLoops<T> norm_loops() {
+  return {plane_moments<T>,  plane_gradient_sums<T>,  plane_affine<T>,
+          column_moments<T>, column_gradient_sums<T>, column_affine<T>};
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+template <class T>
+NormLoops<T> NormLoops<T>::for_this_cpu() {
+  return WEFT_DISPATCH(norm_loops<T>)();
+}
+
+template struct NormLoops<float>;
+template struct NormLoops<double>;
+
+}  // namespace weft::cpu
+#endif

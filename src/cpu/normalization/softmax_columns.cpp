@@ -1,0 +1,126 @@
+// A task is a block of columns. It is passed over row by row, so each lane is a column of its own.
+
+#include "cpu/normalization/softmax_columns.h"
+
+#include <weft/threads.h>
+
+#include "core/arithmetic.h"
+#include "cpu/elements.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/normalization/softmax_columns.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/math-inl.h"
+#include "cpu/simd/row-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr std::int64_t block_columns = 256;
+
+template <class T>
+struct Columns {
+  /// Calls `body(offset of a row, cursor in that row, cursor in a buffer of block_columns)`.
+  template <class Body>
+  HWY_INLINE void for_each(const Body& body) const {
+    for (std::int64_t row = first; row < first + height * pitch; row += pitch) {
+      for_row<T>(width, [&](auto at) HWY_ATTR { body(row, at, WholeVector<T>{at.at}); });
+    }
+  }
+
+  std::int64_t first;
+  std::int64_t height;
+  std::int64_t width;
+  std::int64_t pitch;
+};
+
+template <class T, class Work>
+void for_blocks(AroundAxis shape, const Work& work) {
+  const std::int64_t across = ceil_div(shape.inner, block_columns);
+  const std::int64_t cost = 4 * shape.size * std::min(shape.inner, block_columns);
+  parallel_for(shape.outer * across, grain_for(cost), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t task = begin; task < end; ++task) {
+      const std::int64_t column = task % across * block_columns;
+      work(Columns<T>{task / across * shape.size * shape.inner + column, shape.size,
+                      std::min(block_columns, shape.inner - column), shape.inner});
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+void softmax_columns(AroundAxis shape, bool logarithm, const T* x, T* y) {
+  for_blocks<T>(shape, [=](const Columns<T> block) HWY_ATTR {
+    const hn::ScalableTag<T> d;
+    T tops[block_columns];
+    T totals[block_columns] = {};
+    std::fill_n(tops, block_columns, -std::numeric_limits<T>::infinity());
+    // A maximum may pass over a NaN, which the exponentials then carry into the whole column.
+    block.for_each([&](std::int64_t row, auto at, auto own)
+                       HWY_ATTR { own.store(hn::Max(own.load(tops), at.load(x + row)), tops); });
+    block.for_each([&](std::int64_t row, auto at, auto own) HWY_ATTR {
+      const auto shifted = hn::Sub(at.load(x + row), own.load(tops));
+      const auto term = exp_nonpositive(d, shifted);
+      at.store(logarithm ? shifted : term, y + row);
+      own.store(hn::Add(own.load(totals), term), totals);
+    });
+    for (WholeVector<T> own{0}; own.at < block.width; own.at += lanes_of<decltype(d)>) {
+      own.store(logarithm ? log(d, own.load(totals)) : hn::Div(splat(d, 1), own.load(totals)),
+                totals);
+    }
+    block.for_each([&](std::int64_t row, auto at, auto own) HWY_ATTR {
+      const auto value = at.load(y + row);
+      at.store(logarithm ? hn::Sub(value, own.load(totals)) : hn::Mul(value, own.load(totals)),
+               y + row);
+    });
+  });
+}
+
+template <class T>
+void softmax_columns_backward(AroundAxis shape, bool logarithm, const T* y, const T* grad,
+                              T* grad_x) {
+  for_blocks<T>(shape, [=](const Columns<T> block) HWY_ATTR {
+    const hn::ScalableTag<T> d;
+    T totals[block_columns] = {};
+    block.for_each([&](std::int64_t row, auto at, auto own) HWY_ATTR {
+      const auto pull = at.load(grad + row);
+      own.store(hn::Add(own.load(totals), logarithm ? pull : hn::Mul(pull, at.load(y + row))),
+                totals);
+    });
+    block.for_each([&](std::int64_t row, auto at, auto own) HWY_ATTR {
+      const auto pull = at.load(grad + row);
+      const auto value = at.load(y + row);
+      at.store(logarithm ? hn::NegMulAdd(exp_nonpositive(d, value), own.load(totals), pull)
+                         : hn::Mul(value, hn::Sub(pull, own.load(totals))),
+               grad_x + row);
+    });
+  });
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+template <class T>
+void softmax_columns(AroundAxis shape, bool logarithm, const T* x, T* y) {
+  WEFT_DISPATCH(softmax_columns<T>)(shape, logarithm, x, y);
+}
+
+template <class T>
+void softmax_columns_backward(AroundAxis shape, bool logarithm, const T* y, const T* grad,
+                              T* grad_x) {
+  WEFT_DISPATCH(softmax_columns_backward<T>)(shape, logarithm, y, grad, grad_x);
+}
+
+template void softmax_columns(AroundAxis, bool, const float*, float*);
+template void softmax_columns(AroundAxis, bool, const double*, double*);
+template void softmax_columns_backward(AroundAxis, bool, const float*, const float*, float*);
+template void softmax_columns_backward(AroundAxis, bool, const double*, const double*, double*);
+
+}  // namespace weft::cpu
+#endif

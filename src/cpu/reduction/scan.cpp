@@ -1,0 +1,144 @@
+// Along a row of f32, each vector is summed within itself in log2(lanes) steps, so that only
+// one addition per vector waits for the one before. Along any other axis the lanes are columns.
+
+#include "cpu/reduction/scan.h"
+
+#include <algorithm>
+
+#include <weft/threads.h>
+
+#include "core/arithmetic.h"
+#include "cpu/elements.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/reduction/scan.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+// The sums of this many columns stay in the L1 cache.
+constexpr std::int64_t block_columns = 512;
+// A row of f32 is summed plainly for this many elements at a time.
+constexpr std::int64_t stretch = 128;
+// A shorter row would spend its time on the last, partial vector.
+constexpr std::int64_t short_row = 16;
+
+template <class T>
+using Sum = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
+
+/// Running sums of the lanes of a vector, whose groups of `Span` lanes hold theirs already: the
+/// upper group of each pair gains the total of the lower. In this order, sums of terms that are not
+/// negative never fall, however they round.
+template <std::int64_t Span, class D>
+HWY_INLINE hn::Vec<D> sum_within(D d, hn::Vec<D> v) {
+  if constexpr (Span >= lanes_of<D>) {
+    return v;
+  } else {
+    const hn::RebindToSigned<D> di;
+    const auto lane = hn::Iota(di, 0);
+    const auto is_upper = hn::RebindMask(d, hn::TestBit(lane, hn::Set(di, Span)));
+    auto totals = Span == 1 ? hn::DupEven(v) : hn::Broadcast<1>(v);
+    if constexpr (Span > 2) {
+      const auto lower_last = hn::Or(hn::AndNot(hn::Set(di, Span), lane), hn::Set(di, Span - 1));
+      totals = hn::TableLookupLanes(v, hn::IndicesFromVec(d, lower_last));
+    }
+    return sum_within<2 * Span>(d, hn::Add(v, hn::IfThenElseZero(is_upper, totals)));
+  }
+}
+
+template <class T>
+void sum_row(T* out, const T* in, std::int64_t length) {
+  Sum<T> sum = 0;
+  for (std::int64_t i = 0; i < length; ++i) {
+    sum += static_cast<Sum<T>>(in[i]);
+    out[i] = static_cast<T>(sum);
+  }
+}
+
+/// The sum so far is `base + carry`. After each stretch the carry moves into the base, and keeps
+/// what that addition rounds off (Knuth's two-sum), so a long row does not drift.
+void sum_row(float* out, const float* in, std::int64_t length) {
+  using D = hn::ScalableTag<float>;
+  if (length < short_row) return sum_row<float>(out, in, length);
+  const D d;
+  const auto last = hn::IndicesFromVec(d, hn::Set(hn::RebindToSigned<D>(), lanes_of<D> - 1));
+  auto base = hn::Zero(d);
+  auto carry = hn::Zero(d);
+  const std::int64_t whole = length - length % lanes_of<D>;
+  for (std::int64_t i = 0; i < whole;) {
+    for (const std::int64_t end = std::min(i + stretch, whole); i < end; i += lanes_of<D>) {
+      const auto sums = sum_within<1>(d, hn::LoadU(d, in + i));
+      hn::StoreU(hn::Add(base, hn::Add(carry, sums)), d, out + i);
+      carry = hn::Add(carry, hn::TableLookupLanes(sums, last));
+    }
+    const auto total = hn::Add(base, carry);
+    const auto moved = hn::Sub(total, base);
+    const auto error = hn::Add(hn::Sub(base, hn::Sub(total, moved)), hn::Sub(carry, moved));
+    carry = hn::IfThenElseZero(hn::IsFinite(error), error);
+    base = total;
+  }
+  if (whole == length) return;
+  const auto sums = sum_within<1>(d, load_partial(d, in + whole, length - whole));
+  store_partial(hn::Add(base, hn::Add(carry, sums)), d, out + whole, length - whole);
+}
+
+/// The compiler vectorizes the plain loop for each target.
+template <class T>
+void sum_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT in, const AroundAxis& extent,
+                 std::int64_t columns) {
+  Sum<T> sums[block_columns];
+  std::fill_n(sums, columns, 0);
+  for (std::int64_t row = 0; row < extent.size; ++row) {
+    const std::int64_t first = row * extent.inner;
+    for (std::int64_t i = 0; i < columns; ++i) {
+      sums[i] += static_cast<Sum<T>>(in[first + i]);
+      out[first + i] = static_cast<T>(sums[i]);
+    }
+  }
+}
+
+template <class T>
+void cumsum_of(void* sums, const void* terms, const AroundAxis& extent) {
+  auto* const out = static_cast<T*>(sums);
+  const auto* const in = static_cast<const T*>(terms);
+  const std::int64_t blocks = ceil_div(extent.inner, block_columns);
+  const auto sum_blocks = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    for (std::int64_t block = begin; block < end; ++block) {
+      if (extent.inner == 1) {
+        sum_row(out + block * extent.size, in + block * extent.size, extent.size);
+      } else {
+        const std::int64_t column = block % blocks * block_columns;
+        const std::int64_t first = block / blocks * extent.size * extent.inner + column;
+        sum_columns(out + first, in + first, extent,
+                    std::min(block_columns, extent.inner - column));
+      }
+    }
+  };
+  parallel_for(extent.outer * blocks,
+               grain_for(extent.size * std::min(extent.inner, block_columns)), sum_blocks);
+}
+
+}  // namespace
+
+void cumsum(void* out, const void* in, DType dtype, const AroundAxis& extent) {
+  if (dtype == DType::f32) return cumsum_of<float>(out, in, extent);
+  if (dtype == DType::f64) return cumsum_of<double>(out, in, extent);
+  cumsum_of<std::int64_t>(out, in, extent);
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+void cumsum(void* out, const void* in, DType dtype, const AroundAxis& extent) {
+  if (extent.size > 0) WEFT_DISPATCH(cumsum)(out, in, dtype, extent);
+}
+
+}  // namespace weft::cpu
+#endif

@@ -1,0 +1,95 @@
+// Loops over a contiguous row whose body is written once, for whole vectors and for the last part
+// of one. The body is given a cursor, through which it loads and stores.
+
+#if defined(WEFT_CPU_ROW_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef WEFT_CPU_ROW_INL_H
+#undef WEFT_CPU_ROW_INL_H
+#else
+#define WEFT_CPU_ROW_INL_H
+#endif
+
+#include <algorithm>
+
+#include "cpu/simd/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+
+template <class T>
+struct WholeVector {
+  using D = hn::ScalableTag<T>;
+
+  HWY_INLINE hn::Vec<D> load(const T* row, T /*fill*/ = 0) const {
+    return hn::LoadU(D(), row + at);
+  }
+  HWY_INLINE void store(hn::Vec<D> v, T* row) const { hn::StoreU(v, D(), row + at); }
+
+  std::int64_t at;
+};
+
+template <class T>
+struct PartialVector {
+  using D = hn::ScalableTag<T>;
+
+  HWY_INLINE hn::Vec<D> load(const T* row, T fill = 0) const {
+    return load_partial(D(), row + at, count, fill);
+  }
+  HWY_INLINE void store(hn::Vec<D> v, T* row) const { store_partial(v, D(), row + at, count); }
+
+  std::int64_t at;
+  std::int64_t count;
+};
+
+template <class T, class Body>
+HWY_INLINE void for_row(std::int64_t length, const Body& body) {
+  constexpr std::int64_t lanes = lanes_of<hn::ScalableTag<T>>;
+  std::int64_t at = 0;
+  for (; at + lanes <= length; at += lanes) body(WholeVector<T>{at});
+  if (at < length) body(PartialVector<T>{at, length - at});
+}
+
+/// The sum of `term(cursor)` over a row. Four totals hide the latency of adding, and they are moved
+/// to an f64 now and then, so that the error does not grow with the length.
+template <class T, class Term>
+HWY_INLINE double sum_row(std::int64_t length, const Term& term) {
+  const hn::ScalableTag<T> d;
+  constexpr std::int64_t lanes = lanes_of<hn::ScalableTag<T>>;
+  constexpr std::int64_t stretch = 256 * lanes;
+  double total = 0;
+  for (std::int64_t at = 0; at < length;) {
+    const std::int64_t end = std::min(length, at + stretch);
+    auto a = hn::Zero(d);
+    auto b = a;
+    auto c = a;
+    auto e = a;
+    for (; at + 4 * lanes <= end; at += 4 * lanes) {
+      a = hn::Add(a, term(WholeVector<T>{at}));
+      b = hn::Add(b, term(WholeVector<T>{at + lanes}));
+      c = hn::Add(c, term(WholeVector<T>{at + 2 * lanes}));
+      e = hn::Add(e, term(WholeVector<T>{at + 3 * lanes}));
+    }
+    for (; at + lanes <= end; at += lanes) a = hn::Add(a, term(WholeVector<T>{at}));
+    if (at < end) {
+      const auto last = term(PartialVector<T>{at, end - at});
+      b = hn::Add(b, hn::IfThenElseZero(hn::FirstN(d, end - at), last));
+      at = end;
+    }
+    total += sum_lanes(d, hn::Add(hn::Add(a, b), hn::Add(c, e)));
+  }
+  return total;
+}
+
+/// The mean of a row that is not empty. Summing the distances from its first element makes that of
+/// equal values exact, where a norm would magnify the rounding by 1 / sqrt(eps).
+template <class T>
+HWY_INLINE double mean_of_row(const T* x, std::int64_t length) {
+  const auto first = hn::Set(hn::ScalableTag<T>(), x[0]);
+  const double total =
+      sum_row<T>(length, [=](auto at) HWY_ATTR { return hn::Sub(at.load(x), first); });
+  return x[0] + total / static_cast<double>(length);
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,137 @@
+#include <weft/threads.h>
+
+#include <sched.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+#include <exception>
+#include <fstream>
+#include <thread>
+
+#include "core/arithmetic.h"
+#include "core/fail.h"
+#include "core/recycler.h"
+#include "cpu/threads/thread_pool.h"
+
+namespace weft {
+namespace {
+
+// Several ranges for each thread even out uneven work and uneven cores.
+constexpr int ranges_per_thread = 4;
+
+std::atomic<int> process_threads = 0;  // 0 until it is first needed.
+thread_local int thread_limit = cpu::max_threads;
+
+/// The cores' worth of time that a container's control group allows.
+std::int64_t quota_in_cores() {
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : cpu::max_threads;
+}
+
+int usable_cores() {
+  std::int64_t cores = std::thread::hardware_concurrency();
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+#endif
+  cores = std::min(cores, quota_in_cores());
+  return static_cast<int>(std::clamp<std::int64_t>(cores, 1, cpu::max_threads));
+}
+
+int checked_count(int count, const char* source) {
+  if (count < 1 || count > cpu::max_threads) {
+    fail(ErrorKind::argument, "{}: expected 1 to {} threads, got {}", source, cpu::max_threads,
+         count);
+  }
+  return count;
+}
+
+int default_threads() {
+  const char* text = std::getenv("WEFT_NUM_THREADS");
+  if (!text || *text == '\0') return usable_cores();
+  const char* end = text + std::strlen(text);
+  int count = 0;
+  const auto [stop, status] = std::from_chars(text, end, count);
+  if (status != std::errc() || stop != end) {
+    fail(ErrorKind::argument, "WEFT_NUM_THREADS: expected a number of threads, got '{}'", text);
+  }
+  return checked_count(count, "WEFT_NUM_THREADS");
+}
+
+struct Loop {
+  std::int64_t begin_of(int range) const {
+    return count / ranges * range + std::min<std::int64_t>(range, count % ranges);
+  }
+
+  void run(int range) noexcept {
+    try {
+      const OpScope scope(op);
+      const Recycler::Scope recycling(recycler);
+      const ThreadLimit alone(1);
+      call(body, begin_of(range), begin_of(range + 1));
+    } catch (...) {
+      const std::lock_guard lock(mutex);
+      if (!error || range < failed_range) {
+        error = std::current_exception();
+        failed_range = range;
+      }
+    }
+  }
+
+  std::int64_t count;
+  int ranges;
+  detail::RangeFunction call;
+  const void* body;
+  std::string_view op = OpScope::current();
+  Recycler* recycler = Recycler::current();
+  std::mutex mutex = {};
+  std::exception_ptr error = {};
+  int failed_range = 0;
+};
+
+}  // namespace
+
+int num_threads() {
+  int count = process_threads.load(std::memory_order_relaxed);
+  if (count == 0) {
+    const int initial = default_threads();
+    if (process_threads.compare_exchange_strong(count, initial)) count = initial;
+  }
+  return std::min(count, thread_limit);
+}
+
+void set_num_threads(int count) { process_threads = checked_count(count, "set_num_threads"); }
+
+ThreadLimit::ThreadLimit(int count) : outer_(thread_limit) {
+  thread_limit = std::min(outer_, checked_count(count, "ThreadLimit"));
+}
+
+ThreadLimit::~ThreadLimit() { thread_limit = outer_; }
+
+void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeFunction call,
+                        const void* body) {
+  if (count <= 0) return;
+  const std::int64_t most_ranges = count <= grain ? 1 : count / std::max<std::int64_t>(grain, 1);
+  const int threads =
+      most_ranges == 1 ? 1 : static_cast<int>(std::min<std::int64_t>(most_ranges, num_threads()));
+  if (threads == 1) return call(body, 0, count);
+
+  // With few items each is a range, and stealing balances them. Otherwise shares are equal.
+  const std::int64_t limit = std::int64_t{threads} * ranges_per_thread;
+  std::int64_t ranges = std::min(most_ranges, limit);
+  if (ranges != count) ranges -= ranges % threads;
+  Loop loop{.count = count, .ranges = static_cast<int>(ranges), .call = call, .body = body};
+  cpu::ThreadPool::instance().run(
+      threads, loop.ranges,
+      [](void* context, int range) noexcept { static_cast<Loop*>(context)->run(range); }, &loop);
+  if (loop.error) std::rethrow_exception(loop.error);
+}
+
+}  // namespace weft

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <weft/tensor.h>
+
+#include "cpu/elementwise/instruction_loops.h"
+
+// A kernel's loads and stores. Nothing here touches an element outside the tensor.
+
+namespace weft::cpu {
+
+/// A tile-shaped box in a tensor, which may reach past its edges.
+class Box {
+ public:
+  /// A `load` or `store` of `tensor`, whose first element is at `data`. `values` are the kernel's.
+  /// Along the axes where the tile has size 1 or no axis, it starts at 0 until it is moved.
+  Box(const Spec& tensor, void* data, const tile::Instruction& access, const Block* values);
+
+  /// Takes the coordinates along those axes, from this lane of each value.
+  void move_to(const Block* values, std::int64_t lane) {
+    std::int64_t offset = 0;
+    bool is_inside = true;
+    for (const ThinAxis& axis : thin_axes_) {
+      const std::int64_t at =
+          static_cast<const std::int64_t*>(values[axis.coordinate].data())[lane];
+      is_inside &= static_cast<std::uint64_t>(at) < static_cast<std::uint64_t>(axis.size);
+      offset += is_inside ? at * axis.stride_bytes : 0;
+    }
+    first_ = is_inside && unmoved_ ? unmoved_ + offset : nullptr;
+  }
+
+  /// Where the box would start for each of the first `lanes`, and its prefix. That is 0 unless it
+  /// has this type, and is inside the tensor for all of them.
+  std::int64_t direct_lines(const Block* values, std::int64_t lanes, DType type,
+                            std::span<std::byte*, granule> starts) const;
+
+  /// How many elements are inside the tensor.
+  std::int64_t inside() const { return first_ ? inside_ : 0; }
+  /// The same, if they are the tile's first ones and lie in memory as in the tile. Otherwise 0.
+  std::int64_t prefix() const { return first_ ? prefix_ : 0; }
+
+  /// The memory of the prefix, if it has this type. Otherwise null.
+  void* direct(DType type) const { return type == dtype_ ? first_ : nullptr; }
+
+  // These pass over the tile's elements that are outside the tensor.
+  void read(void* tile, DType type) const;
+  void write(const void* tile, DType type) const;
+
+ private:
+  struct ThinAxis {
+    tile::ValueId coordinate;
+    std::int64_t size;
+    std::int64_t stride_bytes;
+  };
+
+  template <class Copy>
+  void for_each_row(void* tile, DType type, const Copy& copy) const;
+
+  const Shape& tile_;
+  const std::int64_t* strides_;  // Of the axes that the tile spans.
+  DType dtype_;
+  SmallVector<ThinAxis, max_rank> thin_axes_;
+  std::byte* unmoved_ = nullptr;
+  // The part that is inside. Without any, `first_` is null.
+  std::byte* first_ = nullptr;
+  std::array<std::int64_t, max_rank> sizes_;
+  std::int64_t first_in_tile_ = 0;
+  std::int64_t inside_ = 0;
+  std::int64_t prefix_ = 0;
+};
+
+/// The elements of a tensor that tiles of coordinates name.
+class Places {
+ public:
+  /// `room` holds 16 bytes for each of the `count` elements. Those that `mask` rules out, if it is
+  /// given, count as outside.
+  Places(const Tensor& tensor, std::span<const Block> coordinates, const Block* mask,
+         std::int64_t count, std::byte* room);
+
+  void gather(void* tile, DType type, Block fill) const;
+  void scatter(const void* tile, DType type) const;
+  /// The tile has the tensor's dtype.
+  void add(const void* tile) const;
+
+ private:
+  void* first_;
+  DType dtype_;
+  std::int64_t count_;
+  std::int64_t* offsets_;
+  void* staged_;
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,169 @@
+// Planning, which is done once per kernel: what runs when, and where each tile lives.
+
+#include "cpu/tiles/program.h"
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "cpu/elements.h"
+#include "cpu/tiles/limits.h"
+
+namespace weft::cpu {
+namespace {
+
+using tile::Opcode;
+using tile::ValueId;
+
+constexpr std::int64_t cache_line = 64;
+
+bool opens_region(Opcode opcode) { return opcode == Opcode::loop || opcode == Opcode::when; }
+
+/// These give another name to their operand's memory.
+bool is_alias(Opcode opcode) { return opcode == Opcode::reshape || opcode == Opcode::result; }
+
+}  // namespace
+
+TileProgram::TileProgram(tile::Function function) {
+  if (std::optional<tile::Function> limited = with_limited_reductions(function)) {
+    plan(std::move(*limited));
+    if (line_length_ > 0) return;
+    *this = TileProgram();
+  }
+  plan(std::move(function));
+}
+
+void TileProgram::plan(tile::Function function) {
+  function_ = std::move(function);
+  std::int64_t work = 0;
+  for (const tile::Instruction& instruction : function_.body) {
+    Step step{.loop = loop_for(function_, instruction),
+              .spread = spreader_for(instruction.type),
+              .count = tile::count_of(instruction.shape)};
+    const auto& operands = instruction.operands;
+    if (is_elementwise(instruction.opcode))
+      step.operands = {operands[0], operands[operands.size() / 2], operands.back()};
+    if (instruction.opcode == Opcode::reduce) {
+      step.loop = loop_for(function_, {instruction.combiner, instruction.type, {operands[0]}});
+      step.multiply = loop_for(function_, {Opcode::mul, instruction.type, {operands[0]}});
+      step.reduction = static_cast<int>(reductions_.size());
+      reductions_.emplace_back(instruction, function_.shape_of(operands[0]));
+    }
+    step.is_invariant =
+        is_pure(instruction.opcode) && instruction.opcode != Opcode::block_id && step.count == 1;
+    for (const ValueId operand : instruction.operands)
+      step.is_invariant &= steps_[operand].is_invariant;
+    steps_.push_back(step);
+    largest_count_ = std::max(largest_count_, step.count);
+    // A loop's trip count is unknown, so a block with one is taken to be worth a thread.
+    work += instruction.opcode == Opcode::loop ? parallel_grain : step.count / 2 + granule;
+  }
+  grain_ = grain_for(work);
+  defer_values();
+  assign_buffers();
+  schedule();
+  line_length_ = find_line_length();
+}
+
+void TileProgram::defer_values() {
+  const std::vector<tile::Instruction>& body = function_.body;
+  std::vector<int> uses(body.size());
+  for (const tile::Instruction& instruction : body) {
+    for (const ValueId operand : instruction.operands) ++uses[operand];
+  }
+  ValueId stretch_start = 0;
+  for (ValueId id = 0; id < std::ssize(body); ++id) {
+    if (body[id].opcode >= Opcode::loop) stretch_start = id;
+    if (body[id].operands.empty()) continue;
+    const ValueId value =
+        body[id].opcode == Opcode::reduce ? body[id].operands[0] : body[id].operands.back();
+    const bool sums_product = body[id].opcode == Opcode::reduce &&
+                              body[value].opcode == Opcode::mul &&
+                              reductions_[steps_[id].reduction].takes_factors();
+    if (body[id].opcode != Opcode::store && !sums_product) continue;
+    Step& step = steps_[value];
+    step.is_deferred = step.loop && is_elementwise(body[value].opcode) && step.count >= granule &&
+                       uses[value] == 1 && value > stretch_start;
+  }
+}
+
+/// For each value, the last instruction that needs its buffer.
+std::vector<ValueId> TileProgram::last_uses() const {
+  const std::vector<tile::Instruction>& body = function_.body;
+  const auto count = static_cast<ValueId>(body.size());
+  std::vector<ValueId> last(count);
+  // The regions around the instruction at hand, outermost first, as their openings and ends.
+  std::vector<std::pair<ValueId, ValueId>> regions;
+  for (ValueId id = count - 1; id >= 0; --id) {
+    const tile::Instruction& instruction = body[id];
+    if (!regions.empty() && regions.back().first == id) regions.pop_back();
+    if (instruction.opcode == Opcode::end) regions.emplace_back(instruction.operands[0], id);
+    // What is yielded is copied at the region's end.
+    last[id] = std::max(last[id], instruction.opcode == Opcode::yield ? regions.back().second : id);
+    const bool reads_late = is_alias(instruction.opcode) || steps_[id].is_deferred ||
+                            instruction.opcode == Opcode::yield;
+    for (const ValueId operand : instruction.operands) {
+      last[operand] = std::max(last[operand], reads_late ? last[id] : id);
+      // A value from outside a loop is needed again in each round.
+      const auto around = std::find_if(regions.begin(), regions.end(),
+                                       [&](auto region) { return region.first > operand; });
+      if (around != regions.end()) last[operand] = std::max(last[operand], around->second);
+    }
+  }
+  return last;
+}
+
+void TileProgram::assign_buffers() {
+  struct Buffer {
+    std::int64_t offset;
+    std::int64_t bytes;
+    ValueId holder;
+    ValueId busy_until;
+  };
+  const std::vector<ValueId> last = last_uses();
+  std::vector<Buffer> buffers;
+  for (ValueId id = 0; id < std::ssize(steps_); ++id) {
+    if (steps_[id].count == 1) continue;
+    const std::int64_t bytes =
+        round_up(round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line);
+    // Writing over an operand that is needed no more keeps fewer tiles in the cache. A loaded one
+    // will not do, since blocks that run together may share it.
+    const auto is_spent = [&](const Buffer& buffer) {
+      return steps_[id].loop && !steps_[id].is_deferred &&
+             is_elementwise(function_.body[id].opcode) && buffer.busy_until == id &&
+             is_elementwise(function_.body[buffer.holder].opcode) &&
+             function_.type_of(buffer.holder) == function_.type_of(id) &&
+             steps_[buffer.holder].count == steps_[id].count;
+    };
+    auto free = std::ranges::find_if(buffers, is_spent);
+    if (free == buffers.end()) {
+      free = std::ranges::find_if(buffers, [&](const Buffer& buffer) {
+        return buffer.bytes == bytes && buffer.busy_until < id;
+      });
+    }
+    if (free == buffers.end()) {
+      free = buffers.insert(free, {buffer_bytes_, bytes, 0, 0});
+      // The gap keeps equal places of two tiles from being a multiple of 4 KiB apart, which stalls.
+      buffer_bytes_ += bytes + 3 * cache_line;
+    }
+    free->holder = id;
+    free->busy_until = last[id];
+    steps_[id].buffer = free->offset;
+  }
+}
+
+void TileProgram::schedule() {
+  std::vector<int> openings;
+  for (ValueId id = 0; id < std::ssize(steps_); ++id) {
+    if (steps_[id].is_invariant || steps_[id].is_deferred) continue;
+    const auto position = static_cast<int>(schedule_.size());
+    schedule_.push_back(id);
+    partner_.push_back(0);
+    if (opens_region(function_.body[id].opcode)) openings.push_back(position);
+    if (function_.body[id].opcode != Opcode::end) continue;
+    partner_[position] = openings.back();
+    partner_[openings.back()] = position;
+    openings.pop_back();
+  }
+}
+
+}  // namespace weft::cpu

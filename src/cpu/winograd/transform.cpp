@@ -1,0 +1,169 @@
+// Each map is one of a line, applied to the columns of a tile and then to its rows. A line of six
+// holds a polynomial's values at 0, +a, -a, +b, -b and infinity. The textbook's a = 1 and b = 2
+// give factors up to 8 and 1/24, and several times the rounding error of the points used here.
+
+#include "cpu/winograd/transform.h"
+
+#include "cpu/simd/target.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/winograd/transform.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
+namespace {
+
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+
+constexpr double a = 0.625;
+constexpr double b = 1.5;
+// The inverse of the product of a point's distances to the other finite points.
+constexpr double zero_scale = 1 / (a * a * b * b);
+constexpr double a_scale = 1 / (2 * a * a * (a * a - b * b));
+constexpr double b_scale = 1 / (2 * b * b * (b * b - a * a));
+
+HWY_INLINE V times(double factor, V x) { return hn::Set(D(), static_cast<float>(factor)) * x; }
+
+HWY_INLINE V plus_times(V sum, double factor, V x) {
+  return hn::MulAdd(hn::Set(D(), static_cast<float>(factor)), x, sum);
+}
+
+/// Writes a polynomial's values at a pair of opposite points, from its even and odd parts.
+HWY_INLINE void at_pair(V even, double factor, V odd, V* pair) {
+  pair[0] = plus_times(even, factor, odd);
+  pair[1] = hn::NegMulAdd(hn::Set(D(), static_cast<float>(factor)), odd, even);
+}
+
+struct Input {
+  static constexpr int from = 6;
+  static constexpr int to = 6;
+  static HWY_INLINE void line(const V* x, V* y) {
+    y[0] = plus_times(plus_times(x[4], -(a * a + b * b), x[2]), a * a * b * b, x[0]);
+    at_pair(plus_times(x[4], -b * b, x[2]), a, plus_times(x[3], -b * b, x[1]), y + 1);
+    at_pair(plus_times(x[4], -a * a, x[2]), b, plus_times(x[3], -a * a, x[1]), y + 3);
+    y[5] = plus_times(plus_times(x[5], -(a * a + b * b), x[3]), a * a * b * b, x[1]);
+  }
+};
+
+struct Filter {
+  static constexpr int from = 3;
+  static constexpr int to = 6;
+  static HWY_INLINE void line(const V* x, V* y) {
+    y[0] = times(zero_scale, x[0]);
+    at_pair(plus_times(times(a_scale, x[0]), a_scale * a * a, x[2]), a_scale * a, x[1], y + 1);
+    at_pair(plus_times(times(b_scale, x[0]), b_scale * b * b, x[2]), b_scale * b, x[1], y + 3);
+    y[5] = x[2];
+  }
+};
+
+struct Output {
+  static constexpr int from = 6;
+  static constexpr int to = 4;
+  static HWY_INLINE void line(const V* x, V* y) {
+    const V a_even = x[1] + x[2];
+    const V a_odd = x[1] - x[2];
+    const V b_even = x[3] + x[4];
+    const V b_odd = x[3] - x[4];
+    y[0] = x[0] + a_even + b_even;
+    y[1] = plus_times(times(a, a_odd), b, b_odd);
+    y[2] = plus_times(times(a * a, a_even), b * b, b_even);
+    y[3] = plus_times(plus_times(x[5], a * a * a, a_odd), b * b * b, b_odd);
+  }
+};
+
+struct OutputAdjoint {
+  static constexpr int from = 4;
+  static constexpr int to = 6;
+  static HWY_INLINE void line(const V* x, V* y) {
+    y[0] = x[0];
+    at_pair(plus_times(x[0], a * a, x[2]), a, plus_times(x[1], a * a, x[3]), y + 1);
+    at_pair(plus_times(x[0], b * b, x[2]), b, plus_times(x[1], b * b, x[3]), y + 3);
+    y[5] = x[3];
+  }
+};
+
+struct FilterAdjoint {
+  static constexpr int from = 6;
+  static constexpr int to = 3;
+  static HWY_INLINE void line(const V* x, V* y) {
+    const V a_even = times(a_scale, x[1] + x[2]);
+    const V b_even = times(b_scale, x[3] + x[4]);
+    y[0] = plus_times(a_even + b_even, zero_scale, x[0]);
+    y[1] = plus_times(times(a_scale * a, x[1] - x[2]), b_scale * b, x[3] - x[4]);
+    y[2] = plus_times(plus_times(x[5], a * a, a_even), b * b, b_even);
+  }
+};
+
+template <class Map>
+HWY_NOINLINE bool transform_with(int64_t count, const Tiles<const float> from,
+                                 const Tiles<float> to, const float* bias) {
+  const D d;
+  constexpr int64_t lanes = lanes_of<D>;
+  constexpr bool leads_back = Map::to < Map::from;
+  // Stays zero unless a result is infinite or NaN.
+  V probe = hn::Zero(d);
+  for (int64_t vector = 0; vector < 2 * count; ++vector) {
+    const int64_t lane = vector % 2 * lanes;
+    const float* source = from.data + vector / 2 * from.tile_stride + lane;
+    V halfway[Map::to][Map::from];
+    HWY_UNROLL(1)
+    for (int j = 0; j < Map::from; ++j, source += from.column_stride) {
+      V column[Map::from];
+      V mapped[Map::to];
+      for (int i = 0; i < Map::from; ++i) column[i] = hn::LoadU(d, source + i * from.row_stride);
+      Map::line(column, mapped);
+      for (int i = 0; i < Map::to; ++i) halfway[i][j] = mapped[i];
+    }
+
+    float* target = to.data + vector / 2 * to.tile_stride + lane;
+    const V offset = leads_back && bias ? hn::LoadU(d, bias + lane) : hn::Zero(d);
+    HWY_UNROLL(1)
+    for (int i = 0; i < Map::to; ++i, target += to.row_stride) {
+      V row[Map::to];
+      Map::line(halfway[i], row);
+      V total = hn::Zero(d);
+      for (int j = 0; j < Map::to; ++j) {
+        if constexpr (leads_back) total = total + row[j];
+        hn::StoreU(leads_back ? row[j] + offset : row[j], d, target + j * to.column_stride);
+      }
+      if constexpr (leads_back) probe = plus_times(probe, 0, total);
+    }
+  }
+  return hn::AllTrue(d, probe == hn::Zero(d));
+}
+
+}  // namespace
+
+bool transform_any(TileTransform transform, int64_t count, const Tiles<const float>& from,
+                   const Tiles<float>& to, const float* bias) {
+  switch (transform) {
+    case TileTransform::input:
+      return transform_with<Input>(count, from, to, bias);
+    case TileTransform::filter:
+      return transform_with<Filter>(count, from, to, bias);
+    case TileTransform::output:
+      return transform_with<Output>(count, from, to, bias);
+    case TileTransform::output_adjoint:
+      return transform_with<OutputAdjoint>(count, from, to, bias);
+    default:
+      return transform_with<FilterAdjoint>(count, from, to, bias);
+  }
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+bool transform_tiles(TileTransform transform, int64_t count, const Tiles<const float>& from,
+                     const Tiles<float>& to, const float* bias) {
+  return WEFT_DISPATCH(transform_any)(transform, count, from, to, bias);
+}
+
+}  // namespace weft::cpu
+#endif

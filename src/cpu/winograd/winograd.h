@@ -1,0 +1,33 @@
+// 3 x 3 convolutions of stride 1 with a quarter of the multiplications.
+//
+// The convolving functions return false when the direct way has to do the work: for other shapes,
+// for sizes where the transforms would not pay, and when a result is not finite, since the
+// transforms spread an infinity or a NaN over a whole tile. What they wrote by then means nothing.
+
+#pragma once
+
+#include "cpu/convolution/channels_last.h"
+#include "cpu/convolution/convolution.h"
+
+namespace weft::cpu {
+
+/// Whether the shape fits and the multiplications saved outweigh the transforms, given what a
+/// filter costs. Tiles that stick out of a small image are wasted work.
+bool winograd_pays(const Convolution& conv, int64_t cost_of_filter);
+
+bool winograd_convolve(const Convolution& conv, const float* input, const float* weight,
+                       const float* bias, float* output);
+
+bool winograd_convolve_for_weight(const Convolution& conv, const float* input, const float* output,
+                                  float* weight);
+
+// For plans, which transform the filters ahead.
+
+bool winograd_pays_when_packed(const Convolution& conv);
+int64_t packed_filters_size(int64_t in_channels, int64_t out_channels);
+void pack_filters(int64_t in_channels, int64_t out_channels, const float* weight, float* filters);
+
+/// The shape must be one that pays. The weight is what pack_filters() gave.
+bool winograd_convolve_channels_last(const Convolution& planar, const PackedOperands& operands);
+
+}  // namespace weft::cpu

@@ -1,0 +1,191 @@
+// The driver for CUDA and for HIP. Commands go straight to one stream, which runs them in order, so
+// there are no barriers, and a batch is only an event that is recorded after its last command.
+
+#include <deque>
+
+#include "core/fail.h"
+#include "gpu/drivers/cuda/cublas.h"
+#include "gpu/drivers/cuda/hardware.h"
+#include "gpu/drivers/cuda/module.h"
+
+namespace weft::gpu::cuda {
+namespace {
+
+class StreamDriver final : public Driver {
+ public:
+  StreamDriver(const Api& api, Hardware hardware) : api_(api), hardware_(std::move(hardware)) {
+    for (PrimaryContext::Object& event : events_) {
+      event = context_.create(api_.create_event, api_.destroy_event, event_without_timing);
+    }
+  }
+
+  Capabilities capabilities() const override { return hardware_.capabilities; }
+
+  std::optional<Buffer> allocate(std::int64_t bytes, Memory memory) override {
+    if (memory != Memory::device) return allocate_pinned(bytes);
+    Pointer address = 0;
+    const Result result = context_.attempt(api_.allocate, &address, bytes);
+    if (result == out_of_memory) return {};
+    api_.check(result, api_.allocate.name);
+    return Buffer{address};
+  }
+
+  void release(const Buffer& buffer) noexcept override {
+    if (buffer.host) {
+      context_.dispose<void*>(api_.free_pinned, buffer.host);
+    } else {
+      context_.dispose(api_.free, buffer.address);
+    }
+  }
+
+  std::string compiler() const override { return hardware_.compiler.identity(); }
+
+  std::string compile(const KernelSource& source) const override {
+    const Compiler::Code code = hardware_.compiler.compile(source);
+    return code.is_ptx ? assemble(context_, code.bytes) : code.bytes;
+  }
+
+  std::unique_ptr<Module> load(const std::string& binary) override {
+    return load_module(context_, binary);
+  }
+
+  void copy(Address to, Address from, std::int64_t bytes) override {
+    if (api_.copy) {
+      context_.call(api_.copy, to, from, bytes, stream_.get());
+    } else {
+      context_.call(api_.copy_of_kind, to, from, bytes, copy_by_address, stream_.get());
+    }
+  }
+
+  void launch(const Launch& launch) override { launch_on(stream_.get(), launch); }
+
+  void barrier() override {}
+
+  void submit(Ticket ticket) override {
+    context_.call(api_.record_event, event_of(ticket), stream_.get());
+    submitted_ = ticket;
+  }
+
+  Ticket poll() override {
+    for (; finished_ < submitted_; ++finished_) {
+      const Result result = context_.attempt(api_.query_event, event_of(finished_ + 1));
+      if (result == not_ready) break;
+      api_.check(result, api_.query_event.name);
+    }
+    return finished_;
+  }
+
+  void wait(Ticket ticket) override { context_.call(api_.wait_for_event, event_of(ticket)); }
+
+  bool multiply(const Product& product) override {
+    if (!blas_) blas_.emplace(context_, stream_.get(), hardware_.driver_version / 1000);
+    return blas_->multiply(product);
+  }
+
+  // With unified addressing, the vendor's copy finds the way between any two of its devices.
+  bool reaches(const Driver& other) const override {
+    const auto* peer = dynamic_cast<const StreamDriver*>(&other);
+    return peer && peer->api_.vendor == api_.vendor;
+  }
+
+  // A stream of its own keeps the capture apart from users' work.
+  std::unique_ptr<Recording> record(std::span<const RecordedLaunch> launches) override {
+    const PrimaryContext::Object stream =
+        context_.create(api_.create_stream, api_.destroy_stream, non_blocking_stream);
+    context_.call(api_.begin_capture, stream.get(), relaxed_capture);
+    std::exception_ptr failure;
+    try {
+      for (const RecordedLaunch& each : launches) launch_on(stream.get(), each.launch);
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+    Handle captured = nullptr;
+    const Result result = context_.attempt(api_.end_capture, stream.get(), &captured);
+    const PrimaryContext::Object graph(captured, {&context_, &api_.destroy_graph});
+    if (failure) std::rethrow_exception(failure);
+    api_.check(result, api_.end_capture.name);
+    auto recording = std::make_unique<Graph>();
+    recording->instance =
+        context_.create(api_.instantiate_graph, api_.destroy_instance, captured, 0);
+    return recording;
+  }
+
+  void replay(const Recording& recording) override {
+    context_.call(api_.launch_graph, static_cast<const Graph&>(recording).instance.get(),
+                  stream_.get());
+  }
+
+  Handles handles() override { return {context_.handle(), stream_.get()}; }
+  void attach_thread() override { attachments_.emplace_back(context_); }
+  void detach_thread() noexcept override { attachments_.pop_back(); }
+
+ private:
+  struct Graph final : Recording {
+    PrimaryContext::Object instance;
+  };
+
+  void launch_on(Handle stream, const Launch& launch) const {
+    const auto& function = static_cast<const Function&>(launch.kernel);
+    std::size_t size = launch.arguments.size();
+    if (function.argument_bytes.value_or(size) != size) {
+      fail(ErrorKind::argument, "the kernel's parameters take {} bytes, but the arguments take {}",
+           *function.argument_bytes, size);
+    }
+    if (launch.shared_bytes > 0 && !grants(function, launch.shared_bytes)) {
+      fail(ErrorKind::argument, "the device cannot give the kernel {} more bytes of shared memory",
+           launch.shared_bytes);
+    }
+    const auto key = [](std::uintptr_t number) { return reinterpret_cast<void*>(number); };
+    std::array<void*, 5> extra = {key(extra_arguments),
+                                  const_cast<std::byte*>(launch.arguments.data()),
+                                  key(extra_arguments_size), &size, key(extra_end[api_.vendor])};
+    context_.call(api_.launch, function.handle, launch.grid[0], launch.grid[1], launch.grid[2],
+                  launch.threads[0], launch.threads[1], launch.threads[2], launch.shared_bytes,
+                  stream, nullptr, size > 0 ? extra.data() : nullptr);
+  }
+
+  /// NVIDIA's devices have more shared memory for a kernel that asks.
+  bool grants(const Function& function, std::int64_t shared_bytes) const {
+    if (!api_.set_function_attribute) {
+      return shared_bytes <= hardware_.capabilities.shared_memory_bytes;
+    }
+    const Result result = context_.attempt(api_.set_function_attribute, function.handle,
+                                           max_dynamic_shared_size, shared_bytes);
+    if (result != invalid_value) api_.check(result, api_.set_function_attribute.name);
+    return result == success;
+  }
+
+  std::optional<Buffer> allocate_pinned(std::int64_t bytes) {
+    void* host = nullptr;
+    const Result result =
+        context_.attempt(api_.allocate_pinned, &host, bytes, pinned_for_kernels[api_.vendor]);
+    if (result == out_of_memory) return {};
+    api_.check(result, api_.allocate_pinned.name);
+    PrimaryContext::Object owner(host, {&context_, &api_.free_pinned});
+    Pointer address = 0;
+    context_.call(api_.address_of_pinned, &address, host, 0);
+    return Buffer{address, static_cast<std::byte*>(owner.release())};
+  }
+
+  /// An event that has gone on to a later batch still finishes no sooner than this one.
+  Handle event_of(Ticket ticket) const { return events_[ticket % events_.size()].get(); }
+
+  const Api& api_;
+  const Hardware hardware_;
+  const PrimaryContext context_{api_, hardware_.device};
+  const PrimaryContext::Object stream_ =
+      context_.create(api_.create_stream, api_.destroy_stream, non_blocking_stream);
+  std::array<PrimaryContext::Object, 8> events_;
+  Ticket submitted_ = 0;
+  Ticket finished_ = 0;
+  std::optional<Blas> blas_;
+  std::deque<PrimaryContext::Scope> attachments_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> open_driver(const Api& api, const Hardware& hardware) {
+  return std::make_unique<StreamDriver>(api, hardware);
+}
+
+}  // namespace weft::gpu::cuda

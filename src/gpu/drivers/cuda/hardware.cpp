@@ -1,0 +1,138 @@
+#include "gpu/drivers/cuda/hardware.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/fail.h"
+#include "core/immortal.h"
+#include "gpu/drivers/cuda/cuda.h"
+#include "gpu/generate.h"
+
+namespace weft::gpu {
+namespace cuda {
+namespace {
+
+constexpr int oldest_driver = 12000;
+constexpr int oldest_level = 60;  // The first that adds f64 atomically.
+constexpr int oldest_level_of_nvrtc_13 = 75;
+constexpr int first_level_with_mma = 80;
+
+int attribute_of(const Api& api, int device, int attribute) {
+  int value = 0;
+  api.call(api.device_attribute, &value, attribute, device);
+  return value;
+}
+
+int level_of(const Api& api, int device) {
+  return 10 * attribute_of(api, device, compute_capability_major) +
+         attribute_of(api, device, compute_capability_minor);
+}
+
+std::string architecture_of(const Api& api, int device) {
+  if (api.vendor == Vendor::nvidia) return fmt::format("sm_{}", level_of(api, device));
+  HipProperties properties = {};
+  api.call(api.device_properties, &properties, device);
+  properties.architecture.back() = '\0';
+  return properties.architecture.data();
+}
+
+Capabilities capabilities_of(const Api& api, int device, const Compiler& compiler) {
+  const auto attribute = [&](ByVendor<int> which) {
+    return attribute_of(api, device, which[api.vendor]);
+  };
+  const bool is_nvidia = api.vendor == Vendor::nvidia;
+  Capabilities can = common_capabilities(is_nvidia ? Dialect::cuda : Dialect::hip);
+  can.tensor_cores = compiler.level() >= first_level_with_mma;
+  can.has_matmul = is_nvidia;
+  can.warp_size = attribute(warp_size);
+  can.max_threads_per_block = attribute(max_threads_per_block);
+  can.shared_memory_bytes = attribute(max_shared_memory);
+  for (std::size_t axis = 0; axis < 3; ++axis) can.max_grid[axis] = attribute(max_grid[axis]);
+  if (is_nvidia) return can;
+  // AMD counts the threads along an axis in 32 bits, and adds arguments of its own.
+  can.max_grid[0] = std::min<std::int64_t>(
+      can.max_grid[0], std::numeric_limits<std::uint32_t>::max() / can.max_threads_per_block);
+  can.inline_argument_bytes = 2048;
+  return can;
+}
+
+Hardware examine(const Api& api, const CompilerApi& compiler_api, int device, int version) {
+  std::array<char, 256> name = {};
+  api.call(api.device_name, name.data(), static_cast<int>(name.size()) - 1, device);
+  std::size_t memory = 0;
+  api.call(api.device_memory, &memory, device);
+  const std::string architecture = architecture_of(api, device);
+  if (api.vendor == Vendor::nvidia && (level_of(api, device) < oldest_level ||
+                                       attribute_of(api, device, unified_addressing) == 0)) {
+    fail(ErrorKind::device, "{} is {}, and weft needs sm_{} or later with unified addressing",
+         name.data(), architecture, oldest_level);
+  }
+  const std::string driver = api.vendor == Vendor::nvidia
+                                 ? fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10)
+                                 : fmt::format("HIP {}.{}.{}", version / 10000000,
+                                               version / 100000 % 100, version % 100000);
+  const Compiler compiler(compiler_api, architecture);
+  const DeviceInfo info = {.name = name.data(),
+                           .driver = fmt::format("{}, {}", driver, compiler.identity()),
+                           .memory_bytes = static_cast<std::int64_t>(memory)};
+  return {device, version, info, capabilities_of(api, device, compiler), compiler};
+}
+
+std::vector<int> list_devices(const Api& api) {
+  int count = 0;
+  if (const Result result = api.init(0); result != no_device) {
+    api.check(result, api.init.name);
+    if (const Result counted = api.device_count(&count); counted != no_device) {
+      api.check(counted, api.device_count.name);
+    }
+  }
+  if (count == 0) fail(ErrorKind::device, "the driver is installed, but has found no device");
+  std::vector<int> devices(count);
+  for (int i = 0; i < count; ++i) api.call(api.device_at, &devices[i], i);
+  return devices;
+}
+
+/// A driver loads nothing from a newer major version, and NVRTC 13 has dropped older devices.
+int newest_compiler(const Api& api, const std::vector<int>& devices, int version) {
+  if (api.vendor == Vendor::amd) return 0;
+  if (version < oldest_driver) {
+    fail(ErrorKind::device, "NVIDIA's driver is for CUDA {}, and weft needs {} or later",
+         version / 1000, oldest_driver / 1000);
+  }
+  const auto is_old = [&](int device) {
+    const int level = level_of(api, device);
+    return level >= oldest_level && level < oldest_level_of_nvrtc_13;
+  };
+  return std::any_of(devices.begin(), devices.end(), is_old) ? 12 : version / 1000;
+}
+
+template <Vendor Whose>
+std::vector<Adapter> find_devices() {
+  static const Immortal<Api> api(Whose);
+  const std::vector<int> devices = list_devices(*api);
+  int version = 0;
+  api->call(api->driver_version, &version);
+  static const Immortal<CompilerApi> compiler(Whose, newest_compiler(*api, devices, version));
+
+  std::vector<Adapter> adapters;
+  std::exception_ptr refusal;
+  for (const int device : devices) {
+    try {
+      const Hardware hardware = examine(*api, *compiler, device, version);
+      adapters.push_back({hardware.info, [hardware] { return open_driver(*api, hardware); }});
+    } catch (const Error&) {
+      refusal = std::current_exception();
+    }
+  }
+  if (adapters.empty()) std::rethrow_exception(refusal);
+  return adapters;
+}
+
+}  // namespace
+}  // namespace cuda
+
+std::vector<Adapter> find_cuda_devices() { return cuda::find_devices<cuda::Vendor::nvidia>(); }
+
+std::vector<Adapter> find_rocm_devices() { return cuda::find_devices<cuda::Vendor::amd>(); }
+
+}  // namespace weft::gpu

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include <weft/driver.h>
+
+#include "gpu/drivers/cuda/context.h"
+
+namespace weft::gpu::cuda {
+
+struct Function final : Driver::Kernel {
+  Handle handle = nullptr;
+  /// Where its last parameter ends, if the driver can tell.
+  std::optional<std::size_t> argument_bytes;
+};
+
+/// Takes a cubin, Tile IR or an AMD code object.
+std::unique_ptr<Driver::Module> load_module(const PrimaryContext& context,
+                                            const std::string& binary);
+
+/// A cubin for the context's device. An error carries the log.
+std::string assemble(const PrimaryContext& context, const std::string& ptx);
+
+}  // namespace weft::gpu::cuda

@@ -1,0 +1,207 @@
+#include <weft/grad_mode.h>
+#include <weft/ops/elementwise.h>
+#include <weft/ops/normalization.h>
+#include <weft/ops/reduction.h>
+
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "cpu/normalization/channel_norm.h"
+#include "ops/elementwise/map.h"
+#include "ops/normalization/standardize.h"
+#include "ops/portable/normalization.h"
+#include "ops/producer.h"
+#include "ops/widened.h"
+
+namespace weft {
+namespace {
+
+/// The three ops here take x, the weight, and then either the bias or the result's gradient. Those
+/// that are given a mean and a variance take them last.
+class BatchNormBase : public Producer {
+ public:
+  explicit BatchNormBase(double eps) : eps_(eps) {}
+
+  OpParameters parameters() const override { return {{"eps", eps_}}; }
+
+ protected:
+  /// Samples too small to fill a few vectors are left to the definition, whose loops run across
+  /// samples too. So is an empty batch, whose statistics are NaN.
+  static bool suits_kernel(const Tensor& x) {
+    const auto [batch, channels, plane] = AroundAxis(x.shape(), 1);
+    return x.numel() > 0 &&
+           (batch == 1 || plane >= cpu::least_norm_plane || channels * plane >= 32);
+  }
+
+  /// On the CPU the definition is faster than kernels that are shaped for a GPU.
+  static bool suits_tiles(const Tensor& x) { return !x.device().is_cpu() && x.numel() > 0; }
+
+  static Ints all_but_channels(const Tensor& x) {
+    return axis_list(axis_set({}, x.dim()).reset(1));
+  }
+
+  void check(const Specs& in) const {
+    const Shape channels = {channel_count(in[0])};
+    for (std::size_t i = 1; i < in.size(); ++i) {
+      require_parameter(in[0], in[i], channels, "a weight, bias or running statistic");
+    }
+    if (!(eps_ >= 0)) fail(ErrorKind::argument, "eps must not be negative, got {}", eps_);
+  }
+
+  template <class T>
+  cpu::ChannelNorm<T> describe(const Tensor& x, const WideOperands& wide,
+                               const cpu::Epilogue* epilogue) const {
+    // A result of 16 bits is final only once it has been narrowed.
+    return {AroundAxis(x.shape(), 1), eps_, wide.in<T>(0), wide.in<T>(1),
+            x.dtype() == dtype_of<T> ? epilogue : nullptr};
+  }
+
+  static Tensor finish(const Tensor& values, const Tensors& in) {
+    return scale_and_shift(values, along_channels(in[1], in[0]), along_channels(in[2], in[0]))
+        .to(in[0].dtype());
+  }
+
+  double eps_;
+};
+
+/// Gives the gradients of x, the weight and the bias.
+class BatchNormBackward final : public BatchNormBase {
+ public:
+  using BatchNormBase::BatchNormBase;
+
+  std::string_view name() const override { return "batch_norm_backward"; }
+  Specs outputs(const Specs& in) const override {
+    const Spec per_channel(in[0].dtype, in[3].shape);
+    return {in[0].contiguous(), per_channel, per_channel};
+  }
+  bool produce(const Tensors& in, const Tensors& out,
+               const cpu::Epilogue* epilogue) const override {
+    return suits_kernel(in[0]) && run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
+             cpu::channel_norm_backward(describe<T>(in[0], wide, epilogue),
+                                        {wide.in<T>(3), wide.in<T>(4)}, wide.in<T>(2),
+                                        wide.out<T>(0), wide.out<T>(1), wide.out<T>(2));
+           });
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (!suits_tiles(in[0])) return false;
+    const portable::ChannelNorm norm = {in[0], in[1], in[3], in[4], eps_};
+    norm.backward({out[0], out[1], out[2]}, in[2]);
+    return true;
+  }
+  /// The statistics are taken from x again, so that higher derivatives see how they depend on it.
+  Tensors definition(const Tensors& in) const override {
+    const DType dtype = in[0].dtype();
+    const Ints dims = all_but_channels(in[0]);
+    const Standardized x(in[0], dims, eps_);
+    const Tensor grad = widened(in[2]);
+    return {x.backward(scale_and_shift(grad, along_channels(in[1], in[0]), {})).to(dtype),
+            sum(grad * x.values, dims).to(dtype), sum(grad, dims).to(dtype)};
+  }
+};
+
+/// Gives the result, and the batch's mean and biased variance in the compute dtype.
+class BatchNormTraining final : public BatchNormBase {
+ public:
+  using BatchNormBase::BatchNormBase;
+
+  std::string_view name() const override { return "batch_norm_training"; }
+  Specs outputs(const Specs& in) const override {
+    check(in);
+    const Spec statistic(compute_dtype(in[0].dtype), {in[0].shape[1]});
+    return {in[0].contiguous(), statistic, statistic};
+  }
+  bool produce(const Tensors& in, const Tensors& out,
+               const cpu::Epilogue* epilogue) const override {
+    return suits_kernel(in[0]) && run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
+             cpu::measure_and_norm_channels(describe<T>(in[0], wide, epilogue),
+                                            {wide.out<T>(1), wide.out<T>(2)}, wide.in<T>(2),
+                                            wide.out<T>(0));
+           });
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (!suits_tiles(in[0])) return false;
+    const portable::ChannelNorm norm = {in[0], in[1], out[1], out[2], eps_};
+    norm.measure();
+    norm.forward(out[0], in[2]);
+    return true;
+  }
+  Tensors definition(const Tensors& in) const override {
+    const Standardized x(in[0], all_but_channels(in[0]), eps_);
+    return {finish(x.values, in), x.mean.flatten(), x.variance.flatten()};
+  }
+  Tensors backward(const Backward& context) const override {
+    return apply(BatchNormBackward(eps_),
+                 {context.in[0], context.in[1], context.grads[0], context.out[1], context.out[2]});
+  }
+  Saved saved(Positions /*needs*/) const override { return {.inputs = {0, 1}, .outputs = {1, 2}}; }
+  Traits traits() const override { return {.differentiable = {0}}; }
+};
+
+class BatchNormInference final : public BatchNormBase {
+ public:
+  using BatchNormBase::BatchNormBase;
+
+  std::string_view name() const override { return "batch_norm"; }
+  Specs outputs(const Specs& in) const override {
+    check(in);
+    return {in[0].contiguous()};
+  }
+  bool produce(const Tensors& in, const Tensors& out,
+               const cpu::Epilogue* epilogue) const override {
+    return suits_kernel(in[0]) && run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
+             cpu::channel_norm(describe<T>(in[0], wide, epilogue), {wide.in<T>(3), wide.in<T>(4)},
+                               wide.in<T>(2), wide.out<T>(0));
+           });
+  }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    if (!suits_tiles(in[0])) return false;
+    const portable::ChannelNorm norm = {in[0], in[1], in[3], in[4], eps_};
+    norm.forward(out[0], in[2]);
+    return true;
+  }
+  Tensors definition(const Tensors& in) const override {
+    const Tensor mean = along_channels(widened(in[3]), in[0]);
+    const Tensor scale = along_channels(rsqrt(widened(in[4]) + eps_), in[0]);
+    return {finish((widened(in[0]) - mean) * scale, in)};
+  }
+  Saved saved(Positions /*needs*/) const override { return {.inputs = Positions::all()}; }
+};
+
+void follow(const Tensor& running, const Tensor& current, double correction, double momentum) {
+  using tile::Value;
+  static constinit Map update("moving_average", {.takes = Takes::mixed_floats},
+                              [](Value average, Value value, Value factor, Value rate) {
+                                return (1 - rate) * average + rate * (value * factor);
+                              });
+  const NoGrad no_grad;
+  update.in_place({running, current, correction, momentum});
+}
+
+}  // namespace
+
+Tensor batch_norm(const Tensor& x, const BatchNormOptions& options) {
+  const OpScope scope("batch_norm");
+  const auto& [mean, variance, weight, bias, training, momentum, eps] = options;
+  if (mean.defined() != variance.defined() || (!training && !mean.defined())) {
+    fail(ErrorKind::argument, "expected both running_mean and running_var; training may omit both");
+  }
+  if (!training) return apply(BatchNormInference(eps), {x, weight, bias, mean, variance})[0];
+
+  const Shape channels = {channel_count(x.spec())};
+  const AroundAxis parts(x.shape(), 1);
+  const auto count = static_cast<double>(parts.outer * parts.inner);
+  if (count == 1) {
+    fail(ErrorKind::shape, "training needs more than one value per channel, got {}", x.shape());
+  }
+  for (const Tensor& running : {mean, variance}) {
+    if (running.defined())
+      require_parameter(x.spec(), running.spec(), channels, "a running statistic");
+  }
+  const Tensors out = apply(BatchNormTraining(eps), {x, weight, bias});
+  if (mean.defined() && count > 0) {
+    follow(mean, out[1], 1, momentum);
+    follow(variance, out[2], count / (count - 1), momentum);
+  }
+  return out[0];
+}
+
+}  // namespace weft

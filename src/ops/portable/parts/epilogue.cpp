@@ -1,0 +1,43 @@
+#include "ops/portable/parts/epilogue.h"
+
+#include <weft/tile/math.h>
+
+#include "tile/emitter.h"
+
+namespace weft::portable {
+
+const tile::Kernel& Epilogue::kernel_for(const ProductKernel& product) const {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = kernels_.find(&product); known != kernels_.end()) return known->second;
+  std::vector<tile::Parameter> parameters;
+  for (int i = 1; i < function_.parameter_count; ++i) {
+    parameters.push_back(is_tensor_[i] ? tile::Parameter{tile::Role::in}
+                                       : tile::Parameter{tile::Role::scalar, function_.type_of(i)});
+  }
+  const auto count = std::ssize(parameters);
+  parameters.insert(parameters.end(), product.parameters_.begin(), product.parameters_.end());
+
+  const auto body = [this, &product, count](const tile::Bindings& bindings) {
+    const Finish finish = [&](const tile::Value& sums, const tile::Values& coordinates) {
+      tile::Values arguments = {sums};
+      for (const tile::Binding& binding : std::span(bindings).first(count)) {
+        const auto* tensor = std::get_if<tile::In>(&binding);
+        arguments.push_back(tensor ? tensor->gather(coordinates) : std::get<tile::Value>(binding));
+      }
+      return cast(tile::inline_function(function_, arguments)[0], sums.dtype());
+    };
+    product.body_(finish, {bindings.begin() + count, bindings.end()});
+  };
+  return kernels_.try_emplace(&product, product.name_ + "_fused", parameters, body).first->second;
+}
+
+void EpilogueCall::view_as_result(const std::function<Tensor(const Tensor&)>& view) {
+  for (tile::Argument& argument : arguments) {
+    const auto* tensor = std::get_if<Tensor>(&argument.value());
+    if (!tensor || !epilogue) continue;
+    argument = view(*tensor);
+    if (!std::get<Tensor>(argument.value()).defined()) epilogue = nullptr;
+  }
+}
+
+}  // namespace weft::portable

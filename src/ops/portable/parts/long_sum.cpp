@@ -1,0 +1,81 @@
+#include "ops/portable/parts/long_sum.h"
+
+#include <weft/ops/creation.h>
+#include <weft/ops/reduction.h>
+#include <weft/tile/control.h>
+#include <weft/tile/math.h>
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/axes.h"
+#include "core/dtypes.h"
+
+namespace weft::portable {
+namespace {
+
+/// A few for each multiprocessor of a large GPU.
+constexpr std::int64_t blocks_to_fill_device = 512;
+
+}  // namespace
+
+LongSum::LongSum(const Shape& grid, std::int64_t steps, std::int64_t most_steps)
+    : grid_(grid), steps_(steps) {
+  const std::int64_t wanted = ceil_div(blocks_to_fill_device, product(grid, 0, 3));
+  // A very short slice would not repay the launch that adds it to the others.
+  span_ = std::clamp(ceil_div(steps, wanted), ceil_div(most_steps, 4), most_steps);
+  slices_ = std::clamp<std::int64_t>(ceil_div(steps, span_), 1, wanted);
+  grid_[2] *= slices_;
+}
+
+Tensor LongSum::partials_for(const Tensor& result) const {
+  const DType wide = compute_dtype(result.dtype());
+  if (slices_ == 1 && (steps_ <= span_ || result.dtype() == wide)) return result.unsqueeze(0);
+  Shape shape{slices_};
+  shape.append(result.shape());
+  return empty(shape, {.dtype = wide, .device = result.device()});
+}
+
+void LongSum::launch(const tile::Kernel& kernel, tile::Arguments arguments) const {
+  const std::size_t position = arguments.size();
+  arguments.insert(arguments.end(), {0, span_, steps_});
+  // An empty sum has a pass too, which writes its zeros.
+  for (std::int64_t first = 0; first == 0 || first < steps_; first += slices_ * span_) {
+    arguments[position] = first;
+    kernel.launch(grid_, arguments);
+  }
+}
+
+void LongSum::collect(const Tensor& partials, const Tensor& result) {
+  if (partials.shares_storage(result)) return;
+  const Tensor total = partials.size(0) == 1 ? partials.squeeze(0) : sum(partials, 0);
+  result.copy_(total.to(result.dtype()));
+}
+
+Share::Share(const tile::In& partials, const Steps& first, const Steps& span, const Steps& steps)
+    : member(tile::block_id(2) / partials.size(0)),
+      slice(tile::block_id(2) % partials.size(0)),
+      begin(first + slice * span),
+      end(minimum(begin + span, steps)),
+      resumes(first > 0),
+      length(steps) {}
+
+tile::Value Share::earlier(const tile::Out& partials, tile::Values coordinates) const {
+  coordinates.insert(coordinates.begin(), where(resumes, slice, -1));
+  return partials.gather(coordinates);
+}
+
+void Share::store(const tile::Out& partials, tile::Values coordinates,
+                  const tile::Value& value) const {
+  coordinates.insert(coordinates.begin(), slice);
+  partials.scatter(coordinates, value);
+}
+
+void Share::add(const tile::Out& partials, const tile::Values& coordinates,
+                const tile::Value& value, const Finish& finish) const {
+  const tile::Value total = earlier(partials, coordinates) + value;
+  store(partials, coordinates,
+        finish ? where(end == length, finish(total, coordinates), total) : total);
+}
+
+}  // namespace weft::portable

@@ -1,0 +1,60 @@
+// Sums of many steps, such as inner products. They are cut into slices, which run side by side so
+// that a small result still fills the device, and into passes, which run one after another so that
+// no block runs for long: drivers end or reset a kernel that does.
+
+#pragma once
+
+#include <cstdint>
+
+#include <weft/tile/kernel.h>
+
+#include "ops/portable/parts/epilogue.h"
+
+namespace weft::portable {
+
+/// The last three parameters of a kernel that `LongSum` launches have this type.
+using Steps = tile::Scalar<std::int64_t>;
+
+/// The host's side.
+class LongSum {
+ public:
+  /// Each block of the three axes of `grid` has `steps` to take, at most `most_steps` in a launch.
+  LongSum(const Shape& grid, std::int64_t steps, std::int64_t most_steps);
+
+  /// Where the kernel keeps its sums: [slices, ...] for a `result` of [...]. That is the result
+  /// itself unless there are several slices, or it would be rounded between passes.
+  Tensor partials_for(const Tensor& result) const;
+
+  /// Runs every pass, with the arguments of a `Share` after the given ones.
+  void launch(const tile::Kernel& kernel, tile::Arguments arguments) const;
+
+  /// Adds the slices up into `result`, unless they are that already.
+  static void collect(const Tensor& partials, const Tensor& result);
+
+ private:
+  Shape grid_;
+  std::int64_t steps_;
+  std::int64_t slices_;
+  std::int64_t span_;  ///< The steps of one block in one pass.
+};
+
+/// The kernel's side: what one block does in one pass.
+struct Share {
+  Share(const tile::In& partials, const Steps& first, const Steps& span, const Steps& steps);
+
+  /// What earlier passes left at these coordinates of the result, or 0.
+  tile::Value earlier(const tile::Out& partials, tile::Values coordinates) const;
+  void store(const tile::Out& partials, tile::Values coordinates, const tile::Value& value) const;
+  /// The last pass stores what `finish` makes of the sum, if it is given.
+  void add(const tile::Out& partials, const tile::Values& coordinates, const tile::Value& value,
+           const Finish& finish = {}) const;
+
+  tile::Value member;  ///< Stands for block_id(2), which also counts the slices.
+  tile::Value slice;
+  tile::Value begin;
+  tile::Value end;
+  tile::Value resumes;
+  tile::Value length;  ///< Of the whole sum.
+};
+
+}  // namespace weft::portable

@@ -1,0 +1,87 @@
+// The reductions that are built from others.
+
+#include <algorithm>
+#include <cmath>
+
+#include <weft/ops/elementwise.h>
+#include <weft/ops/reduction.h>
+
+#include "core/axes.h"
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "ops/elementwise/map.h"
+#include "ops/normalization/standardize.h"
+#include "ops/widened.h"
+
+namespace weft {
+namespace {
+
+using tile::Value;
+
+constexpr ReduceOptions keep = {.keepdim = true};
+
+/// The p-th root, with the gradient 0 at 0, where a norm has a corner.
+Tensor root(const Tensor& x, double p) {
+  static constinit Map square_root(
+      "root", {}, [](Value v) { return sqrt(v); },
+      [](Value, Value y, Value g) { return where(y == 0, 0, g / (y + y)); });
+  static constinit Map any_root(
+      "root", {}, [](Value v, Value power) { return pow(v, power); },
+      [](Value v, Value power, Value y, Value g) { return where(v == 0, 0, g * power * y / v); });
+  return p == 2 ? square_root({x}) : any_root({x, 1 / p});
+}
+
+bool reduces_nothing(const Tensor& x, const Ints& dims) {
+  return product(x.shape(), axis_set(dims, x.dim())) == 0;
+}
+
+/// In the compute dtype. Subtracting the mean first keeps the digits that a large mean would
+/// cancel.
+Tensor wide_variance(const Tensor& x, const Ints& dims, const VarianceOptions& options) {
+  static constinit Map squared_distance("squared_distance", {},
+                                        [](Value v, Value center) { return square(v - center); });
+  require_floating(x.spec());
+  const auto count = static_cast<double>(product(x.shape(), axis_set(dims, x.dim())));
+  const Tensor wide = widened(x);
+  const Tensor squares = squared_distance({wide, refined_mean(wide, dims)});
+  return sum(squares, dims, {options.keepdim}) / std::max(count - options.correction, 0.0);
+}
+
+}  // namespace
+
+Tensor var(const Tensor& x, const Ints& dims, const VarianceOptions& options) {
+  const OpScope scope("var");
+  return wide_variance(x, dims, options).to(x.dtype());
+}
+
+Tensor std(const Tensor& x, const Ints& dims, const VarianceOptions& options) {
+  const OpScope scope("std");
+  return root(wide_variance(x, dims, options), 2).to(x.dtype());
+}
+
+Tensor logsumexp(const Tensor& x, const Ints& dims, const ReduceOptions& options) {
+  static constinit Map shifted_exp("shifted_exp", {},
+                                   [](Value v, Value by) { return exp(v - by); });
+  const OpScope scope("logsumexp");
+  require_floating(x.spec());
+  if (reduces_nothing(x, dims)) return sum(x, dims, options) - INFINITY;
+  // The shift keeps exp() finite. It cancels out of the result, so it needs no gradient.
+  const Tensor wide = widened(x);
+  const Tensor shift = nan_to_num(amax(wide.detach(), dims, keep), {.posinf = 0, .neginf = 0});
+  const Tensor result = (log(sum(shifted_exp({wide, shift}), dims, keep)) + shift).to(x.dtype());
+  return options.keepdim ? result : result.squeeze(dims);
+}
+
+Tensor vector_norm(const Tensor& x, const Ints& dims, const NormOptions& options) {
+  const OpScope scope("vector_norm");
+  require_floating(x.spec());
+  const double p = options.ord;
+  if (!(p > 0)) fail(ErrorKind::argument, "ord must be positive, got {}", p);
+  if (p == 1) return sum(abs(x), dims, {options.keepdim});
+  if (std::isinf(p)) return amax(abs(x), dims, {options.keepdim});
+  const Tensor wide = widened(x);
+  return root(sum(p == 2 ? square(wide) : pow(abs(wide), p), dims, {options.keepdim}), p)
+      .to(x.dtype());
+}
+
+}  // namespace weft

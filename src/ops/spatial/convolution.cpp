@@ -1,0 +1,323 @@
+// A convolution ties together three tensors, its input, weight and output, and is linear in each.
+// Any one of them can be computed from the other two, and the gradients of each such op are the
+// other two ops. So one op with three directions has derivatives of every order.
+
+#include <weft/op.h>
+#include <weft/ops/convolution.h>
+#include <weft/ops/reduction.h>
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/axes.h"
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "cpu/convolution/convolution.h"
+#include "ops/narrowing.h"
+#include "ops/portable/convolution.h"
+#include "ops/product.h"
+#include "ops/widened.h"
+
+namespace weft {
+namespace {
+
+/// The tensor that is computed. The op's inputs are the other two and a bias, which may be absent.
+enum class Direction : std::uint8_t {
+  output,  ///< From the input and the weight.
+  input,   ///< From the output and the weight.
+  weight,  ///< From the input and the output.
+};
+
+/// Each has a value for each spatial axis.
+struct Geometry {
+  Shape stride;
+  Shape padding;
+  Shape dilation;
+  std::int64_t groups;
+};
+
+struct Convolve : Product {
+  Convolve(Direction wanted, Geometry how, Shape result_shape)
+      : direction(wanted), geometry(std::move(how)), shape(std::move(result_shape)) {}
+
+  std::string_view name() const override {
+    const bool is_1d = geometry.stride.size() == 1;
+    switch (direction) {
+      case Direction::output:
+        return is_1d ? "conv1d" : "conv2d";
+      case Direction::input:
+        return is_1d ? "conv_transpose1d" : "conv_transpose2d";
+      default:
+        return is_1d ? "conv1d_weight" : "conv2d_weight";
+    }
+  }
+
+  OpParameters parameters() const override {
+    return {{"stride", geometry.stride},
+            {"padding", geometry.padding},
+            {"dilation", geometry.dilation},
+            {"groups", Scalar(geometry.groups)},
+            {"shape", shape}};
+  }
+
+  Specs outputs(const Specs& in) const override { return {Spec(in[0].dtype, shape)}; }
+
+  void multiply(const Tensors& in, const Tensor& out,
+                const cpu::Epilogue* epilogue) const override {
+    if (out.numel() == 0) return;
+    if (in[0].numel() == 0 || in[1].numel() == 0) {
+      // Every sum is empty, which leaves the bias.
+      if (!in[2].defined()) out.zero_();
+      if (in[2].defined()) out.movedim(1, -1).copy_(in[2]);
+      return;
+    }
+    const cpu::Convolution conv = describe(in[0].shape(), in[1].shape());
+    run_on_floats(in, {out}, [&]<class T>(T, const WideOperands& operands) {
+      const T* first = operands.in<T>(0);
+      const T* second = operands.in<T>(1);
+      if (direction == Direction::output) {
+        // Narrow results are not final until they have been narrowed.
+        cpu::convolve(conv, first, second, operands.in<T>(2), operands.out<T>(0),
+                      out.dtype() == dtype_of<T> ? epilogue : nullptr);
+      } else if (direction == Direction::input) {
+        cpu::convolve_transposed(conv, first, second, operands.in<T>(2), operands.out<T>(0));
+      } else {
+        cpu::convolve_for_weight(conv, first, second, operands.out<T>(0));
+      }
+    });
+  }
+
+  void multiply_portably(const Tensors& in, const Tensor& out,
+                         portable::EpilogueCall& epilogue) const override {
+    if (out.numel() == 0) return;
+    const cpu::Convolution conv = describe(in[0].shape(), in[1].shape());
+    if (direction == Direction::output) {
+      portable::convolve(conv, in[0], in[1], in[2], out, epilogue);
+    } else if (direction == Direction::input) {
+      portable::convolve_transposed(conv, in[0], in[1], in[2], out);
+    } else {
+      portable::convolve_for_weight(conv, in[0], in[1], out);
+    }
+  }
+
+  Saved saved(Positions needs) const override {
+    Saved kept;
+    if (needs.contains(0)) kept.inputs.add(1);
+    if (needs.contains(1)) kept.inputs.add(0);
+    return kept;
+  }
+
+  Tensors backward(const Backward& context) const override {
+    const Tensor& grad = context.grads[0];
+    const Tensors& in = context.in;
+    Tensors grads(3);
+    const auto derive = [&](int position, Direction wanted, const Tensor& a, const Tensor& b) {
+      if (!context.needs.contains(position)) return;
+      const Convolve op(wanted, geometry, context.specs[position].shape);
+      grads[position] = apply(op, {a, b, Tensor()})[0];
+    };
+    if (direction == Direction::output) {
+      derive(0, Direction::input, grad, in[1]);
+      derive(1, Direction::weight, in[0], grad);
+    } else if (direction == Direction::input) {
+      derive(0, Direction::output, grad, in[1]);
+      derive(1, Direction::weight, grad, in[0]);
+    } else {
+      derive(0, Direction::input, in[1], grad);
+      derive(1, Direction::output, in[0], grad);
+    }
+    if (context.needs.contains(2))
+      grads[2] = sum(grad, grad.dim() == 3 ? Ints{0, 2} : Ints{0, 2, 3});
+    return grads;
+  }
+
+  cpu::Convolution describe(const Shape& first, const Shape& second) const {
+    const Shape& input = direction == Direction::input ? shape : first;
+    const Shape& weight = direction == Direction::weight ? shape : second;
+    const Shape& output = direction == Direction::output  ? shape
+                          : direction == Direction::input ? first
+                                                          : second;
+    const auto axis = [&](std::size_t i) {
+      return cpu::ConvAxis{input[i + 2],       output[i + 2],       weight[i + 2],
+                           geometry.stride[i], geometry.padding[i], geometry.dilation[i]};
+    };
+    return {.batch = input[0],
+            .groups = geometry.groups,
+            .in_channels = weight[1],
+            .out_channels = weight[0] / geometry.groups,
+            .y = geometry.stride.size() == 2 ? axis(0) : cpu::ConvAxis{},
+            .x = axis(geometry.stride.size() - 1)};
+  }
+
+  Direction direction;
+  Geometry geometry;
+  /// Of the result. With a stride, the other two tensors do not settle it.
+  Shape shape;
+};
+
+template <class Options>
+Geometry checked_geometry(const Options& options, int axes) {
+  if (options.groups < 1) {
+    fail(ErrorKind::argument, "expected at least 1 group, got {}", options.groups);
+  }
+  return {per_axis(options.stride, axes, 1, "stride"),
+          per_axis(options.padding, axes, 0, "padding"),
+          per_axis(options.dilation, axes, 1, "dilation"), options.groups};
+}
+
+void check_operands(const Tensor& x, const Tensor& weight, int axes, std::int64_t groups) {
+  require_defined(x.defined() ? x.spec() : Spec(), "the input");
+  require_defined(weight.defined() ? weight.spec() : Spec(), "the weight");
+  require_floating(x.spec());
+  require_same_dtype(x.spec(), weight.spec());
+  if (x.dim() != axes + 1 && x.dim() != axes + 2) {
+    fail(ErrorKind::shape, "expected an input with {} axes, or {} without the batch, got {}",
+         axes + 2, axes + 1, x.shape());
+  }
+  if (weight.dim() != axes + 2 || product(weight.shape(), 2, weight.dim()) == 0) {
+    fail(ErrorKind::shape, "expected a weight with {} axes and a kernel that is not empty, got {}",
+         axes + 2, weight.shape());
+  }
+  if (weight.size(0) % groups != 0) {
+    fail(ErrorKind::shape, "the first size of the weight {} does not divide into {} groups",
+         weight.shape(), groups);
+  }
+}
+
+/// The inputs from a kernel's first tap to its last.
+std::int64_t kernel_reach(const Tensor& weight, const Geometry& geometry, int axis) {
+  return checked_add(checked_mul(weight.size(axis + 2) - 1, geometry.dilation[axis]), 1);
+}
+
+/// Checks the channels, and runs the op on a batch. `sizes` are the result's spatial sizes.
+Tensor run(Direction direction, const Tensor& x, const Tensor& weight, const Tensor& bias,
+           const Geometry& geometry, const Shape& sizes) {
+  const bool batched = x.dim() == weight.dim();
+  const std::int64_t grouped = checked_mul(weight.size(1), geometry.groups);
+  const std::int64_t taken = direction == Direction::output ? grouped : weight.size(0);
+  const std::int64_t given = direction == Direction::output ? weight.size(0) : grouped;
+  if (x.size(batched ? 1 : 0) != taken) {
+    fail(ErrorKind::shape, "the weight {} with groups = {} takes {} channels, but the input is {}",
+         weight.shape(), geometry.groups, taken, x.shape());
+  }
+  if (bias.defined()) {
+    require_same_dtype(x.spec(), bias.spec());
+    if (bias.shape() != Shape{given}) {
+      fail(ErrorKind::shape, "expected a bias [{}] for the weight {}, got {}", given,
+           weight.shape(), bias.shape());
+    }
+  }
+  Shape shape{batched ? x.size(0) : 1, given};
+  shape.append(sizes);
+  const Convolve op(direction, geometry, shape);
+  return batched ? apply(op, {x, weight, bias})[0]
+                 : apply(op, {x.unsqueeze(0), weight, bias})[0].squeeze(0);
+}
+
+/// Kernels add a few positions along an axis together, so those must stay well inside 64 bits.
+void require_addressable(std::int64_t padded_size, std::int64_t stride, std::int64_t dilation) {
+  constexpr std::int64_t limit = std::int64_t{1} << 60;
+  if (std::max({padded_size, stride, dilation}) > limit) {
+    fail(ErrorKind::argument, "a padded size of {} with stride {} and dilation {} is too large",
+         padded_size, stride, dilation);
+  }
+}
+
+Tensor convolve(int axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                const ConvOptions& options) {
+  const Geometry geometry = checked_geometry(options, axes);
+  check_operands(x, weight, axes, geometry.groups);
+  Shape sizes;
+  for (int i = 0; i < axes; ++i) {
+    const std::int64_t padded = checked_add(x.size(i - axes), checked_mul(geometry.padding[i], 2));
+    const std::int64_t reach = kernel_reach(weight, geometry, i);
+    require_addressable(padded, geometry.stride[i], geometry.dilation[i]);
+    if (reach > padded) {
+      fail(ErrorKind::shape,
+           "the kernel of the weight {} with dilation {} is larger than the input {} with padding "
+           "{}",
+           weight.shape(), geometry.dilation, x.shape(), geometry.padding);
+    }
+    sizes.push_back((padded - reach) / geometry.stride[i] + 1);
+  }
+  return run(Direction::output, x, weight, bias, geometry, sizes);
+}
+
+Tensor convolve_transposed(int axes, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const ConvTransposeOptions& options) {
+  const Geometry geometry = checked_geometry(options, axes);
+  const Shape extra = per_axis(options.output_padding, axes, 0, "output_padding");
+  check_operands(x, weight, axes, geometry.groups);
+  Shape sizes;
+  for (int i = 0; i < axes; ++i) {
+    if (extra[i] >= std::max(geometry.stride[i], geometry.dilation[i])) {
+      fail(ErrorKind::argument, "output_padding {} must be less than stride {} or dilation {}",
+           extra, geometry.stride, geometry.dilation);
+    }
+    const std::int64_t last_start = checked_mul(x.size(i - axes) - 1, geometry.stride[i]);
+    const std::int64_t padded =
+        checked_add(checked_add(last_start, kernel_reach(weight, geometry, i)), extra[i]);
+    require_addressable(padded, geometry.stride[i], geometry.dilation[i]);
+    const std::int64_t cropped = checked_mul(geometry.padding[i], 2);
+    if (padded <= cropped) {
+      fail(ErrorKind::shape, "padding {} leaves no output for the input {} and the weight {}",
+           geometry.padding, x.shape(), weight.shape());
+    }
+    sizes.push_back(padded - cropped);
+  }
+  return run(Direction::input, x, weight, bias, geometry, sizes);
+}
+
+}  // namespace
+
+Tensor conv1d(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
+  return conv1d(x, weight, Tensor(), options);
+}
+
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const ConvOptions& options) {
+  const OpScope scope("conv1d");
+  return with_autocast({x, weight, bias}, [&](const Tensors& in) {
+    return convolve(1, in[0], in[1], in[2], options);
+  });
+}
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
+  return conv2d(x, weight, Tensor(), options);
+}
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const ConvOptions& options) {
+  const OpScope scope("conv2d");
+  return with_autocast({x, weight, bias}, [&](const Tensors& in) {
+    return convolve(2, in[0], in[1], in[2], options);
+  });
+}
+
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
+                        const ConvTransposeOptions& options) {
+  return conv_transpose1d(x, weight, Tensor(), options);
+}
+
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  const OpScope scope("conv_transpose1d");
+  return with_autocast({x, weight, bias}, [&](const Tensors& in) {
+    return convolve_transposed(1, in[0], in[1], in[2], options);
+  });
+}
+
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight,
+                        const ConvTransposeOptions& options) {
+  return conv_transpose2d(x, weight, Tensor(), options);
+}
+
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  const OpScope scope("conv_transpose2d");
+  return with_autocast({x, weight, bias}, [&](const Tensors& in) {
+    return convolve_transposed(2, in[0], in[1], in[2], options);
+  });
+}
+
+}  // namespace weft

@@ -1,0 +1,170 @@
+// Finding the work that is the same in every call, and doing it once.
+
+#include <algorithm>
+#include <set>
+
+#include <weft/grad_mode.h>
+#include <weft/ops/elementwise.h>
+
+#include "plan/passes/passes.h"
+#include "plan/tracer.h"
+
+namespace weft::plan {
+namespace {
+
+/// A result may be this much larger than what it is made from. A larger one, such as an outer
+/// product, is not worth keeping.
+constexpr std::int64_t most_growth = 4;
+constexpr std::int64_t negligible_bytes = 1 << 20;
+/// Each constant keeps and repeats all the steps that lead to it, so their number is bounded.
+constexpr int longest_recipe = 64;
+
+std::int64_t bytes_of(const Tensors& operands) {
+  std::int64_t sum = 0;
+  for (const Tensor& operand : operands) sum += operand.defined() ? buffer_of(operand)->bytes : 0;
+  return sum;
+}
+
+bool are_among(const Tensors& operands, const Buffers& buffers) {
+  return std::ranges::all_of(operands, [&](const Tensor& operand) {
+    return !operand.defined() || buffers.contains(buffer_of(operand));
+  });
+}
+
+/// The steps that give a weight and a bias with `norm` in them, and `convolution` with those.
+std::vector<Step> with_norm(const Step& convolution, const Step& norm) {
+  Tracer tracer;
+  for (const Tensor& input : convolution.in) tracer.add_input(input);
+  for (const Tensor& input : norm.in) tracer.add_input(input);
+  const Recording recording(tracer);
+  const NoGrad no_grad;
+
+  const Tensor& weight = convolution.in[1];
+  const Tensor& bias = convolution.in[2];
+  Tensor scale = rsqrt(norm.in[4] + std::get<Scalar>(norm.op->parameters()[0].value));
+  if (norm.in[1].defined()) scale = scale * norm.in[1];
+  Tensor shift = (bias.defined() ? bias - norm.in[3] : -norm.in[3]) * scale;
+  if (norm.in[2].defined()) shift = shift + norm.in[2];
+  while (scale.dim() < weight.dim()) scale = scale.unsqueeze(-1);
+
+  Step merged = convolution;
+  merged.in = {convolution.in[0], weight * scale, shift};
+  merged.out = norm.out;
+  merged.parts.push_back(norm.parts[0]);
+  std::vector<Step> steps = tracer.take_steps();
+  steps.push_back(std::move(merged));
+  return steps;
+}
+
+/// The steps that `buffer` depends on, in order.
+std::vector<Step> recipe_for(Buffer buffer, const std::vector<Step>& steps,
+                             const std::unordered_map<Buffer, std::size_t>& origins) {
+  std::set<std::size_t> positions;
+  std::vector<Buffer> waiting = {buffer};
+  while (!waiting.empty()) {
+    const auto origin = origins.find(waiting.back());
+    waiting.pop_back();
+    if (origin == origins.end() || !positions.insert(origin->second).second) continue;
+    for (const Tensor& input : steps[origin->second].in) waiting.push_back(buffer_of(input));
+  }
+  std::vector<Step> recipe;
+  recipe.reserve(positions.size());
+  for (const std::size_t position : positions) recipe.push_back(steps[position]);
+  return recipe;
+}
+
+}  // namespace
+
+Buffers find_constants(const Graph& graph) {
+  const Usage usage(graph);
+  const auto is_private = [&](const Tensor& tensor) { return usage.is_private(buffer_of(tensor)); };
+  Buffers constants;
+  std::unordered_map<Buffer, std::set<const Step*>> recipes;
+  for (const Step& step : graph.steps) {
+    std::set<const Step*> recipe = {&step};
+    for (const Tensor& input : step.in) {
+      const Buffer buffer = buffer_of(input);
+      if (const auto found = recipes.find(buffer); found != recipes.end()) {
+        recipe.insert(found->second.begin(), found->second.end());
+      }
+      if (buffer && buffer->data && !buffer->exposed && !usage.is_written(buffer) &&
+          !graph.changing.contains(buffer)) {
+        constants.insert(buffer);
+      }
+    }
+    if (step.is_pure() && std::ssize(recipe) <= longest_recipe && are_among(step.in, constants) &&
+        std::ranges::all_of(step.out, is_private) &&
+        bytes_of(step.out) / most_growth <= bytes_of(step.in) + negligible_bytes) {
+      for (const Tensor& output : step.out) {
+        constants.insert(buffer_of(output));
+        recipes[buffer_of(output)] = recipe;
+      }
+    }
+  }
+  return constants;
+}
+
+void fold_batch_norms(Graph& graph) {
+  const Usage usage(graph);
+  const Buffers constants = find_constants(graph);
+  std::vector<std::vector<Step>> rewritten;
+  for (const Step& step : graph.steps) {
+    rewritten.push_back({step});
+    const int source = step.is_built_in("batch_norm") ? usage.sole_source(step.in[0]) : -1;
+    if (source < 0) continue;
+    const Step& before = graph.steps[source];
+    if (!before.is_built_in("conv1d") && !before.is_built_in("conv2d")) continue;
+
+    const Tensors parameters = {before.in[1], before.in[2], step.in[1],
+                                step.in[2],   step.in[3],   step.in[4]};
+    // Scaled weights would lose too much in 16 bits.
+    const DType dtype = step.out[0].dtype();
+    const auto is_wide = [&](const Tensor& each) {
+      return !each.defined() || (each.dtype() == dtype && size_of(dtype) >= 4);
+    };
+    if (!are_among(parameters, constants) || !std::ranges::all_of(parameters, is_wide)) continue;
+    // What gives the norm's parameters may come later, but a write may not be passed.
+    const auto between = std::span(graph.steps).first(rewritten.size()).subspan(source);
+    if (std::ranges::any_of(between, [](const Step& each) { return !each.written().empty(); })) {
+      continue;
+    }
+    rewritten.back() = with_norm(before, step);
+    rewritten[source].clear();
+  }
+  graph.steps.clear();
+  for (const std::vector<Step>& steps : rewritten) {
+    graph.steps.insert(graph.steps.end(), steps.begin(), steps.end());
+  }
+}
+
+std::vector<std::shared_ptr<Constant>> fold_constants(Graph& graph) {
+  const Buffers constants = find_constants(graph);
+  std::vector<Step> folded;
+  std::unordered_map<Buffer, std::size_t> origins;
+  for (Step& step : graph.steps) {
+    if (step.out.empty() || !are_among(step.out, constants)) continue;
+    for (const Tensor& output : step.out) origins[buffer_of(output)] = folded.size();
+    folded.push_back(std::exchange(step, {}));
+  }
+  remove_emptied(graph);
+
+  std::vector<std::shared_ptr<Constant>> kept;
+  std::unordered_map<Buffer, std::shared_ptr<Constant>> made;
+  for (Step& step : graph.steps) {
+    for (Tensor& input : step.in) {
+      const Buffer buffer = buffer_of(input);
+      const auto origin = origins.find(buffer);
+      if (origin == origins.end()) continue;
+      std::shared_ptr<Constant>& constant = made[buffer];
+      if (!constant) {
+        const Tensor& whole = *std::ranges::find(folded[origin->second].out, buffer, buffer_of);
+        constant = Constant::shared(recipe_for(buffer, folded, origins), whole);
+        if (std::ranges::find(kept, constant) == kept.end()) kept.push_back(constant);
+      }
+      input = tensor_on(constant->storage(), input.spec());
+    }
+  }
+  return kept;
+}
+
+}  // namespace weft::plan

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "ops/elementwise/map_op.h"
+#include "plan/graph.h"
+
+namespace weft::plan {
+
+/// An elementwise function with several results of one shape. As in `MapOp`, a number stands where
+/// an input is absent.
+class FusedMap final : public BuiltIn {
+ public:
+  FusedMap(const tile::Function& function, MapOp::Numbers numbers, Specs results)
+      : program_(std::make_shared<MapProgram>("fused", function)),
+        numbers_(std::move(numbers)),
+        results_(std::move(results)) {}
+
+  const MapProgram& program() const { return *program_; }
+  const MapOp::Numbers& numbers() const { return numbers_; }
+
+  std::string_view name() const override { return program_->name(); }
+  Specs outputs(const Specs& /*in*/) const override { return results_; }
+  bool cpu(const Tensors& in, const Tensors& out) const override;
+  bool portable(const Tensors& in, const Tensors& out) const override;
+  OpParameters parameters() const override;
+
+ private:
+  std::shared_ptr<const MapProgram> program_;
+  MapOp::Numbers numbers_;
+  Specs results_;
+};
+
+/// What an elementwise step computes.
+struct Formula {
+  tile::Function function;
+  MapOp::Numbers numbers;
+};
+
+/// Nothing for a step that is not elementwise, works in place or can fail.
+std::optional<Formula> formula_of(const Step& step);
+
+/// Whether a result may be passed on without being stored. Integers must wrap around. A 16-bit
+/// float keeps the precision of f32, unless the user has converted it or its rounding could be
+/// seen.
+bool may_stay_unstored(const Step& source, const Step& user);
+
+/// Builds one function from those of several steps.
+class FormulaWriter {
+ public:
+  /// Makes this the next parameter.
+  void add_input(const Tensor& input) { argument(input, {}, tile::tile_dtype(input.dtype())); }
+  /// Its operands must be results of the steps so far, as those gave them, or come from outside.
+  void add(const Step& step);
+  /// Where `result`, which a step gave, is computed.
+  tile::ValueId value_of(const Tensor& result) const { return values_.at(buffer_of(result)); }
+
+  /// The step that gives these results.
+  Step finish(const Tensors& results) const;
+
+ private:
+  tile::ValueId append(const tile::Instruction& instruction);
+  tile::ValueId converted(tile::ValueId value, DType type);
+  tile::ValueId argument(const Tensor& tensor, Scalar number, DType type);
+
+  tile::Function function_;
+  Tensors in_;
+  MapOp::Numbers numbers_;
+  std::vector<tile::ValueId> parameters_;
+  std::unordered_map<Buffer, tile::ValueId> values_;
+  std::string caller_;
+  std::vector<std::string> parts_;
+};
+
+}  // namespace weft::plan

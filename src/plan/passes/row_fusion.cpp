@@ -1,0 +1,198 @@
+// Reductions along the last axis, and the elementwise steps around them, as one tile kernel that
+// gives each row a block.
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include <weft/tile.h>
+
+#include "core/layout.h"
+#include "plan/passes/fused_map.h"
+#include "plan/passes/passes.h"
+#include "tile/emitter.h"
+
+namespace weft::plan {
+namespace {
+
+// Shorter rows leave most of a block idle, and longer ones do not fit in it.
+constexpr std::int64_t shortest_row = 32;
+constexpr std::int64_t longest_row = 4096;
+
+bool reduces_rows(const Step& step) {
+  const auto is_step = [&](const char* name) { return step.is_built_in(name); };
+  if (std::ranges::none_of(std::array{"sum", "mean", "amax", "amin"}, is_step)) return false;
+  const Tensor& x = step.in[0];
+  return x.dtype() == DType::f32 && x.numel() > 0 && x.dim() > 0 && x.size(-1) >= shortest_row &&
+         x.size(-1) <= longest_row &&
+         std::get<Shape>(step.op->parameters()[0].value) == Shape{x.dim() - 1};
+}
+
+/// `operand` broadcast to the rows of `shape`, as a matrix of one column or of all, if it can be.
+Tensor as_rows(const Tensor& operand, Shape shape) {
+  if (operand.dim() == 0 || operand.size(-1) == 1) shape.back() = 1;
+  Spec spec = operand.spec();
+  spec.strides = broadcast_strides(spec, shape);
+  spec.shape = shape;
+  return viewed_as(tensor_on(impl_of(operand).storage, spec),
+                   {spec.numel() / shape.back(), shape.back()});
+}
+
+tile::Value reduce_row(std::string_view name, const tile::Value& row, std::int64_t length) {
+  const std::int64_t width = tile::next_power_of_two(length);
+  const auto padded_with = [&](double neutral) {
+    const tile::Value whole = broadcast_to(row, {1, width});
+    return width == length ? whole : where(tile::arange(width) < length, whole, neutral);
+  };
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (name == "amax") return amax(padded_with(-infinity), 1);
+  if (name == "amin") return amin(padded_with(infinity), 1);
+  const tile::Value total = sum(padded_with(0), 1);
+  return name == "mean" ? total / length : total;
+}
+
+/// Steps that follow each other, and work on the rows of one shape.
+struct RowGroup {
+  bool makes(const Tensor& operand) const {
+    return std::ranges::any_of(
+        steps, [&](const Step& step) { return buffer_of(step.out[0]) == buffer_of(operand); });
+  }
+
+  bool has_shape_for(const Step& step) const {
+    if (reduces_rows(step)) return step.in[0].shape() == shape;
+    if (step.out.size() != 1 || !formula_of(step)) return false;
+    const Tensor& result = step.out[0];
+    Shape column = shape;
+    column.back() = 1;
+    return tile::tile_dtype(result.dtype()) == result.dtype() &&
+           (result.shape() == shape || result.shape() == column);
+  }
+
+  /// False, with nothing changed, if the step does not fit.
+  bool try_add(const Step& step) {
+    if (!has_shape_for(step) || step.out[0].device() != device) return false;
+    Tensors taken = inputs;
+    for (const Tensor& input : step.in) {
+      const auto is_input = [&](const Tensor& other) { return is_same_operand(input, other); };
+      if (!input.defined() || std::ranges::any_of(taken, is_input)) continue;
+      if (makes(input)) {
+        // A reduction that has dropped its axis would broadcast along the wrong one.
+        const auto gives = [&](const Step& each) { return is_input(each.out[0]); };
+        if (std::ranges::none_of(steps, gives) || input.dim() != std::ssize(shape)) return false;
+      } else {
+        if (!as_rows(input, shape).defined()) return false;
+        taken.push_back(input);
+      }
+    }
+    // Any step's result may have to be stored.
+    if (taken.size() + steps.size() >= most_operands) return false;
+    inputs = taken;
+    steps.push_back(step);
+    return true;
+  }
+
+  /// The bindings are the results, and then the inputs.
+  void emit(const Tensors& results, const tile::Bindings& bindings) const {
+    const tile::Values origin = {tile::block_id(0), 0};
+    const auto tile_for = [&](const Tensor& operand) {
+      const bool is_column = operand.dim() == 0 || operand.size(-1) == 1;
+      return Shape{1, is_column ? 1 : tile::next_power_of_two(shape.back())};
+    };
+    std::unordered_map<Buffer, tile::Value> made;
+    tile::Values loaded;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const auto& input = std::get<tile::In>(bindings[results.size() + i]);
+      loaded.push_back(input.load(origin, tile_for(inputs[i])));
+    }
+    const auto value_of = [&](const Tensor& operand) {
+      if (makes(operand)) return made.at(buffer_of(operand));
+      const auto is_operand = [&](const Tensor& other) { return is_same_operand(operand, other); };
+      return loaded[std::ranges::find_if(inputs, is_operand) - inputs.begin()];
+    };
+    const auto compute = [&](const Step& step) {
+      const std::optional<Formula> formula = formula_of(step);
+      if (!formula) return reduce_row(step.op->name(), value_of(step.in[0]), shape.back());
+      tile::Values arguments;
+      for (std::size_t i = 0; i < step.in.size(); ++i) {
+        arguments.push_back(step.in[i].defined() ? value_of(step.in[i])
+                                                 : tile::Value(formula->numbers[i]));
+      }
+      const tile::Value result = tile::inline_function(formula->function, arguments)[0];
+      return broadcast_to(cast(result, step.out[0].dtype()), tile_for(step.out[0]));
+    };
+    for (const Step& step : steps) made.emplace(buffer_of(step.out[0]), compute(step));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      std::get<tile::Out>(bindings[i]).store(origin, made.at(buffer_of(results[i])));
+    }
+  }
+
+  static constexpr std::size_t most_operands = 24;
+
+  Shape shape;
+  Device device;
+  std::vector<Step> steps = {};
+  Tensors inputs = {};
+};
+
+/// Takes its inputs as matrices.
+class FusedRows final : public BuiltIn {
+ public:
+  FusedRows(const tile::Kernel& kernel, const Tensors& results) : kernel_(kernel) {
+    for (const Tensor& result : results) results_.push_back(result.spec());
+  }
+
+  std::string_view name() const override { return kernel_.name(); }
+  Specs outputs(const Specs& /*in*/) const override { return results_; }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    const std::int64_t rows = in[0].size(0);
+    tile::Arguments arguments;
+    for (const Tensor& result : out) arguments.emplace_back(result.view({rows, -1}));
+    for (const Tensor& input : in) arguments.emplace_back(input);
+    kernel_.launch({rows}, arguments);
+    return true;
+  }
+
+ private:
+  tile::Kernel kernel_;
+  Specs results_;
+};
+
+Step fused(const RowGroup& group, const Tensors& results) {
+  std::vector<tile::Parameter> parameters(results.size(), {tile::Role::out});
+  parameters.resize(results.size() + group.inputs.size(), {tile::Role::in});
+  const auto body = [=](const tile::Bindings& bindings) { group.emit(results, bindings); };
+  const auto op =
+      std::make_shared<FusedRows>(tile::Kernel("fused_rows", parameters, body), results);
+  Step step{op, {}, results, group.steps.back().caller, {}};
+  for (const Tensor& input : group.inputs) step.in.push_back(as_rows(input, group.shape));
+  for (const Step& part : group.steps) step.parts.push_back(part.parts[0]);
+  return step;
+}
+
+}  // namespace
+
+void fuse_rows(Graph& graph) {
+  const Usage usage(graph);
+  std::vector<Step>& steps = graph.steps;
+  for (std::size_t seed = 0; seed < steps.size(); ++seed) {
+    if (!reduces_rows(steps[seed])) continue;
+    const RowGroup empty{steps[seed].in[0].shape(), steps[seed].in[0].device()};
+    std::size_t first = seed;
+    while (first > 0 && steps[first - 1].op && empty.has_shape_for(steps[first - 1])) --first;
+    // From the earliest step that a group reaches the reduction from.
+    for (; first <= seed; ++first) {
+      RowGroup group = empty;
+      std::size_t end = first;
+      while (end < steps.size() && group.try_add(steps[end])) ++end;
+      if (end <= seed) continue;
+      if (group.steps.size() == 1) break;
+      for (std::size_t i = first; i < end; ++i) steps[i].op = nullptr;
+      steps[end - 1] = fused(group, usage.needed_after(group.steps));
+      seed = end - 1;
+      break;
+    }
+  }
+  remove_emptied(graph);
+}
+
+}  // namespace weft::plan
