@@ -67,7 +67,9 @@ const Driver::Kernel& KernelCache::get(const KernelSource& source, const std::st
   std::unique_ptr<Driver::Kernel>& kernel = known.kernels[entry];
   if (!kernel) kernel = known.module->kernel(entry);
   if (!kernel) {
-    const bool is_mangled = source.language <= Language::hip;
+    const bool is_mangled = source.language == Language::cuda ||
+                            source.language == Language::cuda_tile ||
+                            source.language == Language::ptx || source.language == Language::hip;
     fail(ErrorKind::argument, "the source has no kernel named {}{}", entry,
          is_mangled ? "; is it declared extern \"C\"?" : "");
   }

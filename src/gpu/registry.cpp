@@ -28,7 +28,12 @@ constexpr std::array kinds = {
     Kind{DeviceKind::metal, find_metal_devices}, Kind{DeviceKind::vulkan, find_vulkan_devices}};
 constexpr std::size_t most_of_a_kind = 256;
 
-std::size_t position_of(DeviceKind kind) { return static_cast<std::size_t>(kind) - 1; }
+/// The position in `kinds`, or their count for a kind that is no GPU.
+std::size_t position_of(DeviceKind kind) {
+  std::size_t position = 0;
+  while (position < kinds.size() && kinds[position].kind != kind) ++position;
+  return position;
+}
 
 /// The devices of one kind.
 struct Family {

@@ -27,13 +27,16 @@ bool takes(Opcode opcode, DType type) {
     case Opcode::shift_right:
       return is_integer(type);
     default:
-      const bool is_real =
-          opcode == Opcode::atan2 || (opcode >= Opcode::sqrt && opcode < Opcode::add);
+      const bool is_real = opcode == Opcode::atan2 || is_math_function(opcode);
       return is_real ? is_floating_point(type) : type != DType::boolean;
   }
 }
 
-bool is_rounding(Opcode opcode) { return opcode >= Opcode::floor && opcode <= Opcode::trunc; }
+/// Any float counts as wider than any integer.
+DType wider_of(DType a, DType b) {
+  if (is_floating_point(a) != is_floating_point(b)) return is_floating_point(a) ? a : b;
+  return size_of(a) < size_of(b) ? b : a;
+}
 
 std::size_t hash_of(const Instruction& instruction) {
   auto hash = static_cast<std::size_t>(instruction.opcode) +
@@ -250,7 +253,7 @@ DType Emitter::common_type(Opcode opcode, std::span<const Value> operands) const
   for (const Value& operand : operands) {
     if (is_number(operand)) continue;
     if (!operand.adapts_ && !fixed) fixed = type_of(operand);
-    if (operand.adapts_) widest = std::max(widest.value_or(DType::boolean), type_of(operand));
+    if (operand.adapts_) widest = wider_of(widest.value_or(DType::boolean), type_of(operand));
   }
   if (!fixed && !widest) {
     misuse(ErrorKind::dtype,

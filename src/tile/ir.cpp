@@ -1,7 +1,5 @@
 #include "tile/ir.h"
 
-#include <array>
-
 #include "core/axes.h"
 #include "core/dtypes.h"
 #include "core/fail.h"
@@ -28,7 +26,7 @@ std::string describe(const Function& function, ValueId id) {
     text += fmt::format(" @{}", instruction.tensor);
   for (const ValueId operand : instruction.operands) text += fmt::format(" %{}", operand);
   if (!instruction.axes.empty()) text += fmt::format(" axes {}", instruction.axes);
-  if (opcode < Opcode::cast) text += fmt::format(" {}", instruction.immediate);
+  if (group_of(opcode) == OpcodeGroup::input) text += fmt::format(" {}", instruction.immediate);
   if (opcode == Opcode::loop) text += fmt::format(" step {}", instruction.immediate);
   if (opcode == Opcode::check) {
     text += fmt::format(" \"{}\"", function.failures[instruction.immediate.to_integer()].message);
@@ -45,18 +43,72 @@ std::int64_t count_of(const Shape& shape) {
 DType tile_dtype(DType dtype) { return dtype == DType::boolean ? dtype : compute_dtype(dtype); }
 
 std::string_view to_string(Opcode opcode) {
-  static constexpr auto names = std::to_array<std::string_view>(
-      {"parameter",   "constant", "cast",      "check",   "bit_cast", "neg",        "abs",
-       "bit_not",     "floor",    "ceil",      "round",   "trunc",    "sqrt",       "exp",
-       "expm1",       "log",      "log2",      "log1p",   "sin",      "cos",        "tanh",
-       "erf",         "add",      "sub",       "mul",     "div",      "rem",        "pow",
-       "atan2",       "min",      "max",       "bit_and", "bit_or",   "bit_xor",    "shift_left",
-       "shift_right", "eq",       "ne",        "lt",      "le",       "select",     "block_id",
-       "size",        "arange",   "broadcast", "reshape", "permute",  "reduce",     "scan",
-       "dot",         "load",     "store",     "gather",  "scatter",  "atomic_add", "loop",
-       "when",        "carry",    "yield",     "end",     "result"});
-  static_assert(names.size() == static_cast<std::size_t>(Opcode::result) + 1);
-  return names[static_cast<std::size_t>(opcode)];
+  // clang-format off
+  switch (opcode) {
+    case Opcode::parameter: return "parameter";
+    case Opcode::constant: return "constant";
+    case Opcode::cast: return "cast";
+    case Opcode::check: return "check";
+    case Opcode::bit_cast: return "bit_cast";
+    case Opcode::neg: return "neg";
+    case Opcode::abs: return "abs";
+    case Opcode::bit_not: return "bit_not";
+    case Opcode::floor: return "floor";
+    case Opcode::ceil: return "ceil";
+    case Opcode::round: return "round";
+    case Opcode::trunc: return "trunc";
+    case Opcode::sqrt: return "sqrt";
+    case Opcode::exp: return "exp";
+    case Opcode::expm1: return "expm1";
+    case Opcode::log: return "log";
+    case Opcode::log2: return "log2";
+    case Opcode::log1p: return "log1p";
+    case Opcode::sin: return "sin";
+    case Opcode::cos: return "cos";
+    case Opcode::tanh: return "tanh";
+    case Opcode::erf: return "erf";
+    case Opcode::add: return "add";
+    case Opcode::sub: return "sub";
+    case Opcode::mul: return "mul";
+    case Opcode::div: return "div";
+    case Opcode::rem: return "rem";
+    case Opcode::pow: return "pow";
+    case Opcode::atan2: return "atan2";
+    case Opcode::min: return "min";
+    case Opcode::max: return "max";
+    case Opcode::bit_and: return "bit_and";
+    case Opcode::bit_or: return "bit_or";
+    case Opcode::bit_xor: return "bit_xor";
+    case Opcode::shift_left: return "shift_left";
+    case Opcode::shift_right: return "shift_right";
+    case Opcode::eq: return "eq";
+    case Opcode::ne: return "ne";
+    case Opcode::lt: return "lt";
+    case Opcode::le: return "le";
+    case Opcode::select: return "select";
+    case Opcode::block_id: return "block_id";
+    case Opcode::size: return "size";
+    case Opcode::arange: return "arange";
+    case Opcode::broadcast: return "broadcast";
+    case Opcode::reshape: return "reshape";
+    case Opcode::permute: return "permute";
+    case Opcode::reduce: return "reduce";
+    case Opcode::scan: return "scan";
+    case Opcode::dot: return "dot";
+    case Opcode::load: return "load";
+    case Opcode::store: return "store";
+    case Opcode::gather: return "gather";
+    case Opcode::scatter: return "scatter";
+    case Opcode::atomic_add: return "atomic_add";
+    case Opcode::loop: return "loop";
+    case Opcode::when: return "when";
+    case Opcode::carry: return "carry";
+    case Opcode::yield: return "yield";
+    case Opcode::end: return "end";
+    case Opcode::result: return "result";
+  }
+  // clang-format on
+  return "an unknown opcode";
 }
 
 std::string to_string(const Function& function) {

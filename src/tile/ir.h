@@ -99,30 +99,145 @@ enum class Opcode : std::uint8_t {
   result,  ///< (carry). Its last value, or the initial one if the region never ran.
 };
 
-/// Whether each element of the result depends only on the same element of each operand.
-constexpr bool is_elementwise(Opcode opcode) {
-  return opcode >= Opcode::cast && opcode <= Opcode::select;
+enum class OpcodeGroup : std::uint8_t {
+  input,       ///< A scalar parameter or a constant.
+  unary,       ///< Elementwise, with one operand.
+  binary,      ///< Elementwise, with two.
+  ternary,     ///< Elementwise, with three.
+  index,       ///< What a kernel computes its coordinates from.
+  view,        ///< The operand's elements in another shape.
+  collective,  ///< Combines different elements of a tile.
+  memory,      ///< Reads or writes a tensor.
+  control,     ///< A part of a loop or a branch.
+};
+
+constexpr OpcodeGroup group_of(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::parameter:
+    case Opcode::constant:
+      return OpcodeGroup::input;
+    case Opcode::cast:
+    case Opcode::check:
+    case Opcode::bit_cast:
+    case Opcode::neg:
+    case Opcode::abs:
+    case Opcode::bit_not:
+    case Opcode::floor:
+    case Opcode::ceil:
+    case Opcode::round:
+    case Opcode::trunc:
+    case Opcode::sqrt:
+    case Opcode::exp:
+    case Opcode::expm1:
+    case Opcode::log:
+    case Opcode::log2:
+    case Opcode::log1p:
+    case Opcode::sin:
+    case Opcode::cos:
+    case Opcode::tanh:
+    case Opcode::erf:
+      return OpcodeGroup::unary;
+    case Opcode::add:
+    case Opcode::sub:
+    case Opcode::mul:
+    case Opcode::div:
+    case Opcode::rem:
+    case Opcode::pow:
+    case Opcode::atan2:
+    case Opcode::min:
+    case Opcode::max:
+    case Opcode::bit_and:
+    case Opcode::bit_or:
+    case Opcode::bit_xor:
+    case Opcode::shift_left:
+    case Opcode::shift_right:
+    case Opcode::eq:
+    case Opcode::ne:
+    case Opcode::lt:
+    case Opcode::le:
+      return OpcodeGroup::binary;
+    case Opcode::select:
+      return OpcodeGroup::ternary;
+    case Opcode::block_id:
+    case Opcode::size:
+    case Opcode::arange:
+      return OpcodeGroup::index;
+    case Opcode::broadcast:
+    case Opcode::reshape:
+    case Opcode::permute:
+      return OpcodeGroup::view;
+    case Opcode::reduce:
+    case Opcode::scan:
+    case Opcode::dot:
+      return OpcodeGroup::collective;
+    case Opcode::load:
+    case Opcode::store:
+    case Opcode::gather:
+    case Opcode::scatter:
+    case Opcode::atomic_add:
+      return OpcodeGroup::memory;
+    case Opcode::loop:
+    case Opcode::when:
+    case Opcode::carry:
+    case Opcode::yield:
+    case Opcode::end:
+    case Opcode::result:
+      return OpcodeGroup::control;
+  }
+  return OpcodeGroup::control;
 }
 
-/// Whether the result follows from the operands alone, and nothing else happens.
-constexpr bool is_pure(Opcode opcode) { return opcode < Opcode::load && opcode != Opcode::check; }
-
-/// For the opcodes up to `select`.
+/// Of an elementwise opcode. It is 0 for all others.
 constexpr int operand_count(Opcode opcode) {
-  if (opcode < Opcode::cast) return 0;
-  if (opcode < Opcode::add) return 1;
-  return opcode < Opcode::select ? 2 : 3;
+  const OpcodeGroup group = group_of(opcode);
+  if (group == OpcodeGroup::unary) return 1;
+  if (group == OpcodeGroup::binary) return 2;
+  return group == OpcodeGroup::ternary ? 3 : 0;
 }
 
-constexpr bool accesses_memory(Opcode opcode) {
-  return opcode >= Opcode::load && opcode <= Opcode::atomic_add;
-}
+/// Whether each element of the result depends only on the same element of each operand.
+constexpr bool is_elementwise(Opcode opcode) { return operand_count(opcode) > 0; }
+
+constexpr bool accesses_memory(Opcode opcode) { return group_of(opcode) == OpcodeGroup::memory; }
 
 constexpr bool writes_memory(Opcode opcode) {
   return opcode == Opcode::store || opcode == Opcode::scatter || opcode == Opcode::atomic_add;
 }
 
-constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::eq && opcode <= Opcode::le; }
+/// Whether the result follows from the operands alone, with no side effect.
+constexpr bool is_pure(Opcode opcode) {
+  return !accesses_memory(opcode) && group_of(opcode) != OpcodeGroup::control &&
+         opcode != Opcode::check;
+}
+
+constexpr bool is_comparison(Opcode opcode) {
+  return opcode == Opcode::eq || opcode == Opcode::ne || opcode == Opcode::lt ||
+         opcode == Opcode::le;
+}
+
+constexpr bool is_rounding(Opcode opcode) {
+  return opcode == Opcode::floor || opcode == Opcode::ceil || opcode == Opcode::round ||
+         opcode == Opcode::trunc;
+}
+
+/// The square root and the transcendental functions of one operand. They take only floats.
+constexpr bool is_math_function(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::sqrt:
+    case Opcode::exp:
+    case Opcode::expm1:
+    case Opcode::log:
+    case Opcode::log2:
+    case Opcode::log1p:
+    case Opcode::sin:
+    case Opcode::cos:
+    case Opcode::tanh:
+    case Opcode::erf:
+      return true;
+    default:
+      return false;
+  }
+}
 
 std::string_view to_string(Opcode opcode);
 

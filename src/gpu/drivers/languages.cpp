@@ -1,15 +1,22 @@
 #include "gpu/drivers/languages.h"
 
-#include <array>
-
 #include "core/fail.h"
 
 namespace weft {
 
 std::string_view to_string(Language language) {
-  constexpr std::array names = {"CUDA C++", "CUDA Tile C++", "PTX", "HIP", "MSL", "GLSL", "SPIR-V"};
-  const auto position = static_cast<std::size_t>(language);
-  return position < names.size() ? names[position] : "an unknown language";
+  // clang-format off
+  switch (language) {
+    case Language::cuda: return "CUDA C++";
+    case Language::cuda_tile: return "CUDA Tile C++";
+    case Language::ptx: return "PTX";
+    case Language::hip: return "HIP";
+    case Language::msl: return "MSL";
+    case Language::glsl: return "GLSL";
+    case Language::spirv: return "SPIR-V";
+  }
+  // clang-format on
+  return "an unknown language";
 }
 
 namespace gpu {

@@ -87,13 +87,14 @@ std::string operation(Opcode opcode, DType type, DType from,
     default:
       break;
   }
-  if (is_integer(type) && opcode >= Opcode::floor && opcode <= Opcode::trunc) return a;
+  if (is_integer(type) && tile::is_rounding(opcode)) return a;
   if (operands.size() == 1) return fmt::format("{}_{}({})", to_string(opcode), type, a);
 
   const std::string& b = operands[1];
   const std::string_view symbol = infix_operator(opcode, from);
   if (symbol.empty()) return fmt::format("{}_{}({}, {})", to_string(opcode), type, a, b);
-  if (is_integer(type) && opcode <= Opcode::mul) {
+  const bool may_overflow = opcode == Opcode::add || opcode == Opcode::sub || opcode == Opcode::mul;
+  if (is_integer(type) && may_overflow) {
     return fmt::format("wrapping({}, {}, {})", a, symbol, b);
   }
   return fmt::format("{} {} {}", a, symbol, b);

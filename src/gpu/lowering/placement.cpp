@@ -30,12 +30,13 @@ struct Uses {
 };
 
 bool has_effect(Opcode opcode) {
-  return opcode == Opcode::check || tile::writes_memory(opcode) || opcode >= Opcode::loop;
+  return opcode == Opcode::check || tile::writes_memory(opcode) ||
+         tile::group_of(opcode) == tile::OpcodeGroup::control;
 }
 
 bool is_costly(Opcode opcode) {
-  return (opcode >= Opcode::sqrt && opcode <= Opcode::erf) ||
-         (opcode >= Opcode::div && opcode <= Opcode::atan2);
+  return tile::is_math_function(opcode) || opcode == Opcode::div || opcode == Opcode::rem ||
+         opcode == Opcode::pow || opcode == Opcode::atan2;
 }
 
 std::vector<Origin> find_origins(const tile::Function& function, std::vector<Placement>& places) {
@@ -76,7 +77,7 @@ std::vector<Placement> place_values(const tile::Function& function, const Layout
     const Opcode opcode = instruction.opcode;
     const Uses& uses = all_uses[id];
     if (has_effect(opcode) || tile::count_of(instruction.shape) == 1) return true;
-    if (opcode >= Opcode::reduce && opcode <= Opcode::dot) return true;
+    if (tile::group_of(opcode) == tile::OpcodeGroup::collective) return true;
     if (is_view(opcode)) return false;
     if (uses.chain >= longest_chain || layouts.moves_runs(instruction)) return true;
 

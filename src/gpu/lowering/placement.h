@@ -18,7 +18,7 @@ struct Placement {
 };
 
 constexpr bool is_view(tile::Opcode opcode) {
-  return opcode >= tile::Opcode::broadcast && opcode <= tile::Opcode::permute;
+  return tile::group_of(opcode) == tile::OpcodeGroup::view;
 }
 
 /// One for each instruction.

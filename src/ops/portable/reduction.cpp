@@ -49,15 +49,13 @@ Value combine_along(Fold fold, const Value& x, int axis) {
   return fold == Fold::max ? amax(x, axis) : amin(x, axis);
 }
 
-/// A pass's parameters. The operands follow them.
-enum PassParameter : std::uint8_t {
-  totals_at,
-  fold_at,
-  axis_at,
-  width_at,
-  divisor_at,
-  operands_at
-};
+// The positions of a pass's parameters. The operands come last.
+constexpr int totals_at = 0;
+constexpr int fold_at = 1;
+constexpr int axis_at = 2;
+constexpr int width_at = 3;
+constexpr int divisor_at = 4;
+constexpr int operands_at = 5;
 
 std::vector<tile::Parameter> pass_parameters(int operand_count) {
   std::vector<tile::Parameter> parameters = {
