@@ -1,7 +1,7 @@
-// A tile of queries meets the keys a tile at a time, and the scores of one such meeting are all
-// that ever exist. The forward pass corrects its sums whenever a tile raises a query's maximum. The
-// backward pass computes the scores again, once for the queries' gradient and once for those of the
-// keys and values, so that each sum belongs to one block and needs no atomics.
+// FlashAttention: a block holds a tile of queries and loops over the tiles of keys, so only one
+// tile of scores exists at a time. The forward pass is an online softmax, which rescales its sums
+// whenever a query's maximum rises. The backward pass recomputes the scores, once for the queries'
+// gradient and once for those of the keys and values, so that no sum needs atomics.
 //
 // Kernels see operands as [batch, heads, length, features]. Only the mask keeps its batch axes,
 // since merging them could take a copy as large as the scores.
@@ -125,20 +125,20 @@ struct RunningSoftmax {
 void attend_block(const Out& results, const Out& statistics, const In& query, const In& key,
                   const In& value, const In& mask, const tile::Number& scale, const Flag& causal,
                   Constant width, const Steps& first, const Steps& span, const Steps& steps) {
-  const Share share(results, first, span, steps);
-  const Scorer scorer{query, key, mask, causal, width, share.member};
+  const SplitKBlock split(results, first, span, steps);
+  const Scorer scorer{query, key, mask, causal, width, split.member};
   const Value own = tile::block_id(0);
   const Value head = tile::block_id(1);
   const Value key_head = head / scorer.group_size();
   const auto at = [&](const Value& feature) {
-    return tile::Values{share.member, head, scorer.positions(own), feature};
+    return tile::Values{split.member, head, scorer.positions(own), feature};
   };
 
   const Value queries = scorer.rows(query, head, own) * scale;
   RunningSoftmax softmax =
-      RunningSoftmax::from(share.earlier(results, at(scorer.features())),
-                           share.earlier(statistics, at(0)), share.earlier(statistics, at(1)));
-  const auto meet = [&](const Value& other) {
+      RunningSoftmax::from(split.earlier(results, at(scorer.features())),
+                           split.earlier(statistics, at(0)), split.earlier(statistics, at(1)));
+  const auto add_key_tile = [&](const Value& other) {
     const Value scores =
         scorer.scores(queries, scorer.rows(key, key_head, other), head, own, other);
     softmax.raise(amax(scores, 1));
@@ -146,11 +146,11 @@ void attend_block(const Out& results, const Out& statistics, const In& query, co
     softmax.total += sum(weights, 1);
     softmax.sums = dot(weights, scorer.rows(value, key_head, other), softmax.sums);
   };
-  tile::loop(share.begin, scorer.end_of_keys(own, share.end), 1,
-             {softmax.maximum, softmax.total, softmax.sums}, meet);
-  share.store(results, at(scorer.features()), softmax.sums * softmax.factor());
-  share.store(statistics, at(0), softmax.shift());
-  share.store(statistics, at(1), softmax.factor());
+  tile::loop(split.begin, scorer.end_of_keys(own, split.end), 1,
+             {softmax.maximum, softmax.total, softmax.sums}, add_key_tile);
+  split.store(results, at(scorer.features()), softmax.sums * softmax.factor());
+  split.store(statistics, at(0), softmax.shift());
+  split.store(statistics, at(1), softmax.factor());
 }
 
 /// Joins what the slices of the keys gave one query.
@@ -185,8 +185,8 @@ void query_gradient_block(const Out& partials, const Out& means, const In& outpu
                           const In& value, const In& mask, const tile::Number& scale,
                           const Flag& causal, Constant width, const Steps& first, const Steps& span,
                           const Steps& steps) {
-  const Share share(partials, first, span, steps);
-  const Scorer scorer{query, key, mask, causal, width, share.member};
+  const SplitKBlock split(partials, first, span, steps);
+  const Scorer scorer{query, key, mask, causal, width, split.member};
   const Value own = tile::block_id(0);
   const Value head = tile::block_id(1);
   const Value key_head = head / scorer.group_size();
@@ -196,16 +196,16 @@ void query_gradient_block(const Out& partials, const Out& means, const In& outpu
   const Value shift = scorer.column(statistics, head, own, 0);
   const Value factor = scorer.column(statistics, head, own, 1);
   const Value mean = sum(pulls * scorer.rows(output, head, own), 1);
-  means.scatter({share.member, head, scorer.positions(own), 0}, mean, share.begin == 0);
+  means.scatter({split.member, head, scorer.positions(own), 0}, mean, split.begin == 0);
 
   Value total = scorer.zeros();
-  tile::loop(share.begin, scorer.end_of_keys(own, share.end), 1, {total}, [&](const Value& other) {
+  tile::loop(split.begin, scorer.end_of_keys(own, split.end), 1, {total}, [&](const Value& other) {
     const Value keys = scorer.rows(key, key_head, other);
     const Value weights = exp(scorer.scores(queries, keys, head, own, other) - shift) * factor;
     const Value weight_gradients = dot(pulls, transpose(scorer.rows(value, key_head, other)));
     total = dot(weights * (weight_gradients - mean), keys, total);
   });
-  share.add(partials, {share.member, head, scorer.positions(own), scorer.features()},
+  split.add(partials, {split.member, head, scorer.positions(own), scorer.features()},
             total * scale);
 }
 
@@ -215,8 +215,8 @@ void key_gradient_block(const Out& key_partials, const Out& value_partials, cons
                         const In& value, const In& mask, const tile::Number& scale,
                         const Flag& causal, Constant width, const Steps& first, const Steps& span,
                         const Steps& steps) {
-  const Share share(key_partials, first, span, steps);
-  const Scorer scorer{query, key, mask, causal, width, share.member};
+  const SplitKBlock split(key_partials, first, span, steps);
+  const Scorer scorer{query, key, mask, causal, width, split.member};
   const Value own = tile::block_id(0);
   const Value key_head = tile::block_id(1);
   const Value group = scorer.group_size();
@@ -225,8 +225,8 @@ void key_gradient_block(const Out& key_partials, const Out& value_partials, cons
   const Value values = scorer.rows(value, key_head, own);
   Value key_total = scorer.zeros();
   Value value_total = scorer.zeros();
-  const Value begin = where(causal, maximum(share.begin, own * group), share.begin);
-  tile::loop(begin, share.end, 1, {key_total, value_total}, [&](const Value& step) {
+  const Value begin = where(causal, maximum(split.begin, own * group), split.begin);
+  tile::loop(begin, split.end, 1, {key_total, value_total}, [&](const Value& step) {
     const Value other = step / group;
     const Value head = key_head * group + step % group;
     const Value queries = scorer.rows(query, head, other) * scale;
@@ -238,9 +238,9 @@ void key_gradient_block(const Out& key_partials, const Out& value_partials, cons
     value_total = dot(transpose(weights), pulls, value_total);
     key_total = dot(transpose(weights * excess), queries, key_total);
   });
-  const tile::Values at{share.member, key_head, scorer.positions(own), scorer.features()};
-  share.add(key_partials, at, key_total);
-  share.add(value_partials, at, value_total);
+  const tile::Values at{split.member, key_head, scorer.positions(own), scorer.features()};
+  split.add(key_partials, at, key_total);
+  split.add(value_partials, at, value_total);
 }
 
 /// It is a view for every output.
@@ -266,9 +266,9 @@ tile::Arguments with_problem(tile::Arguments arguments, const Attention& problem
   return arguments;
 }
 
-/// A block for each tile of `own`, which meets every tile of `other` in `heads` heads.
-LongSum meetings(const Attention& problem, const Tensor& own, const Tensor& other,
-                 std::int64_t heads) {
+/// A block for each tile of `own`. Its steps are the tiles of `other`, in each of `heads` heads.
+SplitK split_over_tiles(const Attention& problem, const Tensor& own, const Tensor& other,
+                        std::int64_t heads) {
   const std::int64_t width = tile_width(problem);
   const std::int64_t height = tile_height(width, own.dtype());
   // Mesa's software driver ends a thread's loops after 65,535 rounds in all, and those inside a
@@ -282,11 +282,11 @@ LongSum meetings(const Attention& problem, const Tensor& own, const Tensor& othe
 void attend_normalized(const Attention& problem, const Tensor& output, const Tensor& statistics) {
   static const Immortal<tile::Kernel> kernel("attention", body_of<attend_block>);
   static const Immortal<tile::Kernel> merge("attention_merge", body_of<merge_block>);
-  const LongSum over_keys = meetings(problem, problem.query, problem.key, 1);
+  const SplitK over_keys = split_over_tiles(problem, problem.query, problem.key, 1);
   const Tensor partial_results = over_keys.partials_for(output);
   const Tensor partial_statistics = over_keys.partials_for(statistics);
   over_keys.launch(*kernel, with_problem({partial_results, partial_statistics}, problem));
-  if (partial_results.size(0) == 1) return LongSum::collect(partial_results, output);
+  if (partial_results.size(0) == 1) return SplitK::collect(partial_results, output);
   merge->launch({output.size(2), output.size(1), output.size(0)}, output, statistics,
                 partial_results, partial_statistics, tile_width(problem));
 }
@@ -320,9 +320,9 @@ void attend_backward(const Attention& problem, const Tensor& output, const Tenso
   const Tensor means = empty(with_axes(leading_axes(softmax.shape(), 1), {1}),
                              {.dtype = softmax.dtype(), .device = softmax.device()});
 
-  const LongSum over_keys = meetings(shaped, shaped.query, shaped.key, 1);
-  const LongSum over_queries =
-      meetings(shaped, shaped.key, shaped.query, shaped.query.size(1) / shaped.key.size(1));
+  const SplitK over_keys = split_over_tiles(shaped, shaped.query, shaped.key, 1);
+  const SplitK over_queries =
+      split_over_tiles(shaped, shaped.key, shaped.query, shaped.query.size(1) / shaped.key.size(1));
   Tensors results;
   for (const Tensor& gradient : gradients) results.push_back(with_one_batch_axis(gradient));
   const Tensors partials{over_keys.partials_for(results[0]), over_queries.partials_for(results[1]),
@@ -332,7 +332,7 @@ void attend_backward(const Attention& problem, const Tensor& output, const Tenso
       with_problem({partials[0], means, with_one_batch_axis(output), softmax, pulls}, shaped));
   over_queries.launch(*for_keys,
                       with_problem({partials[1], partials[2], means, softmax, pulls}, shaped));
-  for (std::size_t i = 0; i < results.size(); ++i) LongSum::collect(partials[i], results[i]);
+  for (std::size_t i = 0; i < results.size(); ++i) SplitK::collect(partials[i], results[i]);
 }
 
 }  // namespace weft::portable

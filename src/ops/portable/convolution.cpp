@@ -84,21 +84,21 @@ void output_block(const Finish& finish, const tile::Out& partials, tile::Constan
                   const Size& stride_y, const Size& padding_y, const Size& dilation_y,
                   const Size& stride_x, const Size& padding_x, const Size& dilation_x,
                   const Steps& first, const Steps& span, const Steps& steps) {
-  const Share share(partials, first, span, steps);
+  const SplitKBlock split(partials, first, span, steps);
   const ProductTile block(tiling, wide != 0 ? DType::i64 : DType::i32);
-  const Value& group = share.member;
+  const Value& group = split.member;
   const Patches patches{input,
                         group,
                         {partials.size(4), kernel_y, stride_y, padding_y, dilation_y},
                         {partials.size(5), kernel_x, stride_x, padding_x, dilation_x},
                         block.tiling().b_transposed};
   const Value total = block.multiply(
-      share, input.tile_dtype(),
+      split, input.tile_dtype(),
       [&](const Value& channel, const Value& tap) { return weight.gather({group, channel, tap}); },
       [&](const Value& tap, const Value& pixel) { return patches.gather(tap, pixel); });
-  const Value start = where(share.begin == 0, bias.gather({group, block.rows()}), 0);
+  const Value start = where(split.begin == 0, bias.gather({group, block.rows()}), 0);
   const Place at = patches.pixel(block.columns());
-  share.add(partials, {at.plane, group, block.rows(), at.y, at.x}, total + start, finish);
+  split.add(partials, {at.plane, group, block.rows(), at.y, at.x}, total + start, finish);
 }
 
 void weight_block(const Finish& finish, const tile::Out& partials, tile::Constant tiling,
@@ -106,23 +106,23 @@ void weight_block(const Finish& finish, const tile::Out& partials, tile::Constan
                   const Size& stride_y, const Size& padding_y, const Size& dilation_y,
                   const Size& stride_x, const Size& padding_x, const Size& dilation_x,
                   const Steps& first, const Steps& span, const Steps& steps) {
-  const Share share(partials, first, span, steps);
+  const SplitKBlock split(partials, first, span, steps);
   const ProductTile block(tiling, wide != 0 ? DType::i64 : DType::i32);
-  const Value& group = share.member;
+  const Value& group = split.member;
   const Patches patches{input,
                         group,
                         {output.size(3), partials.size(4), stride_y, padding_y, dilation_y},
                         {output.size(4), partials.size(5), stride_x, padding_x, dilation_x},
                         !block.tiling().b_transposed};
   const Value total = block.multiply(
-      share, input.tile_dtype(),
+      split, input.tile_dtype(),
       [&](const Value& channel, const Value& pixel) {
         const Place at = patches.pixel(pixel);
         return output.gather({at.plane, group, channel, at.y, at.x});
       },
       [&](const Value& pixel, const Value& tap) { return patches.gather(tap, pixel); });
   const Place tap = patches.tap(block.columns());
-  share.add(partials, {group, block.rows(), tap.plane, tap.y, tap.x}, total, finish);
+  split.add(partials, {group, block.rows(), tap.plane, tap.y, tap.x}, total, finish);
 }
 
 /// Ends the operands with what both kernels take. GPUs divide 64-bit integers very slowly, so

@@ -21,9 +21,9 @@ using tile::Value;
 void multiply_block(const Finish& finish, const tile::Out& partials, tile::Constant tiling,
                     const tile::In& a, const tile::In& b, const tile::In& bias, const Steps& first,
                     const Steps& span, const Steps& steps) {
-  const Share share(partials, first, span, steps);
+  const SplitKBlock split(partials, first, span, steps);
   const ProductTile block(tiling, DType::i64);
-  const tile::Values batch = batch_coordinates(a, a.dim() - 2, share.member);
+  const tile::Values batch = batch_coordinates(a, a.dim() - 2, split.member);
   const auto elements_of = [&](const tile::In& x) {
     return [&batch, x](const Value& row, const Value& column) {
       tile::Values coordinates = batch;
@@ -31,9 +31,9 @@ void multiply_block(const Finish& finish, const tile::Out& partials, tile::Const
       return x.gather(coordinates);
     };
   };
-  const Value total = block.multiply(share, a.tile_dtype(), elements_of(a), elements_of(b));
-  const Value start = where(share.begin == 0, bias.gather({block.rows(), block.columns()}), 0);
-  share.add(partials, {share.member, block.rows(), block.columns()}, total + start, finish);
+  const Value total = block.multiply(split, a.tile_dtype(), elements_of(a), elements_of(b));
+  const Value start = where(split.begin == 0, bias.gather({block.rows(), block.columns()}), 0);
+  split.add(partials, {split.member, block.rows(), block.columns()}, total + start, finish);
 }
 
 bool is_transposed(const Tensor& x) { return x.stride(-2) == 1 && x.stride(-1) != 1; }

@@ -43,18 +43,18 @@ Tiling Tiling::choose(const ProductSizes& sizes, bool a_transposed, bool b_trans
 
 void launch_product(const ProductKernel& kernel, const ProductSizes& sizes, Tiling tiling,
                     const Tensor& result, tile::Arguments operands, EpilogueCall& epilogue) {
-  const LongSum sum(
+  const SplitK split(
       {ceil_div(sizes.columns, tiling.columns), ceil_div(sizes.rows, tiling.rows), sizes.batch},
       ceil_div(sizes.depth, tiling.depth), tiling.rows == 1 ? most_row_steps : most_dot_steps);
-  const Tensor partials = sum.partials_for(result);
+  const Tensor partials = split.partials_for(result);
   operands.insert(operands.begin(), {partials, tiling.packed()});
   if (epilogue.epilogue && partials.shares_storage(result)) {
     operands.insert(operands.begin(), epilogue.arguments.begin(), epilogue.arguments.end());
     epilogue.is_done = true;
-    return sum.launch(epilogue.epilogue->kernel_for(kernel), std::move(operands));
+    return split.launch(epilogue.epilogue->kernel_for(kernel), std::move(operands));
   }
-  sum.launch(kernel.plain(), std::move(operands));
-  LongSum::collect(partials, result);
+  split.launch(kernel.plain(), std::move(operands));
+  SplitK::collect(partials, result);
 }
 
 ProductTile::ProductTile(tile::Constant packed_tiling, DType index)
@@ -69,14 +69,15 @@ Value ProductTile::rows() const { return positions(tile::block_id(1), tiling_.ro
 
 Value ProductTile::columns() const { return positions(tile::block_id(0), tiling_.columns, 1); }
 
-Value ProductTile::multiply(const Share& share, DType dtype, const Fetch& a, const Fetch& b) const {
-  if (tiling_.rows == 1) return multiply_row(share, dtype, a, b);
+Value ProductTile::multiply(const SplitKBlock& split, DType dtype, const Fetch& a,
+                            const Fetch& b) const {
+  if (tiling_.rows == 1) return multiply_row(split, dtype, a, b);
   const int a_depth_axis = tiling_.a_transposed ? 0 : 1;
   const int b_depth_axis = tiling_.b_transposed ? 1 : 0;
   const Value row = positions(tile::block_id(1), tiling_.rows, 1 - a_depth_axis);
   const Value column = positions(tile::block_id(0), tiling_.columns, 1 - b_depth_axis);
   Value total = tile::zeros({tiling_.rows, tiling_.columns}, dtype);
-  tile::loop(share.begin, share.end, 1, {total}, [&](const Value& step) {
+  tile::loop(split.begin, split.end, 1, {total}, [&](const Value& step) {
     const Value left = a(row, positions(step, tiling_.depth, a_depth_axis));
     const Value right = b(positions(step, tiling_.depth, b_depth_axis), column);
     total = dot(tiling_.a_transposed ? transpose(left) : left,
@@ -85,7 +86,7 @@ Value ProductTile::multiply(const Share& share, DType dtype, const Fetch& a, con
   return total;
 }
 
-Value ProductTile::multiply_row(const Share& share, DType dtype, const Fetch& a,
+Value ProductTile::multiply_row(const SplitKBlock& split, DType dtype, const Fetch& a,
                                 const Fetch& b) const {
   const int depth_axis = tiling_.b_transposed ? 1 : 0;
   const Value column = positions(tile::block_id(0), tiling_.columns, 1 - depth_axis);
@@ -93,7 +94,7 @@ Value ProductTile::multiply_row(const Share& share, DType dtype, const Fetch& a,
   shape[depth_axis] = tiling_.depth;
   // Each thread keeps its own sums, and they meet only once, at the end.
   Value totals = tile::zeros(shape, dtype);
-  tile::loop(share.begin, share.end, 1, {totals}, [&](const Value& step) {
+  tile::loop(split.begin, split.end, 1, {totals}, [&](const Value& step) {
     const Value inner = positions(step, tiling_.depth, depth_axis);
     totals += a(rows(), inner) * b(inner, column);
   });

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "ops/portable/parts/long_sum.h"
+#include "ops/portable/parts/split_k.h"
 
 namespace weft::portable {
 
@@ -41,7 +41,7 @@ struct Tiling {
 bool is_tiny(const ProductSizes& sizes);
 
 /// Fills `result`. The kernel takes its partial sums, the packed tiling, `operands`, and the three
-/// parameters of a `Share`. It leaves the epilogue undone if it adds up slices afterwards.
+/// parameters of a `SplitKBlock`. It leaves the epilogue undone if it adds up slices afterwards.
 void launch_product(const ProductKernel& kernel, const ProductSizes& sizes, Tiling tiling,
                     const Tensor& result, tile::Arguments operands, EpilogueCall& epilogue);
 
@@ -61,12 +61,13 @@ class ProductTile {
   tile::Value columns() const;
 
   /// The sums over this block's share of the depth.
-  tile::Value multiply(const Share& share, DType dtype, const Fetch& a, const Fetch& b) const;
+  tile::Value multiply(const SplitKBlock& split, DType dtype, const Fetch& a, const Fetch& b) const;
 
  private:
   /// The positions in the tile with this number, along `axis` of a matrix.
   tile::Value positions(const tile::Value& number, std::int64_t count, int axis) const;
-  tile::Value multiply_row(const Share& share, DType dtype, const Fetch& a, const Fetch& b) const;
+  tile::Value multiply_row(const SplitKBlock& split, DType dtype, const Fetch& a,
+                           const Fetch& b) const;
 
   Tiling tiling_;
   DType index_;

@@ -1,8 +1,6 @@
-// Sums of many steps, such as inner products. They are cut into slices, which run side by side so
-// that a small result still fills the device, and into passes, which run one after another so that
-// no block runs for long: drivers end or reset a kernel that does.
-
-#pragma once
+// Split-K, for sums of many steps such as inner products. The steps are cut into slices, which run
+// in parallel so that a small result still fills the device. They are also cut into passes, each a
+// launch of its own, since a driver's watchdog ends or resets a kernel that runs for too long.
 
 #include <cstdint>
 
@@ -12,20 +10,20 @@
 
 namespace weft::portable {
 
-/// The last three parameters of a kernel that `LongSum` launches have this type.
+/// The last three parameters of a kernel that `SplitK` launches have this type.
 using Steps = tile::Scalar<std::int64_t>;
 
 /// The host's side.
-class LongSum {
+class SplitK {
  public:
   /// Each block of the three axes of `grid` has `steps` to take, at most `most_steps` in a launch.
-  LongSum(const Shape& grid, std::int64_t steps, std::int64_t most_steps);
+  SplitK(const Shape& grid, std::int64_t steps, std::int64_t most_steps);
 
   /// Where the kernel keeps its sums: [slices, ...] for a `result` of [...]. That is the result
   /// itself unless there are several slices, or it would be rounded between passes.
   Tensor partials_for(const Tensor& result) const;
 
-  /// Runs every pass, with the arguments of a `Share` after the given ones.
+  /// Runs every pass, with the arguments of a `SplitKBlock` after the given ones.
   void launch(const tile::Kernel& kernel, tile::Arguments arguments) const;
 
   /// Adds the slices up into `result`, unless they are that already.
@@ -39,8 +37,8 @@ class LongSum {
 };
 
 /// The kernel's side: what one block does in one pass.
-struct Share {
-  Share(const tile::In& partials, const Steps& first, const Steps& span, const Steps& steps);
+struct SplitKBlock {
+  SplitKBlock(const tile::In& partials, const Steps& first, const Steps& span, const Steps& steps);
 
   /// What earlier passes left at these coordinates of the result, or 0.
   tile::Value earlier(const tile::Out& partials, tile::Values coordinates) const;

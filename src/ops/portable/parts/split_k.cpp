@@ -1,4 +1,4 @@
-#include "ops/portable/parts/long_sum.h"
+#include "ops/portable/parts/split_k.h"
 
 #include <weft/ops/creation.h>
 #include <weft/ops/reduction.h>
@@ -19,7 +19,7 @@ constexpr std::int64_t blocks_to_fill_device = 512;
 
 }  // namespace
 
-LongSum::LongSum(const Shape& grid, std::int64_t steps, std::int64_t most_steps)
+SplitK::SplitK(const Shape& grid, std::int64_t steps, std::int64_t most_steps)
     : grid_(grid), steps_(steps) {
   const std::int64_t wanted = ceil_div(blocks_to_fill_device, product(grid, 0, 3));
   // A very short slice would not repay the launch that adds it to the others.
@@ -28,7 +28,7 @@ LongSum::LongSum(const Shape& grid, std::int64_t steps, std::int64_t most_steps)
   grid_[2] *= slices_;
 }
 
-Tensor LongSum::partials_for(const Tensor& result) const {
+Tensor SplitK::partials_for(const Tensor& result) const {
   const DType wide = compute_dtype(result.dtype());
   if (slices_ == 1 && (steps_ <= span_ || result.dtype() == wide)) return result.unsqueeze(0);
   Shape shape{slices_};
@@ -36,7 +36,7 @@ Tensor LongSum::partials_for(const Tensor& result) const {
   return empty(shape, {.dtype = wide, .device = result.device()});
 }
 
-void LongSum::launch(const tile::Kernel& kernel, tile::Arguments arguments) const {
+void SplitK::launch(const tile::Kernel& kernel, tile::Arguments arguments) const {
   const std::size_t position = arguments.size();
   arguments.insert(arguments.end(), {0, span_, steps_});
   // An empty sum has a pass too, which writes its zeros.
@@ -46,13 +46,14 @@ void LongSum::launch(const tile::Kernel& kernel, tile::Arguments arguments) cons
   }
 }
 
-void LongSum::collect(const Tensor& partials, const Tensor& result) {
+void SplitK::collect(const Tensor& partials, const Tensor& result) {
   if (partials.shares_storage(result)) return;
   const Tensor total = partials.size(0) == 1 ? partials.squeeze(0) : sum(partials, 0);
   result.copy_(total.to(result.dtype()));
 }
 
-Share::Share(const tile::In& partials, const Steps& first, const Steps& span, const Steps& steps)
+SplitKBlock::SplitKBlock(const tile::In& partials, const Steps& first, const Steps& span,
+                         const Steps& steps)
     : member(tile::block_id(2) / partials.size(0)),
       slice(tile::block_id(2) % partials.size(0)),
       begin(first + slice * span),
@@ -60,19 +61,19 @@ Share::Share(const tile::In& partials, const Steps& first, const Steps& span, co
       resumes(first > 0),
       length(steps) {}
 
-tile::Value Share::earlier(const tile::Out& partials, tile::Values coordinates) const {
+tile::Value SplitKBlock::earlier(const tile::Out& partials, tile::Values coordinates) const {
   coordinates.insert(coordinates.begin(), where(resumes, slice, -1));
   return partials.gather(coordinates);
 }
 
-void Share::store(const tile::Out& partials, tile::Values coordinates,
-                  const tile::Value& value) const {
+void SplitKBlock::store(const tile::Out& partials, tile::Values coordinates,
+                        const tile::Value& value) const {
   coordinates.insert(coordinates.begin(), slice);
   partials.scatter(coordinates, value);
 }
 
-void Share::add(const tile::Out& partials, const tile::Values& coordinates,
-                const tile::Value& value, const Finish& finish) const {
+void SplitKBlock::add(const tile::Out& partials, const tile::Values& coordinates,
+                      const tile::Value& value, const Finish& finish) const {
   const tile::Value total = earlier(partials, coordinates) + value;
   store(partials, coordinates,
         finish ? where(end == length, finish(total, coordinates), total) : total);
