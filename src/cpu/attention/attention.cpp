@@ -33,7 +33,7 @@ class ForwardPass {
     const Matrix<T> sums = sums_.matrix();
     T* maxima = maxima_.row(0);
     T* totals = totals_.row(0);
-    maxima_.fill(-infinity<T>);
+    maxima_.fill(masked_score<T>);
     totals_.fill(0);
 
     const Split blocks = scorer_.start(head, queries);

@@ -22,8 +22,9 @@ namespace weft::cpu {
 
 inline constexpr int64_t most_block_keys = 6 * strip_height;
 
+/// The score of a key that a query may not attend to.
 template <class T>
-inline constexpr T infinity = std::numeric_limits<T>::infinity();
+inline constexpr T masked_score = -std::numeric_limits<T>::infinity();
 
 /// Scratch for a matrix with a column for each query of a block.
 template <class T>
@@ -113,7 +114,7 @@ class Scorer {
                         .addend = mask_.data ? load_bias(keys) : Matrix<const T>{}});
     if (problem_.causal) {
       for (int64_t k = std::max(keys.begin, queries_.begin + 1); k < keys.end(); ++k) {
-        std::fill_n(scores_.row(k - keys.begin), k - queries_.begin, -infinity<T>);
+        std::fill_n(scores_.row(k - keys.begin), k - queries_.begin, masked_score<T>);
       }
     }
     return block;
@@ -128,7 +129,7 @@ class Scorer {
     const Matrix<T> bias = bias_.matrix();
     if (!shared && columns < bias.row_stride) bias_.fill(0);
     if (mask.dtype == DType::boolean) {
-      constexpr T terms[] = {-infinity<T>, 0};
+      constexpr T terms[] = {masked_score<T>, 0};
       const Matrix<const uint8_t> keep = mask.as<uint8_t>();
       for (int64_t j = 0; j < columns; ++j) {
         for (int64_t i = 0; i < keys.size; ++i) bias(i, j) = terms[keep(i, j) != 0];

@@ -4,8 +4,9 @@
 
 #include "cpu/simd/target.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/attention/softmax.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"

@@ -11,13 +11,14 @@ namespace weft::cpu {
 namespace {
 
 /// Short runs are copied in pieces of so many floats, the last of which reaches past both ends.
-constexpr int64_t piece = 8;
+constexpr int64_t copy_width = 8;
 constexpr int64_t longest_short_run = 32;
 
 [[gnu::noinline]] void copy_short_runs(Matrix<const float> from, int64_t count, int64_t length,
                                        Matrix<float> to) {
-  for (int64_t j = 0; j < length; j += piece) {
-    for (int64_t i = 0; i < count; ++i) std::memcpy(&to(i, j), &from(i, j), piece * sizeof(float));
+  for (int64_t j = 0; j < length; j += copy_width) {
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(&to(i, j), &from(i, j), copy_width * sizeof(float));
   }
 }
 
@@ -30,7 +31,7 @@ class UnfoldedRows final : public RowSource {
         whole_(conv.x.dilation == 1 ? conv.x.whole_windows() : Span()),
         planes_(is_channels_last ? 1 : conv.in_channels),
         inner_(is_channels_last ? conv.in_channels : 1),
-        stride_(scratch_stride<float>(conv.in_channels * conv.taps() + piece)),
+        stride_(scratch_stride<float>(conv.in_channels * conv.taps() + copy_width)),
         input_(input),
         size_(conv.batch * conv.in_channels * conv.input_pixels()) {}
 
@@ -73,7 +74,7 @@ class UnfoldedRows final : public RowSource {
     if (first == end) return;
     const Matrix<const float> runs{from + x_.position(first, 0) * inner_, x_.stride * inner_};
     const int64_t run = x_.kernel * inner_;
-    if (run <= longest_short_run && line + x_.input * inner_ + piece <= size_) {
+    if (run <= longest_short_run && line + x_.input * inner_ + copy_width <= size_) {
       copy_short_runs(runs, end - first, run, {row_of(first), stride_});
     } else {
       copy_matrix(any_matrix(runs.data, runs.row_stride), end - first, run, row_of(first), stride_);

@@ -10,12 +10,14 @@
 #include <weft/small_vector.h>
 #include <weft/threads.h>
 
+#include "cpu/cache_line.h"
 #include "cpu/convolution/channels_last.h"
 #include "cpu/elementwise/epilogue.h"
 #include "cpu/matmul/work_grid.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/convolution/channels_last_windows.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -24,38 +26,38 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-using D = hn::CappedTag<float, least_window_channels>;
-constexpr int64_t lanes = lanes_of<D>;
-constexpr int widest_tile = 8;
-constexpr int64_t line_floats = 16;
+using ChannelTag = hn::CappedTag<float, least_window_channels>;
+constexpr int64_t channel_lanes = lanes_of<ChannelTag>;
+constexpr int most_tile_pixels = 8;
+constexpr int64_t cache_line_floats = cache_line_bytes / sizeof(float);
 
-struct Tap {
+struct WindowTap {
   const float* input;
   const float* weight;
   bool ends_row;
 };
-using Taps = SmallVector<Tap, 49>;
+using WindowTaps = SmallVector<WindowTap, 49>;
 
 /// `taps` are those of the first pixel, and the next one's inputs lie `step` further on.
 template <bool Pools, int Pixels>
-HWY_NOINLINE void fold_tile(const Taps& taps, int64_t first, int64_t step, int64_t channels,
+HWY_NOINLINE void fold_tile(const WindowTaps& taps, int64_t first, int64_t step, int64_t channels,
                             const float* bias, const Bounds* bounds, float* output) {
-  const D d;
+  const ChannelTag d;
   const auto neutral = hn::Set(d, Pools ? -std::numeric_limits<float>::infinity() : 0.0F);
   const int64_t share = Pixels * std::min<int64_t>(step / channels, 2);
-  for (int64_t next = 0; next < channels; next += lanes) {
-    const int64_t channel = std::min(next, channels - lanes);
-    hn::Vec<D> results[Pixels];
+  for (int64_t next = 0; next < channels; next += channel_lanes) {
+    const int64_t channel = std::min(next, channels - channel_lanes);
+    hn::Vec<ChannelTag> results[Pixels];
     HWY_UNROLL(8)
     for (auto& result : results) result = bias ? hn::LoadU(d, bias + channel) : neutral;
-    for (const Tap& tap : taps) {
+    for (const WindowTap& tap : taps) {
       const float* from = tap.input + first * step + channel;
       if (Pixels > 1 && tap.ends_row) {
         // Loads leap from pixel to pixel, which the hardware does not foresee. So the next tile's
         // part of this row is fetched in order, a share for each vector of channels.
         const auto ahead = reinterpret_cast<std::uintptr_t>(tap.input) +
                            ((first + Pixels) * step + next * share) * sizeof(float);
-        for (int64_t i = 0; i < share * lanes; i += line_floats) {
+        for (int64_t i = 0; i < share * channel_lanes; i += cache_line_floats) {
           __builtin_prefetch(reinterpret_cast<const void*>(ahead + i * sizeof(float)));
         }
       }
@@ -78,12 +80,12 @@ HWY_NOINLINE void fold_tile(const Taps& taps, int64_t first, int64_t step, int64
 }
 
 template <bool Pools>
-void fold_pixels(const Taps& taps, int64_t count, int64_t step, int64_t channels, const float* bias,
-                 const Bounds* bounds, float* output) {
-  constexpr int half = widest_tile / 2;
+void fold_pixels(const WindowTaps& taps, int64_t count, int64_t step, int64_t channels,
+                 const float* bias, const Bounds* bounds, float* output) {
+  constexpr int half = most_tile_pixels / 2;
   int64_t done = 0;
-  for (; done + widest_tile <= count; done += widest_tile) {
-    fold_tile<Pools, widest_tile>(taps, done, step, channels, bias, bounds, output);
+  for (; done + most_tile_pixels <= count; done += most_tile_pixels) {
+    fold_tile<Pools, most_tile_pixels>(taps, done, step, channels, bias, bounds, output);
   }
   for (; count >= half && done + 1 < count; done += half) {
     fold_tile<Pools, half>(taps, std::min(done, count - half), step, channels, bias, bounds,
@@ -96,15 +98,15 @@ void fold_pixels(const Taps& taps, int64_t count, int64_t step, int64_t channels
 }  // namespace
 
 /// Computes some pixels of one row of the output. Without a weight it pools.
-void fold_line(const Convolution& conv, const PackedOperands& operands, const Bounds* bounds,
-               int64_t line, Span columns) {
+void fold_output_row(const Convolution& conv, const PackedOperands& operands, const Bounds* bounds,
+                     int64_t batch_row, Span columns) {
   const int64_t channels = conv.groups;
-  const float* image = operands.input + line / conv.y.output * conv.input_pixels() * channels;
-  const int64_t row = line % conv.y.output;
+  const float* image = operands.input + batch_row / conv.y.output * conv.input_pixels() * channels;
+  const int64_t row = batch_row % conv.y.output;
   const Span down = conv.y.taps_inside(row);
   const auto fold = operands.weight ? fold_pixels<false> : fold_pixels<true>;
   const int64_t whole_end = conv.x.whole_windows().end();
-  Taps taps;
+  WindowTaps taps;
   for (int64_t column = columns.begin, count = 1; column < columns.end(); column += count) {
     const Span across = conv.x.taps_inside(column);
     count = across.size == conv.x.kernel ? std::min(whole_end, columns.end()) - column : 1;
@@ -118,7 +120,7 @@ void fold_line(const Convolution& conv, const PackedOperands& operands, const Bo
       }
     }
     fold(taps, count, count > 1 ? conv.x.stride * channels : 0, channels, operands.bias, bounds,
-         operands.output + (line * conv.x.output + column) * channels);
+         operands.output + (batch_row * conv.x.output + column) * channels);
   }
 }
 
@@ -129,16 +131,14 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 namespace {
 
-/// Without a tile to reuse its loads, a multiply-add takes as long as so many.
-constexpr double unshared_cost = 4;
 /// The epilogue finds so many results still in the cache.
 constexpr int64_t most_task_elements = 16 << 10;
 
 void fold_windows(const Convolution& conv, const PackedOperands& operands) {
-  const auto fold = WEFT_DISPATCH(fold_line);
+  const auto fold = WEFT_DISPATCH(fold_output_row);
   const int64_t channels = conv.groups;
   const Split columns = Split::at_most(conv.x.output, 8, most_task_elements / channels);
-  const double work = unshared_cost * static_cast<double>(conv.y.kernel) *
+  const double work = static_cast<double>(direct_cost * conv.y.kernel) *
                       static_cast<double>(conv.x.kernel) *
                       static_cast<double>(columns.largest() * channels);
   const std::optional<Bounds> bounds =
@@ -146,12 +146,12 @@ void fold_windows(const Convolution& conv, const PackedOperands& operands) {
   const int64_t tasks = conv.batch * conv.y.output * columns.parts;
   parallel_for(tasks, grain_for_work(work), [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t line = task / columns.parts;
+      const int64_t batch_row = task / columns.parts;
       const Span part = columns[task % columns.parts];
-      fold(conv, operands, bounds ? &*bounds : nullptr, line, part);
+      fold(conv, operands, bounds ? &*bounds : nullptr, batch_row, part);
       if (!operands.epilogue || bounds) continue;
       operands.epilogue->on_block(
-          {(line * conv.x.output + part.begin) * channels, 1, part.size * channels, 0});
+          {(batch_row * conv.x.output + part.begin) * channels, 1, part.size * channels, 0});
     }
   });
 }

@@ -31,8 +31,6 @@ constexpr int64_t most_window_pixels = 2048;
 constexpr int64_t unfolding_cost = 8;
 /// With no more output channels in a group than this, unfolding costs more than it saves.
 constexpr int64_t most_direct_channels = 3;
-/// Without a tile to reuse its loads, a multiply-add takes as long as so many.
-constexpr int64_t direct_cost = 4;
 
 /// The sum over pixels is cut into parts until there are so many tasks. The count is fixed so that
 /// the result does not depend on the threads.

@@ -18,6 +18,10 @@ namespace weft::cpu {
 
 class Epilogue;
 
+/// A multiply-add in a direct convolution takes as long as this many in the micro-kernel, whose
+/// register tile reuses each load.
+inline constexpr int64_t direct_cost = 4;
+
 /// Output i reads input i * stride - padding + tap * dilation, which is zero where that is outside.
 /// So padding may be negative, and the sizes alone decide how much there is at the far end.
 struct ConvAxis {

@@ -7,8 +7,9 @@
 
 #include "cpu/simd/target.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/convolution/patch.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -17,31 +18,29 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class T>
-constexpr int64_t lanes = lanes_of<hn::ScalableTag<T>>;
-
 /// Sums in flight in correlate_patch(): enough to hide the latency of two FMA units.
 constexpr int vectors_per_block = 8;
-static_assert(vectors_per_block * lanes<float> <= patch_slack);
+static_assert(vectors_per_block * native_lanes<float> <= patch_slack);
 
 /// Most gaps are one vector or less, for which a call to memset would cost too much.
 template <class T>
-HWY_INLINE void clear(T* to, int64_t count) {
+HWY_INLINE void zero_gap(T* to, int64_t count) {
   const hn::ScalableTag<T> d;
   hn::StoreU(hn::Zero(d), d, to);
-  if (HWY_UNLIKELY(count > lanes<T>)) std::fill_n(to, count, T{0});
+  if (HWY_UNLIKELY(count > native_lanes<T>)) std::fill_n(to, count, T{0});
 }
 
 /// Copies `count` elements that are `stride` apart, and reads nothing from `limit` on.
 template <class T>
-HWY_INLINE void copy_run(const T* from, int64_t stride, int64_t count, const T* limit, T* to) {
+HWY_INLINE void copy_strided(const T* from, int64_t stride, int64_t count, const T* limit, T* to) {
   const hn::ScalableTag<T> d;
-  if (stride == 1 && limit - from >= count + lanes<T>) {
-    for (int64_t i = 0; i < count; i += lanes<T>) hn::StoreU(hn::LoadU(d, from + i), d, to + i);
-  } else if (stride == 2 && limit - from >= 2 * (count + lanes<T>)) {
-    for (int64_t i = 0; i < count; i += lanes<T>) {
+  if (stride == 1 && limit - from >= count + native_lanes<T>) {
+    for (int64_t i = 0; i < count; i += native_lanes<T>)
+      hn::StoreU(hn::LoadU(d, from + i), d, to + i);
+  } else if (stride == 2 && limit - from >= 2 * (count + native_lanes<T>)) {
+    for (int64_t i = 0; i < count; i += native_lanes<T>) {
       const auto low = hn::LoadU(d, from + 2 * i);
-      const auto high = hn::LoadU(d, from + 2 * i + lanes<T>);
+      const auto high = hn::LoadU(d, from + 2 * i + native_lanes<T>);
       hn::StoreU(hn::ConcatEven(d, high, low), d, to + i);
     }
   } else {
@@ -61,16 +60,16 @@ void load_patch(const PatchLayout& layout, const T* plane, int64_t channels, con
   for (int64_t channel = 0; channel < channels; ++channel, plane += y.input * x.input) {
     for (const PatchAxis::Run rows : layout.y.runs) {
       for (const PatchAxis::Run columns : layout.x.runs) {
-        clear(to, std::min(rows.begin * width + columns.begin, height * width));
+        zero_gap(to, std::min(rows.begin * width + columns.begin, height * width));
         for (int64_t slot = rows.begin; slot < rows.end; ++slot) {
           const T* row = plane + (rows.first + (slot - rows.begin) * y.stride) * x.input;
           T* first = to + slot * width + columns.begin;
           const int64_t count = columns.end - columns.begin;
-          copy_run(row + columns.first, x.stride, count, limit, first);
+          copy_strided(row + columns.first, x.stride, count, limit, first);
           // The padding after this row, and that before the next.
-          clear(first + count, slot + 1 < height ? width - count : width - columns.end);
+          zero_gap(first + count, slot + 1 < height ? width - count : width - columns.end);
         }
-        clear(to + rows.end * width, (height - rows.end) * width);
+        zero_gap(to + rows.end * width, (height - rows.end) * width);
         to += height * width;
       }
     }
@@ -89,11 +88,11 @@ void unfold_patch(const PatchLayout& layout, const T* patch, const Window& windo
   int64_t column = 0;
   for (int64_t left = window.pixels.size; left > 0; left -= width) {
     const int64_t pixels = std::min(width, left);
-    if (width == 2 * lanes<T> && column + pixels <= row_size) {
+    if (width == 2 * native_lanes<T> && column + pixels <= row_size) {
       for (int64_t k = 0; k < depth; ++k, panels += width) {
         const T* from = patch + offsets[k] + column;
         hn::StoreU(hn::LoadU(d, from), d, panels);
-        hn::StoreU(hn::LoadU(d, from + lanes<T>), d, panels + lanes<T>);
+        hn::StoreU(hn::LoadU(d, from + native_lanes<T>), d, panels + native_lanes<T>);
       }
     } else {
       for (int64_t k = 0; k < depth; ++k, panels += width) {
@@ -101,7 +100,7 @@ void unfold_patch(const PatchLayout& layout, const T* patch, const Window& windo
         // Each row of the window is a piece. The first may start in the middle of its row.
         for (int64_t start = -column; start < pixels; start += row_size, row += row_stride) {
           const int64_t end = std::min(pixels, start + row_size);
-          for (int64_t i = std::max<int64_t>(start, 0); i < end; i += lanes<T>) {
+          for (int64_t i = std::max<int64_t>(start, 0); i < end; i += native_lanes<T>) {
             hn::StoreU(hn::LoadU(d, row + (i - start)), d, panels + i);
           }
         }
@@ -119,7 +118,7 @@ void correlate_patch(const int64_t* offsets, const T* weights, int64_t depth, T 
                      const T* patch, int64_t count, T* sums) {
   using D = hn::ScalableTag<T>;
   const D d;
-  for (int64_t i = 0; i < count; i += vectors_per_block * lanes<T>) {
+  for (int64_t i = 0; i < count; i += vectors_per_block * native_lanes<T>) {
     hn::Vec<D> block[vectors_per_block];
     HWY_UNROLL(8)
     for (auto& sum : block) sum = hn::Set(d, bias);
@@ -128,11 +127,12 @@ void correlate_patch(const int64_t* offsets, const T* weights, int64_t depth, T 
       const T* from = patch + offsets[k] + i;
       HWY_UNROLL(8)
       for (int v = 0; v < vectors_per_block; ++v) {
-        block[v] = hn::MulAdd(weight, hn::LoadU(d, from + v * lanes<T>), block[v]);
+        block[v] = hn::MulAdd(weight, hn::LoadU(d, from + v * native_lanes<T>), block[v]);
       }
     }
     HWY_UNROLL(8)
-    for (int v = 0; v < vectors_per_block; ++v) hn::StoreU(block[v], d, sums + i + v * lanes<T>);
+    for (int v = 0; v < vectors_per_block; ++v)
+      hn::StoreU(block[v], d, sums + i + v * native_lanes<T>);
   }
 }
 

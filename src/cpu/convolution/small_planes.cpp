@@ -12,23 +12,23 @@
 namespace weft::cpu {
 namespace {
 
-constexpr int64_t most_pixels = 12;
+constexpr int64_t most_small_plane_pixels = 12;
 /// The input is gathered element by element, which takes this many output channels to pay for.
-constexpr int64_t least_out_channels = 32;
-constexpr int64_t padding = -1;
+constexpr int64_t least_small_plane_channels = 32;
+constexpr int64_t in_padding = -1;
 
 /// For each output pixel and each tap, the place in an input plane that it reads.
 std::vector<int64_t> find_sources(const Convolution& conv) {
   const auto position = [](const ConvAxis& axis, int64_t output, int64_t tap) {
     const int64_t input = output * axis.stride - axis.padding + tap * axis.dilation;
-    return input >= 0 && input < axis.input ? input : padding;
+    return input >= 0 && input < axis.input ? input : in_padding;
   };
   std::vector<int64_t> sources;
   for (int64_t pixel = 0; pixel < conv.output_pixels(); ++pixel) {
     for (int64_t tap = 0; tap < conv.taps(); ++tap) {
       const int64_t y = position(conv.y, pixel / conv.x.output, tap / conv.x.kernel);
       const int64_t x = position(conv.x, pixel % conv.x.output, tap % conv.x.kernel);
-      sources.push_back(y == padding || x == padding ? padding : y * conv.x.input + x);
+      sources.push_back(y == in_padding || x == in_padding ? in_padding : y * conv.x.input + x);
     }
   }
   return sources;
@@ -60,7 +60,8 @@ Scratch<T> unfold_batch(const Convolution& conv, const T* input) {
       const int64_t* source = sources.data() + pixel * taps;
       for (int64_t channel = 0; channel < conv.in_channels; ++channel) {
         const T* plane = input + (image * conv.in_channels + channel) * conv.input_pixels();
-        for (int64_t i = 0; i < taps; ++i) *to++ = source[i] == padding ? T{0} : plane[source[i]];
+        for (int64_t i = 0; i < taps; ++i)
+          *to++ = source[i] == in_padding ? T{0} : plane[source[i]];
       }
     }
   });
@@ -75,7 +76,8 @@ MatrixBatch per_group(const T* data, int64_t rows, int64_t columns) {
 }  // namespace
 
 bool has_small_planes(const Convolution& conv) {
-  return conv.output_pixels() <= most_pixels && conv.out_channels >= least_out_channels;
+  return conv.output_pixels() <= most_small_plane_pixels &&
+         conv.out_channels >= least_small_plane_channels;
 }
 
 template <class T>

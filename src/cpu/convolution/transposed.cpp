@@ -46,7 +46,7 @@ std::vector<Phase> find_phases(const ConvAxis& axis) {
   return phases;
 }
 
-bool covers(const std::vector<Phase>& phases, const ConvAxis& axis) {
+bool covers_all_inputs(const std::vector<Phase>& phases, const ConvAxis& axis) {
   return static_cast<int64_t>(phases.size()) == std::min(axis.stride, axis.input);
 }
 
@@ -136,7 +136,8 @@ void convolve_transposed(const Convolution& conv, const T* output, const T* weig
                          T* input) {
   const std::vector<Phase> y_phases = find_phases(conv.y);
   const std::vector<Phase> x_phases = find_phases(conv.x);
-  if (!covers(y_phases, conv.y) || !covers(x_phases, conv.x)) fill_with_bias(conv, bias, input);
+  if (!covers_all_inputs(y_phases, conv.y) || !covers_all_inputs(x_phases, conv.x))
+    fill_with_bias(conv, bias, input);
 
   for (const Phase& y : y_phases) {
     std::vector<Scratch<T>> results;

@@ -9,8 +9,9 @@
 #include "core/dtypes.h"
 #include "cpu/copy/runs.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/copy/convert.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/half-inl.h"
@@ -22,17 +23,17 @@ namespace {
 using Converter = void (*)(void* to, const void* from, std::int64_t count);
 
 /// The byte of a bool tensor, which a file or borrowed memory may have set to any value.
-enum class Truth : std::uint8_t {};
+enum class BoolByte : std::uint8_t {};
 
 template <class T>
 constexpr bool is_16_bit_float = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 
 template <class To, class From>
 HWY_INLINE To convert_one(From value) {
-  if constexpr (std::is_same_v<To, Truth>) {
-    return static_cast<Truth>(value != 0);
-  } else if constexpr (std::is_same_v<From, Truth>) {
-    return static_cast<To>(value != Truth{});
+  if constexpr (std::is_same_v<To, BoolByte>) {
+    return static_cast<BoolByte>(value != 0);
+  } else if constexpr (std::is_same_v<From, BoolByte>) {
+    return static_cast<To>(value != BoolByte{});
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     constexpr auto lowest = static_cast<From>(std::numeric_limits<To>::lowest());
     const From in_range = value >= lowest && value < -lowest ? value : 0;
@@ -77,7 +78,7 @@ void convert_run(void* destination, const void* source, std::int64_t count) {
 Converter widener(DType from) {
   switch (from) {
     case DType::boolean:
-      return convert_run<std::int32_t, Truth>;
+      return convert_run<std::int32_t, BoolByte>;
     case DType::u8:
       return convert_run<std::int32_t, std::uint8_t>;
     case DType::i8:
@@ -130,7 +131,7 @@ Converter caster_to(DType from) {
 Converter caster(DType to, DType from) {
   switch (to) {
     case DType::boolean:
-      return caster_to<Truth>(from);
+      return caster_to<BoolByte>(from);
     case DType::i32:
       return caster_to<std::int32_t>(from);
     case DType::i64:
@@ -144,7 +145,8 @@ Converter caster(DType to, DType from) {
 
 }  // namespace
 
-void convert(void* to, DType to_dtype, const void* from, DType from_dtype, std::int64_t count) {
+void convert_in_steps(void* to, DType to_dtype, const void* from, DType from_dtype,
+                      std::int64_t count) {
   const DType wide_from = compute_dtype(from_dtype);
   const DType wide_to = to_dtype == DType::boolean ? to_dtype : compute_dtype(to_dtype);
   Converter steps[3] = {};
@@ -176,7 +178,8 @@ namespace weft::cpu {
 
 void convert(void* to, DType to_dtype, const void* from, DType from_dtype, std::int64_t count) {
   if (count == 0) return;
-  if (to_dtype != from_dtype) return WEFT_DISPATCH(convert)(to, to_dtype, from, from_dtype, count);
+  if (to_dtype != from_dtype)
+    return WEFT_DISPATCH(convert_in_steps)(to, to_dtype, from, from_dtype, count);
   copy_runs({static_cast<std::byte*>(to), 1, 0},
             {static_cast<std::byte*>(const_cast<void*>(from)), 1, 0}, 1, count, size_of(to_dtype));
 }

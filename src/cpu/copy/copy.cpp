@@ -17,15 +17,15 @@ namespace {
 
 // A transposition goes through a tile of this many rows and bytes per row. Both tensors are then
 // read and written in whole cache lines, even if their strides map all rows to one cache set.
-constexpr std::int64_t tile_rows = 64;
-constexpr std::int64_t tile_row_bytes = 256;
+constexpr std::int64_t transpose_tile_rows = 64;
+constexpr std::int64_t transpose_row_bytes = 256;
 constexpr std::int64_t least_transposed_side = 4;
 // Runs of the destination from this length on are written in place, one by one.
-constexpr std::int64_t long_run = 32;
+constexpr std::int64_t least_in_place_run = 32;
 
 /// The axes of a copy, merged where both sides allow, in the destination's memory order.
-struct Axes {
-  Axes(const Spec& destination, const Shape& source_strides) {
+struct CopyAxes {
+  CopyAxes(const Spec& destination, const Shape& source_strides) {
     for (const std::int64_t axis : axes_by_stride(destination)) {
       std::int64_t size = destination.shape[axis];
       if (!shape.empty() && to.back() == destination.strides[axis] * size &&
@@ -49,7 +49,7 @@ struct Axes {
 };
 
 /// Copies where the destination is contiguous along its last axis, and the source along `across`.
-void copy_transposed(void* to, void* from, DType dtype, Axes axes, std::size_t across) {
+void copy_transposed(void* to, void* from, DType dtype, CopyAxes axes, std::size_t across) {
   const int size = size_of(dtype);
   const std::int64_t rows = axes.shape.back();
   const std::int64_t columns = axes.shape[across];
@@ -60,22 +60,23 @@ void copy_transposed(void* to, void* from, DType dtype, Axes axes, std::size_t a
   const Elements to_planes(to, dtype, axes.shape, axes.to);
   const Elements from_planes(from, dtype, axes.shape, axes.from);
 
-  const std::int64_t tile_columns = tile_row_bytes / size;
-  const std::int64_t down = ceil_div(rows, tile_rows);
+  const std::int64_t tile_columns = transpose_row_bytes / size;
+  const std::int64_t down = ceil_div(rows, transpose_tile_rows);
   const std::int64_t per_plane = down * ceil_div(columns, tile_columns);
   const std::int64_t tiles = Spec(dtype, axes.shape).numel() * per_plane;
-  const std::int64_t tile_size = std::min(rows, tile_rows) * std::min(columns, tile_columns);
+  const std::int64_t tile_size =
+      std::min(rows, transpose_tile_rows) * std::min(columns, tile_columns);
   parallel_for(tiles, grain_for(tile_size), [&](std::int64_t begin, std::int64_t end) {
-    alignas(64) std::byte tile[tile_rows * tile_row_bytes];
+    alignas(64) std::byte tile[transpose_tile_rows * transpose_row_bytes];
     for (std::int64_t index = begin; index < end; ++index) {
-      const std::int64_t row = index % per_plane % down * tile_rows;
+      const std::int64_t row = index % per_plane % down * transpose_tile_rows;
       const std::int64_t column = index % per_plane / down * tile_columns;
-      const std::int64_t height = std::min(tile_rows, rows - row);
+      const std::int64_t height = std::min(transpose_tile_rows, rows - row);
       const std::int64_t width = std::min(tile_columns, columns - column);
       const std::byte* source =
           from_planes.run_at(index / per_plane).first + (row * from_stride + column) * size;
       for (std::int64_t r = 0; r < height; ++r) {
-        std::memcpy(tile + r * tile_row_bytes, source + r * from_stride * size, width * size);
+        std::memcpy(tile + r * transpose_row_bytes, source + r * from_stride * size, width * size);
       }
       transpose(to_planes.run_at(index / per_plane).first + (column * to_stride + row) * size,
                 to_stride, tile, tile_columns, height, width, size);
@@ -89,7 +90,7 @@ void copy_range(const Elements& to, const Elements& from, std::int64_t begin, st
   }
   constexpr std::int64_t block = 1024;
   alignas(64) std::byte buffer[block * sizeof(double)];
-  const bool in_place = to.stride() == 1 && to.run_at(0).length >= long_run;
+  const bool in_place = to.stride() == 1 && to.run_at(0).length >= least_in_place_run;
   for (std::int64_t count = 0; begin < end; begin += count) {
     if (in_place) {
       const Elements::Run run = to.run_at(begin);
@@ -103,9 +104,9 @@ void copy_range(const Elements& to, const Elements& from, std::int64_t begin, st
   }
 }
 
-void copy_from(const Tensor& to, void* from, DType dtype, const Shape& strides) {
+void copy_to_tensor(const Tensor& to, void* from, DType dtype, const Shape& strides) {
   if (to.numel() == 0) return;
-  const Axes axes(to.spec(), strides);
+  const CopyAxes axes(to.spec(), strides);
   if (dtype == to.dtype() && axes.shape.size() > 1 && axes.to.back() == 1 &&
       std::abs(axes.from.back()) > 1 && axes.shape.back() >= least_transposed_side) {
     const auto across = static_cast<std::size_t>(std::find(axes.from.begin(), axes.from.end(), 1) -
@@ -124,13 +125,13 @@ void copy_from(const Tensor& to, void* from, DType dtype, const Shape& strides) 
 }  // namespace
 
 void copy(const Tensor& to, const Tensor& from) {
-  copy_from(to, from.data_ptr(), from.dtype(), broadcast_strides(from.spec(), to.shape()));
+  copy_to_tensor(to, from.data_ptr(), from.dtype(), broadcast_strides(from.spec(), to.shape()));
 }
 
 void fill(const Tensor& to, Scalar value) {
   alignas(double) std::byte element[sizeof(double)];
   store_scalar(value, to.dtype(), element);
-  copy_from(to, element, to.dtype(), Shape(to.shape().size(), 0));
+  copy_to_tensor(to, element, to.dtype(), Shape(to.shape().size(), 0));
 }
 
 }  // namespace weft::cpu

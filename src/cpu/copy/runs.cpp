@@ -5,8 +5,11 @@
 
 #include <cstring>
 
-#undef HWY_TARGET_INCLUDE
+#include "cpu/cache_line.h"
+
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/copy/runs.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -15,8 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t long_run_bytes = 2048;
-constexpr std::int64_t cache_line = 64;
+constexpr std::int64_t least_memcpy_bytes = 2048;
 
 template <class Word, class Visit>
 HWY_INLINE void for_each_pair(Runs to, Runs from, std::int64_t count, Visit visit) {
@@ -71,8 +73,8 @@ void move_runs(const Runs& to, const Runs& from, std::int64_t count, std::int64_
 bool suits_memcpy(const Runs& to, const Runs& from, std::int64_t length, std::int64_t size) {
   const auto apart =
       reinterpret_cast<std::uintptr_t>(to.first) - reinterpret_cast<std::uintptr_t>(from.first);
-  return to.stride == 1 && from.stride == 1 && length * size >= long_run_bytes &&
-         apart % cache_line == 0 && (to.pitch - from.pitch) * size % cache_line == 0;
+  return to.stride == 1 && from.stride == 1 && length * size >= least_memcpy_bytes &&
+         apart % cache_line_bytes == 0 && (to.pitch - from.pitch) * size % cache_line_bytes == 0;
 }
 
 template <class Word>

@@ -6,8 +6,9 @@
 #include <cmath>
 #include <utility>
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/elementwise/chain.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"
@@ -16,34 +17,33 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-using Move = Chain::Move;
-using D = hn::CappedTag<float, granule>;
-using V = hn::Vec<D>;
+using ChainTag = hn::CappedTag<float, granule>;
+using ChainVector = hn::Vec<ChainTag>;
 
-constexpr std::int64_t lanes = lanes_of<D>;
+constexpr std::int64_t chain_lanes = lanes_of<ChainTag>;
 /// Enough to hide the latency of an instruction and the jump to the next, with registers to spare.
 constexpr int accumulator_vectors = 8;
 
-template <Move Code>
-HWY_INLINE V moved(V x, V a) {
-  const D d;
+template <ChainOp Code>
+HWY_INLINE ChainVector chain_result(ChainVector x, ChainVector a) {
+  const ChainTag d;
   // clang-format off
-  if constexpr (Code == Move::neg) return hn::Neg(x);
-  else if constexpr (Code == Move::abs) return hn::Abs(x);
-  else if constexpr (Code == Move::sqrt) return hn::Sqrt(x);
-  else if constexpr (Code == Move::exp) return exp(d, x);
-  else if constexpr (Code == Move::tanh) return tanh(d, x);
-  else if constexpr (Code == Move::erf) return erf(d, x);
-  else if constexpr (Code == Move::square) return hn::Mul(x, x);
-  else if constexpr (Code == Move::add) return hn::Add(x, a);
-  else if constexpr (Code == Move::mul) return hn::Mul(x, a);
-  else if constexpr (Code == Move::eq) return hn::VecFromMask(d, hn::Eq(x, a));
-  else if constexpr (Code == Move::ne) return hn::VecFromMask(d, hn::Not(hn::Eq(x, a)));
-  else if constexpr (Code == Move::sub) return hn::Sub(x, a);
-  else if constexpr (Code == Move::div) return hn::Div(x, a);
-  else if constexpr (Code == Move::min) return smaller(x, a);
-  else if constexpr (Code == Move::max) return larger(x, a);
-  else if constexpr (Code == Move::lt) return hn::VecFromMask(d, hn::Lt(x, a));
+  if constexpr (Code == ChainOp::neg) return hn::Neg(x);
+  else if constexpr (Code == ChainOp::abs) return hn::Abs(x);
+  else if constexpr (Code == ChainOp::sqrt) return hn::Sqrt(x);
+  else if constexpr (Code == ChainOp::exp) return exp(d, x);
+  else if constexpr (Code == ChainOp::tanh) return tanh(d, x);
+  else if constexpr (Code == ChainOp::erf) return erf(d, x);
+  else if constexpr (Code == ChainOp::square) return hn::Mul(x, x);
+  else if constexpr (Code == ChainOp::add) return hn::Add(x, a);
+  else if constexpr (Code == ChainOp::mul) return hn::Mul(x, a);
+  else if constexpr (Code == ChainOp::eq) return hn::VecFromMask(d, hn::Eq(x, a));
+  else if constexpr (Code == ChainOp::ne) return hn::VecFromMask(d, hn::Not(hn::Eq(x, a)));
+  else if constexpr (Code == ChainOp::sub) return hn::Sub(x, a);
+  else if constexpr (Code == ChainOp::div) return hn::Div(x, a);
+  else if constexpr (Code == ChainOp::min) return smaller(x, a);
+  else if constexpr (Code == ChainOp::max) return larger(x, a);
+  else if constexpr (Code == ChainOp::lt) return hn::VecFromMask(d, hn::Lt(x, a));
   else return hn::VecFromMask(d, hn::Le(x, a));
   // clang-format on
 }
@@ -56,33 +56,33 @@ struct Accumulator {
     return static_cast<const float*>(block.data()) + (block.uniform() ? 0 : position);
   }
 
-  template <Move Code>
+  template <ChainOp Code>
   HWY_INLINE void apply() {
-    if constexpr (Code == Move::erf && lanes < 16) {
+    if constexpr (Code == ChainOp::erf && chain_lanes < 16) {
       // A processor looks too few instructions ahead to overlap whole erfs, but halves it does.
-      ((x[I] = erf_exponent(D(), x[I])), ...);
-      ((x[I] = erf_from_exponent(D(), x[I])), ...);
+      ((x[I] = erf_exponent(ChainTag(), x[I])), ...);
+      ((x[I] = erf_from_exponent(ChainTag(), x[I])), ...);
     } else {
-      ((x[I] = moved<Code>(x[I], x[I])), ...);
+      ((x[I] = chain_result<Code>(x[I], x[I])), ...);
     }
   }
 
-  template <Move Code, bool Swapped>
-  static HWY_INLINE V ordered(V held, V a) {
-    return Swapped ? moved<Code>(a, held) : moved<Code>(held, a);
+  template <ChainOp Code, bool Swapped>
+  static HWY_INLINE ChainVector ordered(ChainVector held, ChainVector a) {
+    return Swapped ? chain_result<Code>(a, held) : chain_result<Code>(held, a);
   }
 
-  template <Move Code, bool Swapped = false>
+  template <ChainOp Code, bool Swapped = false>
   HWY_INLINE void combine(Block operand, std::int64_t position) {
     const float* from = address(operand, position);
     if (!operand.uniform()) {
-      ((x[I] = ordered<Code, Swapped>(x[I], hn::LoadU(D(), from + I * lanes))), ...);
+      ((x[I] = ordered<Code, Swapped>(x[I], hn::LoadU(ChainTag(), from + I * chain_lanes))), ...);
       return;
     }
-    const V a = hn::LoadU(D(), from);
-    if constexpr (!Swapped && (Code == Move::min || Code == Move::max)) {
+    const ChainVector a = hn::LoadU(ChainTag(), from);
+    if constexpr (!Swapped && (Code == ChainOp::min || Code == ChainOp::max)) {
       if (HWY_LIKELY(!std::isnan(*from))) {
-        ((x[I] = Code == Move::min ? at_most(x[I], a) : at_least(x[I], a)), ...);
+        ((x[I] = Code == ChainOp::min ? at_most(x[I], a) : at_least(x[I], a)), ...);
         return;
       }
     }
@@ -91,7 +91,7 @@ struct Accumulator {
 
   HWY_INLINE void store(Block target, std::int64_t position) const {
     auto* to = const_cast<float*>(address(target, position));
-    (hn::StoreU(x[I], D(), to + I * lanes), ...);
+    (hn::StoreU(x[I], ChainTag(), to + I * chain_lanes), ...);
   }
 
   /// Calls `use` with a function from a vector's number to that vector of the block.
@@ -99,9 +99,10 @@ struct Accumulator {
   static HWY_INLINE void read(Block block, std::int64_t position, const Use& use) {
     const float* from = address(block, position);
     if (!block.uniform()) {
-      return use([from](std::size_t i) HWY_ATTR { return hn::LoadU(D(), from + i * lanes); });
+      return use([from](std::size_t i)
+                     HWY_ATTR { return hn::LoadU(ChainTag(), from + i * chain_lanes); });
     }
-    use([same = hn::LoadU(D(), from)](std::size_t) HWY_ATTR { return same; });
+    use([same = hn::LoadU(ChainTag(), from)](std::size_t) HWY_ATTR { return same; });
   }
 
   HWY_INLINE void load(Block source, std::int64_t position) {
@@ -120,8 +121,8 @@ struct Accumulator {
   HWY_INLINE void keep(Block mask, Block other, std::int64_t position) {
     const float* truths = static_cast<const float*>(mask.data()) + position;
     read(other, position, [&](const auto& b) HWY_ATTR {
-      ((x[I] = hn::IfVecThenElse(hn::LoadU(D(), truths + I * lanes), KeptIfTrue ? x[I] : b(I),
-                                 KeptIfTrue ? b(I) : x[I])),
+      ((x[I] = hn::IfVecThenElse(hn::LoadU(ChainTag(), truths + I * chain_lanes),
+                                 KeptIfTrue ? x[I] : b(I), KeptIfTrue ? b(I) : x[I])),
        ...);
     });
   }
@@ -131,53 +132,54 @@ struct Accumulator {
       return Block(address(values[id], position), values[id].uniform());
     };
     auto* to = const_cast<float*>(address(values[link.result], position));
-    link.loop(to, {at_position(link.a), at_position(link.b), {}}, sizeof...(I) * lanes);
-    ((x[I] = hn::LoadU(D(), to + I * lanes)), ...);
+    link.loop(to, {at_position(link.a), at_position(link.b), {}}, sizeof...(I) * chain_lanes);
+    ((x[I] = hn::LoadU(ChainTag(), to + I * chain_lanes)), ...);
   }
 
-  V x[sizeof...(I)];
+  ChainVector x[sizeof...(I)];
 };
 
 template <std::size_t... I>
-HWY_NOINLINE HWY_FLATTEN void run_between(std::span<const Chain::Link> links, const Block* values,
-                                          std::int64_t begin, std::int64_t end,
-                                          std::index_sequence<I...> /*vectors*/) {
+HWY_NOINLINE HWY_FLATTEN void run_chain_between(std::span<const Chain::Link> links,
+                                                const Block* values, std::int64_t begin,
+                                                std::int64_t end,
+                                                std::index_sequence<I...> /*vectors*/) {
   // An implicit constructor would lack the target's attribute, which NEON's vectors need.
-  Accumulator<I...> held{{(void(I), hn::Zero(D()))...}};
-  for (std::int64_t at = begin; at < end; at += std::int64_t{sizeof...(I)} * lanes) {
+  Accumulator<I...> held{{(void(I), hn::Zero(ChainTag()))...}};
+  for (std::int64_t at = begin; at < end; at += std::int64_t{sizeof...(I)} * chain_lanes) {
     for (const Chain::Link& link : links) {
       if (link.loaded >= 0) held.load(values[link.loaded], at);
       const Block a = values[link.a];
       // clang-format off
-      switch (link.move) {
-        case Move::none: break;
-        case Move::neg: held.template apply<Move::neg>(); break;
-        case Move::abs: held.template apply<Move::abs>(); break;
-        case Move::sqrt: held.template apply<Move::sqrt>(); break;
-        case Move::exp: held.template apply<Move::exp>(); break;
-        case Move::tanh: held.template apply<Move::tanh>(); break;
-        case Move::erf: held.template apply<Move::erf>(); break;
-        case Move::square: held.template apply<Move::square>(); break;
-        case Move::add: held.template combine<Move::add>(a, at); break;
-        case Move::mul: held.template combine<Move::mul>(a, at); break;
-        case Move::eq: held.template combine<Move::eq>(a, at); break;
-        case Move::ne: held.template combine<Move::ne>(a, at); break;
-        case Move::sub: held.template combine<Move::sub>(a, at); break;
-        case Move::div: held.template combine<Move::div>(a, at); break;
-        case Move::min: held.template combine<Move::min>(a, at); break;
-        case Move::max: held.template combine<Move::max>(a, at); break;
-        case Move::lt: held.template combine<Move::lt>(a, at); break;
-        case Move::le: held.template combine<Move::le>(a, at); break;
-        case Move::sub_swapped: held.template combine<Move::sub, true>(a, at); break;
-        case Move::div_swapped: held.template combine<Move::div, true>(a, at); break;
-        case Move::min_swapped: held.template combine<Move::min, true>(a, at); break;
-        case Move::max_swapped: held.template combine<Move::max, true>(a, at); break;
-        case Move::lt_swapped: held.template combine<Move::lt, true>(a, at); break;
-        case Move::le_swapped: held.template combine<Move::le, true>(a, at); break;
-        case Move::select: held.select(a, values[link.b], at); break;
-        case Move::keep_if: held.template keep<true>(a, values[link.b], at); break;
-        case Move::keep_unless: held.template keep<false>(a, values[link.b], at); break;
-        case Move::call: held.call(link, values, at); break;
+      switch (link.op) {
+        case ChainOp::none: break;
+        case ChainOp::neg: held.template apply<ChainOp::neg>(); break;
+        case ChainOp::abs: held.template apply<ChainOp::abs>(); break;
+        case ChainOp::sqrt: held.template apply<ChainOp::sqrt>(); break;
+        case ChainOp::exp: held.template apply<ChainOp::exp>(); break;
+        case ChainOp::tanh: held.template apply<ChainOp::tanh>(); break;
+        case ChainOp::erf: held.template apply<ChainOp::erf>(); break;
+        case ChainOp::square: held.template apply<ChainOp::square>(); break;
+        case ChainOp::add: held.template combine<ChainOp::add>(a, at); break;
+        case ChainOp::mul: held.template combine<ChainOp::mul>(a, at); break;
+        case ChainOp::eq: held.template combine<ChainOp::eq>(a, at); break;
+        case ChainOp::ne: held.template combine<ChainOp::ne>(a, at); break;
+        case ChainOp::sub: held.template combine<ChainOp::sub>(a, at); break;
+        case ChainOp::div: held.template combine<ChainOp::div>(a, at); break;
+        case ChainOp::min: held.template combine<ChainOp::min>(a, at); break;
+        case ChainOp::max: held.template combine<ChainOp::max>(a, at); break;
+        case ChainOp::lt: held.template combine<ChainOp::lt>(a, at); break;
+        case ChainOp::le: held.template combine<ChainOp::le>(a, at); break;
+        case ChainOp::sub_swapped: held.template combine<ChainOp::sub, true>(a, at); break;
+        case ChainOp::div_swapped: held.template combine<ChainOp::div, true>(a, at); break;
+        case ChainOp::min_swapped: held.template combine<ChainOp::min, true>(a, at); break;
+        case ChainOp::max_swapped: held.template combine<ChainOp::max, true>(a, at); break;
+        case ChainOp::lt_swapped: held.template combine<ChainOp::lt, true>(a, at); break;
+        case ChainOp::le_swapped: held.template combine<ChainOp::le, true>(a, at); break;
+        case ChainOp::select: held.select(a, values[link.b], at); break;
+        case ChainOp::keep_if: held.template keep<true>(a, values[link.b], at); break;
+        case ChainOp::keep_unless: held.template keep<false>(a, values[link.b], at); break;
+        case ChainOp::call: held.call(link, values, at); break;
       }
       // clang-format on
       if (link.stored >= 0) held.store(values[link.stored], at);
@@ -187,17 +189,19 @@ HWY_NOINLINE HWY_FLATTEN void run_between(std::span<const Chain::Link> links, co
 
 /// Takes `Vectors` at a time while it can, and what is left with half as many.
 template <std::int64_t Vectors>
-HWY_INLINE void run_from(std::span<const Chain::Link> links, const Block* values,
-                         std::int64_t begin, std::int64_t end) {
-  const std::int64_t whole = end - (end - begin) % (Vectors * lanes);
-  if (whole > begin) run_between(links, values, begin, whole, std::make_index_sequence<Vectors>());
-  if constexpr (Vectors * lanes > granule) run_from<Vectors / 2>(links, values, whole, end);
+HWY_INLINE void run_chain_from(std::span<const Chain::Link> links, const Block* values,
+                               std::int64_t begin, std::int64_t end) {
+  const std::int64_t whole = end - (end - begin) % (Vectors * chain_lanes);
+  if (whole > begin)
+    run_chain_between(links, values, begin, whole, std::make_index_sequence<Vectors>());
+  if constexpr (Vectors * chain_lanes > granule)
+    run_chain_from<Vectors / 2>(links, values, whole, end);
 }
 
 }  // namespace
 
 void run_links(std::span<const Chain::Link> links, const Block* values, std::int64_t count) {
-  run_from<accumulator_vectors>(links, values, 0, count);
+  run_chain_from<accumulator_vectors>(links, values, 0, count);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

@@ -7,6 +7,20 @@
 
 namespace weft::cpu {
 
+/// What happens to a chain's accumulator `x`, given a link's operands `a` and `b`.
+enum class ChainOp : std::uint8_t {
+  // clang-format off
+  none,
+  neg, abs, sqrt, exp, tanh, erf, square,
+  add, mul, eq, ne,      // x = x . a
+  sub, div, min, max, lt, le,
+  sub_swapped, div_swapped, min_swapped, max_swapped, lt_swapped, le_swapped,  // x = a . x
+  select,                // x = x ? a : b
+  keep_if, keep_unless,  // x = a ? x : b, and x = a ? b : x
+  call,                  // x = loop(a, b), by way of the memory of `result`
+  // clang-format on
+};
+
 /// Instructions on f32, lowered for a machine with one accumulator, which is several vectors wide.
 ///
 /// Most instructions take the result of the one before. That stays in registers here, so such an
@@ -14,23 +28,9 @@ namespace weft::cpu {
 /// lines are touched, which lets the processor compute while memory is on its way.
 class Chain {
  public:
-  /// What happens to the accumulator `x`, given the link's operands `a` and `b`.
-  enum class Move : std::uint8_t {
-    // clang-format off
-    none,
-    neg, abs, sqrt, exp, tanh, erf, square,
-    add, mul, eq, ne,      // x = x . a
-    sub, div, min, max, lt, le,
-    sub_swapped, div_swapped, min_swapped, max_swapped, lt_swapped, le_swapped,  // x = a . x
-    select,                // x = x ? a : b
-    keep_if, keep_unless,  // x = a ? x : b, and x = a ? b : x
-    call,                  // x = loop(a, b), by way of the memory of `result`
-    // clang-format on
-  };
-
   /// The jump to a move costs more than most moves do, so loads and stores ride along.
   struct Link {
-    Move move;
+    ChainOp op;
     tile::ValueId a = 0;
     tile::ValueId b = 0;
     tile::ValueId result = 0;

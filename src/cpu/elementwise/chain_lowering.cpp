@@ -10,36 +10,35 @@ namespace {
 
 using tile::Opcode;
 using tile::ValueId;
-using Move = Chain::Move;
 
 /// An opcode's move when the accumulator holds its first operand, and when it holds the second.
-struct Moves {
-  Move first;
-  Move second = first;
+struct ChainOps {
+  ChainOp first;
+  ChainOp second = first;
 };
 
-constexpr Moves moves_for(Opcode opcode) {
+constexpr ChainOps chain_ops_for(Opcode opcode) {
   // clang-format off
   switch (opcode) {
-    case Opcode::cast: return {Move::none};
-    case Opcode::neg: return {Move::neg};
-    case Opcode::abs: return {Move::abs};
-    case Opcode::sqrt: return {Move::sqrt};
-    case Opcode::exp: return {Move::exp};
-    case Opcode::tanh: return {Move::tanh};
-    case Opcode::erf: return {Move::erf};
-    case Opcode::add: return {Move::add};
-    case Opcode::mul: return {Move::mul};
-    case Opcode::eq: return {Move::eq};
-    case Opcode::ne: return {Move::ne};
-    case Opcode::sub: return {Move::sub, Move::sub_swapped};
-    case Opcode::div: return {Move::div, Move::div_swapped};
-    case Opcode::min: return {Move::min, Move::min_swapped};
-    case Opcode::max: return {Move::max, Move::max_swapped};
-    case Opcode::lt: return {Move::lt, Move::lt_swapped};
-    case Opcode::le: return {Move::le, Move::le_swapped};
-    case Opcode::select: return {Move::select};
-    default: return {Move::call};
+    case Opcode::cast: return {ChainOp::none};
+    case Opcode::neg: return {ChainOp::neg};
+    case Opcode::abs: return {ChainOp::abs};
+    case Opcode::sqrt: return {ChainOp::sqrt};
+    case Opcode::exp: return {ChainOp::exp};
+    case Opcode::tanh: return {ChainOp::tanh};
+    case Opcode::erf: return {ChainOp::erf};
+    case Opcode::add: return {ChainOp::add};
+    case Opcode::mul: return {ChainOp::mul};
+    case Opcode::eq: return {ChainOp::eq};
+    case Opcode::ne: return {ChainOp::ne};
+    case Opcode::sub: return {ChainOp::sub, ChainOp::sub_swapped};
+    case Opcode::div: return {ChainOp::div, ChainOp::div_swapped};
+    case Opcode::min: return {ChainOp::min, ChainOp::min_swapped};
+    case Opcode::max: return {ChainOp::max, ChainOp::max_swapped};
+    case Opcode::lt: return {ChainOp::lt, ChainOp::lt_swapped};
+    case Opcode::le: return {ChainOp::le, ChainOp::le_swapped};
+    case Opcode::select: return {ChainOp::select};
+    default: return {ChainOp::call};
   }
   // clang-format on
 }
@@ -61,9 +60,9 @@ Chain::Chain(const tile::Function& function, std::span<const ValueId> instructio
              std::span<const InstructionLoop> loops, const Block* known) {
   SmallVector<bool, 64> is_read(function.body.size(), false);
   for (const ValueId result : function.results) is_read[result] = true;
-  const auto reading = [&](Move move, ValueId a, ValueId b) {
+  const auto reading = [&](ChainOp op, ValueId a, ValueId b) {
     is_read[a] = is_read[b] = true;
-    return Link{move, a, b};
+    return Link{op, a, b};
   };
 
   ValueId held = -1;
@@ -71,12 +70,12 @@ Chain::Chain(const tile::Function& function, std::span<const ValueId> instructio
     const auto& operands = function.body[id].operands;
     ValueId a = operands[0];
     const ValueId b = operands.back();
-    auto [first, second] = moves_for(function.body[id].opcode);
-    if (first == Move::select && known[a].uniform()) {
+    auto [first, second] = chain_ops_for(function.body[id].opcode);
+    if (first == ChainOp::select && known[a].uniform()) {
       a = *static_cast<const std::uint8_t*>(known[a].data()) != 0 ? operands[1] : b;
-      first = Move::none;
+      first = ChainOp::none;
     }
-    if (first == Move::call) {
+    if (first == ChainOp::call) {
       links_.push_back(reading(first, a, b));
       links_.back().result = id;
       links_.back().loop = loops[id];
@@ -85,15 +84,15 @@ Chain::Chain(const tile::Function& function, std::span<const ValueId> instructio
     }
     if (operands.size() == 2 && held == b && held != a) {
       links_.push_back(reading(second, a, a));
-    } else if (first == Move::select && held == b) {
-      links_.push_back(reading(Move::keep_unless, a, operands[1]));
-    } else if (first == Move::select && held == operands[1]) {
-      links_.push_back(reading(Move::keep_if, a, b));
+    } else if (first == ChainOp::select && held == b) {
+      links_.push_back(reading(ChainOp::keep_unless, a, operands[1]));
+    } else if (first == ChainOp::select && held == operands[1]) {
+      links_.push_back(reading(ChainOp::keep_if, a, b));
     } else {
-      if (first == Move::mul && a == b) {
-        links_.push_back({Move::square});
+      if (first == ChainOp::mul && a == b) {
+        links_.push_back({ChainOp::square});
       } else {
-        const bool takes_more = first != Move::none && operands.size() > 1;
+        const bool takes_more = first != ChainOp::none && operands.size() > 1;
         links_.push_back(takes_more ? reading(first, operands[1], b) : Link{first});
       }
       if (held != a) {

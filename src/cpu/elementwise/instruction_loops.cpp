@@ -6,8 +6,9 @@
 #include <cmath>
 #include <type_traits>
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/elementwise/instruction_loops.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/trigonometry-inl.h"
@@ -20,13 +21,13 @@ using tile::Opcode;
 using Byte = std::uint8_t;
 
 template <class T>
-using Tag = hn::CappedTag<T, granule>;
+using GranuleTag = hn::CappedTag<T, granule>;
 
 /// Walks through an operand, `Step` elements at a time.
 template <class T, std::int64_t Step>
-class Reader {
+class OperandReader {
  public:
-  explicit Reader(Block block)
+  explicit OperandReader(Block block)
       : next_(static_cast<const T*>(block.data())), step_(block.uniform() ? 0 : Step) {}
 
   HWY_INLINE const T* next() {
@@ -75,11 +76,11 @@ HWY_INLINE V float_result(D d, V a, V b) {
 
 template <Opcode Code, class T>
 void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
-  constexpr std::int64_t lanes = lanes_of<Tag<T>>;
+  constexpr std::int64_t lanes = lanes_of<GranuleTag<T>>;
   // One machine instruction costs less than a round of the loop, so those go a granule at a time.
   constexpr bool is_cheap = Code <= Opcode::abs || (Code >= Opcode::add && Code <= Opcode::div);
   constexpr std::int64_t step = is_cheap ? granule : lanes;
-  const Tag<T> d;
+  const GranuleTag<T> d;
   if constexpr (is_cheap && tile::operand_count(Code) == 2) {
     const auto* a = static_cast<const T*>(operands[0].data());
     const auto* b = static_cast<const T*>(operands[1].data());
@@ -97,8 +98,8 @@ void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t co
       return combine([=](std::int64_t) HWY_ATTR { return same; });
     }
   }
-  Reader<T, step> first(operands[0]);
-  Reader<T, step> second(operands[tile::operand_count(Code) - 1]);
+  OperandReader<T, step> first(operands[0]);
+  OperandReader<T, step> second(operands[tile::operand_count(Code) - 1]);
   for (T *to = static_cast<T*>(out), *end = to + count; to < end; to += step) {
     const T* a = first.next();
     const T* b = second.next();
@@ -113,8 +114,8 @@ template <class Word>
 void spread_word(void* to, const void* element, std::int64_t count) {
   Word word;
   std::memcpy(&word, element, sizeof word);
-  const Tag<Word> d;
-  for (std::int64_t i = 0; i < count; i += lanes_of<Tag<Word>>)
+  const GranuleTag<Word> d;
+  for (std::int64_t i = 0; i < count; i += lanes_of<GranuleTag<Word>>)
     hn::StoreU(hn::Set(d, word), d, static_cast<Word*>(to) + i);
 }
 
@@ -165,8 +166,8 @@ HWY_INLINE U integer_result(T a, T b) {
 /// The compiler vectorizes the inner loop wherever the target has the instruction.
 template <Opcode Code, class T>
 void integer_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
-  Reader<T, granule> first(operands[0]);
-  Reader<T, granule> second(operands[tile::operand_count(Code) - 1]);
+  OperandReader<T, granule> first(operands[0]);
+  OperandReader<T, granule> second(operands[tile::operand_count(Code) - 1]);
   for (std::int64_t i = 0; i < count; i += granule) {
     const T* a = first.next();
     const T* b = second.next();
@@ -181,8 +182,8 @@ void integer_loop(void* out, const std::array<Block, 3>& operands, std::int64_t 
 
 template <Opcode Code, class T>
 void comparison_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
-  Reader<T, granule> first(operands[0]);
-  Reader<T, granule> second(operands[1]);
+  OperandReader<T, granule> first(operands[0]);
+  OperandReader<T, granule> second(operands[1]);
   for (std::int64_t i = 0; i < count; i += granule) {
     const T* HWY_RESTRICT a = first.next();
     const T* HWY_RESTRICT b = second.next();
@@ -201,12 +202,12 @@ void comparison_loop(void* out, const std::array<Block, 3>& operands, std::int64
 /// `Word` is the unsigned type of the values' size.
 template <class Word>
 void select_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
-  using D = Tag<Word>;
+  using D = GranuleTag<Word>;
   const D d;
   const hn::Rebind<Byte, D> bytes;
-  Reader<Byte, lanes_of<D>> condition(operands[0]);
-  Reader<Word, lanes_of<D>> a(operands[1]);
-  Reader<Word, lanes_of<D>> b(operands[2]);
+  OperandReader<Byte, lanes_of<D>> condition(operands[0]);
+  OperandReader<Word, lanes_of<D>> a(operands[1]);
+  OperandReader<Word, lanes_of<D>> b(operands[2]);
   for (std::int64_t i = 0; i < count; i += lanes_of<D>) {
     const auto packed = hn::LoadU(bytes, condition.next());
     hn::Vec<D> truth;

@@ -6,6 +6,8 @@
 
 #include <weft/small_vector.h>
 
+#include "cpu/cache_line.h"
+
 namespace weft::cpu {
 
 /// Fetches the memory of the next block while this one is computed.
@@ -35,13 +37,13 @@ class Lookahead {
       const std::uintptr_t end = std::min<std::uintptr_t>(stream.end, stream.next + bytes);
       std::uintptr_t next = stream.next;
 #pragma GCC unroll 4
-      for (; next < end; next += line) __builtin_prefetch(reinterpret_cast<void*>(next), 0, 2);
+      for (; next < end; next += cache_line_bytes)
+        __builtin_prefetch(reinterpret_cast<void*>(next), 0, 2);
       stream.next = next;
     }
   }
 
  private:
-  static constexpr std::uintptr_t line = 64;
   static constexpr std::size_t most_streams = 8;
 
   struct Stream {

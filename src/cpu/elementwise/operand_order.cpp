@@ -10,18 +10,21 @@ namespace weft::cpu {
 namespace {
 
 /// With a shorter side, the cache holds what a plain walk comes back to.
-constexpr std::int64_t least_side = 8;
+constexpr std::int64_t least_reordered_side = 8;
 
 /// Whether neighbours in row-major order are far apart, and those along another axis are not.
-bool lies_across(const Spec& spec) {
+bool is_transposed(const Spec& spec) {
   int last = spec.dim() - 1;
   while (last >= 0 && spec.shape[last] == 1) --last;
-  if (last < 1 || spec.shape[last] < least_side || spec.strides[last] < least_side) return false;
+  if (last < 1 || spec.shape[last] < least_reordered_side ||
+      spec.strides[last] < least_reordered_side)
+    return false;
   bool has_close_axis = false;
   for (int axis = 0; axis < last; ++axis) {
     // A copy would write out what is only broadcast.
     if (spec.strides[axis] == 0 && spec.shape[axis] > 1) return false;
-    has_close_axis = has_close_axis || (spec.strides[axis] == 1 && spec.shape[axis] >= least_side);
+    has_close_axis =
+        has_close_axis || (spec.strides[axis] == 1 && spec.shape[axis] >= least_reordered_side);
   }
   return has_close_axis;
 }
@@ -52,15 +55,17 @@ Tensor permuted(const Tensor& x, const Shape& axes) {
 }  // namespace
 
 std::optional<ElementOperands> in_memory_order(const Tensors& in, std::span<const Tensor> out) {
-  const auto is_across = [](const Tensor& x) { return x.defined() && lies_across(x.spec()); };
+  const auto needs_transposing = [](const Tensor& x) {
+    return x.defined() && is_transposed(x.spec());
+  };
   const Shape axes = axes_of(out[0].spec());
-  if (std::ranges::is_sorted(axes) && std::ranges::none_of(in, is_across)) return {};
+  if (std::ranges::is_sorted(axes) && std::ranges::none_of(in, needs_transposing)) return {};
 
   ElementOperands operands;
   for (const Tensor& output : out) operands.out.push_back(permuted(output, axes));
   for (const Tensor& input : in) {
     Tensor x = permuted(input, axes);
-    if (is_across(x)) {
+    if (needs_transposing(x)) {
       const Tensor copied = allocate_tensor(x.spec().contiguous());
       copy(copied, x);
       x = copied;

@@ -16,7 +16,7 @@ namespace weft::cpu {
 namespace {
 
 /// Shorter rows are better gathered into blocks.
-constexpr std::int64_t least_row = 4 * granule;
+constexpr std::int64_t least_direct_row = 4 * granule;
 /// A shorter row that only repeats is better written out once for all blocks.
 constexpr std::int64_t least_repeated_row = 16 * granule;
 
@@ -30,9 +30,9 @@ std::int64_t contiguous_count(const Spec& spec) {
 }
 
 /// The operands of a loop at one position.
-struct Cursor {
-  Cursor moved(std::int64_t elements) const {
-    Cursor next = *this;
+struct OperandCursor {
+  OperandCursor moved(std::int64_t elements) const {
+    OperandCursor next = *this;
     next.result += elements * result_size;
     for (std::size_t i = 0; i < operands.size(); ++i) {
       const auto* first = static_cast<const std::byte*>(operands[i].data());
@@ -71,7 +71,7 @@ struct RowOperand {
 };
 
 /// The same columns of some rows.
-struct Patch {
+struct Rectangle {
   std::int64_t row;
   std::int64_t end_row;
   std::int64_t column;
@@ -79,10 +79,10 @@ struct Patch {
 };
 
 /// Runs the leading rows of a patch, as far as all operands step evenly, and returns their number.
-std::int64_t run_even_rows(const Cursor& start, std::span<const RowOperand> by_row,
-                           std::int64_t length, const Patch& patch, bool is_in_place) {
+std::int64_t run_even_rows(const OperandCursor& start, std::span<const RowOperand> by_row,
+                           std::int64_t length, const Rectangle& area, bool is_in_place) {
   alignas(64) std::byte granules[3][uniform_bytes];
-  Cursor at = start.moved(patch.row * length + patch.column);
+  OperandCursor at = start.moved(area.row * length + area.column);
   std::array<std::int64_t, 3> pitches = {};
   std::array<Spreader, 3> spreaders = {};
   std::array<const std::byte*, 3> sources = {};
@@ -90,18 +90,18 @@ std::int64_t run_even_rows(const Cursor& start, std::span<const RowOperand> by_r
     sources[i] = static_cast<const std::byte*>(at.operands[i].data());
     pitches[i] = length * at.sizes[i];
   }
-  std::int64_t rows = patch.end_row - patch.row;
+  std::int64_t rows = area.end_row - area.row;
   for (const auto& [i, elements, spread] : by_row) {
-    const Elements::EvenRows even = elements.rows_at(patch.row * length, length);
+    const Elements::EvenRows even = elements.rows_at(area.row * length, length);
     rows = std::min(rows, even.count);
     at.sizes[i] = elements.stride() == 0 ? 0 : size_of(elements.dtype());
     at.operands[i] = {granules[i], elements.stride() == 0};
     if (elements.stride() == 0) spreaders[i] = spread;
-    sources[i] = even.first + patch.column * at.sizes[i];
+    sources[i] = even.first + area.column * at.sizes[i];
     pitches[i] = even.pitch;
   }
 
-  const std::int64_t rest = patch.width % granule;
+  const std::int64_t rest = area.width % granule;
   std::byte* const result = at.result;
   for (std::int64_t row = 0; row < rows; ++row) {
     at.result = result + row * length * at.result_size;
@@ -110,18 +110,18 @@ std::int64_t run_even_rows(const Cursor& start, std::span<const RowOperand> by_r
       if (at.sizes[i] > 0) at.operands[i] = {sources[i] + row * pitches[i], false};
       if (spreaders[i]) spreaders[i](granules[i], sources[i] + row * pitches[i], granule);
     }
-    at.run(patch.width - rest);
-    if (rest > 0 && is_in_place) at.moved(patch.width - rest).run_padded(rest);
-    if (rest > 0 && !is_in_place) at.moved(patch.width - granule).run(granule);
+    at.run(area.width - rest);
+    if (rest > 0 && is_in_place) at.moved(area.width - rest).run_padded(rest);
+    if (rest > 0 && !is_in_place) at.moved(area.width - granule).run(granule);
   }
   return rows;
 }
 
-void run_by_rows(const Cursor& start, std::span<const RowOperand> by_row, std::int64_t count,
+void run_by_rows(const OperandCursor& start, std::span<const RowOperand> by_row, std::int64_t count,
                  std::int64_t length, bool is_in_place, std::int64_t grain) {
-  const auto run = [&](Patch patch) {
-    while (patch.row < patch.end_row) {
-      patch.row += run_even_rows(start, by_row, length, patch, is_in_place);
+  const auto run = [&](Rectangle area) {
+    while (area.row < area.end_row) {
+      area.row += run_even_rows(start, by_row, length, area, is_in_place);
     }
   };
   // A long row is cut into pieces, of which the last takes the remainder.
@@ -145,7 +145,7 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
   const std::int64_t count = contiguous_count(out.spec());
   if (out.dtype() != instruction.type || count == 0) return false;
   alignas(64) std::byte granules[3][uniform_bytes];
-  Cursor start{loops_.back(), first_byte(out), size_of(instruction.type)};
+  OperandCursor start{loops_.back(), first_byte(out), size_of(instruction.type)};
   SmallVector<RowOperand, 3> by_row;
   std::int64_t length = count;
   for (int i = 0; i < operand_count(instruction.opcode); ++i) {
@@ -168,7 +168,8 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
         if (elements.period() > 0 && elements.period() < least_repeated_row &&
             count >= parallel_grain)
           return false;
-        if (length < least_row || (elements.stride() != 0 && elements.stride() != 1)) return false;
+        if (length < least_direct_row || (elements.stride() != 0 && elements.stride() != 1))
+          return false;
         by_row.push_back({i, elements, steps_[id].spread});
         continue;
       }

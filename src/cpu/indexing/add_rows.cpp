@@ -12,8 +12,9 @@
 #include "cpu/elements.h"
 #include "cpu/scratch.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/indexing/add_rows.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"

@@ -57,21 +57,21 @@ bool is_worth_grouping(const Tensor& table, const Tensor& items, const CheckedIn
          items.numel() / items.size(0) >= least_grouped_length;
 }
 
-void advance(IndexedStrides& offsets, const IndexedStrides& strides, std::int64_t steps) {
+void advance_offsets(IndexedStrides& offsets, const IndexedStrides& strides, std::int64_t steps) {
   offsets.table += strides.table * steps;
   offsets.items += strides.items * steps;
   offsets.index += strides.index * steps;
 }
 
 /// The positions from `begin` up to `end`.
-struct Range {
+struct IndexRange {
   std::int64_t begin;
   std::int64_t end;
 };
 
-class Walk {
+class IndexWalk {
  public:
-  Walk(Transfer transfer, const Tensor& table, const Tensor& items, const CheckedIndex& index)
+  IndexWalk(Transfer transfer, const Tensor& table, const Tensor& items, const CheckedIndex& index)
       : kernel_(run_kernel(transfer, table.dtype())),
         writes_table_(transfer != Transfer::gather),
         table_(static_cast<std::byte*>(table.data_ptr())),
@@ -93,7 +93,7 @@ class Walk {
 
   void run() const {
     if (count_ == 0) return;
-    const Range every_slot{0, slots_};
+    const IndexRange every_slot{0, slots_};
     const std::size_t split = axis_to_split();
     const Axis& last = axes_.back();
     const bool cuts_rows = split + 1 == axes_.size() && last.strides.index == 0;
@@ -127,7 +127,7 @@ class Walk {
   void append(Axis axis) {
     if (axis.size == 1) return;
     IndexedStrides whole;
-    advance(whole, axis.strides, axis.size);
+    advance_offsets(whole, axis.strides, axis.size);
     if (!axes_.empty() && !axis.indexed && !axes_.back().indexed && axes_.back().strides == whole) {
       axis.size *= axes_.back().size;
       axes_.pop_back();
@@ -148,10 +148,10 @@ class Walk {
   }
 
   /// Moves the runs within `part` of the axis `split` whose first index is among `slots`.
-  void visit(std::size_t split, Range part, Range slots) const {
+  void visit(std::size_t split, IndexRange part, IndexRange slots) const {
     SmallVector<Axis, max_rank> axes = axes_;
     IndexedStrides at;
-    advance(at, axes[split].strides, part.begin);
+    advance_offsets(at, axes[split].strides, part.begin);
     axes[split].size = part.end - part.begin;
     const IndexedRun run{axes.back().size, axes.back().strides, pitch_};
     std::array<std::int64_t, max_rank> position{};
@@ -161,9 +161,9 @@ class Walk {
         kernel_(table_ + at.table * element_size_, items_ + at.items * element_size_, index, run);
       }
       for (axis = static_cast<int>(axes.size()) - 2; axis >= 0; --axis) {
-        advance(at, axes[axis].strides, 1);
+        advance_offsets(at, axes[axis].strides, 1);
         if (++position[axis] < axes[axis].size) break;
-        advance(at, axes[axis].strides, -std::exchange(position[axis], 0));
+        advance_offsets(at, axes[axis].strides, -std::exchange(position[axis], 0));
       }
     }
   }
@@ -206,13 +206,13 @@ CheckedIndex::CheckedIndex(const Tensor& index, int axis, int rank, std::int64_t
 }
 
 void gather(const Tensor& items, const Tensor& table, const CheckedIndex& index) {
-  Walk(Transfer::gather, table, items, index).run();
+  IndexWalk(Transfer::gather, table, items, index).run();
 }
 
 void scatter(const Tensor& table, const Tensor& initial, const Tensor& items,
              const CheckedIndex& index) {
   if (!table.is_same(initial)) copy(table, initial);
-  Walk(Transfer::scatter, table, items, index).run();
+  IndexWalk(Transfer::scatter, table, items, index).run();
 }
 
 void scatter_add(const Tensor& table, const Tensor& initial, const Tensor& items,
@@ -225,7 +225,7 @@ void scatter_add(const Tensor& table, const Tensor& initial, const Tensor& items
   const bool by_rows = is_worth_grouping(table, items, index);
   const bool copies_first = !by_rows || !initial.is_contiguous();
   if (copies_first && !table.is_same(initial)) copy(table, initial);
-  if (!by_rows) return Walk(Transfer::scatter_add, table, items, index).run();
+  if (!by_rows) return IndexWalk(Transfer::scatter_add, table, items, index).run();
   add_rows({.out = table.data<float>(),
             .initial = (copies_first ? table : initial).data<const float>(),
             .items = items.data<const float>(),

@@ -1,7 +1,8 @@
 #include "cpu/indexing/runs.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/indexing/runs.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -31,7 +32,7 @@ HWY_INLINE void copy_bytes(void* destination, const void* source, std::int64_t c
 
 /// Copies elements of any dtype as wide as `Word`.
 template <class Word, Transfer Direction>
-struct Copy {
+struct CopyMove {
   using Element = Word;
 
   static HWY_INLINE void one(Word* table, Word* item) {
@@ -46,7 +47,7 @@ struct Copy {
 
 /// Integers are added as unsigned ones, so that they wrap.
 template <class T>
-struct Add {
+struct AddMove {
   using Element = T;
 
   static HWY_INLINE void one(T* table, const T* item) { *table += *item; }
@@ -64,7 +65,7 @@ struct Add {
 };
 
 /// The sum of bools.
-struct Either {
+struct OrMove {
   using Element = std::uint8_t;
 
   static HWY_INLINE void one(Element* table, const Element* item) { *table |= *item; }
@@ -90,18 +91,18 @@ void move_run(void* table_first, void* items_first, const std::int64_t* index, I
 
 template <class Word>
 RunKernel word_kernel(Transfer transfer) {
-  if (transfer == Transfer::gather) return move_run<Copy<Word, Transfer::gather>>;
-  if (transfer == Transfer::scatter) return move_run<Copy<Word, Transfer::scatter>>;
-  return move_run<Add<Word>>;
+  if (transfer == Transfer::gather) return move_run<CopyMove<Word, Transfer::gather>>;
+  if (transfer == Transfer::scatter) return move_run<CopyMove<Word, Transfer::scatter>>;
+  return move_run<AddMove<Word>>;
 }
 
 }  // namespace
 
 RunKernel run_kernel(Transfer transfer, DType dtype) {
   if (transfer == Transfer::scatter_add) {
-    if (dtype == DType::f32) return move_run<Add<float>>;
-    if (dtype == DType::f64) return move_run<Add<double>>;
-    if (dtype == DType::boolean) return move_run<Either>;
+    if (dtype == DType::f32) return move_run<AddMove<float>>;
+    if (dtype == DType::f64) return move_run<AddMove<double>>;
+    if (dtype == DType::boolean) return move_run<OrMove>;
   }
   switch (size_of(dtype)) {
     case 1:

@@ -33,9 +33,9 @@ constexpr int64_t least_slice_depth = 512;
 constexpr int64_t streamed_slice_depth = 128;
 constexpr int64_t most_slices = 256;
 
-constexpr int64_t most_dot_rows = 6;
-constexpr int64_t most_scaled_rows = 3;
-constexpr int64_t least_scaled_columns = 32;
+constexpr int64_t most_thin_dot_rows = 6;
+constexpr int64_t most_thin_axpy_rows = 3;
+constexpr int64_t least_thin_axpy_columns = 32;
 /// A thin task's sums stay in L1.
 constexpr int64_t most_thin_sums = 4096;
 /// An element that comes from memory takes as long as so many multiply-adds.
@@ -109,8 +109,8 @@ void start_sums(const Gemm& problem, int64_t column, int64_t rows, int64_t colum
 }
 
 bool is_thin(int64_t rows, int64_t columns, int64_t depth, const AnyMatrix& b) {
-  if (b.row_stride == 1 && depth >= least_dot_depth) return rows <= most_dot_rows;
-  return b.column_stride == 1 && rows <= most_scaled_rows && columns >= least_scaled_columns;
+  if (b.row_stride == 1 && depth >= least_dot_depth) return rows <= most_thin_dot_rows;
+  return b.column_stride == 1 && rows <= most_thin_axpy_rows && columns >= least_thin_axpy_columns;
 }
 
 /// With `transposed`, it is the columns that are few, and the operands change places.

@@ -27,9 +27,9 @@ constexpr int64_t usual_block_elements = 32 << 10;
 constexpr int64_t few_rows = 32;
 constexpr int64_t flat_depth_block = 64;
 /// Rows that are copied from a, or written to c, in one go.
-constexpr int64_t chunk_rows = 4 * strip_height;
+constexpr int64_t gemm_chunk_rows = 4 * strip_height;
 /// Bounds the scratch for sums that cannot be gathered in c itself.
-constexpr int64_t most_staged_rows = 8 * chunk_rows;
+constexpr int64_t most_staged_rows = 8 * gemm_chunk_rows;
 /// A row-major b of this size stays in L1, so packing it would gain nothing.
 constexpr int64_t in_place_bytes = 16 << 10;
 /// A transposed a is copied once for all tasks if so many would copy it, and it is no larger.
@@ -38,7 +38,7 @@ constexpr int64_t most_shared_bytes = 8 << 20;
 constexpr int64_t transposed_depth = 256;
 /// Where two threads write into one row of c, each one's prefetcher takes lines from the other.
 /// That costs about so many multiply-adds.
-constexpr int64_t seam_cost = 6000;
+constexpr int64_t false_sharing_cost = 6000;
 
 // What moving one element costs, in multiply-adds of a whole vector.
 constexpr double copy_cost = 0.4;
@@ -51,7 +51,7 @@ double packing_cost(const AnyMatrix& matrix) {
 }
 
 template <class T>
-bool is_read_in_place(const AnyMatrix& a) {
+bool can_read_in_place(const AnyMatrix& a) {
   return a.dtype == dtype_of<T> && a.column_stride == 1;
 }
 
@@ -59,7 +59,7 @@ template <class T>
 double estimate_cost(int64_t rows, int64_t columns, int64_t depth, const AnyMatrix& a,
                      const AnyMatrix& b) {
   const int64_t vectors = ceil_div(columns, vector_lanes<T>());
-  const double a_cost = is_read_in_place<T>(a) ? 0 : packing_cost(a);
+  const double a_cost = can_read_in_place<T>(a) ? 0 : packing_cost(a);
   const double per_step = static_cast<double>(rows) * (static_cast<double>(vectors) + a_cost) +
                           static_cast<double>(columns) * packing_cost(b);
   return per_step * static_cast<double>(depth);
@@ -97,21 +97,21 @@ class BlockedGemm {
     grid_.count = count_matrices(problem.batch);
     grid_.rows = Split::at_most(rows, strip_height / 2, staged_ ? most_staged_rows : 2 * rows);
     grid_.columns = Split::at_most(columns, panel_width<T>(), column_limit);
-    const int64_t seam = seam_cost / problem.depth;
-    grid_.share_among_threads(problem.depth, strip_height / 4 + (transposed ? seam : 0),
-                              row_overhead + (transposed ? 0 : seam));
+    const int64_t sharing = false_sharing_cost / problem.depth;
+    grid_.share_among_threads(problem.depth, strip_height / 4 + (transposed ? sharing : 0),
+                              row_overhead + (transposed ? 0 : sharing));
   }
 
   void run() {
     const Scratch<T> shared_rows = share_rows();
     parallel_for(grid_.tasks(), grid_.grain(problem_.depth), [&](int64_t begin, int64_t end) {
       const int64_t width = grid_.columns.largest();
-      const int64_t chunk = std::min(chunk_rows, grid_.rows.size);
+      const int64_t chunk = std::min(gemm_chunk_rows, grid_.rows.size);
       const int64_t sum_rows = depth_.parts > 1 ? grid_.rows.largest() : chunk;
       const int64_t panels_size = depth_.largest() * width;
       const int64_t sums_size = staged_ ? sum_rows * scratch_stride<T>(width) : 0;
       const int64_t rows_size =
-          is_read_in_place<T>(a_.first) ? 0 : chunk * scratch_stride<T>(depth_.largest());
+          can_read_in_place<T>(a_.first) ? 0 : chunk * scratch_stride<T>(depth_.largest());
       Scratch<T> memory(panels_size + sums_size + rows_size);
       T* sums = memory.data() + panels_size;
       for (int64_t task = begin; task < end; ++task) {
@@ -131,7 +131,7 @@ class BlockedGemm {
   Scratch<T> share_rows() {
     const int64_t rows = grid_.rows.size;
     const int64_t stride = scratch_stride<T>(problem_.depth);
-    if (a_.first.dtype != dtype_of<T> || is_read_in_place<T>(a_.first) || grid_.count > 1 ||
+    if (a_.first.dtype != dtype_of<T> || can_read_in_place<T>(a_.first) || grid_.count > 1 ||
         grid_.columns.parts < least_sharing_blocks ||
         rows * stride * static_cast<int64_t>(sizeof(T)) > most_shared_bytes) {
       return {};
@@ -158,7 +158,7 @@ class BlockedGemm {
     const auto [k, depth] = depths;
     const auto [column, columns] = of_columns;
     b = b.from(k, column);
-    if (is_read_in_place<T>(b) && columns % vector_lanes<T>() == 0 &&
+    if (can_read_in_place<T>(b) && columns % vector_lanes<T>() == 0 &&
         depth * b.row_stride * size_of(b.dtype) <= in_place_bytes) {
       return Panels<T>::in_place(b.as<T>().data, b.row_stride);
     }
@@ -167,7 +167,7 @@ class BlockedGemm {
   }
 
   static Matrix<const T> prepare_rows(const AnyMatrix& a, int64_t rows, int64_t depth, T* room) {
-    if (is_read_in_place<T>(a)) return a.as<T>();
+    if (can_read_in_place<T>(a)) return a.as<T>();
     copy_matrix(a, rows, depth, room, scratch_stride<T>(depth));
     return {room, scratch_stride<T>(depth)};
   }
@@ -181,7 +181,7 @@ class BlockedGemm {
     Matrix<const T> bias{static_cast<const T*>(problem_.bias), 0, 1};
     if (transposed_) bias = bias.transposed();
     const int64_t chunk =
-        staged_ || problem_.epilogue || !is_read_in_place<T>(a) ? chunk_rows : task.rows.size;
+        staged_ || problem_.epilogue || !can_read_in_place<T>(a) ? gemm_chunk_rows : task.rows.size;
 
     for (int64_t part = 0; part < depth_.parts; ++part) {
       const auto [k, depth] = depth_[part];

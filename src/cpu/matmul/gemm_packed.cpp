@@ -17,9 +17,7 @@ namespace {
 
 /// The depth is cut so that this many rows of a fit in the cache.
 constexpr int64_t usual_chunk_rows = 128;
-constexpr int64_t longest_depth_block = 1536;
-/// Fetching a column of b costs about as much as multiplying so many rows with it.
-constexpr int64_t fetching_cost = 8;
+constexpr int64_t longest_packed_depth = 1536;
 /// The epilogue finds the results of so many columns still in the cache.
 constexpr int64_t most_task_columns = 1024;
 constexpr int64_t row_unit = 8;
@@ -29,7 +27,7 @@ class PackedTasks {
   PackedTasks(const PackedGemm& problem, const RowSource& a) : problem_(problem), a_(a) {
     const int64_t floats = resident_bytes() / static_cast<int64_t>(sizeof(float));
     const int64_t depth_limit = floats / std::min(problem.rows, usual_chunk_rows);
-    depth_ = Split::at_most(problem.depth, 16, std::min(depth_limit, longest_depth_block));
+    depth_ = Split::at_most(problem.depth, 16, std::min(depth_limit, longest_packed_depth));
     const int64_t block_floats = floats / 4;
     // The panels of a block must follow each other in memory.
     const int64_t panels = depth_.parts > 1 ? 1 : block_floats / (problem.depth * width_);
@@ -38,7 +36,7 @@ class PackedTasks {
     chunk_rows_ = stays_in_cache_ ? 4 * strip_height : floats / depth_.largest();
     grid_.rows = {problem.rows, row_unit};
     grid_.columns = Split::at_most(problem.columns, width_, most_task_columns);
-    grid_.share_among_threads(problem.depth, stays_in_cache_ ? 1 : fetching_cost);
+    grid_.share_among_threads(problem.depth, stays_in_cache_ ? 1 : weight_fetch_cost);
   }
 
   void run() const {

@@ -13,10 +13,12 @@
 
 #include <algorithm>
 
+#include "cpu/cache_line.h"
 #include "cpu/simd/target.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/matmul/micro_kernel.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -28,10 +30,9 @@ namespace {
 constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
 constexpr int most_tile_rows = 8;
 constexpr int panel_tile_rows = has_32_registers ? most_tile_rows : 6;
-constexpr int64_t cache_line = 64;
 
 /// Memory that is being fetched, so many bytes for each cache line of the depth.
-struct Upcoming {
+struct PrefetchRange {
   const char* next;
   const char* end;
   int64_t pace;
@@ -61,13 +62,14 @@ HWY_NOINLINE void store_ragged(Matrix<const T> sums, int64_t rows, int64_t colum
 
 /// Computes `rows` <= Rows rows of c from `row` on, between two columns.
 template <int Rows, int Vectors, class T>
-HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, Upcoming& upcoming, int64_t row,
-                                 int64_t rows, int64_t column_begin, int64_t column_end) {
+HWY_NOINLINE void multiply_register_tiles(const PanelProduct<T>& product, PrefetchRange& upcoming,
+                                          int64_t row, int64_t rows, int64_t column_begin,
+                                          int64_t column_end) {
   using D = hn::ScalableTag<T>;
   const D d;
   constexpr int64_t lanes = lanes_of<D>;
   constexpr int64_t width = Vectors * lanes;
-  constexpr int64_t steps_per_line = cache_line / sizeof(T);
+  constexpr int64_t steps_per_line = cache_line_bytes / sizeof(T);
   const int64_t depth = product.depth;
   const int64_t a_step = product.a.column_stride;
   const int64_t b_step = product.b.row_stride;
@@ -104,7 +106,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, Upcoming& upcom
       if (upcoming.next < upcoming.end) {
         const char* next = upcoming.next;
         upcoming.next += std::min(upcoming.pace, upcoming.end - next);
-        for (int64_t i = 0; i < upcoming.next - next; i += cache_line)
+        for (int64_t i = 0; i < upcoming.next - next; i += cache_line_bytes)
           __builtin_prefetch(next + i, 0, 2);
       }
       const int64_t line_end = std::min(depth, line + steps_per_line);
@@ -157,18 +159,18 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct<T>& product, Upcoming& upcom
 
 /// Runs the lowest tile of at most Rows rows that holds `rows`.
 template <int Rows, int Vectors, class T>
-void multiply_fitted(const PanelProduct<T>& product, Upcoming& upcoming, int64_t row, int64_t rows,
-                     int64_t column, int64_t column_end) {
+void multiply_fitted(const PanelProduct<T>& product, PrefetchRange& upcoming, int64_t row,
+                     int64_t rows, int64_t column, int64_t column_end) {
   if constexpr (Rows > 2) {
     if (rows <= Rows - 2) {
       return multiply_fitted<Rows - 2, Vectors>(product, upcoming, row, rows, column, column_end);
     }
   }
-  multiply_tiles<Rows, Vectors>(product, upcoming, row, rows, column, column_end);
+  multiply_register_tiles<Rows, Vectors>(product, upcoming, row, rows, column, column_end);
 }
 
 template <int Rows, int Vectors, class T>
-void multiply_strip(const PanelProduct<T>& product, Upcoming& upcoming, int64_t row,
+void multiply_strip(const PanelProduct<T>& product, PrefetchRange& upcoming, int64_t row,
                     int64_t row_end, int64_t column, int64_t column_end) {
   while (row < row_end) {
     // A tile of two rows has too few sums to hide the latency of the FMA; 4 + 4 beats 6 + 2.
@@ -183,7 +185,7 @@ void multiply_strip(const PanelProduct<T>& product, Upcoming& upcoming, int64_t 
 
 template <class T>
 int64_t count_lanes() {
-  return lanes_of<hn::ScalableTag<T>>;
+  return native_lanes<T>;
 }
 
 template <class T>
@@ -192,12 +194,12 @@ void multiply_strips(const PanelProduct<T>& product) {
   const int64_t rest = product.columns % (2 * lanes);
   const int64_t wide_end = rest > lanes ? product.columns : product.columns - rest;
   const auto* first = reinterpret_cast<const char*>(product.upcoming.data());
-  Upcoming upcoming{first, first + product.upcoming.size_bytes(), 0};
+  PrefetchRange upcoming{first, first + product.upcoming.size_bytes(), 0};
   if (!product.upcoming.empty()) {
-    const int64_t lines = ceil_div(product.rows, panel_tile_rows) *
-                          ceil_div(product.columns, 2 * lanes) *
-                          ceil_div(product.depth, cache_line / static_cast<int64_t>(sizeof(T)));
-    upcoming.pace = round_up(ceil_div(upcoming.end - first, lines), cache_line);
+    const int64_t lines =
+        ceil_div(product.rows, panel_tile_rows) * ceil_div(product.columns, 2 * lanes) *
+        ceil_div(product.depth, cache_line_bytes / static_cast<int64_t>(sizeof(T)));
+    upcoming.pace = round_up(ceil_div(upcoming.end - first, lines), cache_line_bytes);
   }
   for (int64_t row = 0, row_end = 0; row < product.rows; row = row_end) {
     row_end = row + 2 * strip_height > product.rows ? product.rows : row + strip_height;

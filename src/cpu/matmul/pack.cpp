@@ -11,8 +11,9 @@
 #include "cpu/scratch.h"
 #include "cpu/simd/target.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/matmul/pack.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/half-inl.h"
@@ -66,8 +67,8 @@ HWY_INLINE void transpose_tile(D d, const Source* from, int64_t stride, T* to, i
 /// The side whose runs are further apart is the one in memory, and the other is scratch in the
 /// cache. So it is the former that is taken run by run.
 template <class D, class Source, class T>
-HWY_INLINE void transpose(D d, Matrix<const Source> from, int64_t rows, int64_t columns, T* to,
-                          int64_t to_stride) {
+HWY_INLINE void transpose_matrix(D d, Matrix<const Source> from, int64_t rows, int64_t columns,
+                                 T* to, int64_t to_stride) {
   constexpr int64_t lanes = lanes_of<D>;
   constexpr int64_t block = block_lanes<T>;
   const int64_t stride = from.column_stride;
@@ -91,12 +92,12 @@ HWY_INLINE void transpose(D d, Matrix<const Source> from, int64_t rows, int64_t 
 }
 
 template <class D, class Source, class T>
-HWY_NOINLINE void copy_from(D d, Matrix<const Source> from, int64_t rows, int64_t columns, T* to,
-                            int64_t to_stride) {
+HWY_NOINLINE void copy_matrix_of(D d, Matrix<const Source> from, int64_t rows, int64_t columns,
+                                 T* to, int64_t to_stride) {
   constexpr int64_t lanes = lanes_of<D>;
   constexpr int64_t block = block_lanes<T>;
   if constexpr (lanes > block) {
-    if (columns < lanes) return copy_from(hn::Half<D>(), from, rows, columns, to, to_stride);
+    if (columns < lanes) return copy_matrix_of(hn::Half<D>(), from, rows, columns, to, to_stride);
   }
   const int64_t last = columns - lanes;
   if (last >= 0 && from.column_stride == 1) {
@@ -106,7 +107,7 @@ HWY_NOINLINE void copy_from(D d, Matrix<const Source> from, int64_t rows, int64_
       hn::StoreU(load_wide(d, row + last), d, to + last);
     }
   } else if (last >= 0 && from.row_stride == 1 && rows >= block) {
-    transpose(d, from, rows, columns, to, to_stride);
+    transpose_matrix(d, from, rows, columns, to, to_stride);
   } else {
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j) to[i * to_stride + j] = static_cast<T>(from(i, j));
@@ -115,7 +116,7 @@ HWY_NOINLINE void copy_from(D d, Matrix<const Source> from, int64_t rows, int64_
 }
 
 template <class Source, class T>
-void pack_from(Matrix<const Source> from, int64_t rows, int64_t columns, T* to) {
+void pack_panels_of(Matrix<const Source> from, int64_t rows, int64_t columns, T* to) {
   using D = hn::ScalableTag<T>;
   const D d;
   constexpr int64_t lanes = lanes_of<D>;
@@ -142,7 +143,7 @@ void pack_from(Matrix<const Source> from, int64_t rows, int64_t columns, T* to) 
     T* panel = to + column * rows;
     // Whatever was in the spare lanes could be subnormal, which is slow to multiply.
     if (columns - column < width) std::fill_n(panel, rows * width, T{0});
-    copy_from(d, from.from(0, column), rows, std::min(width, columns - column), panel, width);
+    copy_matrix_of(d, from.from(0, column), rows, std::min(width, columns - column), panel, width);
   }
 }
 
@@ -152,21 +153,22 @@ template <class T>
 void copy_any(const AnyMatrix& from, int64_t rows, int64_t columns, T* to, int64_t stride) {
   const hn::ScalableTag<T> d;
   if constexpr (std::is_same_v<T, float>) {
-    if (from.dtype == DType::f16) return copy_from(d, from.as<Half>(), rows, columns, to, stride);
+    if (from.dtype == DType::f16)
+      return copy_matrix_of(d, from.as<Half>(), rows, columns, to, stride);
     if (from.dtype == DType::bf16) {
-      return copy_from(d, from.as<BFloat16>(), rows, columns, to, stride);
+      return copy_matrix_of(d, from.as<BFloat16>(), rows, columns, to, stride);
     }
   }
-  copy_from(d, from.as<T>(), rows, columns, to, stride);
+  copy_matrix_of(d, from.as<T>(), rows, columns, to, stride);
 }
 
 template <class T>
 void pack_any(const AnyMatrix& from, int64_t rows, int64_t columns, T* to) {
   if constexpr (std::is_same_v<T, float>) {
-    if (from.dtype == DType::f16) return pack_from(from.as<Half>(), rows, columns, to);
-    if (from.dtype == DType::bf16) return pack_from(from.as<BFloat16>(), rows, columns, to);
+    if (from.dtype == DType::f16) return pack_panels_of(from.as<Half>(), rows, columns, to);
+    if (from.dtype == DType::bf16) return pack_panels_of(from.as<BFloat16>(), rows, columns, to);
   }
-  pack_from(from.as<T>(), rows, columns, to);
+  pack_panels_of(from.as<T>(), rows, columns, to);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

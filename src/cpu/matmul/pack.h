@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "cpu/cache_line.h"
 #include "cpu/matmul/matrix.h"
 
 namespace weft::cpu {
@@ -26,7 +27,7 @@ void store_matrix(Matrix<const T> from, int64_t rows, int64_t columns, void* to,
 /// rows spread over all the sets of the cache.
 template <class T>
 constexpr int64_t scratch_stride(int64_t columns) {
-  constexpr int64_t line = 64 / sizeof(T);
+  constexpr int64_t line = cache_line_bytes / sizeof(T);
   return (ceil_div(columns, line) | 1) * line;
 }
 

@@ -5,8 +5,9 @@
 
 #include "cpu/simd/target.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/matmul/thin_kernel.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/half-inl.h"
@@ -17,8 +18,8 @@ namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
 /// Runs of b that are read side by side. With three rows of a, their sums fill 12 registers.
-constexpr int streams = 4;
-constexpr int most_dot_rows = 3;
+constexpr int thin_streams = 4;
+constexpr int dot_tile_rows = 3;
 
 /// Adds the dot products of Rows rows of a with `columns` <= streams contiguous columns of b.
 template <int Rows, class T, class Source>
@@ -32,10 +33,10 @@ HWY_NOINLINE void add_dots(int64_t columns, int64_t depth, Matrix<const T> a,
   // The first vector takes what does not divide, with its other lanes zeroed.
   const int64_t head = (depth - 1) % lanes + 1;
   const auto in_head = hn::FirstN(d, static_cast<size_t>(head));
-  const Source* column[streams];
-  hn::Vec<D> sums[Rows][streams];
+  const Source* column[thin_streams];
+  hn::Vec<D> sums[Rows][thin_streams];
   HWY_UNROLL(4)
-  for (int j = 0; j < streams; ++j) {
+  for (int j = 0; j < thin_streams; ++j) {
     column[j] = &b(0, std::min<int64_t>(j, columns - 1));
     const auto weights = load_wide(d, column[j]);
     for (int i = 0; i < Rows; ++i) {
@@ -46,13 +47,13 @@ HWY_NOINLINE void add_dots(int64_t columns, int64_t depth, Matrix<const T> a,
     hn::Vec<D> row[Rows];
     for (int i = 0; i < Rows; ++i) row[i] = hn::LoadU(d, a.data + i * a.row_stride + k);
     HWY_UNROLL(4)
-    for (int j = 0; j < streams; ++j) {
+    for (int j = 0; j < thin_streams; ++j) {
       const auto weights = load_wide(d, column[j] + k);
       for (int i = 0; i < Rows; ++i) sums[i][j] = hn::MulAdd(row[i], weights, sums[i][j]);
     }
   }
   HWY_UNROLL(4)
-  for (int j = 0; j < streams; ++j) {
+  for (int j = 0; j < thin_streams; ++j) {
     if (j >= columns) break;
     for (int i = 0; i < Rows; ++i) c(i, j) += sum_lanes(d, sums[i][j]);
   }
@@ -93,31 +94,31 @@ void add_row_group(int64_t rows, int64_t columns, Matrix<const T> a, Matrix<cons
 }
 
 template <class T, class Source>
-void add_product(int64_t rows, int64_t columns, int64_t depth, Matrix<const T> a,
-                 Matrix<const Source> b, Matrix<T> c) {
+void add_thin_product_of(int64_t rows, int64_t columns, int64_t depth, Matrix<const T> a,
+                         Matrix<const Source> b, Matrix<T> c) {
   // The streams lie far apart, so that each goes on where it left off. Neighbours would be too
   // short for the processor to fetch them ahead.
   if (b.row_stride == 1 && depth >= least_dot_depth) {
-    const int64_t gap = (columns + streams - 1) / streams;
+    const int64_t gap = (columns + thin_streams - 1) / thin_streams;
     for (int64_t j = 0; j < gap; ++j) {
       const int64_t count = (columns - j + gap - 1) / gap;
-      for (int64_t i = 0; i < rows; i += most_dot_rows) {
+      for (int64_t i = 0; i < rows; i += dot_tile_rows) {
         const auto add = rows - i == 1   ? add_dots<1, T, Source>
                          : rows - i == 2 ? add_dots<2, T, Source>
-                                         : add_dots<most_dot_rows, T, Source>;
+                                         : add_dots<dot_tile_rows, T, Source>;
         add(count, depth, a.from(i, 0), {&b(0, j), 1, gap * b.column_stride},
             {&c(i, j), c.row_stride, gap * c.column_stride});
       }
     }
     return;
   }
-  const int64_t gap = depth / streams;
+  const int64_t gap = depth / thin_streams;
   for (int64_t k = 0; k < gap; ++k) {
-    add_row_group<streams, T, Source>(rows, columns,
-                                      {&a(0, k), a.row_stride, gap * a.column_stride},
-                                      {&b(k, 0), gap * b.row_stride, 1}, c);
+    add_row_group<thin_streams, T, Source>(rows, columns,
+                                           {&a(0, k), a.row_stride, gap * a.column_stride},
+                                           {&b(k, 0), gap * b.row_stride, 1}, c);
   }
-  for (int64_t k = gap * streams; k < depth; ++k)
+  for (int64_t k = gap * thin_streams; k < depth; ++k)
     add_row_group<1>(rows, columns, a.from(0, k), b.from(k, 0), c);
 }
 
@@ -172,10 +173,11 @@ template <class T>
 void add_any_product(int64_t rows, int64_t columns, int64_t depth, Matrix<const T> a,
                      const AnyMatrix& b, Matrix<T> c) {
   if constexpr (std::is_same_v<T, float>) {
-    if (b.dtype == DType::f16) return add_product(rows, columns, depth, a, b.as<Half>(), c);
-    if (b.dtype == DType::bf16) return add_product(rows, columns, depth, a, b.as<BFloat16>(), c);
+    if (b.dtype == DType::f16) return add_thin_product_of(rows, columns, depth, a, b.as<Half>(), c);
+    if (b.dtype == DType::bf16)
+      return add_thin_product_of(rows, columns, depth, a, b.as<BFloat16>(), c);
   }
-  add_product(rows, columns, depth, a, b.as<T>(), c);
+  add_thin_product_of(rows, columns, depth, a, b.as<T>(), c);
 }
 
 template <class T>

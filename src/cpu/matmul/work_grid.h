@@ -18,6 +18,10 @@ inline constexpr double scalar_cost = 16;
 /// Fetching a row of a task costs about as much as computing so many columns of it.
 inline constexpr int64_t row_overhead = 4;
 
+/// Fetching a column of packed weights from memory costs about as much as multiplying it with this
+/// many rows.
+inline constexpr int64_t weight_fetch_cost = 8;
+
 /// The grain for parallel_for when each item costs `work` multiply-adds.
 constexpr int64_t grain_for_work(double work) {
   return work >= least_task_work ? 1 : static_cast<int64_t>(least_task_work / std::max(work, 1.0));

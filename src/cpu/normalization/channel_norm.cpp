@@ -34,12 +34,12 @@ void for_planes(AroundAxis shape, int64_t begin, int64_t end, const Visit& visit
 }
 
 /// The sums of all pieces.
-class Pieces {
+class PartialSums {
  public:
   /// `of_plane(channel, offset)` gives a plane's, and `of_block(column, offset, block, sums)`
   /// writes those of a block of the matrix.
   template <class OfPlane, class OfBlock>
-  Pieces(AroundAxis shape, const OfPlane& of_plane, const OfBlock& of_block)
+  PartialSums(AroundAxis shape, const OfPlane& of_plane, const OfBlock& of_block)
       : shape_(shape),
         height_(goes_by_columns(shape) ? ColumnBlock::most_rows : 1),
         abreast_(goes_by_columns(shape) ? shape.inner : 1),
@@ -108,9 +108,9 @@ Scratch<T> by_column(AroundAxis shape, const OfChannel& of_channel) {
 
 /// The pass that writes a result, for which each channel first gets its factors.
 template <class T>
-class Affine {
+class AffinePass {
  public:
-  Affine(const ChannelNorm<T>& norm, const T* extra, T* y)
+  AffinePass(const ChannelNorm<T>& norm, const T* extra, T* y)
       : norm_(norm), extra_(extra), y_(y), factors_(norm.shape.size) {
     if (norm.epilogue && !goes_by_columns(norm.shape)) bounds_ = norm.epilogue->take_bounds();
   }
@@ -164,19 +164,19 @@ class Affine {
 };
 
 template <class T>
-double inverse_deviation(const ChannelNorm<T>& norm, T variance) {
+double inverse_std(const ChannelNorm<T>& norm, T variance) {
   return 1 / std::sqrt(variance + norm.eps);
 }
 
 template <class T>
-double weight_of(const ChannelNorm<T>& norm, int64_t channel) {
+double channel_weight(const ChannelNorm<T>& norm, int64_t channel) {
   return norm.weight ? norm.weight[channel] : 1;
 }
 
 template <class T>
-void measure(AroundAxis shape, const T* x, ChannelMoments<T> moments) {
+void compute_moments(AroundAxis shape, const T* x, ChannelMoments<T> moments) {
   const auto loops = NormLoops<T>::for_this_cpu();
-  const Pieces pieces(
+  const PartialSums pieces(
       shape, [&](int64_t /*channel*/, int64_t at) { return loops.moments(x + at, shape.inner); },
       [&](int64_t /*column*/, int64_t at, ColumnBlock block, NormSums* sums) {
         loops.column_moments(x + at, block, sums);
@@ -205,10 +205,10 @@ void measure(AroundAxis shape, const T* x, ChannelMoments<T> moments) {
 template <class T>
 void channel_norm(const ChannelNorm<T>& norm, ChannelMoments<const T> moments, const T* bias,
                   T* y) {
-  const Affine<T> affine(norm, nullptr, y);
+  const AffinePass<T> affine(norm, nullptr, y);
   for (int64_t channel = 0; channel < norm.shape.size; ++channel) {
     const double scale =
-        inverse_deviation(norm, moments.variance[channel]) * weight_of(norm, channel);
+        inverse_std(norm, moments.variance[channel]) * channel_weight(norm, channel);
     affine[channel] = {moments.mean[channel], static_cast<T>(scale), bias ? bias[channel] : 0, 0};
   }
   affine.write();
@@ -217,7 +217,7 @@ void channel_norm(const ChannelNorm<T>& norm, ChannelMoments<const T> moments, c
 template <class T>
 void measure_and_norm_channels(const ChannelNorm<T>& norm, ChannelMoments<T> moments, const T* bias,
                                T* y) {
-  measure(norm.shape, norm.x, moments);
+  compute_moments(norm.shape, norm.x, moments);
   channel_norm(norm, {moments.mean, moments.variance}, bias, y);
 }
 
@@ -236,8 +236,8 @@ void channel_norm_backward(const ChannelNorm<T>& norm, ChannelMoments<const T> m
   };
 
   const auto count = static_cast<double>(shape.outer * shape.inner);
-  const Affine<T> affine(norm, grad, grad_x);
-  const Pieces pieces(shape, of_plane, of_block);
+  const AffinePass<T> affine(norm, grad, grad_x);
+  const PartialSums pieces(shape, of_plane, of_block);
   for (int64_t channel = 0; channel < shape.size; ++channel) {
     // The gradient loses its parts along the constant channel and along the normalized one.
     double level = 0;
@@ -246,8 +246,8 @@ void channel_norm_backward(const ChannelNorm<T>& norm, ChannelMoments<const T> m
       level += own[0];
       along += own[1];
     });
-    const double inverse = inverse_deviation(norm, moments.variance[channel]);
-    const double scale = inverse * weight_of(norm, channel);
+    const double inverse = inverse_std(norm, moments.variance[channel]);
+    const double scale = inverse * channel_weight(norm, channel);
     grad_weight[channel] = static_cast<T>(along * inverse);
     grad_bias[channel] = static_cast<T>(level);
     affine[channel] = {moments.mean[channel],

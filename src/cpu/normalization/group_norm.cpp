@@ -16,7 +16,7 @@ namespace {
 
 /// Planes are numbered through the whole batch.
 template <class T>
-struct Group {
+struct NormGroup {
   std::int64_t first_plane;
   std::int64_t end_plane;
   double count;
@@ -29,18 +29,19 @@ void for_groups(const GroupNorm<T>& norm, const NormLoops<T>& loops, const Visit
   const std::int64_t planes = norm.shape.size / norm.groups;
   const std::int64_t width = planes * norm.shape.inner;
   const auto count = static_cast<double>(width);
-  parallel_for(norm.shape.outer * norm.groups, grain_for(width + 32 * planes),
-               [&](std::int64_t begin, std::int64_t end) {
-                 for (std::int64_t group = begin; group < end; ++group) {
-                   const auto [mean, squares] = loops.moments(norm.x + group * width, width);
-                   visit(Group<T>{group * planes, (group + 1) * planes, count, static_cast<T>(mean),
-                                  1 / std::sqrt(squares / count + norm.eps)});
-                 }
-               });
+  parallel_for(
+      norm.shape.outer * norm.groups, grain_for(width + 32 * planes),
+      [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t group = begin; group < end; ++group) {
+          const auto [mean, squares] = loops.moments(norm.x + group * width, width);
+          visit(NormGroup<T>{group * planes, (group + 1) * planes, count, static_cast<T>(mean),
+                             1 / std::sqrt(squares / count + norm.eps)});
+        }
+      });
 }
 
 template <class T>
-double weight_of(const GroupNorm<T>& norm, std::int64_t plane) {
+double plane_weight(const GroupNorm<T>& norm, std::int64_t plane) {
   return norm.weight ? norm.weight[plane % norm.shape.size] : 1;
 }
 
@@ -50,9 +51,9 @@ template <class T>
 void group_norm(const GroupNorm<T>& norm, const T* bias, T* y) {
   const auto loops = NormLoops<T>::for_this_cpu();
   const std::int64_t area = norm.shape.inner;
-  for_groups(norm, loops, [&](const Group<T>& group) {
+  for_groups(norm, loops, [&](const NormGroup<T>& group) {
     for (std::int64_t plane = group.first_plane; plane < group.end_plane; ++plane) {
-      const auto scale = static_cast<T>(group.inverse_deviation * weight_of(norm, plane));
+      const auto scale = static_cast<T>(group.inverse_deviation * plane_weight(norm, plane));
       loops.affine(norm.x + plane * area, nullptr,
                    {group.mean, scale, bias ? bias[plane % norm.shape.size] : 0, 0}, nullptr,
                    y + plane * area, area);
@@ -66,7 +67,7 @@ void group_norm_backward(const GroupNorm<T>& norm, const T* grad, T* grad_x, T* 
   const auto loops = NormLoops<T>::for_this_cpu();
   const std::int64_t area = norm.shape.inner;
   const Scratch<NormSums> sums(norm.shape.outer * norm.shape.size);
-  for_groups(norm, loops, [&](const Group<T>& group) {
+  for_groups(norm, loops, [&](const NormGroup<T>& group) {
     // The gradient loses its parts along the constant group and along the normalized one.
     const double inverse = group.inverse_deviation;
     double level = 0;
@@ -75,14 +76,14 @@ void group_norm_backward(const GroupNorm<T>& norm, const T* grad, T* grad_x, T* 
       sums[plane] =
           loops.gradient_sums(grad + plane * area, norm.x + plane * area, group.mean, area);
       sums[plane][1] *= inverse;
-      level += sums[plane][0] * weight_of(norm, plane);
-      along += sums[plane][1] * weight_of(norm, plane);
+      level += sums[plane][0] * plane_weight(norm, plane);
+      along += sums[plane][1] * plane_weight(norm, plane);
     }
     for (std::int64_t plane = group.first_plane; plane < group.end_plane; ++plane) {
       loops.affine(norm.x + plane * area, grad + plane * area,
                    {group.mean, static_cast<T>(-inverse * inverse * along / group.count),
                     static_cast<T>(-inverse * level / group.count),
-                    static_cast<T>(inverse * weight_of(norm, plane))},
+                    static_cast<T>(inverse * plane_weight(norm, plane))},
                    nullptr, grad_x + plane * area, area);
     }
   });

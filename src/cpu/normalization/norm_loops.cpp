@@ -1,7 +1,8 @@
 #include "cpu/normalization/norm_loops.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/normalization/norm_loops.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"

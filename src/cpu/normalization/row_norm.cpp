@@ -9,8 +9,9 @@
 #include "cpu/reduction/fold.h"
 #include "cpu/scratch.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/normalization/row_norm.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"

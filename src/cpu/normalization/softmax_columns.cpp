@@ -7,8 +7,9 @@
 #include "core/arithmetic.h"
 #include "cpu/elements.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/normalization/softmax_columns.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"
@@ -18,11 +19,11 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t block_columns = 256;
+constexpr std::int64_t softmax_block_width = 256;
 
 template <class T>
-struct Columns {
-  /// Calls `body(offset of a row, cursor in that row, cursor in a buffer of block_columns)`.
+struct SoftmaxBlock {
+  /// Calls `body(offset of a row, cursor in that row, cursor in a buffer of softmax_block_width)`.
   template <class Body>
   HWY_INLINE void for_each(const Body& body) const {
     for (std::int64_t row = first; row < first + height * pitch; row += pitch) {
@@ -37,14 +38,14 @@ struct Columns {
 };
 
 template <class T, class Work>
-void for_blocks(AroundAxis shape, const Work& work) {
-  const std::int64_t across = ceil_div(shape.inner, block_columns);
-  const std::int64_t cost = 4 * shape.size * std::min(shape.inner, block_columns);
+void for_softmax_blocks(AroundAxis shape, const Work& work) {
+  const std::int64_t across = ceil_div(shape.inner, softmax_block_width);
+  const std::int64_t cost = 4 * shape.size * std::min(shape.inner, softmax_block_width);
   parallel_for(shape.outer * across, grain_for(cost), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t task = begin; task < end; ++task) {
-      const std::int64_t column = task % across * block_columns;
-      work(Columns<T>{task / across * shape.size * shape.inner + column, shape.size,
-                      std::min(block_columns, shape.inner - column), shape.inner});
+      const std::int64_t column = task % across * softmax_block_width;
+      work(SoftmaxBlock<T>{task / across * shape.size * shape.inner + column, shape.size,
+                           std::min(softmax_block_width, shape.inner - column), shape.inner});
     }
   });
 }
@@ -53,11 +54,11 @@ void for_blocks(AroundAxis shape, const Work& work) {
 
 template <class T>
 void softmax_columns(AroundAxis shape, bool logarithm, const T* x, T* y) {
-  for_blocks<T>(shape, [=](const Columns<T> block) HWY_ATTR {
+  for_softmax_blocks<T>(shape, [=](const SoftmaxBlock<T> block) HWY_ATTR {
     const hn::ScalableTag<T> d;
-    T tops[block_columns];
-    T totals[block_columns] = {};
-    std::fill_n(tops, block_columns, -std::numeric_limits<T>::infinity());
+    T tops[softmax_block_width];
+    T totals[softmax_block_width] = {};
+    std::fill_n(tops, softmax_block_width, -std::numeric_limits<T>::infinity());
     // A maximum may pass over a NaN, which the exponentials then carry into the whole column.
     block.for_each([&](std::int64_t row, auto at, auto own)
                        HWY_ATTR { own.store(hn::Max(own.load(tops), at.load(x + row)), tops); });
@@ -82,9 +83,9 @@ void softmax_columns(AroundAxis shape, bool logarithm, const T* x, T* y) {
 template <class T>
 void softmax_columns_backward(AroundAxis shape, bool logarithm, const T* y, const T* grad,
                               T* grad_x) {
-  for_blocks<T>(shape, [=](const Columns<T> block) HWY_ATTR {
+  for_softmax_blocks<T>(shape, [=](const SoftmaxBlock<T> block) HWY_ATTR {
     const hn::ScalableTag<T> d;
-    T totals[block_columns] = {};
+    T totals[softmax_block_width] = {};
     block.for_each([&](std::int64_t row, auto at, auto own) HWY_ATTR {
       const auto pull = at.load(grad + row);
       own.store(hn::Add(own.load(totals), logarithm ? pull : hn::Mul(pull, at.load(y + row))),

@@ -12,8 +12,9 @@
 #include "cpu/elements.h"
 #include "cpu/scratch.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/pooling/max_pool.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/pooling/windows-inl.h"
@@ -65,8 +66,8 @@ void pool_quads(D d, T* out, const T* x, PlaneWindows windows, std::int64_t begi
 
 /// The maximum of each column of `plane` over some of its rows.
 template <class T>
-HWY_INLINE void fold_rows(T* line, const T* plane, std::int64_t width, PoolWindows::Span rows,
-                          std::int64_t dilation) {
+HWY_INLINE void max_down_columns(T* line, const T* plane, std::int64_t width,
+                                 PoolWindows::Span rows, std::int64_t dilation) {
   using D = hn::ScalableTag<T>;
   const D d;
   if (rows.first >= rows.end) {
@@ -90,7 +91,7 @@ HWY_INLINE void fold_rows(T* line, const T* plane, std::int64_t width, PoolWindo
 
 /// The maximum of each window of a padded line.
 template <class T, class Load>
-HWY_INLINE void fold_line(T* out, const T* line, const PoolWindows& columns, const Load& load) {
+HWY_INLINE void max_along_row(T* out, const T* line, const PoolWindows& columns, const Load& load) {
   using D = hn::ScalableTag<T>;
   const auto fold = [&](std::int64_t first, std::int64_t count) HWY_ATTR {
     const T* start = line + first * columns.stride;
@@ -120,12 +121,12 @@ void pool_rows(T* out, const T* x, PlaneWindows windows, std::int64_t begin, std
   for (; begin < end; begin += band) {
     const std::int64_t height = std::min(band, end - begin);
     for (std::int64_t i = 0; i < height; ++i, cursor.advance()) {
-      fold_rows(lines + i * pitch + columns.padding, x + cursor.plane, columns.input,
-                windows.rows.inside(cursor.row), windows.rows.dilation);
+      max_down_columns(lines + i * pitch + columns.padding, x + cursor.plane, columns.input,
+                       windows.rows.inside(cursor.row), windows.rows.dilation);
     }
     with_strided_load<T>(columns.stride, [&](const auto& load) HWY_ATTR {
       for (std::int64_t i = 0; i < height; ++i) {
-        fold_line(out + (begin + i) * columns.count, lines + i * pitch, columns, load);
+        max_along_row(out + (begin + i) * columns.count, lines + i * pitch, columns, load);
       }
     });
   }

@@ -8,8 +8,9 @@
 #include "cpu/pooling/max_pool.h"
 #include "cpu/scratch.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/pooling/max_pool_gradient.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/pooling/windows-inl.h"
@@ -27,8 +28,8 @@ HWY_INLINE auto beats(V later, V earlier) {
 /// no element beat the padding.
 template <class T>
 struct Winners {
-  hwy::MakeSigned<T> down[lanes_of<hn::ScalableTag<T>>];
-  hwy::MakeSigned<T> across[lanes_of<hn::ScalableTag<T>>];
+  hwy::MakeSigned<T> down[native_lanes<T>];
+  hwy::MakeSigned<T> across[native_lanes<T>];
 };
 
 /// Searches `count` windows from the one at `first` on, in the given `rows` of padded lines.
@@ -63,7 +64,7 @@ HWY_INLINE Winners<T> find_winners(const T* first, std::int64_t count, std::int6
 /// The offset in `plane` of each window's winner, or -1 for a window that holds only padding.
 template <class T>
 Scratch<std::int64_t> locate_winners(const T* plane, PlaneWindows windows) {
-  constexpr std::int64_t lanes = lanes_of<hn::ScalableTag<T>>;
+  constexpr std::int64_t lanes = native_lanes<T>;
   const PoolWindows& columns = windows.columns;
   const std::int64_t pitch = line_pitch<T>(columns);
   const Scratch<T> lines(checked_mul(windows.rows.input, pitch));

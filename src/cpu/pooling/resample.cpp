@@ -16,8 +16,9 @@
 #include "cpu/elements.h"
 #include "cpu/scratch.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/pooling/resample.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -182,8 +183,8 @@ HWY_INLINE void sum_lines(T* out, std::int64_t width, std::span<const Tap> taps,
 }
 
 /// The input rows that some output reads. A filter that shrinks may skip most of them.
-struct Sources {
-  explicit Sources(const Filter& filter) : places(filter.inputs()), rows(filter.inputs()) {
+struct SourceRows {
+  explicit SourceRows(const Filter& filter) : places(filter.inputs()), rows(filter.inputs()) {
     std::fill_n(places.data(), filter.inputs(), 0);
     for (std::int64_t output = 0; output < filter.outputs(); ++output) {
       for (const Tap& tap : filter.taps(output)) places[tap.source] = 1;
@@ -206,7 +207,7 @@ struct Band {
   std::int64_t sources = 0;
 };
 
-std::vector<Band> make_bands(const Filter& rows, const Sources& sources, std::int64_t height) {
+std::vector<Band> make_bands(const Filter& rows, const SourceRows& sources, std::int64_t height) {
   std::vector<Band> bands;
   for (std::int64_t begin = 0; begin < rows.outputs(); begin += height) {
     Band band{.begin = begin, .end = std::min(begin + height, rows.outputs())};
@@ -228,7 +229,7 @@ template <class T>
 void resample_as(const Tensor& out, const Tensor& x, const Filter& rows, const Filter& columns) {
   const RowFilter<T> across(columns, x.numel() / columns.inputs());
   const std::int64_t pitch = across.pitch();
-  const Sources sources(rows);
+  const SourceRows sources(rows);
   const std::vector<Band> bands =
       make_bands(rows, sources, std::max(band_size / pitch, least_band_rows));
   std::int64_t most_sources = 0;

@@ -55,7 +55,7 @@ template <class T>
 std::int64_t line_pitch(const PoolWindows& columns) {
   const std::int64_t reach = std::max((columns.count - 1) * columns.stride + columns.extent(),
                                       columns.padding + columns.input);
-  return checked_add(reach, 2 * lanes_of<hn::ScalableTag<T>>);
+  return checked_add(reach, 2 * native_lanes<T>);
 }
 
 /// Calls `body(load)`, where `load(from, count)` gives `count` elements of a line, `stride` apart.

@@ -16,8 +16,9 @@
 #include "core/arithmetic.h"
 #include "cpu/copy/convert.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/random/random.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"
@@ -61,12 +62,12 @@ void philox(std::uint32_t* words, Draw draw, std::uint64_t first_block, std::int
 
 namespace {
 
-constexpr std::int64_t chunk_size = 512;
+constexpr std::int64_t random_chunk_size = 512;
 constexpr std::int64_t chunks_per_task = 8;
 
 /// The random bits that one element of `T` takes.
 template <class T>
-using Bits = hwy::MakeUnsigned<T>;
+using RandomBits = hwy::MakeUnsigned<T>;
 
 /// Fills `out` from `transform(values, bits, count, position)`, which makes `count` values of `T`.
 /// `count` is rounded up to whole blocks.
@@ -77,12 +78,12 @@ void fill_chunks(const Tensor& out, Draw draw, const Transform& transform) {
   const std::int64_t total = out.numel();
   const DType dtype = out.dtype();
   const auto fill_range = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    std::uint32_t words[chunk_size / per_block * 4];
-    Bits<T> bits[chunk_size];
-    T values[chunk_size];
+    std::uint32_t words[random_chunk_size / per_block * 4];
+    RandomBits<T> bits[random_chunk_size];
+    T values[random_chunk_size];
     for (std::int64_t chunk = begin; chunk < end; ++chunk) {
-      const std::int64_t position = chunk * chunk_size;
-      const std::int64_t count = std::min(chunk_size, total - position);
+      const std::int64_t position = chunk * random_chunk_size;
+      const std::int64_t count = std::min(random_chunk_size, total - position);
       const std::int64_t blocks = ceil_div(count, per_block);
       HWY_NAMESPACE::philox(words, draw, position / per_block, blocks);
       std::memcpy(bits, words, blocks * 4 * sizeof *words);
@@ -90,12 +91,12 @@ void fill_chunks(const Tensor& out, Draw draw, const Transform& transform) {
       convert(first + position * size_of(dtype), dtype, values, dtype_of<T>, count);
     }
   };
-  parallel_for(ceil_div(total, chunk_size), chunks_per_task, fill_range);
+  parallel_for(ceil_div(total, random_chunk_size), chunks_per_task, fill_range);
 }
 
 /// Signed integers convert to floats in fewer instructions than unsigned ones.
 template <class T>
-HWY_INLINE T to_real(Bits<T> bits) {
+HWY_INLINE T to_real(RandomBits<T> bits) {
   return static_cast<T>(static_cast<hwy::MakeSigned<T>>(bits));
 }
 
@@ -104,11 +105,12 @@ void fill_uniform_as(const Tensor& out, Draw draw, int digits) {
   const int unused = 8 * static_cast<int>(sizeof(T)) - digits;
   const T step = std::ldexp(T{1}, -digits);
   fill_chunks<T>(out, draw,
-                 [=](T* values, const Bits<T>* bits, std::int64_t count, std::int64_t) HWY_ATTR {
-                   for (std::int64_t i = 0; i < count; ++i) {
-                     values[i] = to_real<T>(bits[i] >> unused) * step;
-                   }
-                 });
+                 [=](T* values, const RandomBits<T>* bits, std::int64_t count, std::int64_t)
+                     HWY_ATTR {
+                       for (std::int64_t i = 0; i < count; ++i) {
+                         values[i] = to_real<T>(bits[i] >> unused) * step;
+                       }
+                     });
 }
 
 template <class T, std::size_t Count>
@@ -129,8 +131,9 @@ HWY_INLINE T negative_log(T u) {
     for (std::size_t i = 0; i < terms.size(); ++i) terms[i] = 2 / static_cast<double>(2 * i + 1);
     return terms;
   }();
-  const auto bits = std::bit_cast<Bits<T>>(u);
-  const Bits<T> halvings = (std::bit_cast<Bits<T>>(std::numbers::sqrt2_v<T>) - bits) >> mantissa;
+  const auto bits = std::bit_cast<RandomBits<T>>(u);
+  const RandomBits<T> halvings =
+      (std::bit_cast<RandomBits<T>>(std::numbers::sqrt2_v<T>) - bits) >> mantissa;
   const T m = std::bit_cast<T>(bits + (halvings << mantissa));
   const T s = (m - 1) / (m + 1);
   return to_real<T>(halvings) * std::numbers::ln2_v<T> - s * horner(s * s, series);
@@ -139,7 +142,7 @@ HWY_INLINE T negative_log(T u) {
 /// Box and Muller's transform. The angle is drawn within an eighth of a turn from the x axis, where
 /// short series suffice, and two spare bits mirror it into the other three quarters.
 template <class T>
-void to_normal(T* HWY_RESTRICT values, const Bits<T>* HWY_RESTRICT bits, std::int64_t count,
+void to_normal(T* HWY_RESTRICT values, const RandomBits<T>* HWY_RESTRICT bits, std::int64_t count,
                std::int64_t /*position*/) {
   constexpr T step = sizeof(T) == 4 ? 0x1p-31 : 0x1p-63;
   constexpr auto sine_series = inverse_factorials<(sizeof(T) == 4 ? 5 : 9)>(1, 2, -1);
@@ -160,14 +163,15 @@ template <class T>
 void fill_dropout_mask_as(const Tensor& out, Draw draw, double p) {
   // Only p = 1 is too large for the threshold, and then the kept value is 0 too.
   const auto threshold =
-      static_cast<Bits<T>>(p < 1 ? std::ldexp(p, 8 * static_cast<int>(sizeof(T))) : 0);
-  const auto kept = std::bit_cast<Bits<T>>(static_cast<T>(p < 1 ? 1 / (1 - p) : 0));
+      static_cast<RandomBits<T>>(p < 1 ? std::ldexp(p, 8 * static_cast<int>(sizeof(T))) : 0);
+  const auto kept = std::bit_cast<RandomBits<T>>(static_cast<T>(p < 1 ? 1 / (1 - p) : 0));
   fill_chunks<T>(out, draw,
-                 [=](T* values, const Bits<T>* bits, std::int64_t count, std::int64_t) HWY_ATTR {
-                   for (std::int64_t i = 0; i < count; ++i) {
-                     values[i] = std::bit_cast<T>(kept & -Bits<T>{bits[i] >= threshold});
-                   }
-                 });
+                 [=](T* values, const RandomBits<T>* bits, std::int64_t count, std::int64_t)
+                     HWY_ATTR {
+                       for (std::int64_t i = 0; i < count; ++i) {
+                         values[i] = std::bit_cast<T>(kept & -RandomBits<T>{bits[i] >= threshold});
+                       }
+                     });
 }
 
 /// Fresh bits for an element whose earlier ones were rejected. Each attempt has a key of its own.

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/reduction/fold.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"
@@ -15,10 +16,10 @@ namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
 /// Independent totals, which hide the latency of combining.
-constexpr int ways = 4;
+constexpr int fold_unroll = 4;
 
 template <Fold Kind, class D, class V = hn::Vec<D>>
-HWY_INLINE V combine(D d, V a, V b) {
+HWY_INLINE V combine_vectors(D d, V a, V b) {
   if constexpr (Kind == Fold::sum) {
     return hn::Add(a, b);
   } else if constexpr (Kind == Fold::max) {
@@ -37,7 +38,7 @@ template <Fold Kind, class D>
 HWY_INLINE hn::Vec<D> combine_all(D d, hn::Vec<D> total, const hn::TFromD<D>* values,
                                   std::int64_t count, std::int64_t stride) {
   for (std::int64_t i = 0; i < count; ++i) {
-    total = combine<Kind>(d, total, hn::LoadU(d, values + i * stride));
+    total = combine_vectors<Kind>(d, total, hn::LoadU(d, values + i * stride));
   }
   return total;
 }
@@ -49,8 +50,8 @@ HWY_INLINE hn::TFromD<D> combine_lanes(D /*d*/, hn::Vec<D> v) {
     return hn::GetLane(v);
   } else {
     const hn::Half<D> half;
-    return combine_lanes<Kind>(half,
-                               combine<Kind>(half, hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+    return combine_lanes<Kind>(
+        half, combine_vectors<Kind>(half, hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
   }
 }
 
@@ -59,12 +60,13 @@ template <class D, class T = hn::TFromD<D>>
 using Narrower = hn::CappedTag<T, (lanes_of<D> * sizeof(T) > 16 ? 16 / sizeof(T) : 1)>;
 
 template <Fold Kind, class T, class D = hn::ScalableTag<T>>
-void fold(void* destination, const void* source, std::int64_t count, std::int64_t rows,
-          std::int64_t stride) {
+void fold_each_row(void* destination, const void* source, std::int64_t count, std::int64_t rows,
+                   std::int64_t stride) {
   constexpr std::int64_t lanes = lanes_of<D>;
-  constexpr bool is_widest = lanes == lanes_of<hn::ScalableTag<T>>;
+  constexpr bool is_widest = lanes == native_lanes<T>;
   if constexpr (lanes > 1) {
-    if (count < lanes) return fold<Kind, T, Narrower<D>>(destination, source, count, rows, stride);
+    if (count < lanes)
+      return fold_each_row<Kind, T, Narrower<D>>(destination, source, count, rows, stride);
   }
   const D d;
   // The last vector overlaps the one before.
@@ -74,23 +76,24 @@ void fold(void* destination, const void* source, std::int64_t count, std::int64_
     const T* values = static_cast<const T*>(source) + row * stride;
     auto wide = hn::LoadU(d, values);
     std::int64_t done = lanes;
-    if (is_widest && count >= ways * lanes) {
-      hn::Vec<D> totals[ways];
-      for (int way = 0; way < ways; ++way) totals[way] = hn::LoadU(d, values + way * lanes);
-      for (done = ways * lanes; done + ways * lanes <= count; done += ways * lanes) {
-        for (int way = 0; way < ways; ++way) {
-          totals[way] = combine<Kind>(d, totals[way], hn::LoadU(d, values + done + way * lanes));
+    if (is_widest && count >= fold_unroll * lanes) {
+      hn::Vec<D> totals[fold_unroll];
+      for (int i = 0; i < fold_unroll; ++i) totals[i] = hn::LoadU(d, values + i * lanes);
+      for (done = fold_unroll * lanes; done + fold_unroll * lanes <= count;
+           done += fold_unroll * lanes) {
+        for (int i = 0; i < fold_unroll; ++i) {
+          totals[i] = combine_vectors<Kind>(d, totals[i], hn::LoadU(d, values + done + i * lanes));
         }
       }
-      wide = combine<Kind>(d, combine<Kind>(d, totals[0], totals[1]),
-                           combine<Kind>(d, totals[2], totals[3]));
+      wide = combine_vectors<Kind>(d, combine_vectors<Kind>(d, totals[0], totals[1]),
+                                   combine_vectors<Kind>(d, totals[2], totals[3]));
     }
     for (; done + lanes <= count; done += lanes) {
-      wide = combine<Kind>(d, wide, hn::LoadU(d, values + done));
+      wide = combine_vectors<Kind>(d, wide, hn::LoadU(d, values + done));
     }
     if (rest > 0) {
       wide = hn::IfThenElse(is_done, wide,
-                            combine<Kind>(d, wide, hn::LoadU(d, values + count - lanes)));
+                            combine_vectors<Kind>(d, wide, hn::LoadU(d, values + count - lanes)));
     }
     static_cast<T*>(destination)[row] = combine_lanes<Kind>(d, wide);
   }
@@ -113,19 +116,19 @@ HWY_INLINE void merge_rows(T* totals, const T* values, std::int64_t count, std::
 }
 
 template <Fold Kind, class T>
-void merge(void* destination, const void* source, std::int64_t count, std::int64_t rows,
-           std::int64_t stride) {
+void merge_into_totals(void* destination, const void* source, std::int64_t count, std::int64_t rows,
+                       std::int64_t stride) {
   auto* totals = static_cast<T*>(destination);
   const auto* values = static_cast<const T*>(source);
   // A few rows at a time keep the reads sequential, and spare most of the stores.
   std::int64_t row = 0;
-  for (; row + ways <= rows; row += ways)
-    merge_rows<Kind, ways>(totals, values + row * stride, count, stride);
+  for (; row + fold_unroll <= rows; row += fold_unroll)
+    merge_rows<Kind, fold_unroll>(totals, values + row * stride, count, stride);
   for (; row < rows; ++row) merge_rows<Kind, 1>(totals, values + row * stride, count, stride);
 }
 
 template <class T>
-void sum_products(void* result, const void* first, const void* second, std::int64_t count) {
+void dot_product(void* result, const void* first, const void* second, std::int64_t count) {
   const auto* a = static_cast<const T*>(first);
   const auto* b = static_cast<const T*>(second);
   const auto product = [=](auto at) HWY_ATTR { return hn::Mul(at.load(a), at.load(b)); };
@@ -136,11 +139,11 @@ void sum_products(void* result, const void* first, const void* second, std::int6
 }
 
 template <class T, class D = hn::ScalableTag<T>>
-void find(std::int64_t* positions, const void* wanted, const void* source, std::int64_t count,
-          std::int64_t rows) {
+void find_in_rows(std::int64_t* positions, const void* wanted, const void* source,
+                  std::int64_t count, std::int64_t rows) {
   constexpr std::int64_t lanes = lanes_of<D>;
   if constexpr (lanes > 1) {
-    if (count < lanes) return find<T, Narrower<D>>(positions, wanted, source, count, rows);
+    if (count < lanes) return find_in_rows<T, Narrower<D>>(positions, wanted, source, count, rows);
   }
   // Where the element lies is a branch that cannot be predicted, so a whole word of matches is
   // gathered before it is looked at.
@@ -172,8 +175,9 @@ void find(std::int64_t* positions, const void* wanted, const void* source, std::
 
 template <Fold Kind, class T>
 FoldLoops loops_on(DType type = dtype_of<T>) {
-  FoldLoops loops = {type, fold<Kind, T>, merge<Kind, T>, nullptr, find<T>};
-  if constexpr (hwy::IsFloat<T>()) loops.sum_products = sum_products<T>;
+  FoldLoops loops = {type, fold_each_row<Kind, T>, merge_into_totals<Kind, T>, nullptr,
+                     find_in_rows<T>};
+  if constexpr (hwy::IsFloat<T>()) loops.sum_products = dot_product<T>;
   return loops;
 }
 

@@ -21,21 +21,21 @@
 namespace weft::cpu {
 namespace {
 
-constexpr std::int64_t block = 1024;     // Elements read at once.
-constexpr std::int64_t stretch = 32;     // Rows, or blocks, combined in the elements' type.
-constexpr std::int64_t short_side = 16;  // Fewer elements than this are not worth vectors.
-constexpr std::int64_t few_columns = 6;  // Fewer are better gathered one by one.
-constexpr std::int64_t long_run = 128;
+constexpr std::int64_t reduce_block = 1024;     // Elements read at once.
+constexpr std::int64_t narrow_sum_terms = 32;   // Rows, or blocks, combined in the elements' type.
+constexpr std::int64_t least_vector_side = 16;  // Fewer elements than this are not worth vectors.
+constexpr std::int64_t least_across_outputs = 6;  // Fewer are better gathered one by one.
+constexpr std::int64_t least_uncopied_run = 128;
 constexpr std::int64_t enough_tasks = 64;
-constexpr std::int64_t chunk_elements = 64 * block;
-constexpr std::int64_t chunk_rows = 8 * stretch;
+constexpr std::int64_t chunk_elements = 64 * reduce_block;
+constexpr std::int64_t least_chunk_rows = 8 * narrow_sum_terms;
 
-struct alignas(64) Buffer {
-  std::byte bytes[block * sizeof(double)];
+struct alignas(64) BlockBuffer {
+  std::byte bytes[reduce_block * sizeof(double)];
 };
 
-const void* view(const Elements& elements, std::int64_t position, std::int64_t count, DType type,
-                 Buffer& buffer) {
+const void* view_block(const Elements& elements, std::int64_t position, std::int64_t count,
+                       DType type, BlockBuffer& buffer) {
   if (const void* own = elements.direct(position, count, type)) return own;
   elements.read(position, count, buffer.bytes, type);
   return buffer.bytes;
@@ -43,12 +43,12 @@ const void* view(const Elements& elements, std::int64_t position, std::int64_t c
 
 /// How many of `count` elements to take at once. Long runs are not joined, which would take a copy.
 std::int64_t piece_at(const Elements& elements, std::int64_t position, std::int64_t count) {
-  if (elements.stride() != 1 || elements.run_at(0).length < long_run) return count;
+  if (elements.stride() != 1 || elements.run_at(0).length < least_uncopied_run) return count;
   return std::min(count, elements.run_at(position).length);
 }
 
 /// The axes of `x` that are in `axes`. In memory order, if the order of elements does not matter.
-Elements along(const Tensor& x, AxisSet axes, bool in_memory_order) {
+Elements elements_along(const Tensor& x, AxisSet axes, bool in_memory_order) {
   Shape shape;
   Shape strides;
   const auto take = [&](std::int64_t axis) {
@@ -64,32 +64,33 @@ Elements along(const Tensor& x, AxisSet axes, bool in_memory_order) {
   return {x.data_ptr(), x.dtype(), shape, strides};
 }
 
-class Reduction {
+class Reducer {
  public:
-  Reduction(Fold fold, const Tensor& out, const Tensor& x, DType dtype, AxisSet axes,
-            double divisor)
+  Reducer(Fold fold, const Tensor& out, const Tensor& x, DType dtype, AxisSet axes, double divisor)
       : loops_(fold_loops(fold, dtype)),
         wide_(loops_.type == DType::f32 ? fold_loops(fold, DType::f64) : loops_),
         out_(out),
-        kept_(along(x, ~axes, false)),
-        reduced_(along(x, axes, true)),
+        kept_(elements_along(x, ~axes, false)),
+        reduced_(elements_along(x, axes, true)),
         outputs_(out.numel()),
         length_(x.numel() / outputs_),
         divisor_(divisor) {
     const bool kept_is_closer = std::abs(kept_.stride()) < std::abs(reduced_.stride());
     // Short rows are better read across, unless many can be folded where they lie.
     const bool is_in_place = reduced_.direct(0, length_, loops_.type) && kept_.is_one_run();
-    across_ = kept_is_closer ? outputs_ >= few_columns
-                             : outputs_ >= short_side && length_ < short_side && !is_in_place;
+    across_ = kept_is_closer
+                  ? outputs_ >= least_across_outputs
+                  : outputs_ >= least_vector_side && length_ < least_vector_side && !is_in_place;
   }
 
   void run() const {
     // A task is a group of outputs, and one chunk of their elements.
     const std::int64_t group =
-        across_ ? block : std::clamp<std::int64_t>(parallel_grain / length_, 1, block);
+        across_ ? reduce_block
+                : std::clamp<std::int64_t>(parallel_grain / length_, 1, reduce_block);
     const std::int64_t groups = ceil_div(outputs_, group);
     const std::int64_t least =
-        across_ ? std::max(chunk_rows, chunk_elements / outputs_) : chunk_elements;
+        across_ ? std::max(least_chunk_rows, chunk_elements / outputs_) : chunk_elements;
     const std::int64_t chunk = std::max(least, ceil_div(length_, ceil_div(enough_tasks, groups)));
     const std::int64_t chunks = ceil_div(length_, chunk);
     const int size = size_of(wide_.type);
@@ -98,7 +99,7 @@ class Reduction {
 
     const std::int64_t grain = grain_for(std::min(group, outputs_) * std::min(chunk, length_));
     parallel_for(chunks * groups, grain, [&](std::int64_t begin, std::int64_t end) {
-      Buffer own;
+      BlockBuffer own;
       for (std::int64_t task = begin; task < end; ++task) {
         const std::int64_t first = task % groups * group;
         const std::int64_t count = std::min(group, outputs_ - first);
@@ -128,7 +129,7 @@ class Reduction {
       values += count * size_of(loops_.type);
       if (--layers == 0) return;
     }
-    Buffer widened;
+    BlockBuffer widened;
     convert(widened.bytes, wide_.type, values, loops_.type, count * layers);
     wide_.merge(totals, widened.bytes, count, layers, count);
   }
@@ -136,22 +137,22 @@ class Reduction {
   void fold_each(std::byte* totals, std::int64_t first, std::int64_t count, std::int64_t from,
                  std::int64_t to) const {
     Elements elements = reduced_;
-    Buffer buffer;
-    Buffer results;
+    BlockBuffer buffer;
+    BlockBuffer results;
     std::int64_t layers = 0;
     bool is_first = true;
     for (std::int64_t position = from, length = 0; position < to; position += length) {
-      length = piece_at(reduced_, position, std::min(block, to - position));
+      length = piece_at(reduced_, position, std::min(reduce_block, to - position));
       for (std::int64_t i = 0; i < count;) {
         const Elements::Run run = kept_.run_at(first + i);
         elements.move_to(run.first);
-        const void* values = view(elements, position, length, loops_.type, buffer);
+        const void* values = view_block(elements, position, length, loops_.type, buffer);
         const std::int64_t rows = values == buffer.bytes ? 1 : std::min(run.length, count - i);
         loops_.fold(results.bytes + (layers * count + i) * size_of(loops_.type), values, length,
                     rows, kept_.stride());
         i += rows;
       }
-      if ((++layers + 1) * count <= block && position + length < to) continue;
+      if ((++layers + 1) * count <= reduce_block && position + length < to) continue;
       accumulate(totals, results.bytes, count, std::exchange(layers, 0),
                  std::exchange(is_first, false));
     }
@@ -160,16 +161,16 @@ class Reduction {
   void fold_across(std::byte* totals, std::int64_t first, std::int64_t count, std::int64_t from,
                    std::int64_t to) const {
     Elements row = kept_;
-    Buffer buffer;
-    Buffer results;
-    for (std::int64_t start = from; start < to; start += stretch) {
-      const std::int64_t end = std::min(start + stretch, to);
+    BlockBuffer buffer;
+    BlockBuffer results;
+    for (std::int64_t start = from; start < to; start += narrow_sum_terms) {
+      const std::int64_t end = std::min(start + narrow_sum_terms, to);
       row.move_to(reduced_.run_at(start).first);
       row.read(first, count, results.bytes, loops_.type);
       for (std::int64_t position = start + 1; position < end;) {
         const Elements::Run run = reduced_.run_at(position);
         row.move_to(run.first);
-        const void* values = view(row, first, count, loops_.type, buffer);
+        const void* values = view_block(row, first, count, loops_.type, buffer);
         const std::int64_t rows = values == buffer.bytes ? 1 : std::min(run.length, end - position);
         loops_.merge(results.bytes, values, count, rows, reduced_.stride());
         position += rows;
@@ -201,7 +202,7 @@ class Reduction {
 
 void reduce(Fold fold, const Tensor& out, const Tensor& x, DType dtype, AxisSet axes,
             double divisor) {
-  if (out.numel() > 0) Reduction(fold, out, x, dtype, axes, divisor).run();
+  if (out.numel() > 0) Reducer(fold, out, x, dtype, axes, divisor).run();
 }
 
 void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
@@ -209,14 +210,14 @@ void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
   const int size = size_of(loops.type);
   const Elements elements(x);
   const std::int64_t length = x.size(-1);
-  const std::int64_t blocks = ceil_div(length, block);
+  const std::int64_t blocks = ceil_div(length, reduce_block);
   auto* results = positions.data<std::int64_t>();
   const auto search_short_rows = [&](std::int64_t begin, std::int64_t end) {
-    Buffer buffer;
-    Buffer extremes;
+    BlockBuffer buffer;
+    BlockBuffer extremes;
     for (std::int64_t row = begin, rows = 0; row < end; row += rows) {
-      rows = std::min(block / length, end - row);
-      const void* values = view(elements, row * length, rows * length, loops.type, buffer);
+      rows = std::min(reduce_block / length, end - row);
+      const void* values = view_block(elements, row * length, rows * length, loops.type, buffer);
       loops.fold(extremes.bytes, values, length, rows, length);
       loops.find(results + row, extremes.bytes, values, length, rows);
     }
@@ -227,13 +228,14 @@ void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
     // The extreme of each block leads to the one block that has to be searched.
     const Scratch<std::byte> extremes((blocks + 1) * size);
     std::byte* best = &extremes[blocks * size];
-    Buffer buffer;
+    BlockBuffer buffer;
     for (std::int64_t row = begin; row < end; ++row) {
       const auto count_in = [&](std::int64_t index) {
-        return std::min(block, length - index * block);
+        return std::min(reduce_block, length - index * reduce_block);
       };
       const auto values_in = [&](std::int64_t index) {
-        return view(elements, row * length + index * block, count_in(index), loops.type, buffer);
+        return view_block(elements, row * length + index * reduce_block, count_in(index),
+                          loops.type, buffer);
       };
       for (std::int64_t i = 0; i < blocks; ++i)
         loops.fold(&extremes[i * size], values_in(i), count_in(i), 1, 0);
@@ -241,7 +243,7 @@ void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
       std::int64_t index = 0;
       loops.find(&index, best, extremes.data(), blocks, 1);
       loops.find(results + row, best, values_in(index), count_in(index), 1);
-      results[row] += index * block;
+      results[row] += index * reduce_block;
     }
   });
 }

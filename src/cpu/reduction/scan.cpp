@@ -10,8 +10,9 @@
 #include "core/arithmetic.h"
 #include "cpu/elements.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/reduction/scan.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -21,57 +22,59 @@ namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
 // The sums of this many columns stay in the L1 cache.
-constexpr std::int64_t block_columns = 512;
+constexpr std::int64_t scan_block_width = 512;
 // A row of f32 is summed plainly for this many elements at a time.
-constexpr std::int64_t stretch = 128;
+constexpr std::int64_t scan_carry_interval = 128;
 // A shorter row would spend its time on the last, partial vector.
-constexpr std::int64_t short_row = 16;
+constexpr std::int64_t least_vector_scan = 16;
 
 template <class T>
-using Sum = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
+using RunningSum = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
 
-/// Running sums of the lanes of a vector, whose groups of `Span` lanes hold theirs already: the
-/// upper group of each pair gains the total of the lower. In this order, sums of terms that are not
-/// negative never fall, however they round.
-template <std::int64_t Span, class D>
-HWY_INLINE hn::Vec<D> sum_within(D d, hn::Vec<D> v) {
-  if constexpr (Span >= lanes_of<D>) {
+/// Running sums of the lanes of a vector, whose groups of `GroupLanes` lanes hold theirs already:
+/// the upper group of each pair gains the total of the lower. In this order, sums of terms that are
+/// not negative never fall, however they round.
+template <std::int64_t GroupLanes, class D>
+HWY_INLINE hn::Vec<D> scan_lanes(D d, hn::Vec<D> v) {
+  if constexpr (GroupLanes >= lanes_of<D>) {
     return v;
   } else {
     const hn::RebindToSigned<D> di;
     const auto lane = hn::Iota(di, 0);
-    const auto is_upper = hn::RebindMask(d, hn::TestBit(lane, hn::Set(di, Span)));
-    auto totals = Span == 1 ? hn::DupEven(v) : hn::Broadcast<1>(v);
-    if constexpr (Span > 2) {
-      const auto lower_last = hn::Or(hn::AndNot(hn::Set(di, Span), lane), hn::Set(di, Span - 1));
+    const auto is_upper = hn::RebindMask(d, hn::TestBit(lane, hn::Set(di, GroupLanes)));
+    auto totals = GroupLanes == 1 ? hn::DupEven(v) : hn::Broadcast<1>(v);
+    if constexpr (GroupLanes > 2) {
+      const auto lower_last =
+          hn::Or(hn::AndNot(hn::Set(di, GroupLanes), lane), hn::Set(di, GroupLanes - 1));
       totals = hn::TableLookupLanes(v, hn::IndicesFromVec(d, lower_last));
     }
-    return sum_within<2 * Span>(d, hn::Add(v, hn::IfThenElseZero(is_upper, totals)));
+    return scan_lanes<2 * GroupLanes>(d, hn::Add(v, hn::IfThenElseZero(is_upper, totals)));
   }
 }
 
 template <class T>
-void sum_row(T* out, const T* in, std::int64_t length) {
-  Sum<T> sum = 0;
+void scan_row(T* out, const T* in, std::int64_t length) {
+  RunningSum<T> sum = 0;
   for (std::int64_t i = 0; i < length; ++i) {
-    sum += static_cast<Sum<T>>(in[i]);
+    sum += static_cast<RunningSum<T>>(in[i]);
     out[i] = static_cast<T>(sum);
   }
 }
 
 /// The sum so far is `base + carry`. After each stretch the carry moves into the base, and keeps
 /// what that addition rounds off (Knuth's two-sum), so a long row does not drift.
-void sum_row(float* out, const float* in, std::int64_t length) {
+void scan_row(float* out, const float* in, std::int64_t length) {
   using D = hn::ScalableTag<float>;
-  if (length < short_row) return sum_row<float>(out, in, length);
+  if (length < least_vector_scan) return scan_row<float>(out, in, length);
   const D d;
   const auto last = hn::IndicesFromVec(d, hn::Set(hn::RebindToSigned<D>(), lanes_of<D> - 1));
   auto base = hn::Zero(d);
   auto carry = hn::Zero(d);
   const std::int64_t whole = length - length % lanes_of<D>;
   for (std::int64_t i = 0; i < whole;) {
-    for (const std::int64_t end = std::min(i + stretch, whole); i < end; i += lanes_of<D>) {
-      const auto sums = sum_within<1>(d, hn::LoadU(d, in + i));
+    for (const std::int64_t end = std::min(i + scan_carry_interval, whole); i < end;
+         i += lanes_of<D>) {
+      const auto sums = scan_lanes<1>(d, hn::LoadU(d, in + i));
       hn::StoreU(hn::Add(base, hn::Add(carry, sums)), d, out + i);
       carry = hn::Add(carry, hn::TableLookupLanes(sums, last));
     }
@@ -82,20 +85,20 @@ void sum_row(float* out, const float* in, std::int64_t length) {
     base = total;
   }
   if (whole == length) return;
-  const auto sums = sum_within<1>(d, load_partial(d, in + whole, length - whole));
+  const auto sums = scan_lanes<1>(d, load_partial(d, in + whole, length - whole));
   store_partial(hn::Add(base, hn::Add(carry, sums)), d, out + whole, length - whole);
 }
 
 /// The compiler vectorizes the plain loop for each target.
 template <class T>
-void sum_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT in, const AroundAxis& extent,
-                 std::int64_t columns) {
-  Sum<T> sums[block_columns];
+void scan_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT in, const AroundAxis& extent,
+                  std::int64_t columns) {
+  RunningSum<T> sums[scan_block_width];
   std::fill_n(sums, columns, 0);
   for (std::int64_t row = 0; row < extent.size; ++row) {
     const std::int64_t first = row * extent.inner;
     for (std::int64_t i = 0; i < columns; ++i) {
-      sums[i] += static_cast<Sum<T>>(in[first + i]);
+      sums[i] += static_cast<RunningSum<T>>(in[first + i]);
       out[first + i] = static_cast<T>(sums[i]);
     }
   }
@@ -105,21 +108,21 @@ template <class T>
 void cumsum_of(void* sums, const void* terms, const AroundAxis& extent) {
   auto* const out = static_cast<T*>(sums);
   const auto* const in = static_cast<const T*>(terms);
-  const std::int64_t blocks = ceil_div(extent.inner, block_columns);
+  const std::int64_t blocks = ceil_div(extent.inner, scan_block_width);
   const auto sum_blocks = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
     for (std::int64_t block = begin; block < end; ++block) {
       if (extent.inner == 1) {
-        sum_row(out + block * extent.size, in + block * extent.size, extent.size);
+        scan_row(out + block * extent.size, in + block * extent.size, extent.size);
       } else {
-        const std::int64_t column = block % blocks * block_columns;
+        const std::int64_t column = block % blocks * scan_block_width;
         const std::int64_t first = block / blocks * extent.size * extent.inner + column;
-        sum_columns(out + first, in + first, extent,
-                    std::min(block_columns, extent.inner - column));
+        scan_columns(out + first, in + first, extent,
+                     std::min(scan_block_width, extent.inner - column));
       }
     }
   };
   parallel_for(extent.outer * blocks,
-               grain_for(extent.size * std::min(extent.inner, block_columns)), sum_blocks);
+               grain_for(extent.size * std::min(extent.inner, scan_block_width)), sum_blocks);
 }
 
 }  // namespace

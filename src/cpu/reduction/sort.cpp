@@ -16,8 +16,9 @@
 #include "cpu/elements.h"
 #include "cpu/scratch.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/reduction/sort.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -33,7 +34,7 @@ constexpr std::int64_t least_for_wide_digits = 2048;
 constexpr std::int64_t most_ranked_groups = 128;
 
 template <class Key>
-struct Entry {
+struct SortEntry {
   Key key;
   Key index;
 };
@@ -70,7 +71,7 @@ class RowSorter {
   Key* keys() const { return keys_.data(); }
 
   /// The entries of the smallest keys, in order.
-  const Entry<Key>* sort() const {
+  const SortEntry<Key>* sort() const {
     const std::int64_t count = 2 * groups_ <= length_ ? take_up_to(find_bound()) : take_all();
     if (count <= longest_rank_sort) return rank_sort(count);
     return count < least_for_wide_digits ? radix_sort<8>(count) : radix_sort<11>(count);
@@ -118,7 +119,7 @@ class RowSorter {
     constexpr std::int64_t word_bits = 64;
     const D d;
     const Key* keys = keys_.data();
-    Entry<Key>* end = entries_.data();
+    SortEntry<Key>* end = entries_.data();
     std::int64_t first = 0;
     for (; first + word_bits <= length_; first += word_bits) {
       std::uint64_t above = 0;
@@ -141,17 +142,17 @@ class RowSorter {
 
   std::int64_t take_all() const {
     const Key* HWY_RESTRICT keys = keys_.data();
-    Entry<Key>* HWY_RESTRICT entries = entries_.data();
+    SortEntry<Key>* HWY_RESTRICT entries = entries_.data();
     const auto count = static_cast<Key>(length_);
     for (Key i = 0; i < count; ++i) entries[i] = {keys[i], i};
     return count;
   }
 
   /// An entry's place is the number of those that go before it, which takes no branch to count.
-  const Entry<Key>* rank_sort(std::int64_t count) const {
+  const SortEntry<Key>* rank_sort(std::int64_t count) const {
     const D d;
-    const Entry<Key>* entries = entries_.data();
-    Entry<Key>* sorted = entries_.data() + count;
+    const SortEntry<Key>* entries = entries_.data();
+    SortEntry<Key>* sorted = entries_.data() + count;
     for (std::int64_t first = 0; first < count; first += lanes) {
       auto keys = hn::Zero(d);
       auto indices = hn::Zero(d);
@@ -174,14 +175,14 @@ class RowSorter {
 
   /// One pass for each digit of `Bits` bits, starting with the lowest.
   template <int Bits>
-  const Entry<Key>* radix_sort(std::int64_t count) const {
+  const SortEntry<Key>* radix_sort(std::int64_t count) const {
     using Unsigned = std::make_unsigned_t<Key>;
     const auto digit = [](Key key, int pass) {
       const Unsigned biased = static_cast<Unsigned>(key) ^ (Unsigned{1} << (key_bits - 1));
       return (biased >> (pass * Bits)) & ((1U << Bits) - 1);
     };
-    Entry<Key>* from = entries_.data();
-    Entry<Key>* to = from + count;
+    SortEntry<Key>* from = entries_.data();
+    SortEntry<Key>* to = from + count;
     Key* const counts = counts_.data();
     std::fill_n(counts, passes<Bits> << Bits, 0);
     for (std::int64_t i = 0; i < count; ++i) {
@@ -204,7 +205,7 @@ class RowSorter {
   std::int64_t kept_;
   std::int64_t groups_;
   Scratch<Key> keys_;  // The row's keys, and then the minimum of each group.
-  Scratch<Entry<Key>> entries_;
+  Scratch<SortEntry<Key>> entries_;
   Scratch<Key> counts_;
 };
 

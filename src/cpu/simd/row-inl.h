@@ -42,7 +42,7 @@ struct PartialVector {
 
 template <class T, class Body>
 HWY_INLINE void for_row(std::int64_t length, const Body& body) {
-  constexpr std::int64_t lanes = lanes_of<hn::ScalableTag<T>>;
+  constexpr std::int64_t lanes = native_lanes<T>;
   std::int64_t at = 0;
   for (; at + lanes <= length; at += lanes) body(WholeVector<T>{at});
   if (at < length) body(PartialVector<T>{at, length - at});
@@ -53,7 +53,7 @@ HWY_INLINE void for_row(std::int64_t length, const Body& body) {
 template <class T, class Term>
 HWY_INLINE double sum_row(std::int64_t length, const Term& term) {
   const hn::ScalableTag<T> d;
-  constexpr std::int64_t lanes = lanes_of<hn::ScalableTag<T>>;
+  constexpr std::int64_t lanes = native_lanes<T>;
   constexpr std::int64_t stretch = 256 * lanes;
   double total = 0;
   for (std::int64_t at = 0; at < length;) {

@@ -24,6 +24,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class D>
 inline constexpr std::int64_t lanes_of = hn::MaxLanes(D());
 
+/// The number of `T`s in the target's widest vector.
+template <class T>
+inline constexpr std::int64_t native_lanes = lanes_of<hn::ScalableTag<T>>;
+
 /// Loads `count` elements, fewer than a vector holds, and pads them with `fill`.
 template <class D, class T = hn::TFromD<D>>
 HWY_INLINE hn::Vec<D> load_partial(D d, const T* from, std::int64_t count, hn::TFromD<D> fill = 0) {

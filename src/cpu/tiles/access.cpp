@@ -11,7 +11,7 @@
 namespace weft::cpu {
 namespace {
 
-constexpr std::int64_t outside = std::numeric_limits<std::int64_t>::min();
+constexpr std::int64_t outside_tensor = std::numeric_limits<std::int64_t>::min();
 
 /// Calls `work` with the size of `dtype` as a compile-time constant.
 template <class Work>
@@ -28,14 +28,14 @@ void with_size(DType dtype, const Work& work) {
   }
 }
 
-const std::byte* bytes(const void* address) { return static_cast<const std::byte*>(address); }
-std::byte* bytes(void* address) { return static_cast<std::byte*>(address); }
+const std::byte* as_bytes(const void* address) { return static_cast<const std::byte*>(address); }
+std::byte* as_bytes(void* address) { return static_cast<std::byte*>(address); }
 
 template <class T>
 void add_atomically(void* first, const std::int64_t* offsets, const void* tile,
                     std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
-    if (offsets[i] == outside) continue;
+    if (offsets[i] == outside_tensor) continue;
     std::atomic_ref(static_cast<T*>(first)[offsets[i]])
         .fetch_add(static_cast<const T*>(tile)[i], std::memory_order_relaxed);
   }
@@ -69,7 +69,7 @@ Box::Box(const Spec& tensor, void* data, const tile::Instruction& access, const 
     inside *= kept;
     tile_stride *= length;
   }
-  unmoved_ = bytes(data) + offset * size_of(dtype_);
+  unmoved_ = as_bytes(data) + offset * size_of(dtype_);
   inside_ = inside;
   prefix_ = is_prefix && first_in_tile_ == 0 ? inside : 0;
 }
@@ -96,7 +96,8 @@ void Box::for_each_row(void* tile, DType type, const Copy& copy) const {
   Shape tile_strides(tile_.size(), 1);
   for (auto axis = static_cast<int>(tile_.size()) - 1; axis > 0; --axis)
     tile_strides[axis - 1] = tile_strides[axis] * tile_[axis];
-  const Elements in_tile(bytes(tile) + first_in_tile_ * size_of(type), type, sizes, tile_strides);
+  const Elements in_tile(as_bytes(tile) + first_in_tile_ * size_of(type), type, sizes,
+                         tile_strides);
   const std::int64_t count = tile::count_of(sizes);
   for (std::int64_t position = 0, length = 0; position < count; position += length) {
     const Elements::Run run = in_tile.run_at(position);
@@ -128,8 +129,9 @@ Places::Places(const Tensor& tensor, std::span<const Block> coordinates, const B
       offsets_(reinterpret_cast<std::int64_t*>(room)),
       staged_(offsets_ + count) {
   for (std::int64_t i = 0; i < count; ++i) {
-    offsets_[i] =
-        !mask || bytes(mask->data())[mask->uniform() ? 0 : i] != std::byte{0} ? 0 : outside;
+    offsets_[i] = !mask || as_bytes(mask->data())[mask->uniform() ? 0 : i] != std::byte{0}
+                      ? 0
+                      : outside_tensor;
   }
   for (std::size_t axis = 0; axis < coordinates.size(); ++axis) {
     const auto* values = static_cast<const std::int64_t*>(coordinates[axis].data());
@@ -138,27 +140,30 @@ Places::Places(const Tensor& tensor, std::span<const Block> coordinates, const B
     const std::int64_t stride = tensor.strides()[axis];
     for (std::int64_t i = 0; i < count; ++i) {
       const std::int64_t at = values[i * step];
-      offsets_[i] =
-          offsets_[i] == outside || at < 0 || at >= size ? outside : offsets_[i] + at * stride;
+      offsets_[i] = offsets_[i] == outside_tensor || at < 0 || at >= size
+                        ? outside_tensor
+                        : offsets_[i] + at * stride;
     }
   }
 }
 
 void Places::gather(void* tile, DType type, Block fill) const {
-  std::byte* raw = bytes(type == dtype_ ? tile : staged_);
+  std::byte* raw = as_bytes(type == dtype_ ? tile : staged_);
   with_size(dtype_, [&](auto size) {
     constexpr std::int64_t zero = 0;
     for (std::int64_t i = 0; i < count_; ++i) {
-      std::memcpy(raw + i * size,
-                  offsets_[i] == outside ? bytes(&zero) : bytes(first_) + offsets_[i] * size, size);
+      std::memcpy(
+          raw + i * size,
+          offsets_[i] == outside_tensor ? as_bytes(&zero) : as_bytes(first_) + offsets_[i] * size,
+          size);
     }
   });
   if (raw != tile) convert(tile, type, raw, dtype_, count_);
   with_size(type, [&](auto size) {
     for (std::int64_t i = 0; i < count_; ++i) {
-      if (offsets_[i] != outside) continue;
-      std::memcpy(bytes(tile) + i * size, bytes(fill.data()) + (fill.uniform() ? 0 : i * size),
-                  size);
+      if (offsets_[i] != outside_tensor) continue;
+      std::memcpy(as_bytes(tile) + i * size,
+                  as_bytes(fill.data()) + (fill.uniform() ? 0 : i * size), size);
     }
   });
 }
@@ -167,8 +172,8 @@ void Places::scatter(const void* tile, DType type) const {
   convert(staged_, dtype_, tile, type, count_);
   with_size(dtype_, [&](auto size) {
     for (std::int64_t i = 0; i < count_; ++i) {
-      if (offsets_[i] != outside)
-        std::memcpy(bytes(first_) + offsets_[i] * size, bytes(staged_) + i * size, size);
+      if (offsets_[i] != outside_tensor)
+        std::memcpy(as_bytes(first_) + offsets_[i] * size, as_bytes(staged_) + i * size, size);
     }
   });
 }

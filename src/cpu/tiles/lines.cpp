@@ -30,9 +30,11 @@ using tile::ValueId;
 constexpr std::int64_t computed_bytes_at_once = 16 << 10;
 constexpr std::int64_t loaded_bytes_at_once = 64 << 10;
 
-bool is_box(Opcode opcode) { return opcode == Opcode::load || opcode == Opcode::store; }
+bool is_load_or_store(Opcode opcode) { return opcode == Opcode::load || opcode == Opcode::store; }
 
-bool is_alias(Opcode opcode) { return opcode == Opcode::reshape || opcode == Opcode::broadcast; }
+bool is_reshape_or_broadcast(Opcode opcode) {
+  return opcode == Opcode::reshape || opcode == Opcode::broadcast;
+}
 
 }  // namespace
 
@@ -47,11 +49,12 @@ std::int64_t TileProgram::find_line_length() const {
     const bool is_line = steps_[id].count > 1;
     if (is_line && (shape.back() != largest_count_ || steps_[id].count != largest_count_)) return 0;
     bool fits = opcode <= Opcode::size && opcode != Opcode::check;
-    if (is_alias(opcode)) fits = opcode == Opcode::reshape || steps_[operands[0]].count == 1;
+    if (is_reshape_or_broadcast(opcode))
+      fits = opcode == Opcode::reshape || steps_[operands[0]].count == 1;
     if (opcode == Opcode::reduce) {
       fits = !is_line && combiner != Opcode::mul && is_in_memory(operands[0]);
     }
-    if (is_box(opcode)) {
+    if (is_load_or_store(opcode)) {
       const int last_axis = function_.tensors[tensor].dim - 1;
       fits = !is_line || (steps_[operands[last_axis]].is_invariant &&
                           (opcode == Opcode::load || is_in_memory(operands.back())));
@@ -75,12 +78,12 @@ class TileProgram::Lines {
     }
     std::memset(granules_, 0, body_.size() * uniform_bytes);
     for (ValueId id = 0; id < std::ssize(body_); ++id) {
-      const bool renames = is_alias(body_[id].opcode);
+      const bool renames = is_reshape_or_broadcast(body_[id].opcode);
       places_[id].owner = renames ? places_[body_[id].operands[0]].owner : id;
       vectors_[id] = {vector_of(places_[id].owner), false};
       if (steps_[id].is_invariant) compute_scalar(id);
       if (!steps_[id].is_invariant && !renames) varying_.push_back(id);
-      if (is_box(body_[id].opcode)) add_box(id);
+      if (is_load_or_store(body_[id].opcode)) add_box(id);
       if (body_[id].opcode == Opcode::reduce) {
         seen_ = std::max(seen_, limit_of(id).value_or(program.line_length_));
         length_ = std::max(length_, limit_of(id).value_or(0));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "cpu/cache_line.h"
 #include "cpu/elements.h"
 #include "cpu/tiles/limits.h"
 
@@ -14,12 +15,12 @@ namespace {
 using tile::Opcode;
 using tile::ValueId;
 
-constexpr std::int64_t cache_line = 64;
-
 bool opens_region(Opcode opcode) { return opcode == Opcode::loop || opcode == Opcode::when; }
 
 /// These give another name to their operand's memory.
-bool is_alias(Opcode opcode) { return opcode == Opcode::reshape || opcode == Opcode::result; }
+bool aliases_operand(Opcode opcode) {
+  return opcode == Opcode::reshape || opcode == Opcode::result;
+}
 
 }  // namespace
 
@@ -99,7 +100,7 @@ std::vector<ValueId> TileProgram::last_uses() const {
     if (instruction.opcode == Opcode::end) regions.emplace_back(instruction.operands[0], id);
     // What is yielded is copied at the region's end.
     last[id] = std::max(last[id], instruction.opcode == Opcode::yield ? regions.back().second : id);
-    const bool reads_late = is_alias(instruction.opcode) || steps_[id].is_deferred ||
+    const bool reads_late = aliases_operand(instruction.opcode) || steps_[id].is_deferred ||
                             instruction.opcode == Opcode::yield;
     for (const ValueId operand : instruction.operands) {
       last[operand] = std::max(last[operand], reads_late ? last[id] : id);
@@ -123,8 +124,8 @@ void TileProgram::assign_buffers() {
   std::vector<Buffer> buffers;
   for (ValueId id = 0; id < std::ssize(steps_); ++id) {
     if (steps_[id].count == 1) continue;
-    const std::int64_t bytes =
-        round_up(round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line);
+    const std::int64_t bytes = round_up(
+        round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line_bytes);
     // Writing over an operand that is needed no more keeps fewer tiles in the cache. A loaded one
     // will not do, since blocks that run together may share it.
     const auto is_spent = [&](const Buffer& buffer) {
@@ -143,7 +144,7 @@ void TileProgram::assign_buffers() {
     if (free == buffers.end()) {
       free = buffers.insert(free, {buffer_bytes_, bytes, 0, 0});
       // The gap keeps equal places of two tiles from being a multiple of 4 KiB apart, which stalls.
-      buffer_bytes_ += bytes + 3 * cache_line;
+      buffer_bytes_ += bytes + 3 * cache_line_bytes;
     }
     free->holder = id;
     free->busy_until = last[id];

@@ -24,7 +24,6 @@ namespace {
 constexpr int64_t least_tiles = 9;
 constexpr int64_t least_tiles_per_thread = 24;
 constexpr int64_t most_block_tiles = 32;
-constexpr int64_t fetching_cost = 8;
 
 /// Those of one panel of output channels.
 PointMatrices filter_layout(int64_t in_channels) {
@@ -101,7 +100,7 @@ bool winograd_convolve_channels_last(const Convolution& planar, const PackedOper
                 Split::at_most(tiles, 2, most_block_tiles),
                 {conv.out_channels, shares_inputs ? panel : conv.out_channels}};
   const int64_t depth = tile_points * conv.in_channels;
-  grid.share_among_threads(depth, fetching_cost);
+  grid.share_among_threads(depth, weight_fetch_cost);
   const int64_t column_size = filter_layout(conv.in_channels).size() / panel;
   const float* filters_end = operands.weight + round_up(conv.out_channels, panel) * column_size;
 

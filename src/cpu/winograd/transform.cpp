@@ -6,8 +6,9 @@
 
 #include "cpu/simd/target.h"
 
-#undef HWY_TARGET_INCLUDE
+#ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/winograd/transform.cpp"
+#endif
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
@@ -15,6 +16,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
+
+// The formulas read best with short names, which this namespace keeps from other files.
+namespace winograd {
 
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
@@ -41,7 +45,7 @@ HWY_INLINE void at_pair(V even, double factor, V odd, V* pair) {
 struct Input {
   static constexpr int from = 6;
   static constexpr int to = 6;
-  static HWY_INLINE void line(const V* x, V* y) {
+  static HWY_INLINE void apply(const V* x, V* y) {
     y[0] = plus_times(plus_times(x[4], -(a * a + b * b), x[2]), a * a * b * b, x[0]);
     at_pair(plus_times(x[4], -b * b, x[2]), a, plus_times(x[3], -b * b, x[1]), y + 1);
     at_pair(plus_times(x[4], -a * a, x[2]), b, plus_times(x[3], -a * a, x[1]), y + 3);
@@ -52,7 +56,7 @@ struct Input {
 struct Filter {
   static constexpr int from = 3;
   static constexpr int to = 6;
-  static HWY_INLINE void line(const V* x, V* y) {
+  static HWY_INLINE void apply(const V* x, V* y) {
     y[0] = times(zero_scale, x[0]);
     at_pair(plus_times(times(a_scale, x[0]), a_scale * a * a, x[2]), a_scale * a, x[1], y + 1);
     at_pair(plus_times(times(b_scale, x[0]), b_scale * b * b, x[2]), b_scale * b, x[1], y + 3);
@@ -63,7 +67,7 @@ struct Filter {
 struct Output {
   static constexpr int from = 6;
   static constexpr int to = 4;
-  static HWY_INLINE void line(const V* x, V* y) {
+  static HWY_INLINE void apply(const V* x, V* y) {
     const V a_even = x[1] + x[2];
     const V a_odd = x[1] - x[2];
     const V b_even = x[3] + x[4];
@@ -78,7 +82,7 @@ struct Output {
 struct OutputAdjoint {
   static constexpr int from = 4;
   static constexpr int to = 6;
-  static HWY_INLINE void line(const V* x, V* y) {
+  static HWY_INLINE void apply(const V* x, V* y) {
     y[0] = x[0];
     at_pair(plus_times(x[0], a * a, x[2]), a, plus_times(x[1], a * a, x[3]), y + 1);
     at_pair(plus_times(x[0], b * b, x[2]), b, plus_times(x[1], b * b, x[3]), y + 3);
@@ -89,7 +93,7 @@ struct OutputAdjoint {
 struct FilterAdjoint {
   static constexpr int from = 6;
   static constexpr int to = 3;
-  static HWY_INLINE void line(const V* x, V* y) {
+  static HWY_INLINE void apply(const V* x, V* y) {
     const V a_even = times(a_scale, x[1] + x[2]);
     const V b_even = times(b_scale, x[3] + x[4]);
     y[0] = plus_times(a_even + b_even, zero_scale, x[0]);
@@ -103,7 +107,7 @@ HWY_NOINLINE bool transform_with(int64_t count, const Tiles<const float> from,
                                  const Tiles<float> to, const float* bias) {
   const D d;
   constexpr int64_t lanes = lanes_of<D>;
-  constexpr bool leads_back = Map::to < Map::from;
+  constexpr bool is_inverse = Map::to < Map::from;
   // Stays zero unless a result is infinite or NaN.
   V probe = hn::Zero(d);
   for (int64_t vector = 0; vector < 2 * count; ++vector) {
@@ -115,42 +119,43 @@ HWY_NOINLINE bool transform_with(int64_t count, const Tiles<const float> from,
       V column[Map::from];
       V mapped[Map::to];
       for (int i = 0; i < Map::from; ++i) column[i] = hn::LoadU(d, source + i * from.row_stride);
-      Map::line(column, mapped);
+      Map::apply(column, mapped);
       for (int i = 0; i < Map::to; ++i) halfway[i][j] = mapped[i];
     }
 
     float* target = to.data + vector / 2 * to.tile_stride + lane;
-    const V offset = leads_back && bias ? hn::LoadU(d, bias + lane) : hn::Zero(d);
+    const V offset = is_inverse && bias ? hn::LoadU(d, bias + lane) : hn::Zero(d);
     HWY_UNROLL(1)
     for (int i = 0; i < Map::to; ++i, target += to.row_stride) {
       V row[Map::to];
-      Map::line(halfway[i], row);
+      Map::apply(halfway[i], row);
       V total = hn::Zero(d);
       for (int j = 0; j < Map::to; ++j) {
-        if constexpr (leads_back) total = total + row[j];
-        hn::StoreU(leads_back ? row[j] + offset : row[j], d, target + j * to.column_stride);
+        if constexpr (is_inverse) total = total + row[j];
+        hn::StoreU(is_inverse ? row[j] + offset : row[j], d, target + j * to.column_stride);
       }
-      if constexpr (leads_back) probe = plus_times(probe, 0, total);
+      if constexpr (is_inverse) probe = plus_times(probe, 0, total);
     }
   }
   return hn::AllTrue(d, probe == hn::Zero(d));
 }
 
+}  // namespace winograd
 }  // namespace
 
-bool transform_any(TileTransform transform, int64_t count, const Tiles<const float>& from,
-                   const Tiles<float>& to, const float* bias) {
+bool transform_tiles_by_kind(TileTransform transform, int64_t count, const Tiles<const float>& from,
+                             const Tiles<float>& to, const float* bias) {
   switch (transform) {
     case TileTransform::input:
-      return transform_with<Input>(count, from, to, bias);
+      return winograd::transform_with<winograd::Input>(count, from, to, bias);
     case TileTransform::filter:
-      return transform_with<Filter>(count, from, to, bias);
+      return winograd::transform_with<winograd::Filter>(count, from, to, bias);
     case TileTransform::output:
-      return transform_with<Output>(count, from, to, bias);
+      return winograd::transform_with<winograd::Output>(count, from, to, bias);
     case TileTransform::output_adjoint:
-      return transform_with<OutputAdjoint>(count, from, to, bias);
+      return winograd::transform_with<winograd::OutputAdjoint>(count, from, to, bias);
     default:
-      return transform_with<FilterAdjoint>(count, from, to, bias);
+      return winograd::transform_with<winograd::FilterAdjoint>(count, from, to, bias);
   }
 }
 
@@ -162,7 +167,7 @@ namespace weft::cpu {
 
 bool transform_tiles(TileTransform transform, int64_t count, const Tiles<const float>& from,
                      const Tiles<float>& to, const float* bias) {
-  return WEFT_DISPATCH(transform_any)(transform, count, from, to, bias);
+  return WEFT_DISPATCH(transform_tiles_by_kind)(transform, count, from, to, bias);
 }
 
 }  // namespace weft::cpu

@@ -19,7 +19,7 @@
 namespace weft::cpu {
 namespace {
 
-constexpr int64_t least_channels = 16;
+constexpr int64_t least_winograd_channels = 16;
 /// Transforming a filter costs about as much as multiplying so many tiles with it.
 constexpr int64_t filter_cost = 6;
 constexpr int64_t channel_block = 64;
@@ -42,9 +42,9 @@ void for_filter_blocks(const Convolution& conv, const Work& work) {
                });
 }
 
-class Forward {
+class WinogradForward {
  public:
-  Forward(const Convolution& conv, const float* input, const float* weight)
+  WinogradForward(const Convolution& conv, const float* input, const float* weight)
       : conv_(conv),
         input_(input),
         weight_(weight),
@@ -138,14 +138,14 @@ bool winograd_pays(const Convolution& conv, int64_t cost_of_filter) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   return fits(conv.y) && fits(conv.x) && conv.groups == 1 &&
-         std::min(conv.in_channels, conv.out_channels) >= least_channels &&
+         std::min(conv.in_channels, conv.out_channels) >= least_winograd_channels &&
          tile_points * (count_tiles(conv) + cost_of_filter) <
              conv.taps() * conv.batch * conv.output_pixels();
 }
 
 bool winograd_convolve(const Convolution& conv, const float* input, const float* weight,
                        const float* bias, float* output) {
-  return winograd_pays(conv, filter_cost) && Forward(conv, input, weight).run(bias, output);
+  return winograd_pays(conv, filter_cost) && WinogradForward(conv, input, weight).run(bias, output);
 }
 
 // filters [in channels, out channels] = transposed inputs x gradients [tiles, out channels].
