@@ -2,9 +2,6 @@
 
 #include <weft/profiler.h>
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -13,8 +10,11 @@
 #include <mutex>
 #include <system_error>
 
+#include <weft/os.h>
+
 #include "core/fail.h"
 #include "core/immortal.h"
+#include "core/os/process.h"
 #include "core/profile.h"
 #include "core/profile_span.h"
 
@@ -33,7 +33,7 @@ struct Active {
   Active() {
     // A child of fork() must not inherit the lock from a thread that it does not have.
     const auto unlock = [] { get().mutex.unlock(); };
-    pthread_atfork([] { get().mutex.lock(); }, unlock, unlock);
+    os::on_fork({.before = [] { get().mutex.lock(); }, .in_parent = unlock, .in_child = unlock});
   }
 
   std::mutex mutex;
@@ -56,7 +56,7 @@ class ProcessProfiler {
       : path_(writable(path)), profiler_(options) {}
 
   void save() noexcept {
-    if (getpid() != owner_) return;  // A child of fork() leaves the files to its parent.
+    if (os::process_id() != owner_) return;  // A child of fork() leaves the files to its parent.
     try {
       profiler_.stop();
       profiler_.save_trace(path_);
@@ -74,7 +74,7 @@ class ProcessProfiler {
 
   std::filesystem::path path_;
   Profiler profiler_;
-  pid_t owner_ = getpid();
+  std::int64_t owner_ = os::process_id();
 };
 
 void profile_process_if_asked() {

@@ -1,12 +1,12 @@
 #include "cpu/threads/thread_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <chrono>
 #include <exception>
 #include <memory>
 #include <thread>
+
+#include "core/os/process.h"
 
 namespace weft::cpu {
 namespace {
@@ -40,7 +40,7 @@ ThreadPool& ThreadPool::instance() {
   if (pool) return *pool;
   auto made = std::make_unique<ThreadPool>();
   if (!current_pool.compare_exchange_strong(pool, made.get())) return *pool;
-  pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
+  os::on_fork({.in_child = [] { current_pool = nullptr; }});
   return *made.release();
 }
 

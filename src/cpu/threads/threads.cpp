@@ -1,17 +1,13 @@
 #include <weft/threads.h>
 
-#include <sched.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <exception>
-#include <fstream>
-#include <thread>
 
-#include "core/arithmetic.h"
 #include "core/fail.h"
+#include "core/os/machine.h"
 #include "core/recycler.h"
 #include "cpu/threads/thread_pool.h"
 
@@ -24,27 +20,6 @@ constexpr int ranges_per_thread = 4;
 std::atomic<int> process_threads = 0;  // 0 until it is first needed.
 thread_local int thread_limit = cpu::max_threads;
 
-/// The cores' worth of time that a container's control group allows.
-std::int64_t quota_in_cores() {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : cpu::max_threads;
-}
-
-int usable_cores() {
-  std::int64_t cores = std::thread::hardware_concurrency();
-#if defined(__linux__)
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
-#endif
-  cores = std::min(cores, quota_in_cores());
-  return static_cast<int>(std::clamp<std::int64_t>(cores, 1, cpu::max_threads));
-}
-
 int checked_count(int count, const char* source) {
   if (count < 1 || count > cpu::max_threads) {
     fail(ErrorKind::argument, "{}: expected 1 to {} threads, got {}", source, cpu::max_threads,
@@ -55,7 +30,7 @@ int checked_count(int count, const char* source) {
 
 int default_threads() {
   const char* text = std::getenv("WEFT_NUM_THREADS");
-  if (!text || *text == '\0') return usable_cores();
+  if (!text || *text == '\0') return std::min(os::usable_cores(), cpu::max_threads);
   const char* end = text + std::strlen(text);
   int count = 0;
   const auto [stop, status] = std::from_chars(text, end, count);

@@ -1,0 +1,59 @@
+#include "core/os/machine.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+#include <thread>
+
+#include "core/arithmetic.h"
+
+namespace weft::os {
+namespace {
+
+/// The cores' worth of time that a container's control group allows.
+std::int64_t quota_in_cores() {
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : std::numeric_limits<int>::max();
+}
+
+}  // namespace
+
+int usable_cores() {
+  std::int64_t cores = std::thread::hardware_concurrency();
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+#endif
+  return static_cast<int>(std::clamp<std::int64_t>(cores, 1, quota_in_cores()));
+}
+
+std::int64_t data_cache_bytes([[maybe_unused]] int level) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  return std::max(::sysconf(level == 1 ? _SC_LEVEL1_DCACHE_SIZE : _SC_LEVEL2_CACHE_SIZE), 0L);
+#else
+  return 0;
+#endif
+}
+
+std::int64_t physical_memory_bytes() {
+  return std::int64_t{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE);
+}
+
+std::string cpu_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+}  // namespace weft::os
