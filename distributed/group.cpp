@@ -1,9 +1,9 @@
 #include "group.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <vector>
+
+#include <weft/os.h>
 
 namespace weft::distributed {
 namespace {
@@ -22,10 +22,10 @@ Group& Group::instance() {
 
 Group::Group()
     : place(transport::is_launched() ? transport::join() : transport::Place()),
-      process_(::getpid()) {}
+      process_(os::process_id()) {}
 
 Group::~Group() {
-  if (::getpid() != process_) return;
+  if (os::process_id() != process_) return;
   try {
     const auto lock = agree_on(std::string(leaving));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the ranks that go on report it.
@@ -35,7 +35,7 @@ Group::~Group() {
 
 std::unique_lock<std::mutex> Group::agree_on(const std::string& intent) {
   if (place.size == 1) return {};
-  if (::getpid() != process_)
+  if (os::process_id() != process_)
     throw Error(ErrorKind::unsupported, "a child of fork is no member of the group");
   std::unique_lock lock(mutex_);
   if (!loss_.empty()) throw Error(ErrorKind::io, loss_);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
-
+#include <cstdint>
 #include <mutex>
 #include <string>
 
@@ -28,7 +27,7 @@ class Group {
  private:
   Group();
 
-  pid_t process_;
+  std::int64_t process_;
   std::mutex mutex_;
   std::string loss_;  // Says which rank has ended, once one has.
 };

@@ -41,7 +41,7 @@ std::string read_text(const std::string& path) {
     if (line.ends_with('\r')) line.pop_back();
   }
   if (!file.eof()) throw std::runtime_error("cannot read '" + path + "'");
-  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+  return std::string(without_byte_order_mark(text));
 }
 
 void fine_tune(const models::Source& source, const std::string& text, const std::string& output,

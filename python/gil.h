@@ -4,7 +4,9 @@
 #pragma once
 
 #include <Python.h>
-#include <unistd.h>
+
+#include <chrono>
+#include <thread>
 
 namespace weft::python {
 
@@ -13,7 +15,7 @@ auto take_gil_or_sleep(const Take& take) {
   try {
     return take();
   } catch (...) {
-    while (true) ::pause();
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 

@@ -1,10 +1,10 @@
 #include "progress_bar.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <string>
+
+#include <weft/os.h>
 
 namespace {
 
@@ -14,7 +14,8 @@ constexpr auto redraw_interval = std::chrono::milliseconds(100);
 
 }  // namespace
 
-ProgressBar::ProgressBar(std::int64_t steps) : steps_(steps), on_terminal_(isatty(STDOUT_FILENO)) {}
+ProgressBar::ProgressBar(std::int64_t steps)
+    : steps_(steps), on_terminal_(weft::os::is_terminal(stdout)) {}
 
 void ProgressBar::advance(std::int64_t epoch, double loss) {
   ++done_;

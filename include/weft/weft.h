@@ -9,6 +9,7 @@
 #include <weft/device_info.h>
 #include <weft/dlpack.h>
 #include <weft/elementwise.h>
+#include <weft/encoding.h>
 #include <weft/index.h>
 #include <weft/io.h>
 #include <weft/kernel_cache.h>
@@ -18,6 +19,7 @@
 #include <weft/op.h>
 #include <weft/ops.h>
 #include <weft/optim.h>
+#include <weft/os.h>
 #include <weft/profiler.h>
 #include <weft/tensor.h>
 #include <weft/threads.h>

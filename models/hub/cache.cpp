@@ -1,12 +1,9 @@
 #include "hub/cache.h"
 
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <memory>
+#include <cstdlib>
+
+#include <weft/os.h>
 
 #include "fail.h"
 #include "hub/environment.h"
@@ -17,44 +14,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
-[[noreturn]] void fail_to_write(const fs::path& path) {
-  fail(ErrorKind::io, "cannot write '{}': {}", path.string(),
-       std::generic_category().message(errno));
-}
-
-File create(const fs::path& path) {
+/// The path, once its folder exists.
+std::string with_folder_made(const fs::path& path) {
   fs::create_directories(path.parent_path());
-  File file(std::fopen(path.c_str(), "wbe"), std::fclose);
-  if (!file) fail_to_write(path);
-  return file;
+  return path.string();
 }
 
-/// A file that takes its name only when it is whole. The model's lock guards its first one.
-class PartialFile {
- public:
-  explicit PartialFile(const fs::path& model)
-      : path_(model / "blobs/weft.incomplete"), file_(create(path_)) {}
-  PartialFile(const PartialFile&) = delete;
-  PartialFile& operator=(const PartialFile&) = delete;
-  ~PartialFile() { ::unlink(path_.c_str()); }
-
-  void write(std::string_view bytes) {
-    if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size())
-      fail_to_write(path_);
-  }
-
-  void commit(const fs::path& name) {
-    if (std::fflush(file_.get()) != 0 || ::fsync(::fileno(file_.get())) != 0) fail_to_write(path_);
-    fs::create_directories(name.parent_path());
-    fs::rename(path_, name);
-  }
-
- private:
-  fs::path path_;
-  File file_;
-};
+/// A model's files are written under its lock, and so can share one temporary file. What a killed
+/// download leaves there is then replaced by the next.
+os::AtomicFile start_writing(const fs::path& model, const fs::path& path) {
+  return os::AtomicFile(
+      with_folder_made(path),
+      {.temporary = with_folder_made(model / "blobs/weft.incomplete"), .respect_existing = false});
+}
 
 /// Whether it can be one step of a path, and needs no escaping in a URL.
 bool is_plain(std::string_view word) {
@@ -129,10 +101,7 @@ bool CachedModel::knows_of(const std::string& file) const {
 
 void CachedModel::fetch(const std::string& file) const {
   const fs::path lock_path = folder_.parent_path() / ".locks" / folder_.filename() / "weft.lock";
-  const File lock = create(lock_path);
-  while (::flock(::fileno(lock.get()), LOCK_EX) != 0) {
-    if (errno != EINTR) fail_to_write(lock_path);
-  }
+  const os::FileLock lock(with_folder_made(lock_path));
   if (knows_of(file) || fetch_at(options_.revision, file) || fetch_at(known_commit(), file)) return;
   fail(ErrorKind::io, "{} no longer has the cached version of '{}'; delete '{}' to get the new one",
        endpoint(), name_, folder_.string());
@@ -142,7 +111,10 @@ bool CachedModel::fetch_at(const std::string& revision, const std::string& file)
   const http::Request request = {
       fmt::format("{}/{}/resolve/{}/{}", endpoint(), name_, http::escape(revision, "._-"),
                   http::escape(file, "._-/")),
-      token(), patience_seconds()};
+      token(),
+      patience_seconds(),
+      {"content-length", "etag", "x-error-code", "x-linked-etag", "x-linked-size",
+       "x-repo-commit"}};
   // For a large file the Hub sends what is needed with a redirect to where that is stored.
   const http::Response facts = http::head(request, "x-linked-etag");
   const std::string known = known_commit();
@@ -155,7 +127,10 @@ bool CachedModel::fetch_at(const std::string& revision, const std::string& file)
 
   if (facts.status == 404 && code != "RepoNotFound") {
     if (!commit.empty()) note_commit(commit);
-    if (!known_commit().empty()) create(folder_ / ".no_exist" / known_commit() / file);
+    if (!known_commit().empty()) {
+      const fs::path marker = folder_ / ".no_exist" / known_commit() / file;
+      os::AtomicFile(with_folder_made(marker), {.is_durable = false}).commit();
+    }
     return true;
   }
   if (facts.status >= 400) fail_with(facts.status, file);
@@ -178,7 +153,7 @@ void CachedModel::download(const http::Request& request, const http::Response& f
       file, 0,
       std::strtoll(header(facts, has_length ? "content-length" : "x-linked-size").c_str(), nullptr,
                    10)};
-  PartialFile partial(folder_);
+  os::AtomicFile partial = start_writing(folder_, blob);
   const http::Response response = http::get(request, [&](std::string_view bytes) {
     partial.write(bytes);
     progress.bytes += std::ssize(bytes);
@@ -193,7 +168,7 @@ void CachedModel::download(const http::Request& request, const http::Response& f
       !commit.empty() && commit != header(facts, "x-repo-commit")) {
     fail(ErrorKind::io, "{} changed while it was fetched; try again", request.url);
   }
-  partial.commit(blob);
+  partial.commit();
   if (options_.progress) options_.progress({file, progress.bytes, progress.bytes, true});
 }
 
@@ -209,9 +184,9 @@ void CachedModel::fail_with(long status, const std::string& file) const {
 
 void CachedModel::note_commit(const std::string& commit) const {
   if (!known_commit().empty()) return;
-  PartialFile reference(folder_);
+  os::AtomicFile reference = start_writing(folder_, folder_ / "refs" / options_.revision);
   reference.write(commit);
-  reference.commit(folder_ / "refs" / options_.revision);
+  reference.commit();
 }
 
 }  // namespace weft::models::hub

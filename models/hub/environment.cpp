@@ -1,10 +1,11 @@
 #include "hub/environment.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <filesystem>
+
+#include <weft/encoding.h>
 
 #include "fail.h"
 #include "reading/file.h"
@@ -57,7 +58,8 @@ std::string token() {
     if (std::error_code ignored; std::filesystem::is_regular_file(file, ignored))
       text = read_file(file, 1 << 16);
   }
-  text.erase(0, text.find_first_not_of("\xef\xbb\xbf \t\r\n"));
+  text = std::string(without_byte_order_mark(text));
+  text.erase(0, text.find_first_not_of(" \t\r\n"));
   text.erase(text.find_last_not_of(" \t\r\n") + 1);
   if (std::ranges::any_of(text,
                           [](unsigned char letter) { return letter <= ' ' || letter > '~'; })) {
@@ -68,10 +70,10 @@ std::string token() {
 }
 
 bool is_offline() {
-  const std::string value = variable("HF_HUB_OFFLINE");
-  const auto words = {"1", "on", "yes", "true"};
-  return std::ranges::any_of(
-      words, [&](const char* word) { return ::strcasecmp(value.c_str(), word) == 0; });
+  std::string value = variable("HF_HUB_OFFLINE");
+  for (char& letter : value)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 long patience_seconds() {

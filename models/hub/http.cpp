@@ -7,41 +7,53 @@
 #include <cstdlib>
 #include <exception>
 #include <memory>
+#include <optional>
 
 #include "fail.h"
 
 namespace weft::models::http {
 namespace {
 
+long status_of(CURL* handle) {
+  long status = 0;
+  curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+  return status;
+}
+
+/// A header's last value in the answers so far, of which there is one more for each redirect.
+std::optional<std::string> last_header(CURL* handle, const std::string& name) {
+  std::optional<std::string> value;
+  for (int answer = 0;; ++answer) {
+    curl_header* found = nullptr;
+    const auto look_up = [&](std::size_t index) {
+      return curl_easy_header(handle, name.c_str(), index, CURLH_HEADER, answer, &found);
+    };
+    const CURLHcode code = look_up(0);
+    if (code != CURLHE_OK && code != CURLHE_MISSING) return value;
+    if (name == "content-length") value.reset();  // A redirect's is that of its own body.
+    if (code == CURLHE_OK && look_up(found->amount - 1) == CURLHE_OK && *found->value != '\0') {
+      value = found->value;
+    }
+  }
+}
+
 /// Its functions return whether to go on.
 struct Transfer {
   bool take_header(std::string_view line) {
-    if (line.starts_with("HTTP/")) {
-      response.status =
-          std::strtol(std::string(line.substr(line.find(' ') + 1)).c_str(), nullptr, 10);
-      response.headers.erase("content-length");
-    }
-    const std::size_t last = line.find_last_not_of(" \t\r\n");
-    if (last == std::string_view::npos) return !(has_enough = response.headers.contains(enough));
-    const std::size_t colon = line.find(':');
-    if (colon == 0 || colon >= last) return true;
-    std::string name(line.substr(0, colon));
-    for (char& letter : name)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    response.headers[name] =
-        line.substr(0, last + 1).substr(line.find_first_not_of(" \t\r\n", colon + 1));
-    return true;
+    const bool ends_headers = line == "\r\n" || line == "\n";
+    has_enough = ends_headers && !enough.empty() && last_header(handle, enough);
+    return !has_enough;
   }
 
   bool take_body(std::string_view bytes) {
-    has_enough = response.status != 200;
+    has_enough = status_of(handle) != 200;
     if (!has_enough) receive(bytes);
     return !has_enough;
   }
 
   std::string enough;
   std::function<void(std::string_view)> receive;  ///< Without it, the request is a HEAD.
-  Response response = {};
+  CURL* handle = nullptr;
   bool has_enough = false;
   std::exception_ptr thrown = {};
 };
@@ -63,6 +75,7 @@ Response perform(const Request& request, Transfer transfer) {
   const std::unique_ptr<CURL, void (*)(CURL*)> handle(
       started == CURLE_OK ? curl_easy_init() : nullptr, curl_easy_cleanup);
   if (!handle) fail(ErrorKind::io, "libcurl cannot start");
+  transfer.handle = handle.get();
   std::array<char, CURL_ERROR_SIZE> detail = {};
   const auto set = [&](CURLoption option, auto value) {
     curl_easy_setopt(handle.get(), option, value);
@@ -98,7 +111,11 @@ Response perform(const Request& request, Transfer transfer) {
     fail(ErrorKind::io, "cannot fetch {}: {}", request.url,
          detail[0] ? detail.data() : curl_easy_strerror(result));
   }
-  return transfer.response;
+  Response response = {status_of(handle.get()), {}};
+  for (const std::string& name : request.wanted_headers) {
+    if (const auto value = last_header(handle.get(), name)) response.headers[name] = *value;
+  }
+  return response;
 }
 
 }  // namespace

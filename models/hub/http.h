@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft::models::http {
 
@@ -12,11 +13,13 @@ struct Request {
   std::string url;
   std::string token;          ///< It goes to the URL's own host alone.
   long patience_seconds = 0;  ///< For a connection, and for a transfer that stalls.
+  std::vector<std::string> wanted_headers = {};  ///< Their names, in lower case.
 };
 
 struct Response {
   long status = 0;
-  /// By their names in lower case. Those of redirects stay unless a later answer has them too.
+  /// The wanted ones that came. Those of redirects, apart from content-length, stay unless a later
+  /// answer has them too.
   std::map<std::string, std::string> headers;
 };
 

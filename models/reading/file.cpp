@@ -1,9 +1,9 @@
 #include "reading/file.h"
 
-#include <cerrno>
-#include <cstdio>
 #include <filesystem>
-#include <memory>
+
+#include <weft/encoding.h>
+#include <weft/os.h>
 
 #include "fail.h"
 
@@ -20,24 +20,18 @@ std::string read_file(const std::string& path, std::uintmax_t max_bytes) {
   if (size > max_bytes) {
     fail(ErrorKind::format, "'{}' has {} bytes, and the limit is {}", path, size, max_bytes);
   }
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
-                                                             std::fclose);
-  std::string content(size, '\0');
-  if (!file || std::fread(content.data(), 1, size, file.get()) != size) {
-    fail(ErrorKind::io, "cannot read '{}': {}", path, std::generic_category().message(errno));
-  }
-  return content;
+  return os::read_file(path, size);
 }
 
 std::string_view impostor_in(std::string_view content) {
   if (content.starts_with("version https://git-lfs")) {
     return "a Git LFS pointer, and not the file itself; run `git lfs pull` to fetch that";
   }
-  if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff"))
-    return "UTF-16 text; save it as UTF-8";
-  const std::size_t first = content.find_first_not_of("\xef\xbb\xbf \t\r\n");
+  if (is_utf16(content)) return "UTF-16 text; save it as UTF-8";
+  const std::string_view text = without_byte_order_mark(content);
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos) return "empty";
-  return content[first] == '<' ? "an HTML page" : "";
+  return text[first] == '<' ? "an HTML page" : "";
 }
 
 }  // namespace weft::models

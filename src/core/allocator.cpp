@@ -1,12 +1,10 @@
 #include "core/allocator.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/fail.h"
+#include "core/os/pages.h"
+#include "core/os/process.h"
 #include "core/sanitizer.h"
 #include "core/spare_blocks.h"
 
@@ -19,7 +17,6 @@ namespace {
 
 constexpr std::int64_t largest_small = std::int64_t{64} << 10;
 constexpr std::int64_t largest_request = std::int64_t{1} << 60;
-constexpr std::int64_t huge_page = std::int64_t{2} << 20;
 // The cache may always hold this much, and otherwise as much as was ever live.
 constexpr std::int64_t least_cache_limit = std::int64_t{64} << 20;
 
@@ -39,10 +36,7 @@ void limit_access([[maybe_unused]] void* block, [[maybe_unused]] std::int64_t us
 // aligned_alloc bypasses malloc's per-thread cache, so small blocks are aligned by hand, with the
 // distance in the byte before them. AddressSanitizer needs exact bounds instead.
 void* allocate_small(std::int64_t size) {
-  if constexpr (address_sanitizer) {
-    void* block = nullptr;
-    return posix_memalign(&block, Allocator::alignment, size) == 0 ? block : nullptr;
-  }
+  if constexpr (address_sanitizer) return os::allocate_aligned(size, Allocator::alignment);
   auto* start = static_cast<std::uint8_t*>(SpareBlocks::take(size + Allocator::alignment));
   if (!start) return nullptr;
   const auto distance =
@@ -52,34 +46,20 @@ void* allocate_small(std::int64_t size) {
 }
 
 void release_small(void* block, std::int64_t size) {
-  if constexpr (address_sanitizer) return std::free(block);
+  if constexpr (address_sanitizer) return os::free_aligned(block);
   auto* bytes = static_cast<std::uint8_t*>(block);
   SpareBlocks::put(bytes - bytes[-1], size + Allocator::alignment);
 }
 
-/// Blocks of a huge page or more start on one, which saves TLB misses where the system agrees.
 void* map_pages(std::int64_t size) {
   // AddressSanitizer guards the edges of its own blocks only.
   if constexpr (address_sanitizer) return allocate_small(size);
-  const std::int64_t slack = size >= huge_page ? huge_page : 0;
-  void* mapped =
-      mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return nullptr;
-  if (slack == 0) return mapped;
-  const auto before =
-      static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(mapped) % huge_page);
-  std::byte* block = static_cast<std::byte*>(mapped) + before;
-  if (before > 0) munmap(mapped, before);
-  munmap(block + size, slack - before);
-#ifdef MADV_HUGEPAGE
-  madvise(block, size, MADV_HUGEPAGE);
-#endif
-  return block;
+  return os::map_pages(size);
 }
 
 void unmap_pages(std::span<std::byte> block) {
   if constexpr (address_sanitizer) return release_small(block.data(), std::ssize(block));
-  munmap(block.data(), block.size());
+  os::unmap_pages(block);
 }
 
 }  // namespace
@@ -87,7 +67,7 @@ void unmap_pages(std::span<std::byte> block) {
 Allocator::Allocator() {
   // A child of fork() must not inherit the lock from a thread that it does not have.
   const auto unlock = [] { of({}).mutex_.unlock(); };
-  pthread_atfork([] { of({}).mutex_.lock(); }, unlock, unlock);
+  os::on_fork({.before = [] { of({}).mutex_.lock(); }, .in_parent = unlock, .in_child = unlock});
 }
 
 Allocator& Allocator::of(Device device) {

@@ -1,26 +1,11 @@
-#include <unistd.h>
-
-#include <fstream>
-
 #include <weft/device_info.h>
 
+#include "core/os/machine.h"
 #include "core/profile_span.h"
 #include "gpu/context.h"
 #include "gpu/registry.h"
 
 namespace weft {
-namespace {
-
-std::string cpu_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const std::size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "CPU";
-}
-
-}  // namespace
 
 std::vector<Device> Device::all() {
   std::vector<Device> devices = gpu::devices();
@@ -44,8 +29,7 @@ void Device::synchronize() const {
 
 DeviceInfo device_info(Device device) {
   if (!device.is_cpu()) return gpu::info_of(device);
-  return {.name = cpu_name(),
-          .memory_bytes = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE)};
+  return {.name = os::cpu_name(), .memory_bytes = os::physical_memory_bytes()};
 }
 
 std::string why_absent(DeviceKind kind) {

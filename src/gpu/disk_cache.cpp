@@ -1,22 +1,18 @@
 #include "gpu/disk_cache.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <charconv>
-#include <cstdio>
 #include <cstdlib>
-#include <ctime>
-#include <memory>
+#include <filesystem>
+#include <random>
 #include <system_error>
 #include <vector>
 
+#include <weft/os.h>
+
 #include "core/fail.h"
+#include "core/os/files.h"
 
 namespace weft::gpu {
 namespace {
@@ -24,21 +20,6 @@ namespace {
 constexpr std::int64_t default_limit = std::int64_t{256} << 20;
 constexpr std::size_t digits = 16;  // Of a number in a file's name or header.
 constexpr std::string_view suffix = ".kernel";
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-struct CloseFolder {
-  void operator()(DIR* folder) const { closedir(folder); }
-};
-using File = std::unique_ptr<std::FILE, CloseFile>;
-
-File adopt(int descriptor, const char* mode) {
-  if (descriptor < 0) return nullptr;
-  File file(fdopen(descriptor, mode));
-  if (!file) close(descriptor);
-  return file;
-}
 
 /// FNV-1a, in hexadecimal.
 std::string hash(std::string_view bytes) {
@@ -71,32 +52,26 @@ std::int64_t limit_from_environment() {
   return valid ? limit : default_limit;
 }
 
-void make_folders(const std::string& path) {
-  for (std::size_t slash = 0; slash != std::string::npos;) {
-    slash = path.find('/', slash + 1);
-    mkdir(path.substr(0, slash).c_str(), 0700);
-  }
-}
-
 struct Entry {
   std::string path;
   std::int64_t bytes;
-  std::time_t last_use;
+  std::filesystem::file_time_type last_use;
 };
 
 /// Includes the temporary files of writers, which may have been killed.
 std::vector<Entry> entries_in(const std::string& folder) {
   std::vector<Entry> entries;
-  const std::unique_ptr<DIR, CloseFolder> listing(opendir(folder.c_str()));
-  if (!listing) return entries;
-  while (const dirent* item = readdir(listing.get())) {
-    const std::string_view name = item->d_name;
+  std::error_code error;
+  for (std::filesystem::directory_iterator item(folder, error), end; item != end;
+       item.increment(error)) {
+    const std::string name = item->path().filename().string();
     if (name.find_first_not_of("0123456789abcdef") != digits) continue;
     if (!name.substr(digits).starts_with(suffix)) continue;
-    std::string path = fmt::format("{}/{}", folder, name);
-    struct stat status = {};
-    if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    entries.push_back({std::move(path), status.st_size, status.st_mtime});
+    if (item->is_symlink(error)) continue;
+    const auto bytes = static_cast<std::int64_t>(item->file_size(error));
+    if (error) continue;  // It is no regular file, or another process has just removed it.
+    const std::filesystem::file_time_type last_use = item->last_write_time(error);
+    if (!error) entries.push_back({fmt::format("{}/{}", folder, name), bytes, last_use});
   }
   return entries;
 }
@@ -119,19 +94,14 @@ std::string DiskCache::path_of(std::string_view key) const {
 
 std::optional<std::string> DiskCache::read(std::string_view key) const {
   if (folder_.empty()) return {};
-  // Opening a pipe of that name must not block, and another user's file must not become our code.
-  const File file = adopt(open(path_of(key).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), "rb");
-  struct stat status = {};
-  if (!file || fstat(fileno(file.get()), &status) != 0 || !S_ISREG(status.st_mode) ||
-      status.st_uid != geteuid() || status.st_size > std::min(limit_, default_limit)) {
-    return {};
-  }
-  std::string content(status.st_size, '\0');
-  content.resize(std::fread(content.data(), 1, content.size(), file.get()));
+  const std::string path = path_of(key);
+  // Another user's file must not become our code.
+  const std::string content = os::read_own_file(path, std::min(limit_, default_limit)).value_or("");
   const std::string_view body = std::string_view(content).substr(std::min(digits, content.size()));
   const std::string head = framed(key);
   if (!body.starts_with(head) || !content.starts_with(hash(body))) return {};
-  futimens(fileno(file.get()), nullptr);
+  std::error_code ignored;
+  std::filesystem::last_write_time(path, std::filesystem::file_time_type::clock::now(), ignored);
   return std::string(body.substr(head.size()));
 }
 
@@ -151,15 +121,18 @@ void DiskCache::write(std::string_view key, std::string_view value) const {
     room = reserve - bytes;
   }
 
-  make_folders(folder_);
+  os::make_private_folders(folder_);
   const std::string path = path_of(key);
-  std::string temporary = path + ".XXXXXX";
-  const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);
-  if (descriptor < 0) return;
-  const File file = adopt(descriptor, "wb");
-  const bool written = file && std::fwrite(content.data(), content.size(), 1, file.get()) == 1 &&
-                       std::fflush(file.get()) == 0;
-  if (!written || std::rename(temporary.c_str(), path.c_str()) != 0) unlink(temporary.c_str());
+  try {
+    // The temporary file is named like an entry, so that it is evicted if this process is killed.
+    os::AtomicFile file(path, {.temporary = fmt::format("{}.{:08x}", path, std::random_device()()),
+                               .respect_existing = false,
+                               .is_private = true,
+                               .is_durable = false});
+    file.write(content);
+    file.commit();
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the next read is a miss
+  }
 }
 
 void DiskCache::shrink(std::int64_t bytes) const {
@@ -168,7 +141,8 @@ void DiskCache::shrink(std::int64_t bytes) const {
             [](const Entry& a, const Entry& b) { return a.last_use < b.last_use; });
   std::int64_t excess = total_bytes(entries) - bytes;
   for (auto oldest = entries.begin(); oldest != entries.end() && excess > 0; ++oldest) {
-    unlink(oldest->path.c_str());
+    std::error_code ignored;
+    std::filesystem::remove(oldest->path, ignored);
     excess -= oldest->bytes;
   }
 }
@@ -183,9 +157,9 @@ kernel_cache::Info DiskCache::info() const {
 
 void DiskCache::clear() const {
   for (const Entry& entry : entries_in(folder_)) {
-    if (unlink(entry.path.c_str()) == 0 || errno == ENOENT) continue;
-    fail(ErrorKind::io, "cannot remove '{}': {}", entry.path,
-         std::generic_category().message(errno));
+    std::error_code error;
+    std::filesystem::remove(entry.path, error);
+    if (error) fail(ErrorKind::io, "cannot remove '{}': {}", entry.path, error.message());
   }
 }
 

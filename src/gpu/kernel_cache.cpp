@@ -1,12 +1,11 @@
 #include "gpu/kernel_cache.h"
 
-#include <unistd.h>
-
 #include <atomic>
 
 #include <weft/kernel_cache.h>
 
 #include "core/fail.h"
+#include "core/os/files.h"
 #include "core/profile_span.h"
 #include "gpu/disk_cache.h"
 
@@ -37,7 +36,7 @@ bool reads_files(const KernelSource& source) {
     const std::size_t first = code.find_first_not_of(" \t", at + 7) + 1;
     if (first == 0 || (code[first - 1] != '"' && code[first - 1] != '<')) continue;
     const std::string name = code.substr(first, code.find_first_of("\">\n", first) - first);
-    if (access(name.c_str(), R_OK) == 0) return true;
+    if (os::is_readable(name)) return true;
   }
   return false;
 }

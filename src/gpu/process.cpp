@@ -1,11 +1,10 @@
 #include "gpu/process.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstdlib>
 
 #include "core/fail.h"
+#include "core/os/process.h"
 #include "gpu/registry.h"
 
 namespace weft::gpu {
@@ -24,7 +23,7 @@ struct DrainAtThreadExit {
 }  // namespace
 
 void watch_process() {
-  pthread_atfork(nullptr, nullptr, [] { obstacle = "in a child of fork(); call exec() first"; });
+  os::on_fork({.in_child = [] { obstacle = "in a child of fork(); call exec() first"; }});
   std::atexit([] {
     if (drivers_are_usable()) drain_all();
     obstacle = "this late in the program's exit";

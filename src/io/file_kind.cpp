@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <weft/encoding.h>
+
 namespace weft {
 namespace {
 
@@ -53,8 +55,9 @@ std::string_view guess_file_kind(std::string_view content) {
   }
   const std::string_view head = content.substr(0, 256);
   if (head.size() < 8 || !is_text(head)) return {};
-  const std::size_t first = head.find_first_not_of("\xef\xbb\xbf \t\r\n");  // A byte-order mark.
-  if (first != std::string_view::npos && head[first] == '<') {
+  const std::string_view text = without_byte_order_mark(head);
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  if (first != std::string_view::npos && text[first] == '<') {
     return "an HTML page, perhaps from a download that failed";
   }
   return "text";

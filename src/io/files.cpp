@@ -1,3 +1,4 @@
+#include <weft/encoding.h>
 #include <weft/grad_mode.h>
 #include <weft/io/files.h>
 
@@ -60,8 +61,9 @@ Listing list_shards(const std::string& path, std::string_view index) {
 }
 
 bool is_json_object(std::string_view content) {
-  const std::size_t first = content.substr(0, 256).find_first_not_of("\xef\xbb\xbf \t\r\n");
-  return first != std::string_view::npos && content[first] == '{';
+  const std::string_view text = without_byte_order_mark(content.substr(0, 256));
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  return first != std::string_view::npos && text[first] == '{';
 }
 
 Listing list_content(const std::string& path, const MappedFile& file, bool may_be_index) {

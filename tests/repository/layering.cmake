@@ -1,5 +1,6 @@
 # Each folder of src/ includes only from itself and from the layers below it, and the public headers
-# include only each other and the standard library.
+# include only each other and the standard library. Outside the tests, only the sources of
+# src/core/os/ include the operating system's headers.
 #
 #   cmake -DROOT=<the repository> -P layering.cmake
 cmake_minimum_required(VERSION 3.25)
@@ -81,5 +82,21 @@ foreach(file ${public_headers})
   list(FILTER paths EXCLUDE REGEX "^<(weft/.+|[a-z_]+)>$")
   foreach(path ${paths})
     message(SEND_ERROR "${file} includes ${path}, which is neither weft's nor a standard header")
+  endforeach()
+endforeach()
+
+set(system_headers
+  "(sys|linux|asm|mach|mach-o|arpa|net|netinet)/.+" dirent dlfcn execinfo fcntl glob grp link malloc
+  netdb poll pthread pwd sched semaphore signal spawn strings syslog termios unistd utime windows)
+list(JOIN system_headers "|" system_headers)
+foreach(folder src include models distributed python tools examples benchmarks)
+  file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/${folder}/*.h ${ROOT}/${folder}/*.cpp)
+  list(FILTER files EXCLUDE REGEX "^src/core/os/.+[.]cpp$")
+  foreach(file ${files})
+    read_includes(${file})
+    list(FILTER paths INCLUDE REGEX "^<(${system_headers})[.]h>$")
+    foreach(path ${paths})
+      message(SEND_ERROR "${file} includes ${path}, which only the sources of src/core/os/ may")
+    endforeach()
   endforeach()
 endforeach()

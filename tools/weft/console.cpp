@@ -1,12 +1,14 @@
 #include "console.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <iostream>
 #include <stdexcept>
+
+#include <weft/encoding.h>
+#include <weft/os.h>
 
 std::string readable_size(std::int64_t bytes) {
   constexpr std::array units = {"KiB", "MiB", "GiB", "TiB"};
@@ -37,12 +39,13 @@ std::string text_or_input(const std::string& argument) {
       throw std::runtime_error("the standard input has more than 256 MiB");
   }
   if (std::ferror(stdin)) throw std::runtime_error("cannot read the standard input");
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+  if (weft::is_utf16(text)) {
     throw std::runtime_error("the standard input is UTF-16 text; save it as UTF-8");
   }
+  const std::string_view content = weft::without_byte_order_mark(text);
   std::string plain;
-  for (std::size_t at = text.starts_with("\xef\xbb\xbf") ? 3 : 0; at < text.size(); ++at) {
-    if (text.compare(at, 2, "\r\n") != 0) plain += text[at];
+  for (std::size_t at = 0; at < content.size(); ++at) {
+    if (content.compare(at, 2, "\r\n") != 0) plain += content[at];
   }
   return plain;
 }
@@ -52,7 +55,7 @@ void print_now(std::string_view text) {
 }
 
 void DownloadMeter::operator()(const weft::models::Download& download) {
-  const bool is_terminal = ::isatty(STDERR_FILENO) != 0;
+  const bool is_terminal = weft::os::is_terminal(stderr);
   const Clock::time_point now = Clock::now();
   if (!download.is_done && now - shown_ < std::chrono::milliseconds(is_terminal ? 100 : 2000))
     return;

@@ -10,6 +10,8 @@ namespace weft::os {
 
 std::int64_t process_id() { return ::getpid(); }
 
+std::int64_t user_id() { return ::getuid(); }
+
 void on_fork(const ForkHandlers& handlers) {
   ::pthread_atfork(handlers.before, handlers.in_parent, handlers.in_child);
 }

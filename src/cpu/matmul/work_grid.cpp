@@ -1,8 +1,8 @@
 #include "cpu/matmul/work_grid.h"
 
-#include <unistd.h>
-
 #include <weft/threads.h>
+
+#include "core/os/machine.h"
 
 namespace weft::cpu {
 namespace {
@@ -13,13 +13,10 @@ constexpr double straggling = 0.1;
 constexpr int64_t ample_tasks_per_thread = 8;
 
 /// The size of the data cache of this level, or `usual` if the system does not tell it.
-int64_t find_cache_bytes([[maybe_unused]] int level, int64_t usual) {
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  const int64_t bytes = sysconf(level == 1 ? _SC_LEVEL1_DCACHE_SIZE : _SC_LEVEL2_CACHE_SIZE);
+int64_t find_cache_bytes(int level, int64_t usual) {
+  const int64_t bytes = os::data_cache_bytes(level);
   // A cache that is far larger is shared by several cores.
-  if (bytes > 0) return std::clamp(bytes, usual / 2, usual * 4);
-#endif
-  return usual;
+  return bytes > 0 ? std::clamp(bytes, usual / 2, usual * 4) : usual;
 }
 
 /// The next finer split of an axis whose largest part is smaller.

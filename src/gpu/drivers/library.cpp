@@ -1,10 +1,9 @@
 #include "gpu/drivers/library.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 
 #include "core/fail.h"
+#include "core/os/process.h"
 
 namespace weft::gpu {
 namespace {
@@ -22,16 +21,15 @@ Library::Library(std::string_view role, const char* variable,
   if (chosen == "off") fail(ErrorKind::device, "{} is off", variable);
   std::string reason;
   for (const std::string& name : chosen.empty() ? names : std::vector{std::string(chosen)}) {
-    handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    handle_ = os::load_library(name.c_str(), &reason);
     path_ = name;
     if (handle_) return;
-    if (const char* error = dlerror(); error && reason.empty()) reason = error;
   }
   fail(ErrorKind::device, "{}{} cannot be loaded: {}", role,
        chosen.empty() ? "" : fmt::format(", which {} names,", variable), reason);
 }
 
-Export Library::find(const char* name) const { return {dlsym(handle_, name), name}; }
+Export Library::find(const char* name) const { return {os::find_symbol(handle_, name), name}; }
 
 Export Library::require(const char* name) const {
   const Export found = find(name);

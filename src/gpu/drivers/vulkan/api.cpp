@@ -1,16 +1,15 @@
 #include "gpu/drivers/vulkan/api.h"
 
-#include <dlfcn.h>
-
 #include "core/fail.h"
+#include "core/os/process.h"
 
 namespace weft::gpu::vulkan {
 namespace {
 
 PFN_vkGetInstanceProcAddr open_loader() {
   for (const char* name : {"libvulkan.so.1", "libvulkan.1.dylib", "libMoltenVK.dylib"}) {
-    void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    if (void* entry = library ? dlsym(library, "vkGetInstanceProcAddr") : nullptr) {
+    void* library = os::load_library(name);
+    if (void* entry = library ? os::find_symbol(library, "vkGetInstanceProcAddr") : nullptr) {
       return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
     }
   }

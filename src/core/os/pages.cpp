@@ -1,0 +1,36 @@
+#include "core/os/pages.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+namespace weft::os {
+
+void* map_pages(std::int64_t size) {
+  constexpr std::int64_t huge_page = std::int64_t{2} << 20;
+  const std::int64_t slack = size >= huge_page ? huge_page : 0;
+  void* mapped =
+      ::mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  if (slack == 0) return mapped;
+  const auto before =
+      static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(mapped) % huge_page);
+  std::byte* block = static_cast<std::byte*>(mapped) + before;
+  if (before > 0) ::munmap(mapped, before);
+  ::munmap(block + size, slack - before);
+#ifdef MADV_HUGEPAGE
+  ::madvise(block, size, MADV_HUGEPAGE);
+#endif
+  return block;
+}
+
+void unmap_pages(std::span<std::byte> block) { ::munmap(block.data(), block.size()); }
+
+void* allocate_aligned(std::int64_t size, std::size_t alignment) {
+  void* block = nullptr;
+  return ::posix_memalign(&block, alignment, size) == 0 ? block : nullptr;
+}
+
+void free_aligned(void* block) { std::free(block); }
+
+}  // namespace weft::os

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace weft::os {
+
+/// New memory straight from the system, or null. `size` is a multiple of the page size. Blocks of a
+/// huge page or more start on one, which saves TLB misses where the system agrees.
+void* map_pages(std::int64_t size);
+void unmap_pages(std::span<std::byte> block);
+
+/// Exactly `size` bytes from the heap, or null. Unlike for std::aligned_alloc, any size will do.
+void* allocate_aligned(std::int64_t size, std::size_t alignment);
+void free_aligned(void* block);
+
+}  // namespace weft::os
