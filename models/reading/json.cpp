@@ -1,6 +1,6 @@
 #include "reading/json.h"
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 
 #include "fail.h"
 #include "reading/file.h"
@@ -9,36 +9,17 @@ namespace weft::models {
 namespace {
 
 constexpr std::uintmax_t max_json_bytes = 100'000'000;
-constexpr int max_nesting = 64;
-constexpr std::int64_t max_values = 10'000'000;
-
-/// Before any tree is built, which takes far more memory than its text.
-void check_limits(std::string_view text, const std::string& file) {
-  int depth = 0;
-  std::int64_t values = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '"') in_string = !in_string;
-    if (letter == '\\') ++at;
-    if (in_string) continue;
-    if (letter == ']' || letter == '}') --depth;
-    if ((letter == '[' || letter == '{') && ++depth > max_nesting) {
-      fail(ErrorKind::format, "'{}' nests more than {} levels deep", file, max_nesting);
-    }
-    if ((letter == ',' || letter == '[' || letter == '{') && ++values > max_values) {
-      fail(ErrorKind::format, "'{}' has more than {} values", file, max_values);
-    }
-  }
-}
 
 /// Values do not carry their places, since only an error needs one.
-std::optional<std::string> place_of(const nlohmann::json* wanted, const nlohmann::json& within) {
+std::optional<std::string> place_of(const json::Value* wanted, const json::Value& within) {
   if (wanted == &within) return "";
-  if (!within.is_structured()) return {};
-  for (const auto& member : within.items()) {
-    if (const std::optional<std::string> rest = place_of(wanted, member.value())) {
-      return (within.is_array() ? '[' + member.key() + ']' : '.' + member.key()) + *rest;
+  if (within.is_array()) {
+    for (std::size_t i = 0; i < within.size(); ++i) {
+      if (const auto rest = place_of(wanted, within[i])) return fmt::format("[{}]{}", i, *rest);
+    }
+  } else if (within.is_object()) {
+    for (const auto& [key, member] : within.as_object()) {
+      if (const auto rest = place_of(wanted, member)) return fmt::format(".{}{}", key, *rest);
     }
   }
   return {};
@@ -48,7 +29,7 @@ std::optional<std::string> place_of(const nlohmann::json* wanted, const nlohmann
 
 struct Json::Document {
   std::string file;
-  nlohmann::json root;
+  json::Value root;
 };
 
 Json Json::read(const std::string& path) { return parse(read_file(path, max_json_bytes), path); }
@@ -61,22 +42,11 @@ Json Json::parse(std::string_view text, const std::string& file) {
   if (const std::string_view impostor = impostor_in(text); !impostor.empty()) {
     fail(ErrorKind::format, "'{}' is {}", file, impostor);
   }
-  check_limits(text, file);
-  auto document = std::make_shared<Document>();
-  document->file = file;
-  try {
-    document->root = nlohmann::json::parse(text);
-  } catch (const nlohmann::json::exception& error) {
-    // Its message starts with the exception's name, and ends with the file's own bytes.
-    std::string_view cause = error.what();
-    cause = cause.substr(cause.find("] ") + 2);
-    fail(ErrorKind::format, "'{}' is not valid JSON: {:.200}", file,
-         cause.substr(0, cause.find("; last read")));
-  }
-  Json json;
-  json.value_ = &document->root;
-  json.document_ = std::move(document);
-  return json;
+  Json whole;
+  whole.document_ = std::make_shared<const Document>(
+      Document{file, json::parse(text, fmt::format("'{}'", file))});
+  whole.value_ = &whole.document_->root;
+  return whole;
 }
 
 Json::operator bool() const { return missing_.empty() && !value_->is_null(); }
@@ -84,7 +54,10 @@ bool Json::is_text() const { return *this && value_->is_string(); }
 bool Json::is_list() const { return *this && value_->is_array(); }
 bool Json::is_object() const { return *this && value_->is_object(); }
 bool Json::is_off() const {
-  return !*this || value_->empty() || *value_ == 0 || *value_ == nlohmann::json(false);
+  if (!*this) return true;
+  if (value_->is_bool()) return !value_->as_bool();
+  if (value_->is_number()) return value_->as_double() == 0;
+  return !value_->is_string() && value_->size() == 0;
 }
 
 std::size_t Json::size() const { return is_list() || is_object() ? value_->size() : 0; }
@@ -92,8 +65,8 @@ std::size_t Json::size() const { return is_list() || is_object() ? value_->size(
 Json Json::operator[](std::string_view key) const {
   if (*this && !is_object()) refuse("and should be an object");
   Json member = *this;
-  if (const auto found = value_->find(key); *this && found != value_->end()) {
-    member.value_ = &*found;
+  if (const json::Value* found = *this ? value_->find(key) : nullptr) {
+    member.value_ = found;
   } else {
     member.missing_.append(".").append(key);
   }
@@ -112,7 +85,7 @@ void Json::for_each_member(
     const std::function<void(const std::string&, const Json&)>& visit) const {
   if (!is_object()) refuse("and should be an object");
   Json member = *this;
-  for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>()) {
+  for (const auto& [key, value] : value_->as_object()) {
     member.value_ = &value;
     visit(key, member);
   }
@@ -121,19 +94,19 @@ void Json::for_each_member(
 std::string Json::text(std::optional<std::string_view> fallback) const {
   if (!*this && fallback) return std::string(*fallback);
   if (!is_text()) refuse("and should be text");
-  return value_->get<std::string>();
+  return value_->as_string();
 }
 
 bool Json::flag(std::optional<bool> fallback) const {
   if (!*this && fallback) return *fallback;
-  if (!*this || !value_->is_boolean()) refuse("and should be true or false");
-  return value_->get<bool>();
+  if (!*this || !value_->is_bool()) refuse("and should be true or false");
+  return value_->as_bool();
 }
 
 double Json::number(std::optional<double> fallback) const {
   if (!*this && fallback) return *fallback;
   if (!*this || !value_->is_number()) refuse("and should be a number");
-  return value_->get<double>();
+  return value_->as_double();
 }
 
 double Json::positive(std::optional<double> fallback) const {
@@ -145,7 +118,7 @@ double Json::positive(std::optional<double> fallback) const {
 std::int64_t Json::integer(std::int64_t least, std::int64_t most,
                            std::optional<std::int64_t> fallback) const {
   if (!*this && fallback) return *fallback;
-  const double value = *this && value_->is_number() ? value_->get<double>() : std::nan("");
+  const double value = *this && value_->is_number() ? value_->as_double() : std::nan("");
   if (value != std::floor(value) || value < static_cast<double>(least) ||
       value > static_cast<double>(most)) {
     refuse(fmt::format("and should be a whole number from {} to {}", least, most));

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
+#include <weft/json.h>
 
 namespace weft::models {
 
@@ -59,8 +59,8 @@ class Json {
   std::string describe() const;
 
   std::shared_ptr<const Document> document_;
-  const nlohmann::json* value_ = nullptr;  // If this is absent, the nearest value around it.
-  std::string missing_;                    // Then, the keys from there.
+  const json::Value* value_ = nullptr;  // If this is absent, the nearest value around it.
+  std::string missing_;                 // Then, the keys from there.
 };
 
 }  // namespace weft::models

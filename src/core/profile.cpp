@@ -1,9 +1,9 @@
 #include "core/profile.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
+
+#include <weft/json.h>
 
 #include "core/fail.h"
 
@@ -16,11 +16,6 @@ constexpr std::size_t most_names = 4096;
 std::string_view label_of(Activity activity) {
   constexpr std::array labels = {"op", "no kernel", "launch", "compile", "transfer", "wait"};
   return labels[static_cast<std::size_t>(activity)];
-}
-
-/// A JSON string. Names are the user's, so they may not even be UTF-8.
-std::string json_string(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 double microseconds(std::chrono::nanoseconds time) {
@@ -99,10 +94,10 @@ std::string Profile::trace() const {
     text +=
         fmt::format(R"({{"ph":"X","pid":1,"tid":{},"ts":{:.3f},"dur":{:.3f},"cat":"{}","name":{},)",
                     event.thread, microseconds(event.start - start_), microseconds(event.duration),
-                    label_of(event.activity), json_string(event.name));
+                    label_of(event.activity), json::quote(event.name));
     text += fmt::format(R"("args":{{"device":"{}")", event.device);
-    if (!event.detail.empty()) text += R"(,"detail":)" + json_string(event.detail);
-    if (!event.caller.empty()) text += R"(,"in":)" + json_string(event.caller);
+    if (!event.detail.empty()) text += R"(,"detail":)" + json::quote(event.detail);
+    if (!event.caller.empty()) text += R"(,"in":)" + json::quote(event.caller);
     if (event.failed) text += R"(,"failed":true)";
     text += "}}";
   }

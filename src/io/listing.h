@@ -12,6 +12,7 @@ namespace weft {
 
 /// For headers, indexes and pickles. It is the limit of the safetensors format.
 inline constexpr std::uint64_t max_header_bytes = 100'000'000;
+/// For pickles. JSON has `json::max_depth`.
 inline constexpr int max_nesting = 64;
 
 /// The name of a tensor that is all that a file holds.

@@ -1,19 +1,16 @@
 #include "io/safetensors_header.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <unordered_set>
 #include <utility>
+
+#include <weft/json.h>
 
 #include "core/fail.h"
 
 namespace weft::safetensors {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr std::string_view metadata_key = "__metadata__";
 
@@ -34,42 +31,37 @@ constexpr std::array<std::pair<DType, std::string_view>, 12> dtype_names = {{
 
 /// Builds a header from the JSON parser's events. Unlike a document tree this keeps the order,
 /// notices repeated names, and stops at the first fault, before a bad file has cost any memory.
-class HeaderReader {
+class HeaderReader final : public json::Handler {
  public:
   Header take() { return std::move(header_); }
 
-  bool start_object(std::size_t) {
+  void start_object() override {
     if (depth_ == 1) fields_ = {};
     if (depth_ > 1) other_value();
-    return descend();
+    ++depth_;
   }
-  bool end_object() {
+  void end_object() override {
     if (--depth_ == 1 && !in_metadata()) finish_record();
-    return true;
   }
-  bool start_array(std::size_t) {
+  void start_array() override {
     if (depth_ != 2 || !current_list()) other_value();
-    return descend();
+    ++depth_;
   }
-  bool end_array() {
-    --depth_;
-    return true;
-  }
+  void end_array() override { --depth_; }
 
-  bool key(std::string& text) {
+  void key(std::string_view text) override {
     if (depth_ == 1) {
       name_ = text;
-      if (!names_.insert(text).second) refuse("the name '{:.200}' comes twice", name_);
+      if (!names_.insert(name_).second) refuse("the name '{:.200}' comes twice", name_);
     } else if (depth_ == 2) {
       field_ = text;
-      if (!in_metadata() && !fields_.seen.insert(text).second) {
+      if (!in_metadata() && !fields_.seen.insert(field_).second) {
         refuse("the tensor '{:.200}' has '{:.200}' twice", name_, field_);
       }
     }
-    return true;
   }
 
-  bool string(std::string& text) {
+  void string(std::string_view text) override {
     if (depth_ == 2 && in_metadata()) {
       header_.metadata[field_] = text;
     } else if (depth_ == 2 && field_ == "dtype") {
@@ -77,25 +69,16 @@ class HeaderReader {
     } else {
       other_value();
     }
-    return true;
   }
-  bool number_unsigned(std::uint64_t value) {
+
+  void scalar(json::Value&& value) override {
+    if (value.is_null() && depth_ == 1 && in_metadata()) return;
     Shape* list = depth_ == 3 ? current_list() : nullptr;
-    if (!list || value > std::numeric_limits<std::int64_t>::max()) return other_value();
+    if (!list || !value.is_integer() || value.as_integer() < 0) return other_value();
     if (list->size() == max_rank) {
       refuse("'{}' of the tensor '{:.200}' has more than {} entries", field_, name_, max_rank);
     }
-    list->push_back(static_cast<std::int64_t>(value));
-    return true;
-  }
-  bool null() const { return (depth_ == 1 && in_metadata()) || other_value(); }
-  bool boolean(bool) const { return other_value(); }
-  bool number_integer(std::int64_t) const { return other_value(); }
-  bool number_float(double, const std::string&) const { return other_value(); }
-  bool binary(Json::binary_t&) const { return other_value(); }
-
-  static bool parse_error(std::size_t position, const std::string&, const Json::exception&) {
-    refuse("its header is not valid JSON, near byte {}", position);
+    list->push_back(value.as_integer());
   }
 
  private:
@@ -114,13 +97,8 @@ class HeaderReader {
     return field_ == "data_offsets" ? &fields_.offsets : nullptr;
   }
 
-  bool descend() {
-    if (++depth_ > max_nesting) refuse("its header nests more than {} levels deep", max_nesting);
-    return true;
-  }
-
   /// A value that the format has no use for is allowed only inside a field that it does not know.
-  bool other_value() const {
+  void other_value() const {
     if (depth_ == 0) refuse("its header is not a JSON object");
     if (in_metadata()) refuse("its metadata is not an object of strings");
     if (depth_ == 1) refuse("the entry '{:.200}' does not describe a tensor", name_);
@@ -129,7 +107,6 @@ class HeaderReader {
       refuse("'{}' of the tensor '{:.200}' is not a list of integers from 0 to 2^63 - 1", field_,
              name_);
     }
-    return true;
   }
 
   DType record_dtype() const {
@@ -206,17 +183,14 @@ void add_member(std::string& object, const std::string& key, const std::string& 
 }  // namespace
 
 std::string json_string(const std::string& text) {
-  try {
-    return Json(text).dump();
-  } catch (const Json::exception&) {
-    fail(ErrorKind::argument, "names and metadata must be UTF-8, and {} is not",
-         Json(text.substr(0, 200)).dump(-1, ' ', false, Json::error_handler_t::replace));
-  }
+  if (std::optional<std::string> quoted = json::try_quote(text)) return std::move(*quoted);
+  fail(ErrorKind::argument, "names and metadata must be UTF-8, and {} is not",
+       json::quote(text.substr(0, 200)));
 }
 
 Header parse_header(std::string_view json, std::int64_t data_bytes) {
   HeaderReader reader;
-  Json::sax_parse(json.begin(), json.end(), &reader);
+  if (const auto fault = json::scan(json, reader)) refuse("its header {}", *fault);
   Header header = reader.take();
   check_coverage(header.records, data_bytes);
   return header;

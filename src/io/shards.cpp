@@ -1,6 +1,6 @@
 #include "io/shards.h"
 
-#include <nlohmann/json.hpp>
+#include <weft/json.h>
 
 #include "core/arithmetic.h"
 #include "io/atomic_file.h"
@@ -11,48 +11,38 @@
 namespace weft::shards {
 namespace {
 
-using Json = nlohmann::json;
-
 /// Takes the JSON parser's events, which keeps the order and builds no tree.
-struct IndexReader {
-  bool start_object(std::size_t) {
-    if (depth == 1 && in_map) return has_map = descend();
-    return other_value() && descend();
+struct IndexReader final : json::Handler {
+  void start_object() override {
+    if (depth == 1 && in_map) {
+      has_map = true;
+    } else {
+      other_value();
+    }
+    ++depth;
   }
-  bool start_array(std::size_t) { return other_value() && descend(); }
-  bool end_object() { return --depth >= 0; }
-  bool end_array() { return --depth >= 0; }
+  void start_array() override {
+    other_value();
+    ++depth;
+  }
+  void end_object() override { --depth; }
+  void end_array() override { --depth; }
 
-  bool key(std::string& text) {
+  void key(std::string_view text) override {
     if (depth == 1) in_map = text == "weight_map";
     name = text;
-    return true;
   }
-  bool string(std::string& file) {
+  void string(std::string_view file) override {
     if (depth != 2 || !in_map) return other_value();
     if (file.empty() || file.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos) {
       refuse("it names the shard {:.200?}, which is not a file beside it", file);
     }
     entries.emplace_back(name, file);
-    return true;
   }
-  bool null() const { return other_value(); }
-  bool boolean(bool) const { return other_value(); }
-  bool number_unsigned(std::uint64_t) const { return other_value(); }
-  bool number_integer(std::int64_t) const { return other_value(); }
-  bool number_float(double, const std::string&) const { return other_value(); }
-  bool binary(Json::binary_t&) const { return other_value(); }
-  static bool parse_error(std::size_t position, const std::string&, const Json::exception&) {
-    refuse("it is not valid JSON, near byte {}", position);
-  }
+  void scalar(json::Value&&) override { other_value(); }
 
-  bool descend() {
-    if (++depth > max_nesting) refuse("it nests more than {} levels deep", max_nesting);
-    return true;
-  }
-  bool other_value() const {
+  void other_value() const {
     if (in_map) refuse("its weight_map is not an object of file names");
-    return true;
   }
 
   std::vector<std::pair<std::string, std::string>> entries;
@@ -70,7 +60,7 @@ std::vector<std::pair<std::string, std::string>> read_index(std::string_view jso
            max_header_bytes);
   }
   IndexReader reader;
-  Json::sax_parse(json.begin(), json.end(), &reader);
+  if (const auto fault = json::scan(json, reader)) refuse("it {}", *fault);
   if (!reader.has_map) refuse("it is JSON without a weight_map, and so no index of shards");
   return std::move(reader.entries);
 }

@@ -1,10 +1,9 @@
 #include <weft/profiler.h>
 
-#include <nlohmann/json.hpp>
-
 #include <map>
 #include <thread>
 
+#include <weft/json.h>
 #include <weft/op.h>
 #include <weft/ops.h>
 #include <weft/tile.h>
@@ -15,7 +14,6 @@
 namespace weft {
 namespace {
 
-using nlohmann::json;
 using test::throws;
 
 /// It has no kernel, and a definition only for f32.
@@ -38,11 +36,11 @@ ProfileRow row_of(const Profiler& profiler, Activity activity, std::string_view 
 }
 
 /// The timed events of a trace, in the order that they ended.
-std::vector<json> events_of(const std::string& trace) {
-  const json parsed = json::parse(trace);
-  std::vector<json> events;
-  for (const json& event : parsed.at("traceEvents")) {
-    if (event.at("ph") == "X") events.push_back(event);
+json::Array events_of(const std::string& trace) {
+  const json::Value parsed = json::parse(trace);
+  json::Array events;
+  for (const json::Value& event : parsed["traceEvents"].as_array()) {
+    if (event["ph"].as_string() == "X") events.push_back(event);
   }
   return events;
 }
@@ -71,13 +69,13 @@ TEST(Profiler, ShowsShapesAndAnOpWithoutAKernel) {
   EXPECT_EQ(row.total, row.self + row_of(profiler, Activity::op, "add").total);
   EXPECT_THROW(apply(Doubled("doubled"), {whole}), Error);
 
-  const std::vector<json> events = events_of(profiler.trace());
+  const json::Array events = events_of(profiler.trace());
   ASSERT_EQ(events.size(), 3);
-  EXPECT_EQ(events[0]["name"], "add");
+  EXPECT_EQ(events[0]["name"].as_string(), "add");
   EXPECT_EQ(events[0]["args"].dump(),
             R"({"detail":"(f32[2, 3], f32[2, 3]) -> f32[2, 3]","device":"cpu","in":"doubled"})");
-  EXPECT_EQ(events[1]["cat"], "no kernel");
-  EXPECT_EQ(events[2]["cat"], "no kernel");
+  EXPECT_EQ(events[1]["cat"].as_string(), "no kernel");
+  EXPECT_EQ(events[2]["cat"].as_string(), "no kernel");
   EXPECT_EQ(events[2]["args"].dump(), R"-({"detail":"(i32[2, 3])","device":"cpu","failed":true})-");
 }
 
@@ -105,7 +103,7 @@ TEST(Profiler, WritesAnyNameAsJson) {
   const Tensor x = ones({1});
   const Profiler profiler;
   apply(Doubled("a\"b\\c\n\x01{}é\xff"), {x});
-  EXPECT_EQ(events_of(profiler.trace()).at(1)["name"], "a\"b\\c\n\x01{}é\uFFFD");
+  EXPECT_EQ(events_of(profiler.trace()).at(1)["name"].as_string(), "a\"b\\c\n\x01{}é\uFFFD");
 }
 
 TEST(Profiler, StaysBoundedAndSaysWhatItDropped) {
@@ -114,7 +112,7 @@ TEST(Profiler, StaysBoundedAndSaysWhatItDropped) {
   for (int i = 0; i < 5000; ++i) apply(Doubled(std::to_string(i) + std::string(1000, 'x')), {x});
   EXPECT_EQ(events_of(profiler.trace()).size(), 10);
   EXPECT_LT(profiler.trace().size(), 5000);
-  EXPECT_EQ(json::parse(profiler.trace())["otherData"]["dropped_events"], 9990);
+  EXPECT_EQ(json::parse(profiler.trace())["otherData"]["dropped_events"].as_integer(), 9990);
   EXPECT_EQ(row_of(profiler, Activity::op, "add").calls, 5000);
   EXPECT_EQ(row_of(profiler, Activity::no_kernel, "(others)").calls, 5000 - 4095);
 }
@@ -132,8 +130,9 @@ TEST(Profiler, SeesEveryThreadWhileOthersStartAndStop) {
   std::thread other(work);
   work();
   other.join();
-  std::map<int, int> by_thread;
-  for (const json& event : events_of(profiler.trace())) ++by_thread[event["tid"].get<int>()];
+  std::map<std::int64_t, int> by_thread;
+  for (const json::Value& event : events_of(profiler.trace()))
+    ++by_thread[event["tid"].as_integer()];
   ASSERT_EQ(by_thread.size(), 2);
   for (const auto& [thread, count] : by_thread) EXPECT_EQ(count, 100);
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <thread>
 
 #include <weft/models.h>
@@ -10,7 +11,6 @@ namespace weft::test {
 namespace {
 
 using namespace models;
-using nlohmann::json;
 
 constexpr Tolerance f32_rounding = {1e-4, 1e-4};
 
@@ -20,11 +20,12 @@ Tokens continuation(int number) {
 }
 
 TEST(Decoder, GivesTheLogitsAndTokensOfTransformers) {
-  const json cases = read_json(tiny("models.json"))["decoders"];
+  const json::Array cases = read_json(tiny("models.json"))["decoders"].as_array();
   for (const Device device : Device::all()) {
     for (int number = 0; number < (device.is_cpu() ? std::ssize(cases) : 2); ++number) {
       SCOPED_TRACE(to_string(device) + cases[number].dump());
-      const Decoder decoder(PatchedModel(cases[number][0], cases[number][1]).path(), {device});
+      const Decoder decoder(
+          PatchedModel(cases[number][0].as_string(), cases[number][1].dump()).path(), {device});
       const Tensor logits = expected("decoder." + std::to_string(number) + ".logits");
       EXPECT_TRUE(matches(decoder(expected("prompt").to(device).unsqueeze(0))(0, -1).to(Device()),
                           logits, f32_rounding));
@@ -118,18 +119,18 @@ TEST(Decoder, RefusesByNameWhatItLacks) {
       {R"({"use_sliding_window": true})", "use_sliding_window"},
       {R"({"model_type": "llama", "sliding_window": 16})", "sliding_window"}};
   for (const auto& feature : features) {
-    const PatchedModel model("qwen2", {{"config.json", json::parse(feature.first)}});
+    const PatchedModel model("qwen2", "config.json", feature.first);
     EXPECT_TRUE(throws([&] { Decoder{model.path()}; }, ErrorKind::unsupported,
                        {"config.json", feature.second}));
   }
-  const PatchedModel beams("gpt2", R"({"generation_config.json": {"num_beams": 4}})"_json);
+  const PatchedModel beams("gpt2", R"({"generation_config.json": {"num_beams": 4}})");
   EXPECT_TRUE(
       throws([&] { Decoder(beams.path()).generate({1}); }, ErrorKind::unsupported, {"num_beams"}));
 }
 
 TEST(Decoder, EndsAtMistralsWindow) {
-  const PatchedModel model(
-      "qwen2", R"({"config.json": {"model_type": "mistral", "sliding_window": 16}})"_json);
+  const PatchedModel model("qwen2",
+                           R"({"config.json": {"model_type": "mistral", "sliding_window": 16}})");
   StateDict weights = load(model / "model.safetensors");
   for (const auto& [name, tensor] : StateDict(weights)) {
     if (name.ends_with(".bias")) weights.erase(name);
@@ -141,15 +142,15 @@ TEST(Decoder, EndsAtMistralsWindow) {
 TEST(Decoder, ReportsAllThatDoesNotFitItsConfig) {
   const PatchedModel model(
       "qwen2",
-      R"({"config.json": {"num_hidden_layers": 1, "intermediate_size": 8, "tie_word_embeddings": false}})"_json);
+      R"({"config.json": {"num_hidden_layers": 1, "intermediate_size": 8, "tie_word_embeddings": false}})");
   EXPECT_TRUE(
       throws([&] { Decoder{model.path()}; }, ErrorKind::format,
              {model.path(), "missing (1): lm_head.weight", "unexpected (12)", "misshapen (3)"}));
   for (const char* patch :
        {R"({"n_head": 0})", R"({"n_head": 3})", R"({"n_layer": 1e12})", R"({"n_embd": "16"})"}) {
-    const PatchedModel broken("gpt2", {{"config.json", json::parse(patch)}});
+    const PatchedModel broken("gpt2", "config.json", patch);
     EXPECT_TRUE(throws([&] { Decoder{broken.path()}; }, ErrorKind::format,
-                       {json::parse(patch).begin().key(), "should"}));
+                       {json::parse(patch).as_object().begin()->first, "should"}));
   }
 }
 
@@ -192,11 +193,15 @@ TEST(Sampling, DrawsWithTheRightProbabilities) {
 }
 
 TEST(Encoder, PoolsAsSentenceTransformersDoes) {
-  const json cases = read_json(tiny("models.json"))["encoders"];
-  const std::vector<std::string> texts = read_json(tiny("tokenizers.json"))["texts"];
+  const json::Array cases = read_json(tiny("models.json"))["encoders"].as_array();
+  const json::Array listed = read_json(tiny("tokenizers.json"))["texts"].as_array();
+  std::vector<std::string> texts;
+  texts.reserve(listed.size());
+  for (const json::Value& text : listed) texts.push_back(text.as_string());
   for (const Device device : Device::all()) {
     for (int number = device.is_cpu() ? 0 : 2; number < std::ssize(cases); ++number) {
-      const Encoder encoder(PatchedModel(cases[number][0], cases[number][1]).path(), {device});
+      const Encoder encoder(
+          PatchedModel(cases[number][0].as_string(), cases[number][1].dump()).path(), {device});
       const Tensor rows = expected("encoder." + std::to_string(number));
       EXPECT_TRUE(matches(encoder.embed(texts).to(Device()), rows, f32_rounding))
           << number << device;
@@ -219,7 +224,7 @@ TEST(Encoder, RefusesByNameWhatItLacks) {
       {R"({"config.json": {"model_type": "roberta"}})", "roberta"},
       {R"({"modules.json": [{"type": "sentence_transformers.models.LSTM"}]})", "LSTM"}};
   for (const auto& feature : features) {
-    EXPECT_TRUE(throws([&] { Encoder{PatchedModel("bert", json::parse(feature.first)).path()}; },
+    EXPECT_TRUE(throws([&] { Encoder{PatchedModel("bert", feature.first).path()}; },
                        ErrorKind::unsupported, {feature.second}));
   }
 }

@@ -7,51 +7,49 @@ namespace weft::test {
 namespace {
 
 using namespace models;
-using nlohmann::json;
 
-Tokenizer patched(const std::string& base, const json& patch) {
-  json description = read_json(tiny(base + "/tokenizer.json"));
-  description.update(patch);
-  return Tokenizer::from_json(description.dump());
+Tokenizer patched(const std::string& base, const json::Value& patch) {
+  return Tokenizer::from_json(patched_json(tiny(base + "/tokenizer.json"), patch));
 }
 
 TEST(Tokenizer, GivesHuggingFacesIdsAndText) {
-  const json all = read_json(tiny("tokenizers.json"));
-  for (const json& each : all["cases"]) {
+  const json::Value all = read_json(tiny("tokenizers.json"));
+  for (const json::Value& each : all["cases"].as_array()) {
     SCOPED_TRACE(each["base"].dump() + each["patch"].dump());
-    const Tokenizer tokenizer = patched(each["base"], each["patch"]);
+    const Tokenizer tokenizer = patched(each["base"].as_string(), each["patch"]);
     Tokens joined;
     for (std::size_t i = 0; i < all["texts"].size(); ++i) {
-      const Tokens ids = each["ids"][i];
-      EXPECT_EQ(tokenizer.encode(all["texts"][i].get<std::string>()), ids) << all["texts"][i];
+      const Tokens ids = integers_in(each["ids"][i]);
+      EXPECT_EQ(tokenizer.encode(all["texts"][i].as_string()), ids) << all["texts"][i].dump();
       if (i < 8) joined.insert(joined.end(), ids.begin(), ids.end());
     }
-    EXPECT_EQ(tokenizer.decode(joined), each["decoded"].get<std::string>());
+    EXPECT_EQ(tokenizer.decode(joined), each["decoded"].as_string());
 
     TextStream stream(tokenizer);
     std::string streamed;
     for (const std::int64_t token : joined) streamed += stream.put(token);
-    EXPECT_EQ(streamed + stream.finish(), each["decoded"].get<std::string>());
+    EXPECT_EQ(streamed + stream.finish(), each["decoded"].as_string());
   }
 }
 
 TEST(Tokenizer, TakesLongRunsOfOneCharacter) {
-  const json all = read_json(tiny("tokenizers.json"));
-  for (const json& each : all["cases"]) {
-    for (std::size_t i = 0; each.contains("runs") && i < 3; ++i) {
+  const json::Value all = read_json(tiny("tokenizers.json"));
+  for (const json::Value& each : all["cases"].as_array()) {
+    for (std::size_t i = 0; each.find("runs") && i < 3; ++i) {
       Tokens ids;
-      for (const json& run : each["runs"][i])
-        ids.resize(ids.size() + run[1].get<std::size_t>(), run[0]);
-      EXPECT_TRUE(patched(each["base"], each["patch"]).encode(std::string(131'072, "\n a"[i])) ==
-                  ids)
-          << each["base"] << i;
+      for (const json::Value& run : each["runs"][i].as_array())
+        ids.resize(ids.size() + run[1].as_integer(), run[0].as_integer());
+      EXPECT_TRUE(patched(each["base"].as_string(), each["patch"])
+                      .encode(std::string(131'072, "\n a"[i])) == ids)
+          << each["base"].dump() << i;
     }
   }
 }
 
 TEST(Tokenizer, FindsTheLeftmostAddedTokenAndThenTheLongest) {
-  const Tokenizer tokenizer = patched("gpt2", R"({"added_tokens": [{"id": 400, "content": "ab"},
-      {"id": 401, "content": "abc"}, {"id": 402, "content": "bcde"}, {"id": 403, "content": "de"}]})"_json);
+  const Tokenizer tokenizer =
+      patched("gpt2", json::parse(R"({"added_tokens": [{"id": 400, "content": "ab"},
+      {"id": 401, "content": "abc"}, {"id": 402, "content": "bcde"}, {"id": 403, "content": "de"}]})"));
   EXPECT_EQ(tokenizer.encode("abcdeab"), (Tokens{401, 403, 400}));
   EXPECT_EQ(tokenizer.token_to_id("bcde"), 402);
   EXPECT_EQ(tokenizer.id_to_token(403), "de");
@@ -70,8 +68,7 @@ TEST(Tokenizer, KeepsItsSpecialTokensWhenItTruncates) {
 
 TEST(Tokenizer, FollowsItsConfigOrRefusesIt) {
   const auto with = [](const char* model, const char* settings) {
-    return Tokenizer(
-        PatchedModel(model, {{"tokenizer_config.json", json::parse(settings)}}).path());
+    return Tokenizer(PatchedModel(model, "tokenizer_config.json", settings).path());
   };
   const Tokenizer special = with(
       "gpt2",

@@ -2,9 +2,11 @@
 
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <fstream>
+#include <iterator>
 
 #include <weft/io/files.h>
+#include <weft/json.h>
 
 #include "support/scratch_folder.h"
 
@@ -12,8 +14,23 @@ namespace weft::test {
 
 inline std::string tiny(const std::string& name) { return WEFT_TINY_MODELS "/" + name; }
 
-inline nlohmann::json read_json(const std::string& path) {
-  return nlohmann::json::parse(std::ifstream(path));
+inline json::Value read_json(const std::string& path) {
+  std::ifstream file(path);
+  return json::parse(std::string(std::istreambuf_iterator<char>(file), {}), path);
+}
+
+/// The text of a JSON file's object, with the members of `patch` in place of its own.
+inline std::string patched_json(const std::string& path, const json::Value& patch) {
+  json::Object members = read_json(path).as_object();
+  for (const auto& [key, member] : patch.as_object()) members[key] = member;
+  return json::Value(std::move(members)).dump();
+}
+
+inline std::vector<std::int64_t> integers_in(const json::Value& list) {
+  std::vector<std::int64_t> integers;
+  integers.reserve(list.size());
+  for (const json::Value& item : list.as_array()) integers.push_back(item.as_integer());
+  return integers;
 }
 
 /// What Hugging Face's libraries gave.
@@ -21,19 +38,21 @@ inline Tensor expected(const std::string& name) {
   return load(tiny("expected.safetensors")).at(name);
 }
 
-/// A copy of a model. `patches` has, for each of some JSON files, the members to replace.
+/// A copy of a model. `patches` is JSON that has, for some of its files, the members to replace.
 class PatchedModel : public ScratchFolder {
  public:
-  explicit PatchedModel(const std::string& name,
-                        const nlohmann::json& patches = nlohmann::json::object()) {
+  explicit PatchedModel(const std::string& name, std::string_view patches = "{}") {
     std::filesystem::copy(tiny(name), path(), std::filesystem::copy_options::recursive);
-    for (const auto& [file, patch] : patches.items()) {
-      nlohmann::json content = patch;
-      if (std::filesystem::exists(*this / file)) (content = read_json(*this / file)).update(patch);
-      std::filesystem::create_directories(std::filesystem::path(*this / file).parent_path());
-      write(file, content.dump());
+    const json::Value files = json::parse(patches);
+    for (const auto& [file, patch] : files.as_object()) {
+      const std::string place = *this / file;
+      std::filesystem::create_directories(std::filesystem::path(place).parent_path());
+      write(file, std::filesystem::exists(place) ? patched_json(place, patch) : patch.dump());
     }
   }
+  /// With the members of one file.
+  PatchedModel(const std::string& name, const std::string& file, const std::string& patch)
+      : PatchedModel(name, '{' + json::quote(file) + ':' + patch + '}') {}
 };
 
 }  // namespace weft::test

@@ -11,7 +11,6 @@ namespace weft::test {
 namespace {
 
 using namespace models;
-using nlohmann::json;
 
 class Commands : public testing::Test {
  public:
@@ -44,8 +43,8 @@ TEST_F(Commands, GeneratePrintsTheContinuationAlone) {
 
 TEST_F(Commands, TokenizeReadsTextFromWindows) {
   folder.write("tëxt 1.txt", "\xef\xbb\xbfthe\r\nloom\r\n");
-  EXPECT_EQ(json::parse(weft("tokenize tiny/gpt2 - <'tëxt 1.txt'").output),
-            json(Tokenizer(tiny("gpt2")).encode("the\nloom\n")));
+  EXPECT_EQ(integers_in(json::parse(weft("tokenize tiny/gpt2 - <'tëxt 1.txt'").output)),
+            Tokenizer(tiny("gpt2")).encode("the\nloom\n"));
   EXPECT_EQ(weft("tokenize tiny/gpt2 ''").output, "[]\n");
 }
 
@@ -55,8 +54,13 @@ TEST_F(Commands, EmbedPrintsALineForEachText) {
   std::istringstream lines(
       weft("embed tiny/bert '[a,b]' '' devices '- item' --dtype f32 - -- --x <input").output);
   Tensors rows;
-  for (std::string line; std::getline(lines, line);)
-    rows.push_back(tensor(json::parse(line).get<std::vector<float>>()));
+  for (std::string line; std::getline(lines, line);) {
+    const json::Value numbers = json::parse(line);
+    std::vector<float> row(numbers.size());
+    for (std::size_t i = 0; i < row.size(); ++i)
+      row[i] = static_cast<float>(numbers[i].as_double());
+    rows.push_back(tensor(row));
+  }
   ASSERT_EQ(rows.size(), texts.size());
   EXPECT_TRUE(matches(stack(rows), Encoder(tiny("bert")).embed(texts)));
   for (const std::string mistyped : {"-dtype f16", "-hello"})
@@ -86,7 +90,7 @@ TEST_F(Commands, ConvertAndInspectKeepNamesIntegersAndMetadata) {
 
 TEST_F(Commands, FailWithOneLine) {
   save(folder / "large.npy", {{"x", tensor({1e6})}});
-  const PatchedModel misfit("gpt2", R"({"config.json": {"n_layer": 3}})"_json);
+  const PatchedModel misfit("gpt2", R"({"config.json": {"n_layer": 3}})");
   const std::pair<std::string, const char*> mistakes[] = {
       {"generate tiny/bert x", "model_type"},
       {"generate owner/name x", "HF_HUB_OFFLINE"},

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <nlohmann/json.hpp>
 
 #include <cstdlib>
 #include <filesystem>
@@ -10,14 +9,13 @@
 #include <limits>
 
 #include <weft/io.h>
+#include <weft/json.h>
 #include <weft/ops/creation.h>
 
 #include "support/expect.h"
 
 namespace weft::test {
 namespace {
-
-using nlohmann::json;
 
 /// Runs the program in a folder of its own, on a suite whose one case has the input x = [1, 2, 3].
 class Replay : public testing::Test {
@@ -40,13 +38,13 @@ class Replay : public testing::Test {
   }
 
   /// Gives the case's entry in the report. The steps must define y.
-  json run_steps(const std::string& steps, const std::string& options = "",
-                 const std::string& tracked = "") const {
+  json::Value run_steps(const std::string& steps, const std::string& options = "",
+                        const std::string& tracked = "") const {
     write_suite(
         R"([{"id": "case", "inputs": ["x"], "constants": [], "outputs": ["y"], "requires_grad": [)" +
         tracked + R"(], "steps": [)" + steps + "]}]");
     EXPECT_EQ(run(options + " suite.json out.json"), 0) << read("errors");
-    return json::parse(read("out.json")).at("case");
+    return json::parse(read("out.json"))["case"];
   }
 
   StateDict outputs() const { return load_safetensors(folder_ / "out.safetensors"); }
@@ -71,11 +69,11 @@ class Replay : public testing::Test {
 constexpr const char* negation = R"({"op": "neg", "args": ["%x"], "out": ["y"]})";
 
 TEST_F(Replay, RunsStepsAndTheirGradient) {
-  const json entry = run_steps(R"({"op": "pow", "args": ["%x", 3], "out": ["cube"]},
+  const json::Value entry = run_steps(R"({"op": "pow", "args": ["%x", 3], "out": ["cube"]},
       {"op": "sum", "args": ["%cube", null, false], "out": ["total"]},
       {"op": "grad", "args": [["%total"], null, ["%x"], false], "out": ["y"]})",
-                               "", "\"x\"");
-  EXPECT_EQ(entry, json::object());
+                                      "", "\"x\"");
+  EXPECT_EQ(entry.dump(), "{}");
   EXPECT_TRUE(has_values(outputs().at("case:y"), {3, 12, 27}));
 }
 
@@ -97,27 +95,27 @@ TEST_F(Replay, KeepsLargeIntegersExact) {
 }
 
 TEST_F(Replay, ReportsATimeWhenAsked) {
-  EXPECT_TRUE(run_steps(negation, "--time 0").at("seconds").is_number());
+  EXPECT_TRUE(run_steps(negation, "--time 0")["seconds"].is_number());
   EXPECT_TRUE(has_values(outputs().at("case:y"), {-1, -2, -3}));
 }
 
 TEST_F(Replay, ReportsAnErrorOfTheLibraryAsItWasThrown) {
-  const json entry = run_steps(R"({"op": "select", "args": ["%x", 0, 3], "out": ["y"]})");
-  EXPECT_TRUE(entry.at("error").get<std::string>().starts_with("select: ")) << entry;
+  const json::Value entry = run_steps(R"({"op": "select", "args": ["%x", 0, 3], "out": ["y"]})");
+  EXPECT_TRUE(entry["error"].as_string().starts_with("select: ")) << entry.dump();
   EXPECT_TRUE(outputs().empty());
 }
 
 TEST_F(Replay, CallsUnknownOpsUnsupported) {
-  EXPECT_TRUE(run_steps(R"({"op": "fft", "args": ["%x"], "out": ["y"]})").contains("unsupported"));
+  EXPECT_TRUE(run_steps(R"({"op": "fft", "args": ["%x"], "out": ["y"]})").find("unsupported"));
 }
 
 TEST_F(Replay, ReportsTheSecondCallOfACompiledCase) {
-  EXPECT_FALSE(run_steps(negation, "--compile").contains("error"));
+  EXPECT_FALSE(run_steps(negation, "--compile").find("error"));
   EXPECT_TRUE(has_values(outputs().at("case:y"), {-1, -2, -3}));
 }
 
 TEST_F(Replay, SaysWhatIsWrongWithAMalformedCase) {
-  const auto error = [&](const char* step) { return run_steps(step).value("error", ""); };
+  const auto error = [&](const char* step) { return run_steps(step)["error"].as_string(); };
   EXPECT_EQ(error(R"({"op": "neg", "args": ["%z"], "out": ["y"]})"),
             "malformed case: no tensor is named 'z'");
   EXPECT_EQ(error(R"({"op": "add", "args": ["%x"], "out": ["y"]})"),

@@ -1,62 +1,63 @@
 #include "suite.h"
 
-#include <nlohmann/json.hpp>
-
 #include <cerrno>
 #include <cstdint>
 #include <fstream>
+#include <iterator>
 #include <limits>
 #include <set>
 #include <stdexcept>
 #include <system_error>
 
 #include <weft/error.h>
+#include <weft/json.h>
 
 namespace replay {
 namespace {
 
-using nlohmann::json;
+namespace json = weft::json;
 
-const json& list_at(const json& object, const std::string& key) {
-  const auto found = object.find(key);
-  if (found == object.end() || !found->is_array()) {
+const json::Array& list_at(const json::Value& object, const std::string& key) {
+  const json::Value* found = object.find(key);
+  if (!found || !found->is_array()) {
     throw std::invalid_argument("'" + key + "' must be a list");
   }
-  return *found;
+  return found->as_array();
 }
 
-const std::string& text_at(const json& object, const std::string& key) {
-  const auto found = object.find(key);
-  if (found == object.end() || !found->is_string()) {
+const std::string& text_at(const json::Value& object, const std::string& key) {
+  const json::Value* found = object.find(key);
+  if (!found || !found->is_string()) {
     throw std::invalid_argument("'" + key + "' must be a string");
   }
-  return found->get_ref<const std::string&>();
+  return found->as_string();
 }
 
-std::vector<std::string> names_at(const json& object, const std::string& key) {
+std::vector<std::string> names_at(const json::Value& object, const std::string& key) {
   std::vector<std::string> names;
-  for (const json& name : list_at(object, key)) {
+  for (const json::Value& name : list_at(object, key)) {
     if (!name.is_string()) throw std::invalid_argument("'" + key + "' must hold only names");
-    names.push_back(name.get<std::string>());
+    names.push_back(name.as_string());
   }
   return names;
 }
 
-std::optional<weft::Scalar> parse_number(const json& value) {
-  if (value.is_boolean()) return value.get<bool>();
-  if (value.is_number_unsigned()) return value.get<std::uint64_t>();
-  if (value.is_number_integer()) return value.get<std::int64_t>();
-  if (value.is_number_float()) return value.get<double>();
-  if (value == "inf") return std::numeric_limits<double>::infinity();
-  if (value == "-inf") return -std::numeric_limits<double>::infinity();
-  if (value == "nan") return std::numeric_limits<double>::quiet_NaN();
+std::optional<weft::Scalar> parse_number(const json::Value& value) {
+  if (value.is_bool()) return value.as_bool();
+  if (value.is_integer()) return value.as_integer();
+  if (value.is_number()) return value.as_double();
+  if (!value.is_string()) return std::nullopt;
+  const std::string& text = value.as_string();
+  if (text == "inf") return std::numeric_limits<double>::infinity();
+  if (text == "-inf") return -std::numeric_limits<double>::infinity();
+  if (text == "nan") return std::numeric_limits<double>::quiet_NaN();
   return std::nullopt;
 }
 
 /// Turns one case into a program, giving each named tensor a slot.
 class CaseParser {
  public:
-  Case parse(const json& source) {
+  Case parse(const json::Value& source) {
     std::vector<Input> inputs;
     for (const char* key : {"inputs", "constants"}) {
       for (const std::string& name : names_at(source, key)) {
@@ -68,7 +69,7 @@ class CaseParser {
       inputs[find(name).position].requires_grad = true;
     }
     std::vector<Step> steps;
-    for (const json& step : list_at(source, "steps")) steps.push_back(parse_step(step));
+    for (const json::Value& step : list_at(source, "steps")) steps.push_back(parse_step(step));
 
     const std::vector<std::string> names = names_at(source, "outputs");
     std::vector<Slot> outputs;
@@ -86,14 +87,14 @@ class CaseParser {
     return found->second;
   }
 
-  Step parse_step(const json& source) {
+  Step parse_step(const json::Value& source) {
     const std::string& name = text_at(source, "op");
     Step step;
     step.operation = find_operation(name);
     if (!step.operation) {
       throw weft::Error(weft::ErrorKind::unsupported, "there is no op named '" + name + "'");
     }
-    for (const json& value : list_at(source, "args")) {
+    for (const json::Value& value : list_at(source, "args")) {
       step.arguments.push_back(parse_argument(value));
     }
     if (step.arguments.size() != step.operation->argument_count) {
@@ -107,26 +108,25 @@ class CaseParser {
     return step;
   }
 
-  std::optional<Slot> parse_tensor(const json& value) const {
-    const auto* text = value.get_ptr<const std::string*>();
-    if (!text || !text->starts_with('%')) return std::nullopt;
-    return find(text->substr(1));
+  std::optional<Slot> parse_tensor(const json::Value& value) const {
+    if (!value.is_string() || !value.as_string().starts_with('%')) return std::nullopt;
+    return find(value.as_string().substr(1));
   }
 
-  Item parse_item(const json& value) const {
+  Item parse_item(const json::Value& value) const {
     if (const auto number = parse_number(value)) return *number;
     if (const auto slot = parse_tensor(value)) return *slot;
     throw std::invalid_argument("a list in 'args' may hold only numbers and tensors");
   }
 
-  Argument parse_argument(const json& value) const {
+  Argument parse_argument(const json::Value& value) const {
     if (value.is_null()) return {};
     if (const auto number = parse_number(value)) return *number;
     if (const auto slot = parse_tensor(value)) return *slot;
-    if (value.is_string()) return value.get<std::string>();
+    if (value.is_string()) return value.as_string();
     if (!value.is_array()) throw std::invalid_argument("an object cannot be an argument");
     std::vector<Item> items;
-    for (const json& item : value) items.push_back(parse_item(item));
+    for (const json::Value& item : value.as_array()) items.push_back(parse_item(item));
     return items;
   }
 
@@ -134,7 +134,7 @@ class CaseParser {
   std::size_t slot_count_ = 0;
 };
 
-std::variant<Case, Failure> parse_case(const json& source) {
+std::variant<Case, Failure> parse_case(const json::Value& source) {
   try {
     return CaseParser().parse(source);
   } catch (const weft::Error& error) {
@@ -144,11 +144,11 @@ std::variant<Case, Failure> parse_case(const json& source) {
   }
 }
 
-std::vector<SuiteEntry> parse_suite(const json& source) {
+std::vector<SuiteEntry> parse_suite(const json::Value& source) {
   if (!source.is_array()) throw std::invalid_argument("a suite must be a list of cases");
   std::vector<SuiteEntry> entries;
   std::set<std::string> ids;
-  for (const json& item : source) {
+  for (const json::Value& item : source.as_array()) {
     const std::string& id = text_at(item, "id");
     if (!ids.insert(id).second) throw std::invalid_argument("two cases have the id '" + id + "'");
     entries.push_back({id, parse_case(item)});
@@ -156,14 +156,14 @@ std::vector<SuiteEntry> parse_suite(const json& source) {
   return entries;
 }
 
-json describe(const Outcome& outcome) {
-  json entry = json::object();
+json::Value describe(const Outcome& outcome) {
+  json::Object entry;
   if (const auto* failure = std::get_if<Failure>(&outcome)) {
-    entry[failure->unsupported ? "unsupported" : "error"] = failure->message;
+    entry[failure->unsupported ? "unsupported" : "error"] = json::Value(failure->message);
   } else if (const std::optional<double> seconds = std::get<Success>(outcome).seconds) {
-    entry["seconds"] = *seconds;
+    entry["seconds"] = json::Value(*seconds);
   }
-  return entry;
+  return json::Value(std::move(entry));
 }
 
 }  // namespace
@@ -172,17 +172,21 @@ std::vector<SuiteEntry> read_suite(const std::string& path) {
   std::ifstream file(path);
   if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + path);
   try {
-    return parse_suite(json::parse(file));
+    return parse_suite(json::parse(std::string(std::istreambuf_iterator<char>(file), {}), "it"));
   } catch (const std::exception& fault) {
     throw std::runtime_error(path + ": " + fault.what());
   }
 }
 
 void write_report(const std::string& path, const std::map<std::string, Outcome>& outcomes) {
-  json report = json::object();
-  for (const auto& [id, outcome] : outcomes) report[id] = describe(outcome);
   std::ofstream file(path);
-  file << report.dump(1, ' ', false, json::error_handler_t::replace) << '\n';
+  file << '{';
+  const char* separator = "\n ";
+  for (const auto& [id, outcome] : outcomes) {
+    file << separator << json::quote(id) << ": " << describe(outcome).dump();
+    separator = ",\n ";
+  }
+  file << "\n}\n";
   file.close();
   if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path);
 }
