@@ -1,27 +1,19 @@
+// CLI11 is slow to compile, so only this file includes it.
+
 #include "settings.h"
 
-#include <unistd.h>
+#include <CLI/CLI.hpp>
 
 #include <charconv>
 #include <filesystem>
-#include <iostream>
+#include <functional>
 #include <stdexcept>
-#include <vector>
+
+#include <weft/os.h>
 
 namespace {
 
-constexpr const char* usage = R"(Trains a small convolutional network on Fashion-MNIST.
-
-usage: fashion_mnist [options]
-
-  --data DIR      the four IDX files, gzipped or not (default: /usr/share/datasets/fashion-mnist)
-  --epochs N      passes over the training images (default: 2)
-  --steps N       batches to train on, in place of --epochs
-  --device NAME   cpu, cuda:0 and so on (default: the fastest one present)
-  --weights FILE  where to save the network (default: in the system's temporary folder)
-  -h, --help      show this text
-)";
-
+/// CLI11's own reading would take "010" for 8.
 std::int64_t parse_count(const std::string& option, const std::string& text) {
   constexpr std::int64_t largest = 1'000'000'000;
   std::int64_t count = 0;
@@ -36,7 +28,7 @@ std::int64_t parse_count(const std::string& option, const std::string& text) {
 /// Finding out that the weights cannot be saved should not take a whole run.
 void require_writable(const std::filesystem::path& file) {
   const std::filesystem::path folder = file.has_parent_path() ? file.parent_path() : ".";
-  if (is_directory(file) || !is_directory(folder) || ::access(folder.c_str(), W_OK) != 0) {
+  if (is_directory(file) || !is_directory(folder) || !weft::os::is_writable(folder.string())) {
     throw std::runtime_error("cannot write '" + file.string() + "'; name a file with --weights");
   }
 }
@@ -45,38 +37,39 @@ void require_writable(const std::filesystem::path& file) {
 
 std::optional<Settings> parse_arguments(int argc, char** argv) {
   Settings settings;
-  const std::vector<std::string> words(argv, argv + argc);
-  for (std::size_t i = 1; i < words.size(); ++i) {
-    const std::size_t equals = words[i].find('=');
-    const std::string option = words[i].substr(0, equals);
-    const auto value = [&] {
-      if (equals != std::string::npos) return words[i].substr(equals + 1);
-      if (++i == words.size()) throw std::runtime_error(option + " needs a value");
-      return words[i];
-    };
+  CLI::App app("Trains a small convolutional network on Fashion-MNIST.", "fashion_mnist");
+  app.allow_extras()->option_defaults()->take_last();
+  const auto add = [&](const char* option, const char* value, const std::string& help,
+                       const std::function<void(const std::string&)>& read) {
+    app.add_option_function<std::string>(option, read, help)->type_name(value);
+  };
+  add("--data", "DIR", "The four IDX files, gzipped or not (default: " + settings.data + ")",
+      [&](const std::string& text) { settings.data = text; });
+  add("--epochs", "N", "Passes over the training images (default: 2)",
+      [&](const std::string& text) { settings.epochs = parse_count("--epochs", text); });
+  add("--steps", "N", "Batches to train on, in place of --epochs",
+      [&](const std::string& text) { settings.steps = parse_count("--steps", text); });
+  add("--device", "NAME", "cpu, cuda:0 and so on (default: the fastest one present)",
+      [&](const std::string& text) { settings.device = weft::Device(text); });
+  add("--weights", "FILE", "Where to save the network (default: in the system's temporary folder)",
+      [&](const std::string& text) { settings.weights = text; });
 
-    if (option == "--help" || option == "-h") {
-      std::cout << usage;
-      return {};
-    }
-    if (option == "--data") {
-      settings.data = value();
-    } else if (option == "--epochs") {
-      settings.epochs = parse_count(option, value());
-    } else if (option == "--steps") {
-      settings.steps = parse_count(option, value());
-    } else if (option == "--device") {
-      settings.device = weft::Device(value());
-    } else if (option == "--weights") {
-      settings.weights = value();
-    } else {
-      throw std::runtime_error("unknown option '" + option + "'; see --help");
-    }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    app.exit(help);
+    return {};
+  } catch (const CLI::ArgumentMismatch&) {
+    // An option takes whatever follows it, so only the last word can lack a value.
+    throw std::runtime_error(std::string(argv[argc - 1]) + " needs a value");
+  }
+  if (!app.remaining().empty()) {
+    throw std::runtime_error("unknown option '" + app.remaining().front() + "'; see --help");
   }
   if (settings.weights.empty()) {
     // The user's number keeps several users of one machine out of each other's way.
     settings.weights = std::filesystem::temp_directory_path() /
-                       ("fashion_mnist-" + std::to_string(::getuid()) + ".safetensors");
+                       ("fashion_mnist-" + std::to_string(weft::os::user_id()) + ".safetensors");
   }
   require_writable(settings.weights);
   return settings;

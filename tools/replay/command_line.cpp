@@ -1,4 +1,8 @@
+// CLI11 is slow to compile, so only this file includes it.
+
 #include "command_line.h"
+
+#include <CLI/CLI.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -42,37 +46,43 @@ void require_separate_files(const CommandLine& command) {
 
 }  // namespace
 
-CommandLine parse_command_line(std::span<char* const> words) {
+std::optional<CommandLine> parse_command_line(int argc, char** argv) {
   CommandLine command;
-  std::vector<std::string> files;
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    const std::string word = words[i];
-    const auto value = [&] {
-      if (++i == words.size()) throw UsageError(word + " needs a value");
-      return words[i];
-    };
-    if (word == "--help" || word == "-h") {
-      command.help = true;
-      return command;
-    }
-    if (word == "--compile") {
-      command.compile = true;
-    } else if (word == "--device") {
-      command.device = parse_device(value());
-    } else if (word == "--time") {
-      command.seconds = parse_seconds(value());
-    } else if (word.starts_with('-')) {
-      throw UsageError("unknown option " + word);
-    } else {
-      files.push_back(word);
-    }
+  CLI::App app(
+      "Runs the cases of SUITE.json on the tensors in SUITE.safetensors. Writes their outputs to\n"
+      "OUT.safetensors, and how each case went to OUT.json.",
+      "weft-replay");
+  app.allow_extras()->option_defaults()->take_last();
+  app.add_option("SUITE.json", command.suite, "The cases")->type_name("");
+  app.add_option("OUT.json", command.report, "The report")->type_name("");
+  app.add_option_function<std::string>(
+         "--device", [&](const std::string& name) { command.device = parse_device(name); },
+         "Where the cases run (default: cpu)")
+      ->type_name("NAME");
+  app.add_flag("--compile", command.compile, "Run each case as a compiled plan");
+  app.add_option_function<std::string>(
+         "--time", [&](const std::string& text) { command.seconds = parse_seconds(text); },
+         "Repeat each case for this long, and report its shortest time")
+      ->type_name("SECONDS");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ArgumentMismatch&) {
+    // An option takes whatever follows it, so only the last word can lack a value.
+    throw UsageError(std::string(argv[argc - 1]) + " needs a value");
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0) throw UsageError(error.what());
+    app.exit(error);
+    return std::nullopt;
   }
-  if (files.size() != 2) {
+  for (const std::string& word : app.remaining()) {
+    if (word.starts_with('-')) throw UsageError("unknown option " + word);
+  }
+  const std::size_t files = app.count("SUITE.json") + app.count("OUT.json") + app.remaining_size();
+  if (files != 2) {
     throw UsageError("expected two files, SUITE.json and OUT.json, but got " +
-                     std::to_string(files.size()));
+                     std::to_string(files));
   }
-  command.suite = files[0];
-  command.report = files[1];
   require_separate_files(command);
   return command;
 }

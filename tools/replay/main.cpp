@@ -143,15 +143,10 @@ void replay_suite(const CommandLine& command) {
 
 int main(int argc, char** argv) {
   try {
-    const replay::CommandLine command = replay::parse_command_line({argv + 1, argv + argc});
-    if (command.help) {
-      std::cout << replay::usage;
-    } else {
-      replay::replay_suite(command);
-    }
+    if (const auto command = replay::parse_command_line(argc, argv)) replay::replay_suite(*command);
     return 0;
   } catch (const replay::UsageError& error) {
-    std::cerr << "weft-replay: " << error.what() << "\n\n" << replay::usage;
+    std::cerr << "weft-replay: " << error.what() << "; see --help\n";
     return 2;
   } catch (const std::exception& error) {
     std::cerr << "weft-replay: " << error.what() << '\n';
