@@ -1,7 +1,8 @@
 #include <weft/autograd.h>
 #include <weft/grad_mode.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

@@ -4,7 +4,8 @@
 
 #include <weft/op.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

@@ -3,7 +3,8 @@
 
 #include <weft/io.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

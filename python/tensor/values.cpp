@@ -1,11 +1,14 @@
 // Copying between tensors and Python's numbers and lists.
 
+#include "tensor/values.h"
+
 #include <cmath>
 
 #include <weft/error.h>
 #include <weft/ops/creation.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

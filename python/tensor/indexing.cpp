@@ -2,7 +2,9 @@
 
 #include <weft/ops/creation.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
+#include "tensor/values.h"
 
 namespace weft::python {
 namespace {

@@ -6,7 +6,8 @@
 #include <weft/ops/scan.h>
 #include <weft/ops/sort.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

@@ -5,7 +5,8 @@
 
 #include <weft/nn/module.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {
@@ -39,7 +40,7 @@ void construct(Self self) {
   nb::inst_mark_ready(self);
 }
 
-nb::handle add(Self self, const std::string& name, Self child) {
+nb::handle add_child(Self self, const std::string& name, Self child) {
   module_in(self).add(name, module_in(child));
   attributes_of(self)[nb::cast(name)] = child;
   if (nb::isinstance<ModuleList>(self)) items_of(self).append(child);
@@ -67,7 +68,7 @@ void set_attribute(Self self, const std::string& name, nb::handle value) {
     if (is_property && nb::isinstance<Tensor>(value)) return;  // layer.weight += 1
   } else if (!is_property) {
     require_no_part(self, name);
-    if (nb::isinstance<Module>(value)) add(self, name, Self(value));
+    if (nb::isinstance<Module>(value)) add_child(self, name, Self(value));
     if (Tensor x; nb::try_cast(value, x, false) && x.requires_grad() && x.is_leaf())
       module_in(self).add_parameter(name, x);
   }
@@ -119,7 +120,7 @@ void bind_module(nb::module_& scope) {
           },
           nb::sig("def __call__(self, *args: typing.Any, **kwargs: typing.Any) -> typing.Any"))
       .def("__setattr__", set_attribute, "name"_a, "value"_a.none())
-      .def("add", add, "name"_a, "child"_a,
+      .def("add", add_child, "name"_a, "child"_a,
            nb::sig("def add(self, name: str, child: Part) -> Part"))
       .def(
           "add_parameter",
@@ -163,24 +164,24 @@ void bind_module(nb::module_& scope) {
           "state"_a);
 }
 
-void append(Self self, const nb::callable& item) {
+void append_item(Self self, const nb::callable& item) {
   nb::list items = items_of(self);
   if (!nb::isinstance<Module>(item)) return items.append(item);
-  add(self, std::to_string(items.size()), Self(item));
+  add_child(self, std::to_string(items.size()), Self(item));
 }
 
 void fill(Self self, const nb::iterable& items) {
   construct(self);
   for (const nb::handle item : items) {
     if (!PyCallable_Check(item.ptr())) fail_type("modules or functions", item);
-    append(self, nb::borrow<nb::callable>(item));
+    append_item(self, nb::borrow<nb::callable>(item));
   }
 }
 
 void bind_containers(nb::module_& scope) {
   nb::class_<ModuleList, Module>(scope, "ModuleList")
       .def("__init__", fill, "modules"_a = nb::tuple())
-      .def("append", append, "module"_a)
+      .def("append", append_item, "module"_a)
       .def("__len__", [](Self self) { return items_of(self).size(); })
       .def(
           "__iter__", [](Self self) { return nb::iter(items_of(self)); },

@@ -3,7 +3,8 @@
 
 #include <weft/nn.h>
 
-#include "pooling_keywords.h"
+#include "ops/pooling_keywords.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <weft/tile.h>
 
-#include "binding.h"
+#include "binding/binding.h"
 
 // NOLINTBEGIN(readability-identifier-naming): nanobind chooses these names.
 namespace nanobind::detail {

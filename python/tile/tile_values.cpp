@@ -1,16 +1,17 @@
 // The tile language's operations. They only append instructions, so they keep the GIL.
 
-#include "tile_casters.h"
+#include "sections.h"
+#include "tile/tile_casters.h"
 
 namespace weft::python {
 namespace {
 
 using tile::Arg;
 using tile::Value;
-using Unary = std::initializer_list<std::pair<const char*, Value (*)(Arg)>>;
-using Binary = std::initializer_list<std::pair<std::string, Value (*)(Arg, Arg)>>;
+using UnaryTileOps = std::initializer_list<std::pair<const char*, Value (*)(Arg)>>;
+using BinaryTileOps = std::initializer_list<std::pair<std::string, Value (*)(Arg, Arg)>>;
 
-void bind_operators(nb::module_& scope) {
+void bind_tile_operators(nb::module_& scope) {
   nb::class_<Value> value(scope, "Value");
   value.def_prop_ro("dtype", [](const Value& x) { return x.dtype({}); })
       .def_prop_ro("shape", [](const Value& x) { return x.shape({}); })
@@ -19,15 +20,15 @@ void bind_operators(nb::module_& scope) {
             "a tile has no value while its kernel is built; use tile.where or tile.branch");
       });
   value.attr("__array_ufunc__") = nb::none();
-  for (const auto& [name, op] : Unary{{"__neg__", tile::operator-}, {"__invert__", tile::operator~}, {"__abs__", tile::abs}})
+  for (const auto& [name, op] : UnaryTileOps{{"__neg__", tile::operator-}, {"__invert__", tile::operator~}, {"__abs__", tile::abs}})
     value.def(name, op);
   // clang-format off
-  for (const auto& [name, op] : Binary{
+  for (const auto& [name, op] : BinaryTileOps{
       {"eq", tile::operator==}, {"ne", tile::operator!=}, {"lt", tile::operator<},
       {"le", tile::operator<=}, {"gt", tile::operator>}, {"ge", tile::operator>=}}) {
     value.def(("__" + name + "__").c_str(), op, nb::is_operator());
   }
-  for (const auto& [name, op] : Binary{
+  for (const auto& [name, op] : BinaryTileOps{
       {"add", tile::operator+}, {"sub", tile::operator-}, {"mul", tile::operator*},
       {"truediv", tile::operator/}, {"mod", tile::operator%}, {"pow", tile::pow},
       {"and", tile::operator&}, {"or", tile::operator|}, {"xor", tile::operator^},
@@ -42,7 +43,7 @@ void bind_operators(nb::module_& scope) {
 /// As in C++, the ops on tensors of the same names take tiles too.
 void bind_math(nb::module_& module, nb::module_& scope) {
   // clang-format off
-  for (const auto& [name, op] : Unary{
+  for (const auto& [name, op] : UnaryTileOps{
       {"abs", tile::abs}, {"sign", tile::sign}, {"square", tile::square}, {"floor", tile::floor},
       {"ceil", tile::ceil}, {"round", tile::round}, {"trunc", tile::trunc}, {"sqrt", tile::sqrt},
       {"rsqrt", tile::rsqrt}, {"exp", tile::exp}, {"expm1", tile::expm1}, {"log", tile::log},
@@ -54,10 +55,10 @@ void bind_math(nb::module_& module, nb::module_& scope) {
   }
   // clang-format on
   for (nb::module_* each : {&module, &scope}) {
-    for (const auto& [name, op] : Binary{{"pow", tile::pow},
-                                         {"minimum", tile::minimum},
-                                         {"maximum", tile::maximum},
-                                         {"atan2", tile::atan2}}) {
+    for (const auto& [name, op] : BinaryTileOps{{"pow", tile::pow},
+                                                {"minimum", tile::minimum},
+                                                {"maximum", tile::maximum},
+                                                {"atan2", tile::atan2}}) {
       each->def(name.c_str(), op, "x"_a, "other"_a);
     }
     each->def("where", tile::where, "condition"_a, "a"_a, "b"_a);
@@ -91,7 +92,7 @@ void bind_shaping(nb::module_& scope) {
   // clang-format on
 }
 
-void bind_memory(nb::module_& scope) {
+void bind_tile_memory(nb::module_& scope) {
   using tile::In;
   using tile::Values;
   nb::class_<In>(scope, "In")
@@ -161,19 +162,11 @@ void bind_control(nb::module_& scope) {
 
 }  // namespace
 
-tile::Values tiles_in(nb::handle results) {
-  tile::Values values;
-  for (const nb::handle item : as_list(results)) {
-    if (!nb::try_cast(item, values.emplace_back(0))) fail_type("tiles or numbers as results", item);
-  }
-  return values;
-}
-
 void bind_tile_values(nb::module_& module, nb::module_& tile) {
-  bind_operators(tile);
+  bind_tile_operators(tile);
   bind_math(module, tile);
   bind_shaping(tile);
-  bind_memory(tile);
+  bind_tile_memory(tile);
   bind_control(tile);
 }
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <tuple>
 
-#include "choices.h"
+#include "binding/choices.h"
 #include "gil.h"
 
 namespace weft::python {
@@ -129,28 +129,5 @@ nb::list as_list(nb::handle results);
 Tensors tensors_in(nb::handle results, const char* what);
 
 [[noreturn]] void fail_type(const std::string& expected, nb::handle got);
-
-/// A copy of a number, nested sequences or an array.
-Tensor tensor_from(nb::handle values, std::optional<DType> dtype = {});
-
-void bind_errors(nb::module_& module);
-void bind_runtime(nb::module_& module);
-void bind_tensor(nb::module_& module);
-void bind_indexing(nb::class_<Tensor>& tensor);
-void bind_dlpack(nb::module_& module, nb::class_<Tensor>& tensor);
-void bind_values(nb::module_& module, nb::class_<Tensor>& tensor);
-void bind_creation(nb::module_& module);
-void bind_elementwise_ops(nb::module_& module);
-void bind_array_ops(nb::module_& module);
-void bind_network_ops(nb::module_& module);
-void bind_autograd(nb::module_& module);
-void bind_compile(nb::module_& module);
-void bind_tile_values(nb::module_& module, nb::module_& tile);
-void bind_kernels(nb::module_& module, nb::module_& tile);
-void bind_custom_ops(nb::module_& module);
-void bind_modules(nb::module_& nn);
-void bind_layers(nb::module_& nn);
-void bind_optimizers(nb::module_& optim);
-void bind_files(nb::module_& module);
 
 }  // namespace weft::python

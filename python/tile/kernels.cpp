@@ -4,7 +4,8 @@
 
 #include <weft/elementwise.h>
 
-#include "tile_casters.h"
+#include "sections.h"
+#include "tile/tile_casters.h"
 
 namespace weft::python {
 namespace {

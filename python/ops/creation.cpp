@@ -3,7 +3,8 @@
 #include <weft/ops/creation.h>
 #include <weft/ops/random.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

@@ -1,7 +1,8 @@
 #include <weft/ops/activation.h>
 #include <weft/ops/elementwise.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 

@@ -10,7 +10,7 @@
 #include <weft/ops/rearrange.h>
 #include <weft/optim/schedules.h>
 
-#include "casters.h"
+#include "binding/casters.h"
 
 namespace weft::python {
 

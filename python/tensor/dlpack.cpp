@@ -7,14 +7,15 @@
 #include <weft/dlpack.h>
 #include <weft/error.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {
 
 using Pair = std::pair<int, int>;
 
-constexpr Pair cpu = {1, 0};
+constexpr Pair cpu_place = {1, 0};
 
 template <class Managed>
 constexpr const char* fresh =
@@ -25,7 +26,7 @@ constexpr const char* used =
 
 /// Renaming a capsule says that its loan has been taken.
 template <class Managed>
-Tensor take(PyObject* capsule) {
+Tensor take_loan(PyObject* capsule) {
   auto* lent = static_cast<Managed*>(PyCapsule_GetPointer(capsule, fresh<Managed>));
   PyCapsule_SetName(capsule, used<Managed>);
   return from_dlpack(lent);
@@ -34,7 +35,7 @@ Tensor take(PyObject* capsule) {
 template <class Managed>
 nb::object in_capsule(Managed* lent) {
   return nb::steal(PyCapsule_New(lent, fresh<Managed>, [](PyObject* capsule) noexcept {
-    if (PyCapsule_IsValid(capsule, fresh<Managed>)) take<Managed>(capsule);
+    if (PyCapsule_IsValid(capsule, fresh<Managed>)) take_loan<Managed>(capsule);
   }));
 }
 
@@ -47,7 +48,8 @@ Pair place_of(const Tensor& x) {
 nb::object lend(Tensor x, nb::handle /*stream*/, std::optional<Pair> max_version,
                 std::optional<Pair> place, std::optional<bool> copy) {
   try {
-    if (place && *place != cpu) throw Error(ErrorKind::device, "weft lends memory only on the CPU");
+    if (place && *place != cpu_place)
+      throw Error(ErrorKind::device, "weft lends memory only on the CPU");
     {
       const ReleasedGil no_gil;
       if (place && copy != false) x = x.to(Device());
@@ -75,9 +77,9 @@ nb::object capsule_of(nb::handle array) {
 Tensor borrow(nb::handle array) {
   const nb::object capsule = capsule_of(array);
   if (PyCapsule_IsValid(capsule.ptr(), fresh<DLManagedTensorVersioned>))
-    return take<DLManagedTensorVersioned>(capsule.ptr());
+    return take_loan<DLManagedTensorVersioned>(capsule.ptr());
   if (PyCapsule_IsValid(capsule.ptr(), fresh<DLManagedTensor>))
-    return take<DLManagedTensor>(capsule.ptr());
+    return take_loan<DLManagedTensor>(capsule.ptr());
   throw Error(ErrorKind::argument, "from_dlpack: the capsule is not DLPack's, or has been used");
 }
 

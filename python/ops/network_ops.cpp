@@ -8,7 +8,8 @@
 #include <weft/ops/linalg.h>
 #include <weft/ops/normalization.h>
 
-#include "pooling_keywords.h"
+#include "ops/pooling_keywords.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "casters.h"
+#include "binding/casters.h"
 
 #include <unordered_map>
 

@@ -5,7 +5,8 @@
 #include <weft/ops/elementwise.h>
 #include <weft/ops/linalg.h>
 
-#include "binding.h"
+#include "binding/binding.h"
+#include "sections.h"
 
 namespace weft::python {
 namespace {

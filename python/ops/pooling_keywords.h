@@ -4,7 +4,7 @@
 
 #include <weft/ops/pooling.h>
 
-#include "binding.h"
+#include "binding/binding.h"
 
 namespace weft::python {
 

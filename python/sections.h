@@ -1,0 +1,29 @@
+// Each of these defines one section of the package, in the file that it is named after.
+
+#pragma once
+
+#include "binding/casters.h"
+
+namespace weft::python {
+
+void bind_errors(nb::module_& module);
+void bind_runtime(nb::module_& module);
+void bind_tensor(nb::module_& module);
+void bind_indexing(nb::class_<Tensor>& tensor);
+void bind_dlpack(nb::module_& module, nb::class_<Tensor>& tensor);
+void bind_values(nb::module_& module, nb::class_<Tensor>& tensor);
+void bind_creation(nb::module_& module);
+void bind_elementwise_ops(nb::module_& module);
+void bind_array_ops(nb::module_& module);
+void bind_network_ops(nb::module_& module);
+void bind_autograd(nb::module_& module);
+void bind_compile(nb::module_& module);
+void bind_tile_values(nb::module_& module, nb::module_& tile);
+void bind_kernels(nb::module_& module, nb::module_& tile);
+void bind_custom_ops(nb::module_& module);
+void bind_modules(nb::module_& nn);
+void bind_layers(nb::module_& nn);
+void bind_optimizers(nb::module_& optim);
+void bind_files(nb::module_& module);
+
+}  // namespace weft::python
