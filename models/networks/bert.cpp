@@ -9,7 +9,7 @@ namespace weft::models {
 namespace {
 
 /// Checkpoints come with heads for all kinds of task, and old ones with TensorFlow's names.
-std::string standard_name(std::string name) {
+std::string standard_bert_name(std::string name) {
   if (name.starts_with("bert.")) name.erase(0, 5);
   if (name.ends_with(".gamma")) name.replace(name.size() - 5, 5, "weight");
   if (name.ends_with(".beta")) name.replace(name.size() - 4, 4, "bias");
@@ -36,7 +36,7 @@ Bert::Settings::Settings(const Json& config)
 }
 
 Bert::Bert(const Json& config, const Source& source, const ModelOptions& options) : s(config) {
-  take_weights(*this, renamed(source.weights(), standard_name), source, options);
+  take_weights(*this, renamed(source.weights(), standard_bert_name), source, options);
 }
 
 Tensor Bert::Layer::operator()(Tensor x, const Tensor& mask) const {

@@ -11,8 +11,8 @@
 namespace weft::models {
 namespace {
 
-struct Settings : LanguageModel::Sizes {
-  explicit Settings(const Json& config) : Sizes{} {
+struct Gpt2Settings : LanguageModel::Sizes {
+  explicit Gpt2Settings(const Json& config) : Sizes{} {
     vocabulary = config["vocab_size"].integer(1, max_rows, 50257);
     context = config["n_positions"].integer(1, max_rows, 1024);
     layers = config["n_layer"].integer(1, max_layers, 12);
@@ -38,8 +38,8 @@ struct Settings : LanguageModel::Sizes {
   bool scales_by_layer;
 };
 
-struct Block : nn::Module {
-  Block(const Settings& settings, std::int64_t position) : s(settings), layer(position) {}
+struct Gpt2Block : nn::Module {
+  Gpt2Block(const Gpt2Settings& settings, std::int64_t position) : s(settings), layer(position) {}
 
   Tensor operator()(Tensor x, const Context& context) const {
     const Tensors parts = split_heads(attention_in(attention_norm(x)), s.head_features).chunk(3, 1);
@@ -48,7 +48,7 @@ struct Block : nn::Module {
     return x + down(s.activation(up(mlp_norm(x))));
   }
 
-  Settings s;
+  Gpt2Settings s;
   std::int64_t layer;
   nn::LayerNorm attention_norm = add("ln_1", s.norm());
   nn::Module attention = add("attn", nn::Module());
@@ -61,34 +61,35 @@ struct Block : nn::Module {
 };
 
 struct Gpt2 : LanguageModel {
-  explicit Gpt2(const Settings& settings) : LanguageModel(settings), s(settings) {}
+  explicit Gpt2(const Gpt2Settings& settings) : LanguageModel(settings), s(settings) {}
 
   Tensor states(const Tensor& ids, const Context& context) const override {
     Tensor x = tokens(ids) + positions(context.positions);
-    for (const Block& block : blocks) x = block(x, context);
+    for (const Gpt2Block& block : blocks) x = block(x, context);
     return norm(x);
   }
 
   std::vector<Projection> projections() const override {
     std::vector<Projection> all;
-    for (const Block& block : blocks) {
+    for (const Gpt2Block& block : blocks) {
       for (const Projection& each : {block.attention_in, block.attention_out, block.up, block.down})
         all.push_back(each);
     }
     return all;
   }
 
-  Settings s;
+  Gpt2Settings s;
   nn::Module body = add("transformer", nn::Module());
   nn::Embedding tokens = body.add("wte", nn::Embedding(s.vocabulary, s.width));
   nn::Embedding positions = body.add("wpe", nn::Embedding(s.context, s.width));
-  nn::ModuleList<Block> blocks = body.add(
-      "h", nn::ModuleList<Block>(s.layers, [&](std::int64_t layer) { return Block(s, layer); }));
+  nn::ModuleList<Gpt2Block> blocks = body.add(
+      "h",
+      nn::ModuleList<Gpt2Block>(s.layers, [&](std::int64_t layer) { return Gpt2Block(s, layer); }));
   nn::LayerNorm norm = body.add("ln_f", s.norm());
 };
 
 /// Old checkpoints hold the causal mask, and those of the bare model lack the prefix.
-std::string standard_name(const std::string& name) {
+std::string standard_gpt2_name(const std::string& name) {
   if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) return {};
   return name.starts_with("transformer.") || name.starts_with("lm_head.") ? name
                                                                           : "transformer." + name;
@@ -99,9 +100,9 @@ std::string standard_name(const std::string& name) {
 std::shared_ptr<LanguageModel> load_gpt2(const Json& config, const Source& source,
                                          const ModelOptions& options) {
   const nn::NoInit no_init;
-  const auto model = std::make_shared<Gpt2>(Settings(config));
+  const auto model = std::make_shared<Gpt2>(Gpt2Settings(config));
   model->finish(model->tokens, "transformer.wte.weight", config["tie_word_embeddings"].flag(true),
-                renamed(source.weights(), standard_name), source, options);
+                renamed(source.weights(), standard_gpt2_name), source, options);
   return model;
 }
 

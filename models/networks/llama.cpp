@@ -15,8 +15,8 @@
 namespace weft::models {
 namespace {
 
-struct Settings : LanguageModel::Sizes {
-  explicit Settings(const Json& config) : Sizes{} {
+struct LlamaSettings : LanguageModel::Sizes {
+  explicit LlamaSettings(const Json& config) : Sizes{} {
     const std::string type = config["model_type"].text();
     config.require_off({"use_sliding_window", "rope_interleaved"});
     if (type == "llama") config.require_off({"sliding_window"});
@@ -57,8 +57,9 @@ struct Settings : LanguageModel::Sizes {
   Tensor frequencies;
 };
 
-struct Block : nn::Module {
-  Block(Settings settings, std::int64_t position) : s(std::move(settings)), layer(position) {}
+struct LlamaBlock : nn::Module {
+  LlamaBlock(LlamaSettings settings, std::int64_t position)
+      : s(std::move(settings)), layer(position) {}
 
   Tensor operator()(Tensor x, const Context& context, const RotaryOptions& rotary) const {
     Tensor normal = attention_norm(x);
@@ -77,7 +78,7 @@ struct Block : nn::Module {
     return {s.width, count * s.head_features, s.has_input_bias};
   }
 
-  Settings s;
+  LlamaSettings s;
   std::int64_t layer;
   nn::Module attention = add("self_attn", nn::Module());
   Projection query = attention.add("q_proj", to_heads(s.heads));
@@ -94,36 +95,36 @@ struct Block : nn::Module {
 };
 
 struct Llama : LanguageModel {
-  explicit Llama(const Settings& settings) : LanguageModel(settings), s(settings) {}
+  explicit Llama(const LlamaSettings& settings) : LanguageModel(settings), s(settings) {}
 
   Tensor states(const Tensor& ids, const Context& context) const override {
     // The frequencies are no buffer of the module, since they must stay f32 when that is converted.
     const RotaryOptions rotary = {.frequencies = s.frequencies.to(ids.device())};
     Tensor x = tokens(ids);
-    for (const Block& block : blocks) x = block(x, context, rotary);
+    for (const LlamaBlock& block : blocks) x = block(x, context, rotary);
     return norm(x);
   }
 
   std::vector<Projection> projections() const override {
     std::vector<Projection> all;
-    for (const Block& b : blocks) {
+    for (const LlamaBlock& b : blocks) {
       for (const Projection& each : {b.query, b.key, b.value, b.output, b.gate, b.up, b.down})
         all.push_back(each);
     }
     return all;
   }
 
-  Settings s;
+  LlamaSettings s;
   nn::Module body = add("model", nn::Module());
   nn::Embedding tokens = body.add("embed_tokens", nn::Embedding(s.vocabulary, s.width));
-  nn::ModuleList<Block> blocks = body.add(
-      "layers",
-      nn::ModuleList<Block>(s.layers, [&](std::int64_t layer) { return Block(s, layer); }));
+  nn::ModuleList<LlamaBlock> blocks =
+      body.add("layers", nn::ModuleList<LlamaBlock>(
+                             s.layers, [&](std::int64_t layer) { return LlamaBlock(s, layer); }));
   nn::RMSNorm norm = body.add("norm", s.norm());
 };
 
 /// Old checkpoints hold the frequencies, and those of the bare model lack the prefix.
-std::string standard_name(const std::string& name) {
+std::string standard_llama_name(const std::string& name) {
   if (name.ends_with("rotary_emb.inv_freq")) return {};
   return name.starts_with("model.") || name.starts_with("lm_head.") ? name : "model." + name;
 }
@@ -133,10 +134,10 @@ std::string standard_name(const std::string& name) {
 std::shared_ptr<LanguageModel> load_llama(const Json& config, const Source& source,
                                           const ModelOptions& options) {
   const nn::NoInit no_init;
-  const auto model = std::make_shared<Llama>(Settings(config));
+  const auto model = std::make_shared<Llama>(LlamaSettings(config));
   model->finish(model->tokens, "model.embed_tokens.weight",
-                config["tie_word_embeddings"].flag(false), renamed(source.weights(), standard_name),
-                source, options);
+                config["tie_word_embeddings"].flag(false),
+                renamed(source.weights(), standard_llama_name), source, options);
   return model;
 }
 

@@ -18,14 +18,14 @@ nn::Sequential unit(std::int64_t in, std::int64_t out, std::int64_t kernel, std:
   return layers;
 }
 
-struct Settings {
+struct ResNetSettings {
   bool has_bottlenecks;
   bool strides_first;  ///< In a bottleneck's first convolution, and not in its second.
   Activation activation;
 };
 
 struct Residual : nn::Module {
-  Residual(const Settings& s, std::int64_t in, std::int64_t out, std::int64_t stride)
+  Residual(const ResNetSettings& s, std::int64_t in, std::int64_t out, std::int64_t stride)
       : shortcut(add("shortcut", in == out && stride == 1 ? nn::Sequential()
                                                           : unit(in, out, 1, stride, nullptr))),
         activation(s.activation) {
@@ -60,8 +60,9 @@ nn::Sequential load_resnet(const Json& config, std::int64_t labels, const Source
   const nn::NoInit no_init;
   const std::string kind = config["layer_type"].text("bottleneck");
   if (kind != "bottleneck" && kind != "basic") config["layer_type"].refuse_as_unsupported();
-  const Settings settings = {kind == "bottleneck", config["downsample_in_bottleneck"].flag(false),
-                             read_activation(config["hidden_act"], "relu")};
+  const ResNetSettings settings = {kind == "bottleneck",
+                                   config["downsample_in_bottleneck"].flag(false),
+                                   read_activation(config["hidden_act"], "relu")};
   const std::vector<Json> depths = config["depths"].items();
   const std::vector<Json> widths = config["hidden_sizes"].items();
   if (depths.empty() || depths.size() > 16 || depths.size() != widths.size()) {
