@@ -10,7 +10,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/copy/copy.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "dispatch/built_in.h"
 #include "ops/portable/copy.h"
 #include "ops/portable/sequence.h"

@@ -5,7 +5,7 @@
 #include <limits>
 #include <string>
 
-#include "cpu/winograd/winograd.h"
+#include "cpu/convolution/winograd.h"
 #include "host_array.h"
 #include "thread_count.h"
 

@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "cpu/attention/attention.h"
+#include "cpu/attention/problem.h"
 #include "cpu/attention/softmax.h"
 #include "cpu/matmul/micro_kernel.h"
 #include "cpu/matmul/pack.h"

@@ -6,20 +6,12 @@
 
 #include <cstdint>
 
-#include "cpu/convolution/convolution.h"
+#include "cpu/convolution/problem.h"
 
 namespace weft::cpu {
 
 /// Depthwise convolution and pooling need so many channels, which fill a vector on any target.
 inline constexpr int64_t least_window_channels = 16;
-
-struct PackedOperands {
-  const float* input = nullptr;
-  const float* weight = nullptr;
-  const float* bias = nullptr;  ///< Optional.
-  float* output = nullptr;
-  const Epilogue* epilogue = nullptr;
-};
 
 /// For one group. The weight is the panels of a matrix whose columns are the output channels. Its
 /// rows are [y tap, x tap, input channel] if the input has its channels last. An input that has

@@ -15,12 +15,12 @@
 
 #include "cpu/convolution/patch.h"
 #include "cpu/convolution/small_planes.h"
+#include "cpu/convolution/winograd.h"
 #include "cpu/elementwise/epilogue.h"
 #include "cpu/matmul/micro_kernel.h"
 #include "cpu/matmul/pack.h"
 #include "cpu/matmul/thin_kernel.h"
 #include "cpu/partial_sums.h"
-#include "cpu/winograd/winograd.h"
 
 namespace weft::cpu {
 namespace {

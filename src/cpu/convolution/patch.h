@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "cpu/convolution/convolution.h"
+#include "cpu/convolution/problem.h"
 #include "cpu/matmul/work_grid.h"
 #include "cpu/scratch.h"
 

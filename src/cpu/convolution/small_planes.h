@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "cpu/convolution/convolution.h"
+#include "cpu/convolution/problem.h"
 
 namespace weft::cpu {
 

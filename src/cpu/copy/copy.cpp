@@ -9,8 +9,8 @@
 #include "core/arithmetic.h"
 #include "core/dtypes.h"
 #include "core/layout.h"
+#include "cpu/copy/elements.h"
 #include "cpu/copy/transpose.h"
-#include "cpu/elements.h"
 
 namespace weft::cpu {
 namespace {

@@ -78,7 +78,8 @@ template <Opcode Code, class T>
 void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
   constexpr std::int64_t lanes = lanes_of<GranuleTag<T>>;
   // One machine instruction costs less than a round of the loop, so those go a granule at a time.
-  constexpr bool is_cheap = Code <= Opcode::abs || (Code >= Opcode::add && Code <= Opcode::div);
+  constexpr bool is_cheap = Code == Opcode::neg || Code == Opcode::abs || Code == Opcode::add ||
+                            Code == Opcode::sub || Code == Opcode::mul || Code == Opcode::div;
   constexpr std::int64_t step = is_cheap ? granule : lanes;
   const GranuleTag<T> d;
   if constexpr (is_cheap && tile::operand_count(Code) == 2) {
@@ -226,31 +227,46 @@ void select_loop(void* out, const std::array<Block, 3>& operands, std::int64_t c
 
 template <Opcode Code, class T>
 constexpr InstructionLoop loop_of() {
-  constexpr bool is_bitwise =
-      Code == Opcode::bit_not || (Code >= Opcode::bit_and && Code <= Opcode::bit_xor);
+  constexpr bool is_bitwise = Code == Opcode::bit_not || Code == Opcode::bit_and ||
+                              Code == Opcode::bit_or || Code == Opcode::bit_xor;
   constexpr bool is_shift = Code == Opcode::shift_left || Code == Opcode::shift_right;
-  constexpr bool is_real = Code == Opcode::atan2 || (Code >= Opcode::floor && Code <= Opcode::erf);
+  constexpr bool takes_only_floats =
+      Code == Opcode::atan2 || tile::is_rounding(Code) || tile::is_math_function(Code);
   if constexpr (Code == Opcode::select) {
     return select_loop<hwy::MakeUnsigned<T>>;
   } else if constexpr (Code == Opcode::bit_cast) {
     return integer_loop<Code, hwy::MakeSigned<T>>;
-  } else if constexpr (Code < Opcode::neg || (std::is_same_v<T, Byte> && !is_bitwise)) {
+  } else if constexpr (std::is_same_v<T, Byte> && !is_bitwise) {
     return nullptr;
   } else if constexpr (tile::is_comparison(Code)) {
     return comparison_loop<Code, T>;
   } else if constexpr (std::is_floating_point_v<T> && !is_bitwise && !is_shift) {
     return float_loop<Code, T>;
-  } else if constexpr (std::is_integral_v<T> && !is_real) {
+  } else if constexpr (std::is_integral_v<T> && !takes_only_floats) {
     return integer_loop<Code, T>;
   } else {
     return nullptr;
   }
 }
 
-template <class T, std::size_t... Codes>
-InstructionLoop look_up(Opcode opcode, std::index_sequence<Codes...> /*codes*/) {
-  static constexpr InstructionLoop loops[] = {loop_of<static_cast<Opcode>(Codes), T>()...};
-  return loops[static_cast<std::size_t>(opcode)];
+template <class T, Opcode... Codes>
+InstructionLoop loop_among(Opcode opcode) {
+  InstructionLoop loop = nullptr;
+  ((loop = opcode == Codes ? loop_of<Codes, T>() : loop), ...);
+  return loop;
+}
+
+/// The list has every elementwise opcode but `cast` and `check`, which the interpreters run
+/// themselves.
+template <class T>
+InstructionLoop typed_loop(Opcode opcode) {
+  return loop_among<
+      T, Opcode::bit_cast, Opcode::neg, Opcode::abs, Opcode::bit_not, Opcode::floor, Opcode::ceil,
+      Opcode::round, Opcode::trunc, Opcode::sqrt, Opcode::exp, Opcode::expm1, Opcode::log,
+      Opcode::log2, Opcode::log1p, Opcode::sin, Opcode::cos, Opcode::tanh, Opcode::erf, Opcode::add,
+      Opcode::sub, Opcode::mul, Opcode::div, Opcode::rem, Opcode::pow, Opcode::atan2, Opcode::min,
+      Opcode::max, Opcode::bit_and, Opcode::bit_or, Opcode::bit_xor, Opcode::shift_left,
+      Opcode::shift_right, Opcode::eq, Opcode::ne, Opcode::lt, Opcode::le, Opcode::select>(opcode);
 }
 
 }  // namespace
@@ -261,18 +277,17 @@ Spreader find_spreader(DType type) {
 }
 
 InstructionLoop find_loop(Opcode opcode, DType type) {
-  constexpr auto codes = std::make_index_sequence<static_cast<std::size_t>(Opcode::select) + 1>();
   switch (type) {
     case DType::f32:
-      return look_up<float>(opcode, codes);
+      return typed_loop<float>(opcode);
     case DType::f64:
-      return look_up<double>(opcode, codes);
+      return typed_loop<double>(opcode);
     case DType::i32:
-      return look_up<std::int32_t>(opcode, codes);
+      return typed_loop<std::int32_t>(opcode);
     case DType::i64:
-      return look_up<std::int64_t>(opcode, codes);
+      return typed_loop<std::int64_t>(opcode);
     default:
-      return look_up<Byte>(opcode, codes);
+      return typed_loop<Byte>(opcode);
   }
 }
 

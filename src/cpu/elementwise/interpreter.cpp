@@ -7,7 +7,7 @@
 
 #include "core/dtypes.h"
 #include "cpu/copy/convert.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/elementwise/lookahead.h"
 #include "cpu/elementwise/operand_order.h"
 #include "cpu/scratch.h"
@@ -29,9 +29,9 @@ constexpr std::int64_t least_reordered = 4096;
 
 /// Roughly how many additions an instruction is worth.
 int cost_of(Opcode opcode) {
-  if (opcode < Opcode::cast) return 0;
-  const bool is_slow = (opcode >= Opcode::sqrt && opcode <= Opcode::erf) ||
-                       (opcode >= Opcode::rem && opcode <= Opcode::atan2);
+  if (!is_elementwise(opcode)) return 0;
+  const bool is_slow = is_math_function(opcode) || opcode == Opcode::rem || opcode == Opcode::pow ||
+                       opcode == Opcode::atan2;
   return is_slow ? 4 : 1;
 }
 
@@ -41,7 +41,7 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
   // Each result gets an instruction of its own, so that storing one cannot change another.
   std::vector<ValueId>& results = function_.results;
   for (auto result = results.begin(); result != results.end(); ++result) {
-    const bool is_computed = function_.body[*result].opcode > Opcode::constant;
+    const bool is_computed = is_elementwise(function_.body[*result].opcode);
     if (is_computed && std::find(results.begin(), result, *result) == result) continue;
     function_.body.push_back({Opcode::cast, function_.type_of(*result), {*result}});
     *result = static_cast<ValueId>(function_.body.size()) - 1;
@@ -56,7 +56,7 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
     cost += cost_of(instruction.opcode);
   }
   assign_buffers();
-  const auto is_source = [&](ValueId id) { return function_.body[id].opcode <= Opcode::constant; };
+  const auto is_source = [&](ValueId id) { return !is_elementwise(function_.body[id].opcode); };
   for (ValueId id = 0; id < std::ssize(function_.body); ++id) {
     (is_source(id) ? sources_ : computed_).push_back(id);
     if (!is_source(id) && std::ranges::all_of(function_.body[id].operands, is_source)) {

@@ -9,7 +9,7 @@
 #include "core/arithmetic.h"
 #include "core/dtypes.h"
 #include "core/tensor_impl.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/elementwise/interpreter.h"
 
 namespace weft::cpu {

@@ -9,7 +9,7 @@
 
 #include <weft/threads.h>
 
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/scratch.h"
 
 #ifndef HWY_TARGET_INCLUDE

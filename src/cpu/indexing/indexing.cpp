@@ -14,7 +14,7 @@
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "cpu/copy/copy.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/indexing/add_rows.h"
 #include "cpu/indexing/runs.h"
 

@@ -2,30 +2,9 @@
 
 #pragma once
 
-#include <cstdint>
-
-#include "cpu/matmul/matrix.h"
+#include "cpu/matmul/gemm_problem.h"
 
 namespace weft::cpu {
-
-class Epilogue;
-
-/// c = a b + bias for each matrix of a batch, with a of [rows, depth] and b of [depth, columns].
-/// a and b have one dtype, float or integer, and strides that are not negative.
-struct Gemm {
-  Shape batch = {};
-  int64_t rows = 0;
-  int64_t columns = 0;
-  int64_t depth = 0;
-  MatrixBatch a = {};
-  MatrixBatch b = {};
-  /// Optional: `columns` contiguous values, f32 for narrow floats and otherwise of a's dtype.
-  const void* bias = nullptr;
-  void* c = nullptr;  ///< Contiguous [batch..., rows, columns].
-  /// That of a, though narrow floats may also give f32.
-  DType c_dtype = DType::f32;
-  const Epilogue* epilogue = nullptr;
-};
 
 /// Narrow floats are summed in f32, and integers wrap around. The result does not depend on the
 /// number of threads.

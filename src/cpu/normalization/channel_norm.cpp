@@ -9,7 +9,7 @@
 
 #include <weft/threads.h>
 
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/elementwise/epilogue.h"
 #include "cpu/normalization/norm_loops.h"
 #include "cpu/scratch.h"

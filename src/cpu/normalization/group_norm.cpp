@@ -7,7 +7,7 @@
 
 #include <weft/threads.h>
 
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/normalization/norm_loops.h"
 #include "cpu/scratch.h"
 

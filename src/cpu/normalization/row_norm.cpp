@@ -5,7 +5,7 @@
 
 #include <weft/threads.h>
 
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/reduction/fold.h"
 #include "cpu/scratch.h"
 

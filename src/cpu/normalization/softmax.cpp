@@ -4,7 +4,7 @@
 
 #include <weft/threads.h>
 
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 
 #ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/normalization/softmax.cpp"

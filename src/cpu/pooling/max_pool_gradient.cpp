@@ -3,7 +3,7 @@
 
 #include <weft/threads.h>
 
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/elementwise/epilogue.h"
 #include "cpu/pooling/max_pool.h"
 #include "cpu/scratch.h"

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "cpu/pooling/max_pool.h"
+#include "cpu/pooling/problem.h"
 #include "cpu/simd/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();

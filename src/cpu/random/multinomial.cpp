@@ -7,7 +7,7 @@
 #include <weft/threads.h>
 
 #include "core/fail.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/scratch.h"
 
 namespace weft::cpu {

@@ -15,7 +15,7 @@
 #include "core/arithmetic.h"
 #include "core/layout.h"
 #include "cpu/copy/convert.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/scratch.h"
 
 namespace weft::cpu {

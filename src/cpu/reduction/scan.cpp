@@ -8,7 +8,7 @@
 #include <weft/threads.h>
 
 #include "core/arithmetic.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 
 #ifndef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/reduction/scan.cpp"

@@ -13,14 +13,24 @@ enum class Target : std::uint8_t { baseline, sse4, avx2, avx512 };
 /// The best target that this CPU has, lowered to `WEFT_CPU_TARGET` if that is set.
 Target target();
 
-/// A copy is null if the build has no such target.
+/// The newest copy of a function that target() can run. A copy is null if the build leaves its
+/// target out.
 template <class Function>
 Function choose(Function baseline, std::type_identity_t<Function> sse4,
                 std::type_identity_t<Function> avx2, std::type_identity_t<Function> avx512) {
-  const Target level = target();
-  if (level >= Target::avx512 && avx512) return avx512;
-  if (level >= Target::avx2 && avx2) return avx2;
-  if (level >= Target::sse4 && sse4) return sse4;
+  switch (target()) {
+    case Target::avx512:
+      if (avx512) return avx512;
+      [[fallthrough]];
+    case Target::avx2:
+      if (avx2) return avx2;
+      [[fallthrough]];
+    case Target::sse4:
+      if (sse4) return sse4;
+      [[fallthrough]];
+    case Target::baseline:
+      break;
+  }
   return baseline;
 }
 

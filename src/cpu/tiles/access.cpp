@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "cpu/copy/convert.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 
 namespace weft::cpu {
 namespace {

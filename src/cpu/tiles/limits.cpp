@@ -31,8 +31,8 @@ std::optional<tile::Function> with_limited_reductions(tile::Function function) {
     while (body[mask].opcode == Opcode::reshape) mask = body[mask].operands[0];
     if (body[mask].opcode != Opcode::lt) continue;
     const tile::ValueId limit = body[mask].operands[1];
-    const bool is_fixed =
-        body[limit].opcode <= Opcode::constant || body[limit].opcode == Opcode::size;
+    const bool is_fixed = group_of(body[limit].opcode) == tile::OpcodeGroup::input ||
+                          body[limit].opcode == Opcode::size;
     if (is_fixed && body[body[mask].operands[0]].opcode == Opcode::arange &&
         body[select.operands[1]].shape == select.shape &&
         is_neutral(body[select.operands[2]], reduction.combiner)) {

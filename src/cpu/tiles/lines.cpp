@@ -48,7 +48,8 @@ std::int64_t TileProgram::find_line_length() const {
     const auto& [opcode, type, operands, immediate, shape, axes, tensor, combiner] = body[id];
     const bool is_line = steps_[id].count > 1;
     if (is_line && (shape.back() != largest_count_ || steps_[id].count != largest_count_)) return 0;
-    bool fits = opcode <= Opcode::size && opcode != Opcode::check;
+    bool fits = group_of(opcode) == tile::OpcodeGroup::input || opcode == Opcode::block_id ||
+                opcode == Opcode::size || (is_elementwise(opcode) && opcode != Opcode::check);
     if (is_reshape_or_broadcast(opcode))
       fits = opcode == Opcode::reshape || steps_[operands[0]].count == 1;
     if (opcode == Opcode::reduce) {

@@ -6,7 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "cpu/cache_line.h"
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 #include "cpu/tiles/limits.h"
 
 namespace weft::cpu {
@@ -73,7 +73,7 @@ void TileProgram::defer_values() {
   }
   ValueId stretch_start = 0;
   for (ValueId id = 0; id < std::ssize(body); ++id) {
-    if (body[id].opcode >= Opcode::loop) stretch_start = id;
+    if (group_of(body[id].opcode) == tile::OpcodeGroup::control) stretch_start = id;
     if (body[id].operands.empty()) continue;
     const ValueId value =
         body[id].opcode == Opcode::reduce ? body[id].operands[0] : body[id].operands.back();

@@ -6,8 +6,8 @@
 
 #include "core/layout.h"
 #include "cpu/copy/convert.h"
+#include "cpu/copy/elements.h"
 #include "cpu/copy/transpose.h"
-#include "cpu/elements.h"
 #include "cpu/matmul/gemm.h"
 
 namespace weft::cpu {

@@ -4,10 +4,10 @@
 
 #include "core/axes.h"
 #include "cpu/convolution/channels_last.h"
+#include "cpu/convolution/winograd.h"
 #include "cpu/copy/copy.h"
 #include "cpu/matmul/gemm_packed.h"
 #include "cpu/matmul/micro_kernel.h"
-#include "cpu/winograd/winograd.h"
 #include "ops/product.h"
 
 namespace weft::plan {

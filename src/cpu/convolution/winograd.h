@@ -6,8 +6,7 @@
 
 #pragma once
 
-#include "cpu/convolution/channels_last.h"
-#include "cpu/convolution/convolution.h"
+#include "cpu/convolution/problem.h"
 
 namespace weft::cpu {
 

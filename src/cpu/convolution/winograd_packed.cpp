@@ -10,11 +10,11 @@
 
 #include <weft/threads.h>
 
+#include "cpu/convolution/winograd.h"
+#include "cpu/convolution/winograd_tiles.h"
 #include "cpu/elementwise/epilogue.h"
 #include "cpu/matmul/micro_kernel.h"
 #include "cpu/scratch.h"
-#include "cpu/winograd/tiles.h"
-#include "cpu/winograd/winograd.h"
 
 namespace weft::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/elements.h"
+#include "cpu/copy/elements.h"
 
 #include <algorithm>
 

@@ -2,12 +2,12 @@
 // holds a polynomial's values at 0, +a, -a, +b, -b and infinity. The textbook's a = 1 and b = 2
 // give factors up to 8 and 1/24, and several times the rounding error of the points used here.
 
-#include "cpu/winograd/transform.h"
+#include "cpu/convolution/winograd_transform.h"
 
 #include "cpu/simd/target.h"
 
 #ifndef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/winograd/transform.cpp"
+#define HWY_TARGET_INCLUDE "cpu/convolution/winograd_transform.cpp"
 #endif
 #include <hwy/foreach_target.h>
 

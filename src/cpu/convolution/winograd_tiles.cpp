@@ -1,7 +1,7 @@
 // Images have their channels apart and the transforms want them side by side. So a few tiles of one
 // panel of channels are transposed into a strip of [rows, pixels, channels] that stays in L1.
 
-#include "cpu/winograd/tiles.h"
+#include "cpu/convolution/winograd_tiles.h"
 
 #include <algorithm>
 

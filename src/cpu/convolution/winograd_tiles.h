@@ -5,10 +5,10 @@
 
 #include <cstdint>
 
-#include "cpu/convolution/convolution.h"
+#include "cpu/convolution/problem.h"
+#include "cpu/convolution/winograd_transform.h"
 #include "cpu/matmul/pack.h"
 #include "cpu/matmul/work_grid.h"
-#include "cpu/winograd/transform.h"
 
 namespace weft::cpu {
 

@@ -5,16 +5,16 @@
 // Transformed operands are several times their original size. Only the smaller of the two is made
 // ahead and shared. Each task transforms its own blocks of the other, and uses them from the cache.
 
-#include "cpu/winograd/winograd.h"
+#include "cpu/convolution/winograd.h"
 
 #include <algorithm>
 #include <atomic>
 
 #include <weft/threads.h>
 
+#include "cpu/convolution/winograd_tiles.h"
 #include "cpu/matmul/micro_kernel.h"
 #include "cpu/scratch.h"
-#include "cpu/winograd/tiles.h"
 
 namespace weft::cpu {
 namespace {

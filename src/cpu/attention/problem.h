@@ -1,0 +1,36 @@
+// The description of an attention call, which the forward and the backward pass share.
+
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/matmul/matrix.h"
+
+namespace weft::cpu {
+
+/// Queries, keys and values have one floating-point dtype, and no size is zero.
+struct Attention {
+  /// The last axis counts the query heads that share a key head: keys and values have stride 0.
+  Shape batch = {};
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t features = 0;
+  int64_t value_features = 0;
+  MatrixBatch query = {};  ///< [queries, features]
+  MatrixBatch key = {};    ///< [keys, features]
+  MatrixBatch value = {};  ///< [keys, value_features]
+  /// Optional, [queries, keys]. Bool keeps the true places. Floats are added to the scores, and
+  /// are f64 if and only if the queries are.
+  MatrixBatch mask = {};
+  double scale = 1;
+  bool causal = false;
+};
+
+/// Matrices to write, with contiguous rows, the queries' dtype and strides for Attention::batch.
+struct ResultBatch {
+  void* data = nullptr;
+  int64_t row_stride = 0;
+  Shape strides = {};
+};
+
+}  // namespace weft::cpu
