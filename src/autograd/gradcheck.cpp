@@ -9,14 +9,14 @@
 namespace weft {
 namespace {
 
-using Function = std::function<Tensors(const Tensors&)>;
-using Values = std::vector<double>;
+using CheckedFunction = std::function<Tensors(const Tensors&)>;
+using Doubles = std::vector<double>;
 
-Tensor like(const Tensor& model, const Values& values) {
+Tensor like(const Tensor& model, const Doubles& values) {
   return tensor(values, model.shape(), {model.dtype(), model.device()});
 }
 
-Tensors floating_outputs(const Function& function, const Tensors& inputs) {
+Tensors floating_outputs(const CheckedFunction& function, const Tensors& inputs) {
   Tensors outputs;
   for (const Tensor& output : function(inputs)) {
     if (is_floating_point(output.dtype())) outputs.push_back(output);
@@ -33,24 +33,24 @@ Tensors tracked(const Tensors& inputs) {
 }
 
 /// The elements of all outputs in a row, with one element of one input moved by `step`.
-Values outputs_after_step(const Function& function, Tensors inputs, std::size_t input,
-                          std::size_t element, double step) {
-  Values moved = inputs[input].to_vector<double>();
+Doubles outputs_after_step(const CheckedFunction& function, Tensors inputs, std::size_t input,
+                           std::size_t element, double step) {
+  Doubles moved = inputs[input].to_vector<double>();
   moved[element] += step;
   inputs[input] = like(inputs[input], moved).requires_grad_();
-  Values all;
+  Doubles all;
   for (const Tensor& output : floating_outputs(function, inputs)) {
-    const Values values = output.to_vector<double>();
+    const Doubles values = output.to_vector<double>();
     all.insert(all.end(), values.begin(), values.end());
   }
   return all;
 }
 
 /// By backward passes: a row for each element of the outputs, a column for each of the input.
-std::vector<Values> jacobian(const Tensors& outputs, const Tensor& input) {
-  std::vector<Values> rows;
+std::vector<Doubles> jacobian(const Tensors& outputs, const Tensor& input) {
+  std::vector<Doubles> rows;
   for (const Tensor& output : outputs) {
-    Values seed(output.numel());
+    Doubles seed(output.numel());
     for (double& entry : seed) {
       entry = 1;
       const GradOptions options = {
@@ -62,12 +62,12 @@ std::vector<Values> jacobian(const Tensors& outputs, const Tensor& input) {
   return rows;
 }
 
-void check_input(const Function& function, const Tensors& inputs, std::size_t input,
+void check_input(const CheckedFunction& function, const Tensors& inputs, std::size_t input,
                  const GradcheckOptions& options, int order) {
-  const std::vector<Values> rows = jacobian(floating_outputs(function, inputs), inputs[input]);
+  const std::vector<Doubles> rows = jacobian(floating_outputs(function, inputs), inputs[input]);
   for (std::int64_t column = 0; column < inputs[input].numel(); ++column) {
-    const Values above = outputs_after_step(function, inputs, input, column, options.eps);
-    const Values below = outputs_after_step(function, inputs, input, column, -options.eps);
+    const Doubles above = outputs_after_step(function, inputs, input, column, options.eps);
+    const Doubles below = outputs_after_step(function, inputs, input, column, -options.eps);
     if (above.size() != rows.size() || below.size() != rows.size()) {
       fail(ErrorKind::shape, "gradcheck: the outputs' sizes change with input {}", input);
     }
@@ -84,8 +84,8 @@ void check_input(const Function& function, const Tensors& inputs, std::size_t in
   }
 }
 
-void check_order(const Function& function, const Tensors& inputs, const GradcheckOptions& options,
-                 int order) {
+void check_order(const CheckedFunction& function, const Tensors& inputs,
+                 const GradcheckOptions& options, int order) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].defined() && inputs[i].requires_grad())
       check_input(function, inputs, i, options, order);
@@ -98,7 +98,7 @@ void check_order(const Function& function, const Tensors& inputs, const Gradchec
     const Tensor varied = sin(arange(1, output.numel() + 1, {DType::f64, output.device()}));
     extended.push_back(varied.view(output.shape()).to(output.dtype()).requires_grad_());
   }
-  const Function gradient = [&](const Tensors& arguments) {
+  const CheckedFunction gradient = [&](const Tensors& arguments) {
     const Tensors own = std::span(arguments).first(inputs.size());
     return grad(floating_outputs(function, own), tracked(own),
                 {.grad_outputs = std::span(arguments).subspan(inputs.size()),
@@ -110,7 +110,8 @@ void check_order(const Function& function, const Tensors& inputs, const Gradchec
 
 }  // namespace
 
-bool gradcheck(const Function& function, const Tensors& inputs, const GradcheckOptions& options) {
+bool gradcheck(const CheckedFunction& function, const Tensors& inputs,
+               const GradcheckOptions& options) {
   if (options.order < 1 || !(options.eps > 0)) {
     fail(ErrorKind::argument, "gradcheck: order and eps must be positive, got {} and {}",
          options.order, options.eps);

@@ -36,7 +36,7 @@ StateDict distinct(const NamedTensors& all, bool parameters) {
   return chosen;
 }
 
-void require_no_trace() {
+void require_replaceable() {
   if (Recording::current()) {
     fail(ErrorKind::trace, "a module's tensors cannot be replaced during a trace");
   }
@@ -44,7 +44,7 @@ void require_no_trace() {
 
 /// Converts all before it replaces any, so that running out of memory changes nothing.
 void convert_all(const NamedTensors& all, const std::function<Tensor(const Tensor&)>& convert) {
-  require_no_trace();
+  require_replaceable();
   const NoGrad no_grad;
   std::vector<std::pair<Tensor, Tensor>> changes;
   std::unordered_set<const TensorImpl*> seen;
@@ -182,7 +182,7 @@ StateDict Module::state_dict() const {
 
 LoadResult Module::load_state_dict(const StateDict& state, const LoadOptions& options) const {
   const OpScope scope("load_state_dict");
-  if (options.assign) require_no_trace();
+  if (options.assign) require_replaceable();
   StateDict targets;
   LoadRules rules = {.options = options};
   for (const NamedTensor& item : contents_->tensors()) {

@@ -40,9 +40,9 @@ Values adam(Value p, Value mean, Value mean_square, std::optional<Value> peak, V
   return results;
 }
 
-constexpr auto plain_expression = [](Value p, Value mean, Value mean_square, Value gradient,
-                                     Value step, Value lr, Value beta1, Value rate2, Value eps,
-                                     Value l2, Value shrinkage) {
+constexpr auto adam_expression = [](Value p, Value mean, Value mean_square, Value gradient,
+                                    Value step, Value lr, Value beta1, Value rate2, Value eps,
+                                    Value l2, Value shrinkage) {
   return adam(p, mean, mean_square, {}, gradient, {step, lr, beta1, rate2, eps, l2, shrinkage});
 };
 
@@ -52,8 +52,8 @@ constexpr auto amsgrad_expression = [](Value p, Value mean, Value mean_square, V
   return adam(p, mean, mean_square, peak, gradient, {step, lr, beta1, rate2, eps, l2, shrinkage});
 };
 
-constinit Map plain("adam", {.takes = Takes::mixed_floats}, plain_expression);
-constinit Map amsgrad("adam", {.takes = Takes::mixed_floats}, amsgrad_expression);
+constinit Map plain_adam("adam", {.takes = Takes::mixed_floats}, adam_expression);
+constinit Map amsgrad_adam("adam", {.takes = Takes::mixed_floats}, amsgrad_expression);
 
 template <class Options>
 Rule adam_rule(const Options& options) {
@@ -70,13 +70,13 @@ Rule adam_rule(const Options& options) {
   if (options.amsgrad) {
     rule.state.emplace_back("max_exp_avg_sq");
     rule.update = [=](const Update& u) {
-      amsgrad.in_place({u.parameter, u.state[0], u.state[1], u.state[2], u.gradient, u.step, u.lr,
-                        u.momentum, rate2, eps, l2, shrinkage});
+      amsgrad_adam.in_place({u.parameter, u.state[0], u.state[1], u.state[2], u.gradient, u.step,
+                             u.lr, u.momentum, rate2, eps, l2, shrinkage});
     };
   } else {
     rule.update = [=](const Update& u) {
-      plain.in_place({u.parameter, u.state[0], u.state[1], u.gradient, u.step, u.lr, u.momentum,
-                      rate2, eps, l2, shrinkage});
+      plain_adam.in_place({u.parameter, u.state[0], u.state[1], u.gradient, u.step, u.lr,
+                           u.momentum, rate2, eps, l2, shrinkage});
     };
   }
   return rule;

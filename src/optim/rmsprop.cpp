@@ -11,7 +11,7 @@ using tile::Value;
 using tile::Values;
 
 /// The tensors that an update writes. The options decide which of the last two there are.
-struct Written {
+struct RMSpropState {
   Value p;
   Value mean_square;
   std::optional<Value> mean = {};
@@ -19,7 +19,7 @@ struct Written {
 };
 
 /// What an update only reads.
-struct Read {
+struct RMSpropInputs {
   Value gradient;
   Value lr;
   Value rate;  ///< 1 - alpha, taken in f64.
@@ -28,7 +28,7 @@ struct Read {
   Value momentum = 0;
 };
 
-Values rmsprop(Written w, const Read& r) {
+Values rmsprop(RMSpropState w, const RMSpropInputs& r) {
   const Value g = with_decay(r.gradient, w.p, r.decay);
   w.mean_square = (1 - r.rate) * w.mean_square + r.rate * g * g;
   if (w.mean) w.mean = *w.mean + r.rate * (g - *w.mean);
@@ -43,48 +43,48 @@ Values rmsprop(Written w, const Read& r) {
   return results;
 }
 
-constexpr MapOptions mixed = {.takes = Takes::mixed_floats};
+constinit Map plain_rmsprop("rmsprop", {.takes = Takes::mixed_floats},
+                            [](Value p, Value mean_square, Value g, Value lr, Value rate, Value eps,
+                               Value decay) {
+                              return rmsprop({p, mean_square}, {g, lr, rate, eps, decay});
+                            });
 
-constinit Map plain("rmsprop", mixed,
-                    [](Value p, Value mean_square, Value g, Value lr, Value rate, Value eps,
-                       Value decay) {
-                      return rmsprop({p, mean_square}, {g, lr, rate, eps, decay});
-                    });
+constinit Map centered_rmsprop("rmsprop", {.takes = Takes::mixed_floats},
+                               [](Value p, Value mean_square, Value mean, Value g, Value lr,
+                                  Value rate, Value eps, Value decay) {
+                                 return rmsprop({p, mean_square, mean}, {g, lr, rate, eps, decay});
+                               });
 
-constinit Map centered("rmsprop", mixed,
-                       [](Value p, Value mean_square, Value mean, Value g, Value lr, Value rate,
-                          Value eps, Value decay) {
-                         return rmsprop({p, mean_square, mean}, {g, lr, rate, eps, decay});
-                       });
+constinit Map momentum_rmsprop("rmsprop", {.takes = Takes::mixed_floats},
+                               [](Value p, Value mean_square, Value buffer, Value g, Value lr,
+                                  Value rate, Value eps, Value decay, Value momentum) {
+                                 return rmsprop({p, mean_square, {}, buffer},
+                                                {g, lr, rate, eps, decay, momentum});
+                               });
 
-constinit Map buffered("rmsprop", mixed,
-                       [](Value p, Value mean_square, Value buffer, Value g, Value lr, Value rate,
-                          Value eps, Value decay, Value momentum) {
-                         return rmsprop({p, mean_square, {}, buffer},
-                                        {g, lr, rate, eps, decay, momentum});
-                       });
+constinit Map centered_momentum_rmsprop("rmsprop", {.takes = Takes::mixed_floats},
+                                        [](Value p, Value mean_square, Value mean, Value buffer,
+                                           Value g, Value lr, Value rate, Value eps, Value decay,
+                                           Value momentum) {
+                                          return rmsprop({p, mean_square, mean, buffer},
+                                                         {g, lr, rate, eps, decay, momentum});
+                                        });
 
-constinit Map both("rmsprop", mixed,
-                   [](Value p, Value mean_square, Value mean, Value buffer, Value g, Value lr,
-                      Value rate, Value eps, Value decay, Value momentum) {
-                     return rmsprop({p, mean_square, mean, buffer},
-                                    {g, lr, rate, eps, decay, momentum});
-                   });
-
-void update(const RMSpropOptions& options, const Update& u) {
+void rmsprop_update(const RMSpropOptions& options, const Update& u) {
   const Tensor& p = u.parameter;
   const Tensors& s = u.state;
   const double rate = 1 - options.alpha;
   const double eps = options.eps;
   const double decay = options.weight_decay;
   if (options.momentum != 0 && options.centered) {
-    both.in_place({p, s[0], s[1], s[2], u.gradient, u.lr, rate, eps, decay, u.momentum});
+    centered_momentum_rmsprop.in_place(
+        {p, s[0], s[1], s[2], u.gradient, u.lr, rate, eps, decay, u.momentum});
   } else if (options.momentum != 0) {
-    buffered.in_place({p, s[0], s[1], u.gradient, u.lr, rate, eps, decay, u.momentum});
+    momentum_rmsprop.in_place({p, s[0], s[1], u.gradient, u.lr, rate, eps, decay, u.momentum});
   } else if (options.centered) {
-    centered.in_place({p, s[0], s[1], u.gradient, u.lr, rate, eps, decay});
+    centered_rmsprop.in_place({p, s[0], s[1], u.gradient, u.lr, rate, eps, decay});
   } else {
-    plain.in_place({p, s[0], u.gradient, u.lr, rate, eps, decay});
+    plain_rmsprop.in_place({p, s[0], u.gradient, u.lr, rate, eps, decay});
   }
 }
 
@@ -100,7 +100,7 @@ void RMSprop::add_group(const Tensors& parameters, const RMSpropOptions& options
   nn::not_negative(options.eps, "eps");
   nn::not_negative(options.weight_decay, "weight_decay");
   Rule rule = {.lr = options.lr, .state = {"square_avg"}, .update = [options](const Update& u) {
-                 update(options, u);
+                 rmsprop_update(options, u);
                }};
   if (options.centered) rule.state.emplace_back("grad_avg");
   if (options.momentum != 0) {

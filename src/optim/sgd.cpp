@@ -10,38 +10,37 @@ namespace {
 using tile::Value;
 using tile::Values;
 
-constexpr MapOptions mixed = {.takes = Takes::mixed_floats};
+constinit Map plain_sgd("sgd", {.takes = Takes::mixed_floats},
+                        [](Value p, Value gradient, Value lr, Value decay) {
+                          return p - lr * with_decay(gradient, p, decay);
+                        });
 
-constinit Map plain("sgd", mixed, [](Value p, Value gradient, Value lr, Value decay) {
-  return p - lr * with_decay(gradient, p, decay);
-});
+constinit Map momentum_sgd("sgd", {.takes = Takes::mixed_floats},
+                           [](Value p, Value buffer, Value gradient, Value step, Value lr,
+                              Value momentum, Value decay, Value undamped) {
+                             const Value g = with_decay(gradient, p, decay);
+                             // The buffer starts as the first gradient, which is not damped.
+                             buffer = momentum * buffer + where(step == 1, 1, undamped) * g;
+                             return Values{p - lr * buffer, buffer};
+                           });
 
-constinit Map damped("sgd", mixed,
-                     [](Value p, Value buffer, Value gradient, Value step, Value lr, Value momentum,
-                        Value decay, Value undamped) {
-                       const Value g = with_decay(gradient, p, decay);
-                       // The buffer starts as the first gradient, which is not damped.
-                       buffer = momentum * buffer + where(step == 1, 1, undamped) * g;
-                       return Values{p - lr * buffer, buffer};
-                     });
+constinit Map nesterov_sgd("sgd", {.takes = Takes::mixed_floats},
+                           [](Value p, Value buffer, Value gradient, Value lr, Value momentum,
+                              Value decay) {
+                             const Value g = with_decay(gradient, p, decay);
+                             buffer = momentum * buffer + g;
+                             return Values{p - lr * (g + momentum * buffer), buffer};
+                           });
 
-constinit Map nesterov("sgd", mixed,
-                       [](Value p, Value buffer, Value gradient, Value lr, Value momentum,
-                          Value decay) {
-                         const Value g = with_decay(gradient, p, decay);
-                         buffer = momentum * buffer + g;
-                         return Values{p - lr * (g + momentum * buffer), buffer};
-                       });
-
-void update(const SGDOptions& options, const Update& u) {
+void sgd_update(const SGDOptions& options, const Update& u) {
   const double decay = options.weight_decay;
   if (options.momentum == 0) {
-    plain.in_place({u.parameter, u.gradient, u.lr, decay});
+    plain_sgd.in_place({u.parameter, u.gradient, u.lr, decay});
   } else if (options.nesterov) {
-    nesterov.in_place({u.parameter, u.state[0], u.gradient, u.lr, u.momentum, decay});
+    nesterov_sgd.in_place({u.parameter, u.state[0], u.gradient, u.lr, u.momentum, decay});
   } else {
-    damped.in_place({u.parameter, u.state[0], u.gradient, u.step, u.lr, u.momentum, decay,
-                     1 - options.dampening});
+    momentum_sgd.in_place({u.parameter, u.state[0], u.gradient, u.step, u.lr, u.momentum, decay,
+                           1 - options.dampening});
   }
 }
 
@@ -56,7 +55,7 @@ void SGD::add_group(const Tensors& parameters, const SGDOptions& options) const 
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
     fail(ErrorKind::argument, "nesterov needs a momentum, and no dampening");
   }
-  Rule rule = {.lr = options.lr, .update = [options](const Update& u) { update(options, u); }};
+  Rule rule = {.lr = options.lr, .update = [options](const Update& u) { sgd_update(options, u); }};
   if (options.momentum != 0) {
     rule.momentum = options.momentum;
     rule.state = {"momentum_buffer"};
