@@ -10,18 +10,19 @@
 namespace weft::gpu {
 namespace {
 
-// A ring, with a word for every launch that can be unfinished.
+// The status words are a ring buffer, with one for every launch that can be in flight.
 constexpr std::int64_t status_count =
     std::int64_t{Queue::unfinished_batches} * Queue::commands_per_batch;
 constexpr std::int64_t status_spacing = 16;
-// Only the first of a list is thrown, so a program that never looks need not keep them all.
+// Only the first failure of a list is thrown. The limit bounds the memory of a program that never
+// reads its results.
 constexpr std::size_t most_failures_kept = 32;
 
 std::int64_t status_offset(std::uint64_t number) {
   return static_cast<std::int64_t>(number % status_count) * status_spacing;
 }
 
-/// Unlike a `std::thread::id`, it is not given to another thread later.
+/// Unlike a `std::thread::id`, it is never reused for a later thread.
 std::uint64_t this_thread_number() {
   static constinit std::atomic<std::uint64_t> count = 0;
   thread_local const std::uint64_t number = ++count;
@@ -33,7 +34,8 @@ std::uint64_t this_thread_number() {
 struct Checks::Check {
   [[noreturn]] void raise() const {
     const tile::Failure& failure = (*failures)[std::min<std::size_t>(status, failures->size()) - 1];
-    // The constructor would name the op that reads, and not the one that failed.
+    // Error's constructor would put the name of the op that is reading in front. The message must
+    // name the op that failed, so it is set afterwards.
     Error error(failure.kind, "");
     static_cast<std::runtime_error&>(error) = std::runtime_error(op + ": " + failure.message);
     throw Error(error);
@@ -62,8 +64,8 @@ void Checks::note_launch(std::span<const Use> uses, const Failures& failures, st
   read_statuses();
   List inherited;
   for (const Use& use : uses) {
-    const auto found = use.writes ? sources_.end() : sources_.find(use.block);
-    if (found == sources_.end()) continue;
+    const auto found = use.writes ? dependencies_.end() : dependencies_.find(use.block);
+    if (found == dependencies_.end()) continue;
     const List& list = found->second.checks;
     inherited.insert(inherited.end(), list.begin(), list.end());
   }
@@ -73,40 +75,41 @@ void Checks::note_launch(std::span<const Use> uses, const Failures& failures, st
     inherited.push_back(unfinished_.back());
   }
   for (const Use& use : uses) {
-    if (!use.writes || (inherited.empty() && !sources_.contains(use.block))) continue;
-    Sources& sources = sources_[use.block];
-    List& list = sources.checks;
-    // Whoever writes to a tensor after hearing of its failure is taken to be repairing it.
-    std::erase_if(list, [&](const auto& check) { return check->reported_at > sources.written_at; });
-    sources.written_at = ++clock_;
+    if (!use.writes || (inherited.empty() && !dependencies_.contains(use.block))) continue;
+    Dependencies& dependencies = dependencies_[use.block];
+    List& list = dependencies.checks;
+    // A write to a block after its failure was reported counts as a repair, and clears the failure.
+    std::erase_if(list,
+                  [&](const auto& check) { return check->reported_at > dependencies.written_at; });
+    dependencies.written_at = ++clock_;
     list.insert(list.end(), inherited.begin(), inherited.end());
-    tidy(list);
-    if (list.empty()) sources_.erase(use.block);
+    prune(list);
+    if (list.empty()) dependencies_.erase(use.block);
   }
 }
 
 void Checks::report_for(Address block) {
   read_statuses();
-  const auto found = sources_.find(block);
-  if (found == sources_.end()) return;
+  const auto found = dependencies_.find(block);
+  if (found == dependencies_.end()) return;
   const Check* first = nullptr;
-  const auto untold = untold_.find(this_thread_number());
+  const auto unreported = unreported_.find(this_thread_number());
   for (const auto& check : found->second.checks) {
     if (check->status == 0) continue;
     check->reported_at = ++clock_;
-    if (untold != untold_.end()) std::erase(untold->second, check);
+    if (unreported != unreported_.end()) std::erase(unreported->second, check);
     if (!first) first = check.get();
   }
-  if (untold != untold_.end() && untold->second.empty()) untold_.erase(untold);
+  if (unreported != unreported_.end() && unreported->second.empty()) unreported_.erase(unreported);
   if (first) first->raise();
 }
 
-void Checks::report_own() {
+void Checks::report_for_thread() {
   read_statuses();
-  const auto untold = untold_.extract(this_thread_number());
-  if (!untold) return;
-  for (const auto& check : untold.mapped()) check->reported_at = ++clock_;
-  untold.mapped().front()->raise();
+  const auto unreported = unreported_.extract(this_thread_number());
+  if (!unreported) return;
+  for (const auto& check : unreported.mapped()) check->reported_at = ++clock_;
+  unreported.mapped().front()->raise();
 }
 
 void Checks::read_statuses() {
@@ -116,15 +119,15 @@ void Checks::read_statuses() {
                 sizeof check->status);
     check->finished = true;
     if (check->status != 0) {
-      List& untold = untold_[check->thread];
-      if (untold.size() < most_failures_kept) untold.push_back(check);
+      List& unreported = unreported_[check->thread];
+      if (unreported.size() < most_failures_kept) unreported.push_back(check);
     }
     unfinished_.pop_front();
   }
 }
 
-/// Leaves each launch once, in order, and drops those that have passed.
-void Checks::tidy(List& list) {
+/// Sorts the list by launch, and removes duplicates and the launches that have succeeded.
+void Checks::prune(List& list) {
   std::erase_if(list, [](const auto& check) { return check->finished && check->status == 0; });
   std::sort(list.begin(), list.end(),
             [](const auto& a, const auto& b) { return a->number < b->number; });

@@ -22,7 +22,8 @@ Address address_of(const Tensor& tensor) {
 }
 
 RangeUse access_to(const Tensor& tensor, bool writes) {
-  // An atomic operation on a narrow element rewrites the word around it.
+  // The range is rounded out to whole words, since an atomic operation on a narrow element rewrites
+  // the word around it.
   constexpr Address word = 4;
   const Extent extent = extent_of(tensor.spec());
   const Address first = block_of(tensor) + extent.first * size_of(tensor.dtype());
@@ -41,7 +42,7 @@ Context::Context(const DeviceInfo& info, std::unique_ptr<Driver> driver)
       max_grid_(capabilities_.max_grid) {}
 
 Context::Lock Context::enter() {
-  if (Transcript* transcript = Transcribing::current()) transcript->is_repeatable = false;
+  if (LaunchCapture* capture = CaptureScope::current()) capture->is_repeatable = false;
   return enter_to_launch();
 }
 
@@ -57,7 +58,7 @@ Transfers Context::transfers() {
 
 void Context::launch(const PackedLaunch& launch) {
   const Lock lock = enter_to_launch();
-  if (Transcript* transcript = Transcribing::current()) transcript->add(launch, max_grid_);
+  if (LaunchCapture* capture = CaptureScope::current()) capture->add(launch, max_grid_);
   if (!launch.failures->empty()) launch.words[status_word] = checks_.next_status();
   const auto dispatch = [&](const std::array<std::int64_t, 3>& first) {
     std::array<std::int64_t, 3> part = {};
@@ -117,7 +118,7 @@ void Context::download(const Tensor& to, const Tensor& from) {
   Lock lock = enter();
   if (span) {
     span.describe(fmt::format("{}, {} bytes", from.spec(), bytes));
-    // Otherwise the transfer would seem to take as long as all the work ahead of it.
+    // Wait under a span of its own, or the profile would count the queued work as transfer time.
     const ProfileSpan wait(Activity::wait, "before download", from.device());
     wait_for_all(lock);
   }
@@ -125,7 +126,7 @@ void Context::download(const Tensor& to, const Tensor& from) {
     download_buffers_.push_back(
         allocate_or_fail(*driver_, Queue::staging_bytes, Driver::Memory::staging));
   }
-  // Only the loss of the device keeps the buffer from being put back.
+  // An exception below drops the buffer, but only a lost device throws there.
   const Driver::Buffer buffer = download_buffers_.back();
   download_buffers_.pop_back();
   for (std::int64_t done = 0; done < bytes; done += Queue::staging_bytes) {
@@ -153,7 +154,8 @@ bool Context::fetch(const Tensor& to, Context& source, const Tensor& from) {
   }
   Lock lock = enter();
   if (bytes > 0) queue_.copy(address_of(to), address_of(from), bytes);
-  // The other device's queue would not know to wait before it changed or reused the memory.
+  // The source's queue knows nothing of this copy, and could overwrite or reuse the memory before
+  // it has finished.
   wait_for_all(lock);
   return true;
 }
@@ -161,7 +163,7 @@ bool Context::fetch(const Tensor& to, Context& source, const Tensor& from) {
 void Context::synchronize() {
   Lock lock = enter();
   wait_for_all(lock);
-  checks_.report_own();
+  checks_.report_for_thread();
 }
 
 Ticket Context::mark(bool starts) {
@@ -190,7 +192,7 @@ void Context::report_failure(const Tensor& tensor) {
 void Context::forget_failures(std::span<const Address> blocks) noexcept {
   if (!drivers_are_usable()) return;
   const Lock lock(mutex_);
-  if (checks_.is_quiet()) return;
+  if (checks_.has_no_dependencies()) return;
   for (const Address block : blocks) checks_.forget(block);
 }
 
@@ -231,7 +233,7 @@ void Context::put(void* block, std::int64_t size) noexcept {
   try {
     pool_.put(address, size);
   } catch (const std::bad_alloc&) {
-    return;  // Losing the block is better than ending the program.
+    return;  // Leaking the block is better than ending the program.
   }
 }
 

@@ -17,7 +17,7 @@
 
 namespace weft::gpu {
 
-/// A launch whose arguments have become words, as generate.h lays them out.
+/// A launch whose arguments are packed into 64-bit words, in the layout that generate.h gives.
 struct PackedLaunch {
   const Driver::Kernel& kernel;
   std::array<std::int64_t, 3> grid;
@@ -46,25 +46,28 @@ class Context final : private Allocator::Pool {
   /// For tests: lowers the blocks that a dispatch may have along each axis.
   void limit_grid(std::int64_t blocks);
 
-  /// Offers the driver a product of `factors`, which include any bias. Returns whether it took it.
+  /// Offers a matrix product to the driver's BLAS library, and returns whether that took it.
+  /// `factors` include any bias.
   bool multiply(const Driver::Product& product, const Tensors& factors, const Tensor& result);
 
   /// Copies between a tensor here and one on the CPU, which are dense and have the same strides.
   void upload(const Tensor& to, const Tensor& from);
   /// It waits, and throws if the values depend on a kernel that failed.
   void download(const Tensor& to, const Tensor& from);
-  /// The same from another device, if the driver reaches it. Returns whether it does.
+  /// A peer-to-peer copy from another device. Returns false if the driver cannot reach that device.
   bool fetch(const Tensor& to, Context& source, const Tensor& from);
 
   /// Waits for all work so far, and throws if a kernel that this thread launched has failed.
   void synchronize();
-  /// The batch that ends all work so far. With `starts`, that work is started too.
+  /// The ticket of the last batch that holds any work so far. With `starts`, that batch is
+  /// submitted too.
   Ticket mark(bool starts);
   bool has_finished(Ticket ticket);
   void wait(Ticket ticket);
   /// Throws if the tensor depends on a kernel that has finished, and failed.
   void report_failure(const Tensor& tensor);
-  /// These blocks, which lie within another, no longer depend on anything.
+  /// Clears the failures of blocks that are parts of one allocation, and so are never freed one by
+  /// one.
   void forget_failures(std::span<const Address> blocks) noexcept;
 
   /// Waits for the work that the device has been given, and reports nothing.
@@ -73,7 +76,7 @@ class Context final : private Allocator::Pool {
  private:
   friend class ForeignCommands;
   friend class Replay;
-  // Users' code runs with the lock held, and may use weft.
+  // The mutex is recursive because users' code runs with it held, and may call weft.
   using Lock = std::unique_lock<std::recursive_mutex>;
 
   std::int64_t block_size(std::int64_t bytes) const override;
@@ -82,10 +85,11 @@ class Context final : private Allocator::Pool {
   std::int64_t cached_bytes() override;
   void shrink(std::int64_t limit) override;
 
-  /// For all but launches and questions: no transcript can repeat what follows.
+  /// Takes the lock, and marks any capture in progress as not repeatable, since a replay repeats
+  /// only launches. Those use `enter_to_launch`.
   Lock enter();
   Lock enter_to_launch();
-  // These let other threads queue work in the meantime.
+  // These release the lock while they wait, so that other threads can queue work.
   void wait_for_all(Lock& lock);
   void wait_for(Ticket ticket, Lock& lock);
 
@@ -99,7 +103,7 @@ class Context final : private Allocator::Pool {
   MemoryPool pool_;
   Checks checks_;
   std::array<std::int64_t, 3> max_grid_;
-  std::vector<Driver::Buffer> download_buffers_;  // Those that no thread is reading through.
+  std::vector<Driver::Buffer> download_buffers_;  // Staging buffers that are not in use.
   Transfers transfers_;
 };
 
@@ -107,7 +111,7 @@ class Context final : private Allocator::Pool {
 Address block_of(const Tensor& tensor);
 /// The address of a tensor's first element.
 Address address_of(const Tensor& tensor);
-/// What a command touches of a tensor that has elements.
+/// The range of memory that a tensor spans. The tensor must not be empty.
 RangeUse access_to(const Tensor& tensor, bool writes);
 
 }  // namespace weft::gpu

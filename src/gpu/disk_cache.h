@@ -10,7 +10,8 @@
 
 namespace weft::gpu {
 
-/// A folder of values by key, which threads and processes may share. Any trouble is a miss.
+/// A key-value cache in a folder, which threads and processes may share. Any I/O error counts as a
+/// miss.
 ///
 /// An entry is a file named after its key's hash. It holds a checksum, the key's length, the whole
 /// key and the value, so neither damage nor a collision can give a wrong value.
@@ -21,7 +22,7 @@ class DiskCache {
   static DiskCache from_environment();
 
   std::optional<std::string> read(std::string_view key) const;
-  /// Makes room by removing the entries that were used longest ago.
+  /// Evicts the least recently used entries to make room.
   void write(std::string_view key, std::string_view value) const;
 
   kernel_cache::Info info() const;

@@ -6,7 +6,8 @@ ForeignCommands::ForeignCommands(Context& context) : context_(context), lock_(co
   context_.driver_->attach_thread();
 }
 
-// The tensors go after this, so their blocks retire with the batch that it counts.
+// `tensors_` is destroyed after this has counted the commands, so their memory is not reused until
+// the batch with those commands has finished.
 ForeignCommands::~ForeignCommands() {
   context_.queue_.count_foreign();
   context_.driver_->detach_thread();
@@ -31,7 +32,8 @@ void ForeignCommands::launch(const Driver::Launch& launch) {
 
 void ForeignCommands::admit() {
   context_.queue_.admit_foreign();
-  // This may be another batch than the one that they were declared in.
+  // A new batch may have begun since the tensors were declared, and the driver must hear of them
+  // again.
   for (const Tensor& tensor : tensors_) {
     if (tensor.numel() > 0) context_.driver_->use(block_of(tensor));
   }

@@ -7,8 +7,8 @@
 
 namespace weft::gpu {
 
-/// While it lives, its thread has a device's queue to itself, for commands that weft did not make.
-/// They are ordered against all others, since no one can tell what they touch.
+/// Gives this thread exclusive use of a device's queue, for commands that the user makes in the
+/// vendor's API. What they access is unknown, so barriers separate them from all other commands.
 class ForeignCommands {
  public:
   explicit ForeignCommands(Context& context);

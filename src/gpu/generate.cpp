@@ -9,7 +9,7 @@
 namespace weft::gpu {
 namespace {
 
-KernelSource print(const ThreadProgram& program, const Capabilities& capabilities) {
+KernelSource print_in_dialect(const ThreadProgram& program, const Capabilities& capabilities) {
   switch (capabilities.dialect) {
     case Dialect::cuda:
       return print_cuda(program);
@@ -40,7 +40,7 @@ Capabilities common_capabilities(Dialect dialect) {
 
 GeneratedKernel generate(const tile::Function& function, const Capabilities& capabilities) {
   const ThreadProgram program = lower(function, capabilities);
-  return {.source = print(program, capabilities),
+  return {.source = print_in_dialect(program, capabilities),
           .entry = std::string(capabilities.dialect == Dialect::glsl ? "main" : cpp_entry),
           .threads_per_block = program.threads,
           .argument_words = program.argument_words,

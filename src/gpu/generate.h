@@ -23,7 +23,8 @@ inline constexpr int status_word = 3;
 inline constexpr int first_tensor_word = 4;
 
 struct GeneratedKernel {
-  /// It holds no name and no text of the user's, so equal kernels have equal sources.
+  /// It holds neither the kernel's name nor its error messages, so equal kernels have equal sources
+  /// and share a cache entry.
   KernelSource source;
   std::string entry;
   int threads_per_block = 1;

@@ -20,7 +20,8 @@ class KernelCache {
 
  private:
   struct Entry {
-    /// Held while the module is made, which so happens once and holds up no other.
+    /// Held while the module is compiled and loaded, so that this happens once and blocks no other
+    /// entry.
     std::mutex mutex;
     std::unique_ptr<Driver::Module> module;
     std::map<std::string, std::unique_ptr<Driver::Kernel>> kernels;

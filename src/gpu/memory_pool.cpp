@@ -35,14 +35,14 @@ Address MemoryPool::take(std::int64_t size, std::int64_t cache_limit) {
 }
 
 void MemoryPool::put(Address block, std::int64_t size) {
-  retiring_.push_back({block, size, queue_.last()});
-  retiring_bytes_ += size;
+  pending_frees_.push_back({block, size, queue_.last()});
+  pending_bytes_ += size;
   taken_bytes_ -= size;
 }
 
 void MemoryPool::shrink(std::int64_t limit) {
   if (cached_bytes() <= limit) return;
-  if (!retiring_.empty()) queue_.wait(retiring_.back().ticket);
+  if (!pending_frees_.empty()) queue_.wait(pending_frees_.back().ticket);
   reclaim();
   release_unused(limit);
 }
@@ -55,9 +55,10 @@ void MemoryPool::replenish(std::int64_t size, std::int64_t cache_limit) {
   const std::vector<Address>& blocks = free_[size];
   queue_.poll();
   reclaim();
-  // A host that runs far ahead of the device would otherwise fill it with dead temporaries.
-  while (blocks.empty() && !retiring_.empty() && retiring_bytes_ > cache_limit / 2) {
-    queue_.wait(retiring_.front().ticket);
+  // Without this wait, a host that runs far ahead of the device would fill its memory with blocks
+  // whose frees are pending.
+  while (blocks.empty() && !pending_frees_.empty() && pending_bytes_ > cache_limit / 2) {
+    queue_.wait(pending_frees_.front().ticket);
     reclaim();
   }
   if (!blocks.empty()) return;
@@ -80,11 +81,11 @@ bool MemoryPool::add_slab(std::int64_t size, std::int64_t count) {
 }
 
 void MemoryPool::reclaim() {
-  while (!retiring_.empty() && retiring_.front().ticket <= queue_.finished()) {
-    const auto [block, size, ticket] = retiring_.front();
+  while (!pending_frees_.empty() && pending_frees_.front().ticket <= queue_.finished()) {
+    const auto [block, size, ticket] = pending_frees_.front();
     free_[size].push_back(block);
-    retiring_.pop_front();
-    retiring_bytes_ -= size;
+    pending_frees_.pop_front();
+    pending_bytes_ -= size;
     Slab& slab = slab_of(block);
     --slab.blocks_in_use;
     slab.last_use = ticket;

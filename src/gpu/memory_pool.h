@@ -11,20 +11,23 @@ namespace weft::gpu {
 
 /// Divides a device's buffers into blocks for tensors, and keeps freed blocks for reuse.
 ///
-/// A buffer is a slab of equal blocks: many small ones, or one large one. A freed block retires
-/// until the commands that were queued before have finished. It is not thread safe.
+/// A buffer is a slab of equal blocks: many small ones, or one large one. A free is deferred: the
+/// block is reused only after the commands queued before the free have finished. It is not thread
+/// safe.
 class MemoryPool {
  public:
   MemoryPool(Driver& driver, Queue& queue) : driver_(driver), queue_(queue) {}
 
   static std::int64_t block_size(std::int64_t bytes);
 
-  /// A block of a size that `block_size` gave, or 0. The pool shrinks before it grows.
+  /// A block of a size that `block_size` gave, or 0 if memory has run out. Before it allocates a
+  /// slab, it evicts unused ones down to `cache_limit` bytes.
   Address take(std::int64_t size, std::int64_t cache_limit);
   void put(Address block, std::int64_t size);
 
   std::int64_t cached_bytes() const { return reserved_bytes_ - taken_bytes_; }
-  /// Waits for retiring blocks, and releases unused slabs until at most `limit` bytes are in such.
+  /// Waits for the pending frees, and then evicts unused slabs, oldest first, until at most `limit`
+  /// bytes of them are left.
   void shrink(std::int64_t limit);
 
  private:
@@ -32,10 +35,10 @@ class MemoryPool {
     Driver::Buffer buffer;
     std::int64_t block_size;
     std::int64_t bytes;
-    std::int64_t blocks_in_use = 0;  // Taken or retiring.
+    std::int64_t blocks_in_use = 0;  // Including pending frees.
     Ticket last_use = 0;
   };
-  struct Retiring {
+  struct PendingFree {
     Address block;
     std::int64_t size;
     Ticket ticket;
@@ -51,10 +54,10 @@ class MemoryPool {
   Queue& queue_;
   std::map<Address, Slab> slabs_;
   std::map<std::int64_t, std::vector<Address>> free_;  // By size.
-  std::deque<Retiring> retiring_;
+  std::deque<PendingFree> pending_frees_;
   std::int64_t reserved_bytes_ = 0;
   std::int64_t taken_bytes_ = 0;
-  std::int64_t retiring_bytes_ = 0;
+  std::int64_t pending_bytes_ = 0;
 };
 
 }  // namespace weft::gpu

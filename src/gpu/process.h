@@ -1,7 +1,7 @@
 #pragma once
 
-// A driver's threads and statics survive neither fork() nor exit(). These functions keep weft away
-// from drivers once that has happened.
+// A driver's threads and statics survive neither fork() nor exit(). These functions stop weft from
+// calling drivers in a forked child, and late in the exit.
 
 namespace weft::gpu {
 

@@ -34,20 +34,21 @@ Driver::Buffer allocate_or_fail(Driver& driver, std::int64_t bytes, Driver::Memo
 
 void Queue::launch(Driver::Launch launch, bool words_are_inline, std::span<const RangeUse> accesses,
                    bool continues) {
-  require_intact();
+  require_not_lost();
   Address words = 0;
   if (!words_are_inline) {
     words = stage(arguments_, launch.arguments);
     launch.arguments = std::as_bytes(std::span(&words, 1));
   }
-  order(accesses, continues);
+  synchronize_accesses(accesses, continues);
   driver_.launch(launch);
   count_command();
 }
 
 void Queue::copy(Address to, Address from, std::int64_t bytes) {
-  require_intact();
-  order(std::array{RangeUse{to, to + bytes, true}, RangeUse{from, from + bytes, false}}, false);
+  require_not_lost();
+  synchronize_accesses(
+      std::array{RangeUse{to, to + bytes, true}, RangeUse{from, from + bytes, false}}, false);
   driver_.copy(to, from, bytes);
   count_command();
 }
@@ -60,15 +61,15 @@ void Queue::upload(Address to, std::span<const std::byte> bytes) {
 }
 
 bool Queue::multiply(const Driver::Product& product, std::span<const RangeUse> accesses) {
-  require_intact();
-  order(accesses, false);
+  require_not_lost();
+  synchronize_accesses(accesses, false);
   const bool is_taken = driver_.multiply(product);
   count_command();
   return is_taken;
 }
 
 void Queue::admit_foreign() {
-  require_intact();
+  require_not_lost();
   if (commands_ >= commands_per_batch) submit();
   if (commands_ > 0) driver_.barrier();
   since_barrier_ = {RangeUse{0, std::numeric_limits<Address>::max(), true}};
@@ -91,8 +92,9 @@ Address Queue::stage(Ring& ring, std::span<const std::byte> bytes) {
   return ring.buffer.address + offset;
 }
 
-void Queue::order(std::span<const RangeUse> accesses, bool continues) {
-  // The grid's first part has left the accesses, unless a new batch has begun since.
+void Queue::synchronize_accesses(std::span<const RangeUse> accesses, bool continues) {
+  // The first dispatch of a split grid has already noted the accesses, unless a new batch has begun
+  // since.
   if (continues && !since_barrier_.empty()) return;
   if (conflict(since_barrier_, accesses)) {
     driver_.barrier();
@@ -110,7 +112,7 @@ void Queue::count_command() {
 }
 
 void Queue::submit() {
-  require_intact();
+  require_not_lost();
   uploads_.used = 0;
   arguments_.used = 0;
   if (commands_ == 0) return;
@@ -120,10 +122,11 @@ void Queue::submit() {
     bytes_touched_ = 0;
     since_barrier_.clear();
     poll();
-    // The next batch takes over the oldest one's segments.
+    // The next batch reuses the oldest one's segments of the ring buffers, so that one must finish
+    // first.
     if (submitted_ >= unfinished_batches) wait(submitted_ + 1 - unfinished_batches);
   } catch (const std::exception& error) {
-    loss_ = error.what();
+    submit_error_ = error.what();
     submitted_ = finished_;
     throw;
   }
@@ -134,16 +137,17 @@ void Queue::poll() {
 }
 
 void Queue::wait(Ticket ticket) {
-  require_intact();
+  require_not_lost();
   if (ticket > submitted_) submit();
   if (ticket <= finished_) return;
   driver_.wait(ticket);
   finished_ = ticket;
 }
 
-void Queue::require_intact() const {
+void Queue::require_not_lost() const {
   // No one knows which tensors the lost commands would have written.
-  if (!loss_.empty()) fail(ErrorKind::device, "the device has lost queued work: {}", loss_);
+  if (!submit_error_.empty())
+    fail(ErrorKind::device, "the device has lost queued work: {}", submit_error_);
 }
 
 }  // namespace weft::gpu

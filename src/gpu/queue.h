@@ -19,7 +19,7 @@ struct RangeUse {
   bool writes;
 };
 
-/// Whether any of `later` must wait for any of `earlier`.
+/// Whether the two lists have a data hazard: ranges that overlap, of which at least one is written.
 bool conflict(std::span<const RangeUse> earlier, std::span<const RangeUse> later);
 
 /// A buffer that weft needs for itself, or an out-of-memory error.
@@ -27,7 +27,7 @@ Driver::Buffer allocate_or_fail(Driver& driver, std::int64_t bytes, Driver::Memo
 
 /// Gathers one device's commands into batches, with barriers where their accesses conflict.
 ///
-/// Only a few batches are unfinished at a time, so what the host writes for them goes into a ring
+/// Only a few batches are in flight at a time, so uploads and arguments are staged in ring buffers
 /// with one segment per batch. It is not thread safe.
 class Queue {
  public:
@@ -38,29 +38,30 @@ class Queue {
 
   explicit Queue(Driver& driver) : driver_(driver) {}
 
-  /// Launches one dispatch. Unless they are inline, the words are passed in memory. Parts of one
-  /// grid may run together, so for all but the first `continues` is true.
+  /// Queues one dispatch. Arguments that are not inline are passed in a buffer. `continues` is true
+  /// for the later dispatches of a grid that was split, which need no barrier between them.
   void launch(Driver::Launch launch, bool words_are_inline, std::span<const RangeUse> accesses,
               bool continues);
   void copy(Address to, Address from, std::int64_t bytes);
-  /// It has read the bytes when it returns.
+  /// The bytes are copied to a staging buffer before it returns.
   void upload(Address to, std::span<const std::byte> bytes);
   /// Returns whether the driver took the product.
   bool multiply(const Driver::Product& product, std::span<const RangeUse> accesses);
 
-  /// Lets others give the driver commands, which then come after all so far and before all later
-  /// ones. They are in the open batch, whether or not `count_foreign` follows.
+  /// Call it before giving the driver commands directly. Barriers order those after all earlier
+  /// commands and before all later ones. They join the open batch, whether or not `count_foreign`
+  /// follows.
   void admit_foreign();
-  /// They have given their last. It submits nothing.
+  /// Call it after the last such command. It submits nothing.
   void count_foreign() noexcept { ++commands_; }
 
-  /// The batch whose end is the end of all commands so far.
+  /// The ticket of the batch that holds the latest command, which may still be open.
   Ticket last() const { return submitted_ + (commands_ > 0 ? 1 : 0); }
   Ticket submitted() const { return submitted_; }
   /// The last batch that is known to have finished.
   Ticket finished() const { return finished_; }
 
-  /// Starts the commands that have gathered, if there are any.
+  /// Submits the open batch, unless it is empty.
   void submit();
   /// Brings `finished` up to date.
   void poll();
@@ -74,10 +75,11 @@ class Queue {
     std::int64_t used = 0;  // Of the open batch's segment.
   };
 
-  void require_intact() const;
+  void require_not_lost() const;
   /// Copies the bytes to where the next command can read them.
   Address stage(Ring& ring, std::span<const std::byte> bytes);
-  void order(std::span<const RangeUse> accesses, bool continues);
+  /// Adds a barrier if the accesses conflict with any since the last one, and notes them.
+  void synchronize_accesses(std::span<const RangeUse> accesses, bool continues);
   void count_command();
 
   Driver& driver_;
@@ -90,7 +92,7 @@ class Queue {
 
   Ticket submitted_ = 0;
   Ticket finished_ = 0;
-  std::string loss_;  // Why a batch could not be submitted.
+  std::string submit_error_;  // Why a batch could not be submitted.
 };
 
 }  // namespace weft::gpu

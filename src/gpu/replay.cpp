@@ -9,14 +9,14 @@ namespace {
 
 constexpr std::int64_t argument_alignment = 64;
 
-std::int64_t room_for(const Transcript::Launch& launch) {
+std::int64_t argument_buffer_bytes(const LaunchCapture::Launch& launch) {
   const auto bytes = static_cast<std::int64_t>(std::span(launch.words).size_bytes());
   return launch.words_are_inline ? 0 : round_up(bytes, argument_alignment);
 }
 
 }  // namespace
 
-void Transcript::add(const PackedLaunch& launch, const std::array<std::int64_t, 3>& max_grid) {
+void LaunchCapture::add(const PackedLaunch& launch, const std::array<std::int64_t, 3>& max_grid) {
   if (!launch.failures->empty()) is_repeatable = false;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (launch.grid[axis] > max_grid[axis]) is_repeatable = false;
@@ -30,14 +30,15 @@ void Transcript::add(const PackedLaunch& launch, const std::array<std::int64_t, 
                       {launch.uses.begin(), launch.uses.end()}});
 }
 
-std::unique_ptr<Replay> Replay::record(Context& context, std::vector<Transcript::Launch> launches) {
+std::unique_ptr<Replay> Replay::record(Context& context,
+                                       std::vector<LaunchCapture::Launch> launches) {
   std::unique_ptr<Replay> replay(new Replay(context, std::move(launches)));
   const Context::Lock lock = context.enter();
   try {
     replay->move_arguments();
     std::vector<Driver::RecordedLaunch> list;
     std::vector<RangeUse> since_barrier;
-    for (const Transcript::Launch& each : replay->launches_) {
+    for (const LaunchCapture::Launch& each : replay->launches_) {
       const bool waits = conflict(since_barrier, each.accesses);
       if (waits) since_barrier.clear();
       since_barrier.insert(since_barrier.end(), each.accesses.begin(), each.accesses.end());
@@ -54,12 +55,12 @@ std::unique_ptr<Replay> Replay::record(Context& context, std::vector<Transcript:
 
 void Replay::move_arguments() {
   std::int64_t bytes = 0;
-  for (const Transcript::Launch& launch : launches_) bytes += room_for(launch);
+  for (const LaunchCapture::Launch& launch : launches_) bytes += argument_buffer_bytes(launch);
   if (bytes == 0) return;
   arguments_ = allocate_or_fail(*context_.driver_, bytes, Driver::Memory::arguments);
   std::int64_t offset = 0;
-  for (Transcript::Launch& launch : launches_) {
-    const std::int64_t room = room_for(launch);
+  for (LaunchCapture::Launch& launch : launches_) {
+    const std::int64_t room = argument_buffer_bytes(launch);
     if (room == 0) continue;
     std::memcpy(arguments_.host + offset, launch.words.data(),
                 std::span(launch.words).size_bytes());
@@ -73,8 +74,8 @@ void Replay::run() {
   context_.queue_.admit_foreign();
   last_run_ = context_.queue_.last();
   context_.driver_->replay(*recording_);
-  if (context_.checks_.is_quiet()) return;
-  for (const Transcript::Launch& launch : launches_) context_.checks_.note_launch(launch.uses);
+  if (context_.checks_.has_no_dependencies()) return;
+  for (const LaunchCapture::Launch& launch : launches_) context_.checks_.note_launch(launch.uses);
 }
 
 Replay::~Replay() {
@@ -84,7 +85,8 @@ Replay::~Replay() {
     recording_.reset();
     if (arguments_.host) context_.driver_->release(arguments_);
   } catch (const std::exception&) {
-    // The device is lost, or the process has left its drivers behind.
+    // The device is lost, or drivers are unusable after fork() or during exit. The recording is
+    // leaked, since destroying it would call the driver.
     [[maybe_unused]] const Driver::Recording* abandoned = recording_.release();
   }
 }

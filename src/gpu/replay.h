@@ -5,12 +5,13 @@
 
 #include "gpu/context.h"
 
-// Repeating launches whose arguments never change, from a list that the driver has recorded.
+// Capture and replay of launches whose arguments never change. The driver records them once, as a
+// CUDA graph or a Vulkan secondary command buffer.
 
 namespace weft::gpu {
 
-/// The launches that some work has made.
-struct Transcript {
+/// The launches that were made under a `CaptureScope`.
+struct LaunchCapture {
   struct Launch {
     const Driver::Kernel* kernel;
     std::array<std::int64_t, 3> grid;
@@ -24,29 +25,31 @@ struct Transcript {
   void add(const PackedLaunch& launch, const std::array<std::int64_t, 3>& max_grid);
 
   std::vector<Launch> launches;
-  /// False if the work did more: it allocated, copied, waited or could fail.
+  /// False if the work did something that a replay cannot: it allocated, copied, waited, split a
+  /// grid, or launched a kernel that can fail.
   bool is_repeatable = true;
 };
 
-/// Notes this thread's work on GPUs while it lives. The work runs as ever.
-class Transcribing {
+/// Captures this thread's GPU launches while it lives. They still run as usual.
+class CaptureScope {
  public:
-  explicit Transcribing(Transcript& transcript) : outer_(current_) { current_ = &transcript; }
-  Transcribing(const Transcribing&) = delete;
-  Transcribing& operator=(const Transcribing&) = delete;
-  ~Transcribing() { current_ = outer_; }
+  explicit CaptureScope(LaunchCapture& capture) : outer_(current_) { current_ = &capture; }
+  CaptureScope(const CaptureScope&) = delete;
+  CaptureScope& operator=(const CaptureScope&) = delete;
+  ~CaptureScope() { current_ = outer_; }
 
-  static Transcript* current() { return current_; }
+  static LaunchCapture* current() { return current_; }
 
  private:
-  static constinit inline thread_local Transcript* current_ = nullptr;
-  Transcript* outer_;
+  static constinit inline thread_local LaunchCapture* current_ = nullptr;
+  LaunchCapture* outer_;
 };
 
 class Replay {
  public:
   /// Null if the driver cannot record these launches.
-  static std::unique_ptr<Replay> record(Context& context, std::vector<Transcript::Launch> launches);
+  static std::unique_ptr<Replay> record(Context& context,
+                                        std::vector<LaunchCapture::Launch> launches);
 
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
@@ -56,14 +59,15 @@ class Replay {
   void run();
 
  private:
-  Replay(Context& context, std::vector<Transcript::Launch> launches)
+  Replay(Context& context, std::vector<LaunchCapture::Launch> launches)
       : context_(context), launches_(std::move(launches)) {}
 
-  /// Puts the words that are not inline in a buffer of their own, and their address in their place.
+  /// Copies the arguments that are not inline to a buffer, and replaces them with their address
+  /// there.
   void move_arguments();
 
   Context& context_;
-  std::vector<Transcript::Launch> launches_;
+  std::vector<LaunchCapture::Launch> launches_;
   Driver::Buffer arguments_;
   std::unique_ptr<Driver::Recording> recording_;
   Ticket last_run_ = 0;

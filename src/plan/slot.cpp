@@ -147,7 +147,7 @@ void Slot::run_calls() {
 }
 
 void Slot::run_and_record_calls() {
-  std::vector<gpu::Transcript::Launch> launches;
+  std::vector<gpu::LaunchCapture::Launch> launches;
   std::size_t first = 0;
   const auto close_before = [&](std::size_t end) {
     if (launches.size() > 1) {
@@ -159,16 +159,16 @@ void Slot::run_and_record_calls() {
   };
   for (std::size_t i = 0; i < calls_.size(); ++i) {
     const Call& call = calls_[i];
-    gpu::Transcript transcript;
+    gpu::LaunchCapture capture;
     {
       const OpScope scope(call.step->caller);
-      const gpu::Transcribing transcribing(transcript);
+      const gpu::CaptureScope capturing(capture);
       execute(*call.step->op, call.in, call.out);
     }
-    const bool repeats = call.steady_on && transcript.is_repeatable;
+    const bool repeats = call.steady_on && capture.is_repeatable;
     if (!repeats || call.steady_on != calls_[first].steady_on) close_before(i);
     if (repeats) {
-      launches.insert(launches.end(), transcript.launches.begin(), transcript.launches.end());
+      launches.insert(launches.end(), capture.launches.begin(), capture.launches.end());
     } else {
       first = i + 1;
     }

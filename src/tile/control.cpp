@@ -84,7 +84,8 @@ void loop(Arg begin, Arg end, std::int64_t step, const Carried& carried,
 
 void branch(Arg condition, const Carried& carried, const std::function<void()>& then,
             const std::function<void()>& otherwise) {
-  // Where the first region does not run, it passes the variables on to the second unchanged.
+  // The else branch is a second `when`. If the first does not run, the carried variables reach the
+  // second unchanged.
   when(condition, carried, then);
   if (!otherwise) return;
   const Value opposite = [&] {

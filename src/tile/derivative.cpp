@@ -1,6 +1,6 @@
-// A scalar function's Jacobian is one number, so its gradient can be carried forwards as well as
-// backwards. Forwards is safer: `select` then picks between finished derivatives, and an infinity
-// in the branch not taken never meets a zero to make NaN.
+// A scalar function's Jacobian is one number, so forward-mode and reverse-mode differentiation both
+// give its gradient. Forward mode is safer: `select` then picks between finished derivatives, so an
+// infinity in the branch not taken is never multiplied by zero, which would give NaN.
 
 #include "tile/derivative.h"
 
@@ -14,10 +14,10 @@
 namespace weft::tile {
 namespace {
 
-/// How much a value changes. Nothing stands for an exact zero, which costs no instruction.
+/// A value's forward-mode derivative. An empty one is an exact zero, which costs no instruction.
 using Tangent = std::optional<Value>;
 
-/// The change of `y = opcode(x)` when `x` changes by `t`.
+/// The tangent of `y = opcode(x)`, given the tangent `t` of `x`.
 Tangent unary_tangent(Opcode opcode, Value x, Value y, Value t) {
   switch (opcode) {
     case Opcode::cast:
@@ -47,11 +47,12 @@ Tangent unary_tangent(Opcode opcode, Value x, Value y, Value t) {
     case Opcode::erf:
       return t * exp(-square(x)) * (2 * std::numbers::inv_sqrtpi);
     default:
-      return std::nullopt;  // The roundings are flat, and bits have no slope.
+      return std::nullopt;  // Rounding and bit operations have a zero derivative.
   }
 }
 
-/// The change of `y = opcode(a, b)` when one operand changes by `t`: `a` if `first`, or else `b`.
+/// One operand's term in the tangent of `y = opcode(a, b)`. `t` is the tangent of `a` if `first`,
+/// and otherwise of `b`.
 Value binary_tangent(Opcode opcode, Value a, Value b, Value y, Value t, bool first) {
   switch (opcode) {
     case Opcode::add:

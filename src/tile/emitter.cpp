@@ -53,7 +53,7 @@ Emitter::Emitter(const std::vector<DType>& parameter_types) : serial_(++last_ser
 }
 
 Emitter::~Emitter() {
-  // Builders need not end in the order that they began.
+  // Builders may be destroyed in any order, so this one may be anywhere in the thread's list.
   Emitter** link = &innermost;
   while (*link && *link != this) link = &(*link)->outer_;
   if (*link) *link = outer_;
@@ -61,7 +61,7 @@ Emitter::~Emitter() {
 
 void Emitter::fail_at(const std::optional<Location>& location, ErrorKind kind,
                       std::string_view message) {
-  // Callers in other languages have no place to give.
+  // Bindings for other languages have no C++ source location, and pass line 0.
   if (!location || location->line() == 0) throw Error(kind, message);
   fail(kind, "{}:{}: {}", location->file_name(), location->line(), message);
 }
@@ -260,7 +260,7 @@ DType Emitter::common_type(Opcode opcode, std::span<const Value> operands) const
            "the operands of {} are all plain numbers; give one a dtype with cast()",
            to_string(opcode));
   }
-  // A size that is compared with an i32 tile may well be past that range.
+  // A tensor's size may exceed the range of i32, so it is compared with an i32 tile in i64.
   if (is_comparison(opcode) && fixed == DType::i32 && widest == DType::i64) return DType::i64;
   return fixed ? *fixed : *widest;
 }
@@ -293,7 +293,8 @@ Value Emitter::elementwise(Opcode opcode, Values operands) {
   instruction.shape = align(operands);
   for (const Value& operand : operands) instruction.operands.push_back(operand.id_);
 
-  // Only identities that hold for every bit pattern: x + 0 would change -0, and x * 0 NaN.
+  // Simplify only by identities that hold for every bit pattern. x + 0 is not x for -0, and x * 0
+  // is not 0 for NaN.
   const bool is_first = (is_rounding(opcode) && is_integer(type)) ||
                         ((opcode == Opcode::mul || opcode == Opcode::div) && is_one(operands[1]));
   const bool is_second = opcode == Opcode::mul && is_one(operands[0]);

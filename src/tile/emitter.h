@@ -14,8 +14,8 @@
 
 namespace weft::tile {
 
-/// Collects the instructions of one function. While it lives, it is where this thread's operations
-/// on `Value`s go. It checks types and shapes, and never emits the same pure instruction twice.
+/// Collects the instructions of one function. While it lives, this thread's operations on `Value`s
+/// append to it. It checks types and shapes, and eliminates common subexpressions.
 class Emitter {
  public:
   Emitter() : Emitter(std::vector<DType>()) {}
@@ -50,13 +50,14 @@ class Emitter {
 
   /// Checks the instruction's type and shape, but not its operands.
   Value append(const Instruction& instruction);
-  /// Lets a scalar take the dtype of the tiles beside it.
+  /// Marks a scalar as weakly typed: it converts implicitly to the dtype of the other operands.
   static Value adaptable(Value x);
 
-  /// `x` as this type, which only a plain number or an adaptable scalar may lack.
+  /// Converts `x` implicitly. It is an error if `x` has another type, unless it is a plain number
+  /// or an adaptable scalar.
   Value adapt(const Value& x, DType type);
   Value cast(const Value& x, DType type);
-  /// `x`, which has a type, in just this shape.
+  /// Broadcasts `x` to `shape`. It must not be a plain number.
   Value expand(const Value& x, const Shape& shape);
   /// The shape that `operands` broadcast to. All but scalars are expanded to it.
   Shape align(Values& operands);
@@ -83,8 +84,9 @@ class Emitter {
   Emitter* outer_;
 };
 
-/// One use of the language in the user's source. It leads to the thread's emitter, whose errors
-/// name the outermost site, so an operation that is built from others reports its caller's line.
+/// A call site of a tile operation in the user's source. It gives access to the thread's emitter.
+/// Errors name the outermost site, so an operation that is built from others reports its caller's
+/// line.
 class Site {
  public:
   explicit Site(Location location = Location::current());
@@ -100,10 +102,12 @@ class Site {
   bool outermost_;
 };
 
-/// Repeats an elementwise instruction of `source`, given what its earlier values have become.
+/// Emits a copy of an elementwise instruction of `source`. `earlier` maps the ids of `source` to
+/// the values that were emitted for them.
 Value replay(const Function& source, const Instruction& instruction, const Values& earlier);
 
-/// Repeats a function of scalars on tiles, which are cast to its parameters' types.
+/// Inlines a function of scalars, applied elementwise to tiles. Those are cast to its parameters'
+/// types.
 Values inline_function(const Function& function, const Values& arguments);
 
 }  // namespace weft::tile

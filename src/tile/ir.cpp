@@ -12,7 +12,7 @@ bool has_value(Opcode opcode) {
          opcode != Opcode::yield && opcode != Opcode::end;
 }
 
-std::string describe(const Function& function, ValueId id) {
+std::string describe_instruction(const Function& function, ValueId id) {
   const Instruction& instruction = function.body[id];
   const Opcode opcode = instruction.opcode;
   const std::string shape = instruction.shape.empty() ? "" : weft::to_string(instruction.shape);
@@ -121,7 +121,7 @@ std::string to_string(const Function& function) {
   for (ValueId id = 0; id < std::ssize(function.body); ++id) {
     const Opcode opcode = function.body[id].opcode;
     if (opcode == Opcode::end) --depth;
-    text += std::string(2 * depth, ' ') + describe(function, id) + '\n';
+    text += std::string(2 * depth, ' ') + describe_instruction(function, id) + '\n';
     if (opcode == Opcode::loop || opcode == Opcode::when) ++depth;
   }
   if (function.results.empty()) return text;

@@ -9,11 +9,12 @@
 #include <weft/scalar.h>
 #include <weft/shape.h>
 
-// The kernel language's intermediate form: typed SSA on tiles, in one list. A region is the stretch
-// between a `loop` or `when` and its `end`. An elementwise op is a function on scalars.
+// The kernel language's intermediate representation: typed SSA on tiles, in one flat list. A region
+// is the instructions between a `loop` or `when` and its `end`. An elementwise op is a function on
+// scalars.
 //
-// A value without axes is a scalar, the same for the whole block. Wherever operands go element by
-// element, each is either a scalar or of the instruction's own shape.
+// A value without axes is a scalar, the same for the whole block. Each operand of an elementwise
+// instruction is a scalar, or has the instruction's shape.
 
 namespace weft::tile {
 
@@ -23,7 +24,7 @@ enum class Opcode : std::uint8_t {
   constant,   ///< The immediate, as a scalar.
 
   cast,   ///< As `Tensor::to`.
-  check,  ///< Reports the failure that the immediate numbers, unless its operand is all true.
+  check,  ///< Reports `Function::failures[immediate]`, unless its operand is all true.
   bit_cast,
   neg,
   abs,
@@ -47,7 +48,7 @@ enum class Opcode : std::uint8_t {
   sub,
   mul,
   div,  ///< For integers it truncates, and dividing by 0 gives 0.
-  rem,  ///< What a truncating division leaves. For integers, dividing by 0 leaves 0.
+  rem,  ///< The remainder of a truncating division. For integers, dividing by 0 gives 0.
   pow,
   atan2,
   min,  ///< NaN if either is NaN.
@@ -77,10 +78,10 @@ enum class Opcode : std::uint8_t {
   scan,       ///< Along `axes[0]`, by `combiner`, inclusive. Never on bool.
   dot,        ///< a [m, k] times b [k, n], plus c, which is [m, n] or a scalar.
 
-  // These access `tensor`, whose tile dtype they have. Their first operands are i64 coordinates,
-  // one per axis of the tensor, and an element outside the tensor is never touched. A block's
-  // accesses to one tensor take effect in order. With an empty shape, an access is made once per
-  // block.
+  // These access `tensor`, and their type is its tile dtype. Their first operands are i64
+  // coordinates, one per axis of the tensor, and an element outside the tensor is never touched. A
+  // block's accesses to one tensor take effect in order. With an empty shape, an access is made
+  // once per block.
 
   load,        ///< (scalar origin..., scalar fill). The shape spans the tensor's last axes.
   store,       ///< (scalar origin..., value), likewise.
@@ -88,14 +89,15 @@ enum class Opcode : std::uint8_t {
   scatter,     ///< (coordinates..., value, mask)
   atomic_add,  ///< (coordinates..., value, mask)
 
-  // A region is its opening, all its `carry`s, its body, a `yield` for each carry, and its `end`.
-  // Its values are not used after it; a `result` stands for each carry there.
+  // A region is its `loop` or `when`, all its `carry`s, its body, a `yield` for each carry, and its
+  // `end`. A carry is a loop-carried variable. No value of the region is used after its end, where
+  // a `result` gives each carry's final value.
 
-  loop,    ///< (begin, end), i64 scalars, with the positive step as the immediate. It is the index.
+  loop,    ///< (begin, end), i64 scalars, and a positive step as the immediate. Gives the index.
   when,    ///< (a bool scalar). The region runs once if that is true.
-  carry,   ///< (initial value). In later rounds it is what was last yielded to it.
+  carry,   ///< (initial value). In later iterations it is what was last yielded to it.
   yield,   ///< (carry, next value), of one type and shape. A region's yields act all at once.
-  end,     ///< (the opening)
+  end,     ///< (the `loop` or `when`)
   result,  ///< (carry). Its last value, or the initial one if the region never ran.
 };
 
@@ -241,7 +243,7 @@ constexpr bool is_math_function(Opcode opcode) {
 
 std::string_view to_string(Opcode opcode);
 
-/// A value is known by the position of the instruction that computes it.
+/// A value is identified by the position of the instruction that computes it.
 using ValueId = int;
 
 struct Instruction {

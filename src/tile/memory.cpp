@@ -29,8 +29,8 @@ void require_scalar(const Emitter& emitter, const Value& x, const char* what) {
     emitter.misuse(ErrorKind::shape, "{} must be a scalar, got the tile {}", what, x.shape());
 }
 
-Value access(Emitter& emitter, Opcode opcode, const In& tensor, const Values& operands,
-             const Shape& shape) {
+Value emit_access(Emitter& emitter, Opcode opcode, const In& tensor, const Values& operands,
+                  const Shape& shape) {
   Instruction instruction{.opcode = opcode,
                           .type = tensor.tile_dtype(),
                           .shape = shape,
@@ -49,7 +49,7 @@ Value access_box(Emitter& emitter, Opcode opcode, const In& tensor, const Values
                    tensor.dim());
   }
   operands.push_back(last);
-  return access(emitter, opcode, tensor, operands, shape);
+  return emit_access(emitter, opcode, tensor, operands, shape);
 }
 
 void write_scattered(Opcode opcode, const Out& tensor, const Values& coordinates, const Arg& value,
@@ -59,7 +59,7 @@ void write_scattered(Opcode opcode, const Out& tensor, const Values& coordinates
   operands.push_back(cast(value, tensor.tile_dtype()));
   operands.push_back(site->adapt(mask, DType::boolean));
   const Shape shape = site->align(operands);
-  access(*site, opcode, tensor, operands, shape);
+  emit_access(*site, opcode, tensor, operands, shape);
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ Value In::gather(const Values& coordinates, const Value& fill, Location location
   Values operands = checked_coordinates(*site, *this, coordinates);
   operands.push_back(site->adapt(fill, tile_dtype()));
   const Shape shape = site->align(operands);
-  return access(*site, Opcode::gather, *this, operands, shape);
+  return emit_access(*site, Opcode::gather, *this, operands, shape);
 }
 
 Values In::unravel(Arg position) const {

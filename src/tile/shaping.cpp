@@ -9,8 +9,7 @@
 namespace weft::tile {
 namespace {
 
-/// A reduction or a scan.
-Value combine(Opcode opcode, Opcode combiner, const Arg& x, int axis) {
+Value reduce_or_scan(Opcode opcode, Opcode combiner, const Arg& x, int axis) {
   const Site site(x.location);
   axis = site->axis_of(x, axis);
   if (x.dtype() == DType::boolean) {
@@ -27,9 +26,10 @@ Value combine(Opcode opcode, Opcode combiner, const Arg& x, int axis) {
                        .combiner = combiner});
 }
 
-Value combine_truths(Opcode combiner, const Arg& x, int axis) {
+Value reduce_as_bool(Opcode combiner, const Arg& x, int axis) {
   const Site site(x.location);
-  return combine(Opcode::reduce, combiner, cast(cast(x, DType::boolean), DType::i32), axis) != 0;
+  return reduce_or_scan(Opcode::reduce, combiner, cast(cast(x, DType::boolean), DType::i32),
+                        axis) != 0;
 }
 
 }  // namespace
@@ -101,17 +101,17 @@ Value transpose(Arg x) {
   return permute(x, axes);
 }
 
-Value sum(Arg x, int axis) { return combine(Opcode::reduce, Opcode::add, x, axis); }
-Value prod(Arg x, int axis) { return combine(Opcode::reduce, Opcode::mul, x, axis); }
-Value amax(Arg x, int axis) { return combine(Opcode::reduce, Opcode::max, x, axis); }
-Value amin(Arg x, int axis) { return combine(Opcode::reduce, Opcode::min, x, axis); }
-Value any(Arg x, int axis) { return combine_truths(Opcode::max, x, axis); }
-Value all(Arg x, int axis) { return combine_truths(Opcode::min, x, axis); }
+Value sum(Arg x, int axis) { return reduce_or_scan(Opcode::reduce, Opcode::add, x, axis); }
+Value prod(Arg x, int axis) { return reduce_or_scan(Opcode::reduce, Opcode::mul, x, axis); }
+Value amax(Arg x, int axis) { return reduce_or_scan(Opcode::reduce, Opcode::max, x, axis); }
+Value amin(Arg x, int axis) { return reduce_or_scan(Opcode::reduce, Opcode::min, x, axis); }
+Value any(Arg x, int axis) { return reduce_as_bool(Opcode::max, x, axis); }
+Value all(Arg x, int axis) { return reduce_as_bool(Opcode::min, x, axis); }
 
-Value cumsum(Arg x, int axis) { return combine(Opcode::scan, Opcode::add, x, axis); }
-Value cumprod(Arg x, int axis) { return combine(Opcode::scan, Opcode::mul, x, axis); }
-Value cummax(Arg x, int axis) { return combine(Opcode::scan, Opcode::max, x, axis); }
-Value cummin(Arg x, int axis) { return combine(Opcode::scan, Opcode::min, x, axis); }
+Value cumsum(Arg x, int axis) { return reduce_or_scan(Opcode::scan, Opcode::add, x, axis); }
+Value cumprod(Arg x, int axis) { return reduce_or_scan(Opcode::scan, Opcode::mul, x, axis); }
+Value cummax(Arg x, int axis) { return reduce_or_scan(Opcode::scan, Opcode::max, x, axis); }
+Value cummin(Arg x, int axis) { return reduce_or_scan(Opcode::scan, Opcode::min, x, axis); }
 
 Value dot(Arg a, Arg b, Arg start) {
   const Site site(a.location);

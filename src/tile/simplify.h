@@ -14,7 +14,7 @@ Function with_parameters_first(const Function& function);
 
 struct Narrowed {
   Function function;
-  /// For each of its parameters, the position that it had.
+  /// For each remaining parameter, its position in the original function.
   std::vector<int> parameters;
 };
 

@@ -1,13 +1,13 @@
-// The routines whose results are exact: arithmetic, conversions, and access to memory. They mean
-// what cpu/instruction_loops.cpp, cpu/convert.cpp and core/half.cpp do on the host.
+// The routines whose results are exact: arithmetic, conversions, and access to memory. They match
+// the host's cpu/elementwise/instruction_loops.cpp, cpu/copy/convert.cpp and core/half.cpp.
 
 #include "gpu/dialects/routines.h"
 
 namespace weft::gpu {
 namespace {
 
-constexpr std::string_view control = R"(
-// No block has a negative id, but the compiler cannot know that.
+constexpr std::string_view control_routines = R"(
+// A zero that the compiler cannot fold: the sign bit of a block offset, which is never negative.
 u32 hidden_zero() { return u32(u64(argument(0)) >> 63); }
 
 // Unlike &&, this takes no branch.
@@ -19,7 +19,7 @@ i64 advance(i64 index, i64 step, i64 end) {
   return u64(end) - u64(index) > u64(step) ? index + step : end;
 }
 
-// The first failure stays.
+// Only the first failure is recorded.
 void report(i64 status, u32 failure) { compare_and_swap_32(status, 0u, failure); }
 
 void report_if_loops_end_early(i64 status, u32 failure) {
@@ -29,11 +29,12 @@ void report_if_loops_end_early(i64 status, u32 failure) {
   if (rounds != wanted) report(status, failure);
 }
 
-// Spreads elements that are a power of two apart over the 32 banks of shared memory.
+// Avoids bank conflicts, by spreading slots that are a power of two apart over the 32 banks of
+// shared memory.
 u32 swizzle(u32 slot) { return slot ^ ((slot >> 5 ^ slot >> 10) & 31u); }
 )";
 
-constexpr std::string_view integers = R"(
+constexpr std::string_view integer_routines = R"(
 T neg_T(T x) { return T(U(0) - U(x)); }
 
 T abs_T(T x) { return x < 0 ? neg_T(x) : x; }
@@ -75,7 +76,7 @@ U bits_of_T(T x) { return U(x); }
 T from_bits_T(U bits) { return T(bits); }
 )";
 
-constexpr std::string_view floats = R"(
+constexpr std::string_view float_routines = R"(
 U sign_bit_T() { return U(1) << (N - 1); }
 
 i32 mantissa_bits_T() { return {{23|52}}; }
@@ -90,7 +91,8 @@ T neg_T(T x) { return from_bits_T(bits_of_T(x) ^ sign_bit_T()); }
 
 T abs_T(T x) { return from_bits_T(bits_of_T(x) & ~sign_bit_T()); }
 
-// The compiler cannot see through this, to fold arithmetic that IEEE 754 does not let it fold.
+// An optimization barrier. It keeps the compiler from folding arithmetic in ways that IEEE 754
+// forbids.
 T hidden_T(T x) { return from_bits_T(bits_of_T(x) | hidden_zero()); }
 
 // True for a subnormal, even on a device that flushes them.
@@ -102,10 +104,10 @@ T copy_sign_T(T x, T from) {
   return from_bits_T(bits_of_T(abs_T(x)) | (bits_of_T(from) & sign_bit_T()));
 }
 
-// For the exponent of a normal number.
+// 2^n, where n must be the exponent of a normal number.
 T power_of_two_T(i32 n) { return from_bits_T(U(n + bias_T()) << mantissa_bits_T()); }
 
-// x 2^n, in two halves, since 2^n may be out of range where the result is not.
+// x * 2^n, with two multiplications, since 2^n may be out of range where the result is not.
 T scale_T(T x, i32 n) { return x * power_of_two_T(n >> 1) * power_of_two_T(n - (n >> 1)); }
 
 // A finite |x| is significand(x) 2^last_place(x).
@@ -119,8 +121,8 @@ i32 last_place_T(T x) {
   return max_i32(i32(bits_of_T(abs_T(x)) >> mantissa_bits_T()), 1) - bias_T() - mantissa_bits_T();
 }
 
-// From the shift on, all numbers are whole, so adding it rounds. Some drivers' own roundings of f64
-// are wrong for ties, and for numbers past 2^24.
+// All floats from 2^mantissa_bits up are integers, so adding and then subtracting that power rounds
+// x. Some drivers' own roundings of f64 are wrong for ties, and for numbers past 2^24.
 T round_T(T x) {
   T shift = power_of_two_T(mantissa_bits_T());
   T rounded = copy_sign_T(abs_T(x) + shift - shift, x);
@@ -172,7 +174,7 @@ i64 to_i64_T(T x) {
   return fits ? i64(x) : is_nan(x) ? i64(0) : limit;
 }
 
-// For devices that cannot add floats atomically.
+// A compare-and-swap loop, as the fallback for devices without atomic addition of floats.
 void add_by_swapping_T(i64 address, T x) {
   U seen = read_N(address);
   U expected;
@@ -184,7 +186,7 @@ void add_by_swapping_T(i64 address, T x) {
 }
 )";
 
-constexpr std::string_view wide_elements = R"(
+constexpr std::string_view wide_element_routines = R"(
 T decode_T(U bits) { return from_bits_T(bits); }
 
 U encode_T(T x) { return bits_of_T(x); }
@@ -196,7 +198,7 @@ T read_shared_T(u32 slot) { return from_bits_T(read_shared_N(slot)); }
 void write_shared_T(u32 slot, T x) { write_shared_N(slot, bits_of_T(x)); }
 )";
 
-constexpr std::string_view shared_elements = R"(
+constexpr std::string_view shared_memory_routines = R"(
 u32 read_shared_32(u32 slot) { return shared_words[slot]; }
 
 void write_shared_32(u32 slot, u32 bits) { shared_words[slot] = bits; }
@@ -221,7 +223,7 @@ void write_shared_bool(u32 slot, bool x) { shared_words[slot] = u32(x); }
 )";
 
 // Devices' own conversions may round another way or flush subnormals, so these work on the bits.
-constexpr std::string_view narrow_elements = R"(
+constexpr std::string_view narrow_element_routines = R"(
 bool decode_bool(u32 bits) { return bits != 0u; }
 
 u32 encode_bool(bool x) { return u32(x); }
@@ -297,12 +299,12 @@ u32 encode_f8(f32 x) {
 }  // namespace
 
 void add_arithmetic_routines(Routines& routines) {
-  routines.add(control);
-  routines.add(integers, "i32 i64");
-  routines.add(floats, "f32 f64");
-  routines.add(wide_elements, "i32 i64 f32 f64");
-  routines.add(shared_elements);
-  routines.add(narrow_elements);
+  routines.add(control_routines);
+  routines.add(integer_routines, "i32 i64");
+  routines.add(float_routines, "f32 f64");
+  routines.add(wide_element_routines, "i32 i64 f32 f64");
+  routines.add(shared_memory_routines);
+  routines.add(narrow_element_routines);
 }
 
 }  // namespace weft::gpu

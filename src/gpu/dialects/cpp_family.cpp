@@ -5,7 +5,7 @@
 namespace weft::gpu {
 namespace {
 
-constexpr std::string_view primitives = R"(
+constexpr std::string_view cpp_primitives = R"(
 #define wrapping(a, symbol, b) decltype(+(a))(u64(a) symbol u64(b))
 
 u32 read_8(i64 address) { return *at(u8, address); }
@@ -17,13 +17,13 @@ u32 read_16(i64 address) { return *at(u16, address); }
 void write_16(i64 address, u32 bits) { *at(u16, address) = u16(bits); }
 )";
 
-constexpr std::string_view words = R"(
+constexpr std::string_view cpp_word_accesses = R"(
 U read_N(i64 address) { return *at(U, address); }
 
 void write_N(i64 address, U bits) { *at(U, address) = bits; }
 )";
 
-constexpr std::string_view runs = R"(
+constexpr std::string_view cpp_vector_accesses = R"(
 Run<U> read_run_N(i64 address) { return *at(Run<U>, address); }
 
 void write_run_N(i64 address, {{u32 a, u32 b, u32 c, u32 d|u64 a, u64 b, u64 c, u64 d}}) {
@@ -53,9 +53,9 @@ struct Arguments {{ i64 words[{2}]; }};
 
 Routines cpp_routines() {
   Routines routines("");
-  routines.add(primitives);
-  routines.add(words, "i32 i64");
-  routines.add(runs, "i8 i16 i32 i64");
+  routines.add(cpp_primitives);
+  routines.add(cpp_word_accesses, "i32 i64");
+  routines.add(cpp_vector_accesses, "i8 i16 i32 i64");
   return routines;
 }
 

@@ -13,7 +13,8 @@ namespace weft::gpu {
 /// The name of a generated kernel. It takes one `Arguments`.
 inline constexpr std::string_view cpp_entry = "weft_kernel";
 
-/// The types, `Arguments` and `argument(word)`. `long_type` is the dialect's name for 64 bits.
+/// The preamble, which defines the types, `Arguments` and `argument(word)`. `long_type` is the
+/// dialect's name for a 64-bit integer.
 std::string cpp_opening(const ThreadProgram& program, std::string_view long_type);
 
 /// The shared routines, and the primitives that plain C++ can give. They reach a tensor's element

@@ -4,7 +4,7 @@
 
 #include "gpu/lowering/thread_program.h"
 
-// Neither source includes a header.
+// The generated CUDA and HIP sources include no header.
 
 namespace weft::gpu {
 

@@ -10,9 +10,7 @@
 namespace weft::gpu {
 namespace {
 
-using Kind = Statement::Kind;
-
-constexpr std::string_view opening = R"(#version 460
+constexpr std::string_view glsl_preamble = R"(#version 460
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_8bit_storage : require
@@ -30,7 +28,7 @@ constexpr std::string_view opening = R"(#version 460
 #define thread_id gl_LocalInvocationID.x
 )";
 
-constexpr std::string_view primitives = R"(
+constexpr std::string_view glsl_primitives = R"(
 #define block_id(axis) i64(gl_WorkGroupID[axis])
 
 #define wrapping(a, operator, b) (a operator b)
@@ -64,7 +62,7 @@ u32 read_16(i64 address) { return u32(at_16(address)); }
 void write_16(i64 address, u32 bits) { at_16(address) = uint16_t(bits); }
 )";
 
-constexpr std::string_view integer_primitives = R"(
+constexpr std::string_view glsl_integer_primitives = R"(
 U read_N(i64 address) { return at_N(address); }
 
 void write_N(i64 address, U bits) { at_N(address) = bits; }
@@ -76,7 +74,7 @@ U compare_and_swap_N(i64 address, U expected, U bits) {
 }
 )";
 
-constexpr std::string_view float_primitives = R"(
+constexpr std::string_view glsl_float_primitives = R"(
 U bits_of_T(T x) { return {{floatBitsToUint|doubleBitsToUint64}}(x); }
 
 T from_bits_T(U bits) { return {{uintBitsToFloat|uint64BitsToDouble}}(bits); }
@@ -87,11 +85,11 @@ declare_reference(Element_T, T, {{4|8}});
 void atomic_add_T(i64 address, T x) { atomicAdd(at_T(address), x); }
 )";
 
-Routines make_routines(bool adds_f32, bool adds_f64) {
+Routines make_glsl_routines(bool adds_f32, bool adds_f64) {
   Routines routines("LF");
-  routines.add(primitives);
-  routines.add(integer_primitives, "i32 i64");
-  routines.add(float_primitives, "f32 f64");
+  routines.add(glsl_primitives);
+  routines.add(glsl_integer_primitives, "i32 i64");
+  routines.add(glsl_float_primitives, "f32 f64");
   constexpr std::string_view fallback =
       "void atomic_add_T(i64 address, T x) { add_by_swapping_T(address, x); }";
   if (!adds_f32) routines.add(fallback, "f32");
@@ -100,31 +98,33 @@ Routines make_routines(bool adds_f32, bool adds_f64) {
 }
 
 template <bool AddsF32, bool AddsF64>
-const Routines& routines_with() {
-  static const Immortal<Routines> routines(make_routines(AddsF32, AddsF64));
+const Routines& glsl_routines_with() {
+  static const Immortal<Routines> routines(make_glsl_routines(AddsF32, AddsF64));
   return *routines;
 }
 
-const Routines& routines_for(const Capabilities& device) {
+const Routines& glsl_routines_for(const Capabilities& device) {
   if (device.atomic_add_f32) {
-    return device.atomic_add_f64 ? routines_with<true, true>() : routines_with<true, false>();
+    return device.atomic_add_f64 ? glsl_routines_with<true, true>()
+                                 : glsl_routines_with<true, false>();
   }
-  return device.atomic_add_f64 ? routines_with<false, true>() : routines_with<false, false>();
+  return device.atomic_add_f64 ? glsl_routines_with<false, true>()
+                               : glsl_routines_with<false, false>();
 }
 
 bool has_full_barrier(const Statements& body) {
   return std::any_of(body.begin(), body.end(), [](const Statement& statement) {
-    return statement.kind == Kind::full_barrier || has_full_barrier(statement.body);
+    return statement.kind == Statement::Kind::full_barrier || has_full_barrier(statement.body);
   });
 }
 
-constexpr Syntax syntax = {.unroll = "[[unroll]]",
-                           .no_unroll = "[[dont_unroll]]",
-                           .shared_barrier = "barrier();",
-                           .full_barrier = "groupMemoryBarrier(); barrier();"};
+constexpr Syntax glsl_syntax = {.unroll = "[[unroll]]",
+                                .no_unroll = "[[dont_unroll]]",
+                                .shared_barrier = "barrier();",
+                                .full_barrier = "groupMemoryBarrier(); barrier();"};
 
-/// Marks each float variable and result, which forbids the compiler to rearrange the arithmetic
-/// that leads to it.
+/// Declares each float variable and result `precise`, which forbids the compiler to reassociate or
+/// contract the arithmetic that leads to it.
 std::string made_precise(std::string_view code) {
   std::string text;
   while (!code.empty()) {
@@ -152,7 +152,7 @@ std::string argument_block(const ThreadProgram& program) {
 }  // namespace
 
 std::string print_glsl(const ThreadProgram& program, const Capabilities& capabilities) {
-  std::string text(opening);
+  std::string text(glsl_preamble);
   text += fmt::format("#define COHERENCE{}\n", has_full_barrier(program.body) ? " coherent" : "");
   if (capabilities.preserves_special_floats) {
     // SPIR-V's SignedZeroInfNanPreserve, which glslang lets a shader state for one width only.
@@ -165,8 +165,8 @@ std::string print_glsl(const ThreadProgram& program, const Capabilities& capabil
     text += fmt::format("shared u32 shared_words[{}];\n", program.shared_words);
   }
 
-  const std::string entry = "\nvoid main() {\n" + print(program.body, syntax) + "}\n";
-  return text + '\n' + made_precise(routines_for(capabilities).needed_by(entry) + entry);
+  const std::string entry = "\nvoid main() {\n" + print(program.body, glsl_syntax) + "}\n";
+  return text + '\n' + made_precise(glsl_routines_for(capabilities).needed_by(entry) + entry);
 }
 
 }  // namespace weft::gpu

@@ -11,7 +11,7 @@
 namespace weft::gpu {
 namespace {
 
-constexpr Syntax syntax = {
+constexpr Syntax msl_syntax = {
     .unroll = "_Pragma(\"clang loop unroll(full)\")",
     .no_unroll = "_Pragma(\"clang loop unroll(disable)\")",
     .shared_barrier = "metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);",
@@ -19,7 +19,7 @@ constexpr Syntax syntax = {
         "metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup | "
         "metal::mem_flags::mem_device);"};
 
-constexpr std::string_view primitives = R"(
+constexpr std::string_view msl_primitives = R"(
 i64 block_id(i32 axis) { return axis == 0 ? block.x : axis == 1 ? block.y : block.z; }
 
 bool is_nan(f32 x) { return metal::isnan(x); }
@@ -43,7 +43,8 @@ u32 fetch_add(i64 address, u32 x) {
 
 void atomic_add_i32(i64 address, i32 x) { fetch_add(address, u32(x)); }
 
-// Metal adds only 32 bits at once. Each carry is seen by one thread, so the halves end up right.
+// Metal's atomic add has only 32 bits, so the halves are added separately. The thread whose
+// addition overflows the low half adds the carry to the high half.
 void atomic_add_i64(i64 address, i64 x) {
   u32 carry = u32(fetch_add(address, u32(x)) + u32(x) < u32(x));
   fetch_add(address + 4, u32(u64(x) >> 32) + carry);
@@ -51,7 +52,7 @@ void atomic_add_i64(i64 address, i64 x) {
 
 void atomic_add_f32(i64 address, f32 x) { add_by_swapping_f32(address, x); }
 
-// Metal's own may fail although the bits were the expected ones.
+// Metal has only the weak compare-and-swap, which may fail spuriously.
 u32 compare_and_swap_32(i64 address, u32 expected, u32 bits) {
   u32 seen = expected;
   while (!metal::atomic_compare_exchange_weak_explicit(at(metal::atomic_uint, address), &seen, bits,
@@ -61,7 +62,7 @@ u32 compare_and_swap_32(i64 address, u32 expected, u32 bits) {
 }
 )";
 
-constexpr std::string_view frame = R"(#include <metal_stdlib>
+constexpr std::string_view msl_template = R"(#include <metal_stdlib>
 #pragma METAL fp contract(off)
 {opening}#define at(type, address) reinterpret_cast<device type*>(u64(address))
 
@@ -86,19 +87,19 @@ kernel void {entry}(constant Arguments& arguments [[buffer(0)]],
 }}
 )";
 
-Routines make_routines() {
+Routines make_msl_routines() {
   Routines routines = cpp_routines();
-  routines.add(primitives);
+  routines.add(msl_primitives);
   return routines;
 }
 
 }  // namespace
 
 KernelSource print_msl(const ThreadProgram& program) {
-  static const Immortal<Routines> routines(make_routines());
-  const std::string body = print(program.body, syntax);
+  static const Immortal<Routines> routines(make_msl_routines());
+  const std::string body = print(program.body, msl_syntax);
   return {Language::msl,
-          fmt::format(frame, fmt::arg("opening", cpp_opening(program, "long")),
+          fmt::format(msl_template, fmt::arg("opening", cpp_opening(program, "long")),
                       fmt::arg("routines", routines->needed_by(body)), fmt::arg("body", body),
                       fmt::arg("threads", program.threads), fmt::arg("entry", cpp_entry),
                       fmt::arg("shared_words", std::max(program.shared_words, 1)))};

@@ -5,9 +5,7 @@
 namespace weft::gpu {
 namespace {
 
-using Kind = Statement::Kind;
-
-std::string hint(Unroll unroll, const Syntax& syntax) {
+std::string unroll_hint(Unroll unroll, const Syntax& syntax) {
   if (unroll == Unroll::free) return "";
   return std::string(unroll == Unroll::always ? syntax.unroll : syntax.no_unroll) + ' ';
 }
@@ -15,34 +13,35 @@ std::string hint(Unroll unroll, const Syntax& syntax) {
 /// A whole statement, or what comes before its body.
 std::string head_of(const Statement& statement, const Syntax& syntax) {
   switch (statement.kind) {
-    case Kind::declare:
+    case Statement::Kind::declare:
       return fmt::format("{} {}{}{}{};", statement.type, statement.name,
                          statement.count > 1 ? fmt::format("[{}]", statement.count) : "",
                          statement.text.empty() ? "" : " = ", statement.text);
-    case Kind::evaluate:
+    case Statement::Kind::evaluate:
       return statement.text + ";";
-    case Kind::group:
+    case Statement::Kind::group:
       return "{";
-    case Kind::repeat:
+    case Statement::Kind::repeat:
       return fmt::format("{0}for (u32 {1} = 0u; {1} < {2}u; ++{1}) {{",
-                         hint(statement.unroll, syntax), statement.name, statement.count);
-    case Kind::loop:
-      return fmt::format("{}while ({}) {{", hint(Unroll::never, syntax), statement.text);
-    case Kind::branch:
+                         unroll_hint(statement.unroll, syntax), statement.name, statement.count);
+    case Statement::Kind::loop:
+      return fmt::format("{}while ({}) {{", unroll_hint(Unroll::never, syntax), statement.text);
+    case Statement::Kind::branch:
       return fmt::format("if ({}) {{", statement.text);
-    case Kind::shared_barrier:
+    case Statement::Kind::shared_barrier:
       return std::string(syntax.shared_barrier);
     default:
       return std::string(syntax.full_barrier);
   }
 }
 
-void append(const Statements& body, const Syntax& syntax, std::size_t indent, std::string& text) {
+void append_statements(const Statements& body, const Syntax& syntax, std::size_t indent,
+                       std::string& text) {
   for (const Statement& statement : body) {
     const std::string head = head_of(statement, syntax);
     text.append(indent, ' ').append(head) += '\n';
     if (!head.ends_with('{')) continue;
-    append(statement.body, syntax, indent + 2, text);
+    append_statements(statement.body, syntax, indent + 2, text);
     text.append(indent, ' ') += "}\n";
   }
 }
@@ -51,7 +50,7 @@ void append(const Statements& body, const Syntax& syntax, std::size_t indent, st
 
 std::string print(const Statements& body, const Syntax& syntax) {
   std::string text;
-  append(body, syntax, 2, text);
+  append_statements(body, syntax, 2, text);
   return text;
 }
 

@@ -7,7 +7,7 @@
 
 namespace weft::gpu {
 
-/// All that the dialects' statements differ in.
+/// The only parts of statements that differ between dialects.
 struct Syntax {
   std::string_view unroll;     ///< Before a loop.
   std::string_view no_unroll;  ///< Likewise.
@@ -15,7 +15,7 @@ struct Syntax {
   std::string_view full_barrier;
 };
 
-/// The inside of a function.
+/// Prints the statements as the body of a function, without its braces.
 std::string print(const Statements& body, const Syntax& syntax);
 
 }  // namespace weft::gpu

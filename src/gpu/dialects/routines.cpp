@@ -5,8 +5,6 @@
 namespace weft::gpu {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool is_in_word(char c) {
@@ -37,7 +35,7 @@ std::string without_comments(std::string_view text) {
   std::string code;
   while (!text.empty()) {
     const std::string_view line = take_until(text, "\n");
-    if (line.find("//") == npos) code.append(line) += '\n';
+    if (line.find("//") == std::string_view::npos) code.append(line) += '\n';
   }
   return code;
 }
@@ -53,7 +51,8 @@ std::string with_choices_made(std::string_view text, bool is_wide) {
   return chosen;
 }
 
-std::string for_type(std::string_view text, std::string_view type, std::string_view suffix) {
+std::string instantiate_for_type(std::string_view text, std::string_view type,
+                                 std::string_view literal_suffix) {
   const std::string_view width = type.substr(1);
   std::string result;
   while (!text.empty()) {
@@ -66,13 +65,13 @@ std::string for_type(std::string_view text, std::string_view type, std::string_v
       result.append(token.substr(0, token.size() - 1)).append(width);
     } else {
       result += token;
-      if (is_digit(token[0]) && token.find('.') != npos) result += suffix;
+      if (is_digit(token[0]) && token.find('.') != std::string_view::npos) result += literal_suffix;
     }
   }
   return result;
 }
 
-std::string name_of(std::string_view definition) {
+std::string routine_name(std::string_view definition) {
   const std::string_view head = take_until(definition, "(");
   return std::string(head.substr(head.rfind(' ') + 1));
 }
@@ -89,12 +88,13 @@ void Routines::add(std::string_view definitions, std::string_view types) {
       without_comments(definitions.substr(definitions.find_first_not_of('\n')));
   while (!types.empty()) {
     const std::string_view type = take_until(types, " ");
-    const std::string text = for_type(with_choices_made(code, type.ends_with("64")), type,
-                                      type == "f64" ? std::string_view(f64_suffix_) : "F");
+    const std::string text =
+        instantiate_for_type(with_choices_made(code, type.ends_with("64")), type,
+                             type == "f64" ? std::string_view(f64_suffix_) : "F");
     for (std::string_view rest = text; !rest.empty();) {
       std::string definition(take_until(rest, "\n\n"));
       if (!definition.ends_with('\n')) definition += '\n';
-      definitions_[name_of(definition)] = definition;
+      definitions_[routine_name(definition)] = definition;
     }
   }
 }

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-// The functions that thread programs call. Whatever has a meaning of weft's own is defined once for
-// all dialects, in the C that they share: see arithmetic_routines.cpp and special_routines.cpp.
-// Those rest on these primitives, which each dialect defines. F is f32 or f64.
+// The device functions that thread programs call. Most are defined once for all dialects, in the
+// subset of C that they share: see arithmetic_routines.cpp and special_routines.cpp. Those call the
+// primitives below, which each dialect defines. F is f32 or f64.
 //
 //     argument(word), block_id(axis)    as i64
 //     wrapping(a, operator, b)          integer arithmetic that wraps around
@@ -21,27 +21,29 @@
 //
 // These are needed only with the capability that uses them.
 //
-//     shuffle_32(bits, distance)        from the thread whose number differs by `distance`'s bits
-//     read_run_N(address).at[i], write_run_N(address, a, b, c, d)    four aligned elements
+//     shuffle_32(bits, distance)        a warp shuffle from the lane `thread_id ^ distance`
+//     read_run_N(address).at[i], write_run_N(address, a, b, c, d)    vector accesses of 4 elements
 //     write_shared_16(slot, bits)       half a shared word, the low half first
-//     mma_f16(...), mma_bf16(...)       four sums, four words of a and two of b
+//     mma_f16(...), mma_bf16(...)       tensor cores: 4 accumulators, 4 words of a and 2 of b
 
 namespace weft::gpu {
 
 /// A set of definitions, of which a kernel gets only those that it uses.
 class Routines {
  public:
-  /// Starts with the shared ones. `f64_suffix` is how the dialect ends a literal of that type.
+  /// Starts with the routines that all dialects share. `f64_suffix` is the dialect's suffix for f64
+  /// literals.
   explicit Routines(std::string_view f64_suffix);
 
   /// Adds definitions that are set apart by empty lines. The name of each is the word before its
   /// first parenthesis. With `types`, such as "f32 f64", each is added once for each type. Then `T`
   /// stands for the type, also as a part of a name, `U` for the unsigned type of its width and `N`
-  /// for that width. `{{a|b}}` is a for 32 bits and b for 64. Fractions take the type.
+  /// for that width. `{{a|b}}` is a for 32 bits and b for 64. Floating-point literals get the
+  /// type's suffix.
   void add(std::string_view definitions, std::string_view types = "f32");
 
-  /// The definitions that `code` needs, each after those that it needs in turn. `qualifier` goes
-  /// before each that is a function.
+  /// The definitions that `code` calls, directly or not, each after those that it calls.
+  /// `qualifier` is put before each one that is not a macro.
   std::string needed_by(std::string_view code, std::string_view qualifier = "") const;
 
  private:

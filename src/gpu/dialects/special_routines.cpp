@@ -1,6 +1,7 @@
 // The special functions, to a few ulp, with the C library's results for zeros, infinities and NaN.
-// Devices' own are far looser, and lack f64. Those for f32 use no f64, and none relies on a fused
-// multiply-add. Where the CPU has a formula of weft's own, in cpu/math-inl.h, it is the same here.
+// Devices' built-in ones are far less accurate, and lack f64. Those for f32 use no f64, and none
+// relies on a fused multiply-add. Where the CPU has a formula of weft's own, in
+// cpu/simd/math-inl.h, it is the same here.
 
 #include <array>
 #include <cstdint>
@@ -12,7 +13,7 @@
 namespace weft::gpu {
 namespace {
 
-constexpr std::string_view exponentials = R"(
+constexpr std::string_view exponential_routines = R"(
 // ln 2 in two parts. The first is short enough that its product with any exponent is exact.
 T ln2_high_T() { return {{0.693115234375|0.6931471806019545}}; }
 
@@ -20,10 +21,10 @@ T ln2_low_T() { return {{3.1946184945309415e-5|-4.2009150726810846e-11}}; }
 
 T log2_e_T() { return 1.4426950408889634; }
 
-// NaN stays.
+// NaN propagates.
 T clamp_T(T x, T low, T high) { return x < low ? low : x > high ? high : x; }
 
-// A small whole number as an integer. C++ would let a cast of NaN spoil all that follows.
+// Converts a small whole number to an integer. A cast would be undefined behaviour for NaN.
 i32 whole_T(T n) {
   T shift = 1.5 * power_of_two_T(mantissa_bits_T());
   return i32(bits_of_T(n + shift) - bits_of_T(shift));
@@ -35,7 +36,7 @@ T exp_fraction_T(T x, T low, T n) {
   return r + r * r * exp_series_T(r);
 }
 
-// exp(x + low), where low is what rounding took from x.
+// exp(x + low), where low is the rounding error of x.
 T exp_of_sum_T(T x, T low) {
   T bounded = clamp_T(x, {{-104.0|-746.0}}, {{89.0|710.0}});
   T n = nearest_integer(bounded * log2_e_T());
@@ -51,7 +52,7 @@ T expm1_moderate_T(T x) {
   return exp_fraction_T(x, 0.0, n) * scale + (scale - 1.0);
 }
 
-// Past 40, one of the two terms is lost in rounding.
+// For |x| > 40, either exp(x) or the 1 is lost in rounding.
 T expm1_T(T x) {
   return x > 40.0 ? exp_T(x) : copy_sign_T(expm1_moderate_T(max_T(x, -40.0)), x);
 }
@@ -69,7 +70,7 @@ T erf_T(T x) {
 }
 )";
 
-constexpr std::string_view logarithms = R"(
+constexpr std::string_view logarithm_routines = R"(
 // A positive finite x is 2^exponent (1 + fraction), with |fraction| < 0.42.
 i32 log_exponent_T(T x) {
   bool is_subnormal = x < power_of_two_T(1 - bias_T());
@@ -87,7 +88,8 @@ T log_rest_T(T x) {
   return f - s * (f - s * s * log_series_T(s * s));
 }
 
-// Puts in a logarithm's results for 0, infinity, negative numbers and NaN.
+// Gives a logarithm's special results for 0, infinity, negative numbers and NaN, and otherwise
+// `ordinary`.
 T with_log_limits_T(T x, T ordinary) {
   T not_positive = x == 0.0 ? neg_T(infinity_T()) : nan_T();
   T positive = is_finite_T(x) ? ordinary : x;
@@ -105,7 +107,7 @@ T log2_T(T x) {
   return with_log_limits_T(x, result);
 }
 
-// What rounding took from 1 + x comes back, times the logarithm's slope.
+// Corrects for the rounding error of 1 + x, times the logarithm's derivative.
 T log1p_T(T x) {
   T sum = x + 1.0;
   T correction = (x - (sum - 1.0)) / sum;
@@ -114,14 +116,15 @@ T log1p_T(T x) {
 
 T upper_half_T(T x) { return from_bits_T(bits_of_T(x) >> {{12|27}} << {{12|27}}); }
 
-// What rounding takes from a b, by Dekker's method.
+// The rounding error of a * b, by Dekker's method.
 T product_error_T(T a, T b) {
   T a1 = upper_half_T(a);
   T b1 = upper_half_T(b);
   return a1 * b1 - a * b + a1 * (b - b1) + (a - a1) * b1 + (a - a1) * (b - b1);
 }
 
-// exp(y log x) for x >= 0. The logarithm's error is multiplied by y, so it is taken in two parts.
+// exp(y log x) for x >= 0. The logarithm's error is multiplied by y, so it is computed as a sum of
+// two floats.
 T positive_pow_T(T x, T y) {
   T exponent = T(log_exponent_T(x));
   T f = log_fraction_T(x);
@@ -148,7 +151,7 @@ T pow_T(T x, T y) {
 }
 )";
 
-constexpr std::string_view trigonometry = R"(
+constexpr std::string_view trigonometric_routines = R"(
 T pi_T() { return 3.141592653589793; }
 
 u64 upper_product(u64 a, u64 b) {
@@ -216,8 +219,8 @@ constexpr auto two_over_pi = std::to_array<std::uint64_t>(
      0x1FF897FFDE05980F, 0xEF2F118B5A0A6D1F, 0x6D367ECF27CB09B7, 0x4F463F669E5FEA2D,
      0x7527BAC7EBE5F17B, 0x3D0739F78A5292EA, 0x6BFB5FB11F8D5D08, 0x56033046FC7B6BAB});
 
-/// The table as a chain of selections, since an array that is indexed at run time would lie in
-/// each thread's slow memory.
+/// The table as a chain of selections, since an array that is indexed at run time would spill to
+/// slow local memory.
 std::string two_over_pi_words(int count) {
   std::string text = "u64 two_over_pi_word_T(i32 i) {\n  u64 word = u64(0);\n";
   for (int i = 1; i < count; ++i) {
@@ -278,9 +281,9 @@ Coefficients erf_fit_f64() {
 void add_special_routines(Routines& routines) {
   for (const bool wide : {false, true}) {
     const auto add = [&](std::string_view text) { routines.add(text, wide ? "f64" : "f32"); };
-    add(exponentials);
-    add(logarithms);
-    add(trigonometry);
+    add(exponential_routines);
+    add(logarithm_routines);
+    add(trigonometric_routines);
     add(two_over_pi_words(wide ? 20 : 5));
     add(polynomial("exp_series", inverse_factorials(wide ? 12 : 6, 2, 1, 1)));
     add(polynomial("sine_series", inverse_factorials(wide ? 8 : 4, 3, 2, -1)));

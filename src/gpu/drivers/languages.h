@@ -4,7 +4,7 @@
 
 #include <weft/kernel_source.h>
 
-// How drivers refuse source that is not for them.
+// Checks with which a driver refuses source that it cannot compile.
 
 namespace weft::gpu {
 

@@ -59,12 +59,12 @@ std::string ArgumentWords::contains(int tensor, const std::vector<std::string>& 
   return condition;
 }
 
-std::string ArgumentWords::starts_run(int tensor, const std::vector<std::string>& coordinates) {
+std::string ArgumentWords::starts_vector(int tensor, const std::vector<std::string>& coordinates) {
   const auto& [dtype, dim, is_output] = function_.tensors[tensor];
   return fmt::format("{} && {} <= {} - {} && {} == 1 && (({}) & {}) == 0",
                      contains(tensor, coordinates), coordinates.back(), size(tensor, dim - 1),
-                     run_length, stride(tensor, dim - 1), address(tensor, coordinates),
-                     run_length * size_of(dtype) - 1);
+                     vector_width, stride(tensor, dim - 1), address(tensor, coordinates),
+                     vector_width * size_of(dtype) - 1);
 }
 
 Statements ArgumentWords::declarations() const {

@@ -22,10 +22,11 @@ class ArgumentWords {
 
   /// The address of the element at these i64 coordinates.
   std::string address(int tensor, const std::vector<std::string>& coordinates);
-  /// Whether there is such an element.
+  /// The condition that the coordinates are within the tensor.
   std::string contains(int tensor, const std::vector<std::string>& coordinates);
-  /// Whether that element starts an aligned run that lies within the tensor, without gaps.
-  std::string starts_run(int tensor, const std::vector<std::string>& coordinates);
+  /// The condition for a vector access from that element on: the vector is aligned, contiguous and
+  /// within the tensor.
+  std::string starts_vector(int tensor, const std::vector<std::string>& coordinates);
 
   /// The declarations of all the variables that were asked for.
   Statements declarations() const;

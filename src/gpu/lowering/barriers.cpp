@@ -6,10 +6,9 @@
 namespace weft::gpu {
 namespace {
 
-using Kind = Statement::Kind;
 using Accesses = std::vector<Access>;
 
-void include(Accesses& accesses, const Accesses& more) {
+void add_accesses(Accesses& accesses, const Accesses& more) {
   for (const Access& access : more) {
     if (std::find(accesses.begin(), accesses.end(), access) == accesses.end()) {
       accesses.push_back(access);
@@ -19,7 +18,7 @@ void include(Accesses& accesses, const Accesses& more) {
 
 Accesses all_accesses(const Statement& statement) {
   Accesses accesses = statement.accesses;
-  for (const Statement& inner : statement.body) include(accesses, all_accesses(inner));
+  for (const Statement& inner : statement.body) add_accesses(accesses, all_accesses(inner));
   return accesses;
 }
 
@@ -29,46 +28,48 @@ bool may_race(const Access& a, const Access& b) {
   return a.pattern.empty() || a.pattern != b.pattern;
 }
 
-std::optional<Kind> barrier_between(const Accesses& earlier, const Accesses& later) {
-  std::optional<Kind> barrier;
+std::optional<Statement::Kind> barrier_between(const Accesses& earlier, const Accesses& later) {
+  std::optional<Statement::Kind> barrier;
   for (const Access& a : earlier) {
     for (const Access& b : later) {
       if (!may_race(a, b)) continue;
-      if (a.memory != shared_memory) return Kind::full_barrier;
-      barrier = Kind::shared_barrier;
+      if (a.memory != shared_memory) return Statement::Kind::full_barrier;
+      barrier = Statement::Kind::shared_barrier;
     }
   }
   return barrier;
 }
 
-void pass_barrier(Accesses& pending, Kind barrier) {
+void pass_barrier(Accesses& pending, Statement::Kind barrier) {
   std::erase_if(pending, [&](const Access& access) {
-    return barrier == Kind::full_barrier || access.memory == shared_memory;
+    return barrier == Statement::Kind::full_barrier || access.memory == shared_memory;
   });
 }
 
 /// `pending` holds the accesses that no barrier has followed yet. Gives those after `body`.
-Accesses place(Statements& body, Accesses pending) {
+Accesses insert_barriers(Statements& body, Accesses pending) {
   for (auto at = body.begin(); at != body.end(); ++at) {
-    if (at->kind == Kind::shared_barrier || at->kind == Kind::full_barrier) {
+    if (at->kind == Statement::Kind::shared_barrier || at->kind == Statement::Kind::full_barrier) {
       pass_barrier(pending, at->kind);
     } else if (at->is_collective) {
-      Accesses after = place(at->body, pending);
-      if (at->kind != Kind::branch) {
-        // The next round follows this one, and its patterns stand for other elements.
+      Accesses after = insert_barriers(at->body, pending);
+      if (at->kind != Statement::Kind::branch) {
+        // A second pass finds the races between one iteration and the next. Equal patterns mean
+        // other elements there, so they are cleared.
         for (Access& access : after) access.pattern.clear();
-        after = place(at->body, after);
+        after = insert_barriers(at->body, after);
       }
-      // Only a `repeat` is sure to run.
-      if (at->kind == Kind::repeat) pending.clear();
-      include(pending, after);
+      // Only a `repeat` always runs its body. A loop or a branch may skip its barriers, so the
+      // earlier accesses stay pending.
+      if (at->kind == Statement::Kind::repeat) pending.clear();
+      add_accesses(pending, after);
     } else {
       const Accesses accesses = all_accesses(*at);
-      if (const std::optional<Kind> barrier = barrier_between(pending, accesses)) {
+      if (const std::optional<Statement::Kind> barrier = barrier_between(pending, accesses)) {
         at = body.insert(at, Statement{*barrier}) + 1;
         pass_barrier(pending, *barrier);
       }
-      include(pending, accesses);
+      add_accesses(pending, accesses);
     }
   }
   return pending;
@@ -76,6 +77,6 @@ Accesses place(Statements& body, Accesses pending) {
 
 }  // namespace
 
-void place_barriers(Statements& body) { place(body, {}); }
+void place_barriers(Statements& body) { insert_barriers(body, {}); }
 
 }  // namespace weft::gpu

@@ -17,13 +17,13 @@ constexpr int bits_per_stage = 3;
 
 int words_in(DType type) { return size_of(type) == 8 ? 2 : 1; }
 
-std::string combine(Opcode combiner, DType type, const std::string& a, const std::string& b) {
+std::string combined(Opcode combiner, DType type, const std::string& a, const std::string& b) {
   return operation(combiner, type, type, {a, b});
 }
 
 }  // namespace
 
-HeldTile Cooperation::declare(DType type, const Layout& layout) {
+RegisterTile Cooperation::declare(DType type, const Layout& layout) {
   return {type, writer_.array(type, register_count(layout)), layout};
 }
 
@@ -48,73 +48,72 @@ void Cooperation::write(DType type, const std::string& slot, const std::string& 
                {{shared_memory, Access::Kind::write}});
 }
 
-HeldTile Cooperation::hold(const TileSource& source, const Layout& layout) {
-  HeldTile held = declare(source.type, layout);
+RegisterTile Cooperation::materialize(const TileSource& source, const Layout& layout) {
+  RegisterTile result = declare(source.type, layout);
   writer_.repeat(register_count(layout), [&](const std::string& i) {
-    writer_.assign(held.element(i), source.at(index_at(layout, i)));
+    writer_.assign(result.element(i), source.at(index_at(layout, i)));
   });
-  return held;
+  return result;
 }
 
-HeldTile Cooperation::exchange(const HeldTile& tile, const Layout& layout) {
+RegisterTile Cooperation::exchange(const RegisterTile& tile, const Layout& layout) {
   const int count = 1 << layout.size();
-  const int size = fitting(count, capacity(tile.type));
+  const int size = chunk_size(count, capacity(tile.type));
   reserve(tile.type, size);
-  HeldTile result = declare(tile.type, layout);
-  writer_.repeat_together(count / size, [&](const std::string& round) {
-    const Window window{size, round};
-    const auto slot = [&](const Index& index) { return "swizzle(" + window.offset(index) + ")"; };
-    writer_.branch(is_first_holder(tile.layout, threads_), [&] {
+  RegisterTile result = declare(tile.type, layout);
+  writer_.repeat_collectively(count / size, [&](const std::string& round) {
+    const Chunk chunk{size, round};
+    const auto slot = [&](const Index& index) { return "swizzle(" + chunk.offset(index) + ")"; };
+    writer_.branch(is_first_owner(tile.layout, threads_), [&] {
       writer_.repeat(register_count(tile.layout), [&](const std::string& i) {
         const Index index = index_at(tile.layout, i);
-        writer_.branch(window.holds(index),
-                       [&] { write(tile.type, slot(index), tile.element(i)); });
+        writer_.branch(chunk.holds(index), [&] { write(tile.type, slot(index), tile.element(i)); });
       });
     });
     writer_.repeat(register_count(layout), [&](const std::string& i) {
       const Index index = index_at(layout, i);
-      writer_.branch(window.holds(index),
+      writer_.branch(chunk.holds(index),
                      [&] { writer_.assign(result.element(i), read(tile.type, slot(index))); });
     });
   });
   return result;
 }
 
-// A reduction first combines what each thread holds, then the threads of a warp, and then small
-// groups of threads at a time.
+// A reduction first combines each thread's own elements, then the lanes of a warp by shuffles, and
+// then small groups of threads at a time through shared memory.
 
-HeldTile Cooperation::reduce(const TileSource& source, std::int64_t axis, Opcode combiner) {
+RegisterTile Cooperation::reduce(const TileSource& source, std::int64_t axis, Opcode combiner) {
   const DType type = source.type;
   const AxisBits bits(source.shape, axis);
   const std::string identity = writer_.let(type, identity_of(combiner, type));
   const Layout layout = bits.removed_from(source.layout);
-  HeldTile partial =
-      hold({type, {}, {}, [&](const Index&) { return std::string(identity); }}, layout);
+  RegisterTile partial =
+      materialize({type, {}, {}, [&](const Index&) { return std::string(identity); }}, layout);
   writer_.repeat(register_count(source.layout), [&](const std::string& i) {
     const Index index = index_at(source.layout, i);
     const std::string total = partial.at(bits.removed_from(index));
-    writer_.assign(total, combine(combiner, type, total, source.at(index)));
+    writer_.assign(total, combined(combiner, type, total, source.at(index)));
   });
 
   Layout places = bits.of(source.layout);
   std::erase(places, in_register);
   const auto is_in_warp = [&](int place) { return (1 << place) < warp_size_; };
   for (const int place : places) {
-    if (is_in_warp(place)) combine_pairs(partial, place, combiner);
+    if (is_in_warp(place)) combine_by_shuffle(partial, place, combiner);
   }
   std::erase_if(places, is_in_warp);
   while (!places.empty()) {
     const auto stages = (std::ssize(places) + bits_per_stage - 1) / bits_per_stage;
     const auto stage_end = places.begin() + std::ssize(places) / stages;
-    combine_across(partial, {places.begin(), stage_end}, combiner);
+    combine_in_shared_memory(partial, {places.begin(), stage_end}, combiner);
     places.erase(places.begin(), stage_end);
   }
   return partial;
 }
 
-/// Each thread swaps values with the one whose number differs at `place`. Both put the lower
-/// thread's value first, which decides between the minimum's two zeros.
-void Cooperation::combine_pairs(const HeldTile& partial, int place, Opcode combiner) {
+/// One step of a butterfly reduction, between threads whose ids differ in the bit `place`. Both put
+/// the lower thread's value first, so that they agree on the minimum or maximum of 0 and -0.
+void Cooperation::combine_by_shuffle(const RegisterTile& partial, int place, Opcode combiner) {
   const DType type = partial.type;
   writer_.repeat(register_count(partial.layout), [&](const std::string& i) {
     std::string first = partial.element(i);
@@ -127,18 +126,20 @@ void Cooperation::combine_pairs(const HeldTile& partial, int place, Opcode combi
       };
       std::tie(first, second) = std::pair{choose(first, second), choose(second, first)};
     }
-    writer_.assign(partial.element(i), combine(combiner, type, first, second));
+    writer_.assign(partial.element(i), combined(combiner, type, first, second));
   });
 }
 
-/// Threads whose numbers differ only at `places` form a group. All of them combine the group's
-/// values in the same order, so they agree to the bit, as they must if a branch depends on it.
-void Cooperation::combine_across(const HeldTile& partial, const Layout& places, Opcode combiner) {
+/// Threads whose ids differ only in the bits `places` form a group. Each of them combines the
+/// group's values in the same order, so their results are bitwise equal. A branch that depends on
+/// the result needs that, to be uniform.
+void Cooperation::combine_in_shared_memory(const RegisterTile& partial, const Layout& places,
+                                           Opcode combiner) {
   const DType type = partial.type;
   const int count = register_count(partial.layout);
-  const int batch = fitting(count, capacity(type) / threads_);
+  const int batch = chunk_size(count, capacity(type) / threads_);
   reserve(type, std::int64_t{batch} * threads_);
-  writer_.repeat_together(count / batch, [&](const std::string& round) {
+  writer_.repeat_collectively(count / batch, [&](const std::string& round) {
     const auto total = [&](const std::string& i) {
       return partial.element(batch == count ? i : fmt::format("{} * {}u + {}", round, batch, i));
     };
@@ -154,7 +155,8 @@ void Cooperation::combine_across(const HeldTile& partial, const Layout& places, 
         std::iota(everyone.begin(), everyone.end(), 0);
         Index peer = index_at(everyone, "");
         for (int bit = 0; bit < std::ssize(places); ++bit) peer[places[bit]] = {member, bit};
-        writer_.assign(sum, combine(combiner, type, sum, read(type, slot(i, to_expression(peer)))));
+        writer_.assign(sum,
+                       combined(combiner, type, sum, read(type, slot(i, to_expression(peer)))));
       };
       writer_.repeat(1 << places.size(), add_member, Unroll::never);
       writer_.assign(total(i), sum);
@@ -165,7 +167,7 @@ void Cooperation::combine_across(const HeldTile& partial, const Layout& places, 
 // For a scan each thread takes a run of neighbours along the axis and scans it alone. If the axis
 // is longer than a run, the runs' totals are then scanned across threads.
 
-HeldTile Cooperation::scan(const TileSource& source, std::int64_t axis, Opcode combiner) {
+RegisterTile Cooperation::scan(const TileSource& source, std::int64_t axis, Opcode combiner) {
   const AxisBits bits(source.shape, axis);
   const int all_bits = bits_in(tile::count_of(source.shape));
   const int run_bits = std::clamp(all_bits - bits_in(threads_), 0, bits.count);
@@ -174,13 +176,13 @@ HeldTile Cooperation::scan(const TileSource& source, std::int64_t axis, Opcode c
     if (bit < bits.first || bit >= bits.first + run_bits) layout[bit] = next++;
   }
 
-  HeldTile runs = hold(source, layout);
+  RegisterTile runs = materialize(source, layout);
   if (run_bits > 0) {
     const int stride = register_count({layout.begin(), layout.begin() + bits.first});
     writer_.repeat(register_count(layout), [&](const std::string& i) {
       writer_.branch(fmt::format("({} & {}u) != 0u", i, (stride << run_bits) - stride), [&] {
         const std::string previous = runs.element(fmt::format("{} - {}u", i, stride));
-        writer_.assign(runs.element(i), combine(combiner, runs.type, previous, runs.element(i)));
+        writer_.assign(runs.element(i), combined(combiner, runs.type, previous, runs.element(i)));
       });
     });
   }
@@ -191,7 +193,7 @@ HeldTile Cooperation::scan(const TileSource& source, std::int64_t axis, Opcode c
 }
 
 /// Hillis and Steele's scan, over threads that hold one run each. `places` are consecutive.
-void Cooperation::scan_across(const HeldTile& runs, const Layout& places, Opcode combiner) {
+void Cooperation::scan_across(const RegisterTile& runs, const Layout& places, Opcode combiner) {
   const DType type = runs.type;
   const int count = register_count(runs.layout);
   const int stride = 1 << places.front();
@@ -200,11 +202,11 @@ void Cooperation::scan_across(const HeldTile& runs, const Layout& places, Opcode
 
   const std::string total =
       count == 1 ? runs.name : writer_.let(type, runs.element(fmt::format("{}", count - 1)));
-  writer_.repeat_together(static_cast<int>(places.size()), [&](const std::string& stage) {
+  writer_.repeat_collectively(static_cast<int>(places.size()), [&](const std::string& stage) {
     write(type, "thread_id", total);
     writer_.branch(fmt::format("{} >= 1u << {}", rank, stage), [&] {
       const std::string earlier = read(type, fmt::format("thread_id - ({}u << {})", stride, stage));
-      writer_.assign(total, combine(combiner, type, earlier, total));
+      writer_.assign(total, combined(combiner, type, earlier, total));
     });
   });
   if (count == 1) return;
@@ -213,7 +215,7 @@ void Cooperation::scan_across(const HeldTile& runs, const Layout& places, Opcode
   writer_.branch(rank + " != 0u", [&] {
     const std::string earlier = read(type, fmt::format("thread_id - {}u", stride));
     writer_.repeat(count, [&](const std::string& i) {
-      writer_.assign(runs.element(i), combine(combiner, type, earlier, runs.element(i)));
+      writer_.assign(runs.element(i), combined(combiner, type, earlier, runs.element(i)));
     });
   });
 }

@@ -9,20 +9,20 @@ namespace {
 
 using tile::Opcode;
 
-constexpr std::int64_t allowed_rounds = 65535;
+constexpr std::int64_t allowed_iterations = 65535;
 /// The longest loop in a routine is that of the remainder of two f64.
-constexpr std::int64_t rounds_per_routine = 200;
+constexpr std::int64_t iterations_per_routine = 200;
 
-/// An upper bound on the rounds that a thread runs, if each statement takes `each`.
-std::int64_t most_rounds(const Statements& body, std::int64_t each) {
-  std::int64_t rounds = 0;
+/// An upper bound on a thread's loop iterations, if each statement runs `each` of its own.
+std::int64_t most_iterations(const Statements& body, std::int64_t each) {
+  std::int64_t iterations = 0;
   for (const Statement& statement : body) {
-    if (statement.kind == Statement::Kind::loop) return allowed_rounds;
-    const std::int64_t inner = most_rounds(statement.body, each);
+    if (statement.kind == Statement::Kind::loop) return allowed_iterations;
+    const std::int64_t inner = most_iterations(statement.body, each);
     const bool repeats = statement.kind == Statement::Kind::repeat;
-    rounds += repeats ? (statement.count + 1) * (inner + 1) : inner + each;
+    iterations += repeats ? (statement.count + 1) * (inner + 1) : inner + each;
   }
-  return std::min(rounds, allowed_rounds);
+  return std::min(iterations, allowed_iterations);
 }
 
 bool accesses_tensors(const Statement& statement) {
@@ -54,16 +54,16 @@ void require_features(const tile::Function& function, const Capabilities& capabi
 }
 
 bool may_exhaust_loops(const tile::Function& function, const Statements& body) {
-  std::int64_t rounds_per_statement = 0;
+  std::int64_t iterations_per_statement = 0;
   for (const tile::Instruction& instruction : function.body) {
     const bool is_float = is_floating_point(instruction.type);
-    // It may be retried any number of times.
+    // Its compare-and-swap loop may retry any number of times.
     if (instruction.opcode == Opcode::atomic_add && is_float) return true;
     if (instruction.opcode == (is_float ? Opcode::rem : Opcode::pow)) {
-      rounds_per_statement = rounds_per_routine;
+      iterations_per_statement = iterations_per_routine;
     }
   }
-  return most_rounds(body, rounds_per_statement) >= allowed_rounds;
+  return most_iterations(body, iterations_per_statement) >= allowed_iterations;
 }
 
 tile::Failure loops_exhausted() {

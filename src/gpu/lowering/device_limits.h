@@ -14,10 +14,11 @@ bool uses_f64(const tile::Function& function);
 void require_features(const tile::Function& function, const Capabilities& capabilities);
 
 /// Some versions of Mesa's software driver silently end every loop once a thread has run 65,535
-/// rounds in all. A kernel that could get there finishes by testing whether loops still work.
+/// iterations in all. This says whether a kernel could reach that limit. If so, it ends with a test
+/// of whether loops still run.
 bool may_exhaust_loops(const tile::Function& function, const Statements& body);
 
-/// What it reports if they do not.
+/// The failure that this test reports.
 tile::Failure loops_exhausted();
 
 /// Keeps the loops that access tensors from being unrolled. Those are most of the code, and on a

@@ -10,7 +10,7 @@ namespace {
 
 using tile::Opcode;
 
-std::string cast(const std::string& x, DType to, DType from) {
+std::string cast_expression(const std::string& x, DType to, DType from) {
   if (is_floating_point(from) && !is_floating_point(to)) {
     return fmt::format("to_{}_{}({})", to, from, x);
   }
@@ -19,13 +19,13 @@ std::string cast(const std::string& x, DType to, DType from) {
   return may_round ? fmt::format("hidden_{0}({0}({1}))", to, x) : fmt::format("{}({})", to, x);
 }
 
-std::string bit_cast(const std::string& x, DType to, DType from) {
+std::string bit_cast_expression(const std::string& x, DType to, DType from) {
   if (to == from) return x;
   if (is_integer(to)) return fmt::format("{}(bits_of_{}({}))", to, from, x);
   return fmt::format("from_bits_{}(u{}({}))", to, 8 * size_of(to), x);
 }
 
-/// Empty if a routine does the work.
+/// Empty if the operation is a call to a routine.
 std::string_view infix_operator(Opcode opcode, DType type) {
   const bool is_bool = type == DType::boolean;
   // clang-format off
@@ -69,7 +69,7 @@ std::string literal(Scalar value, DType type) {
 std::string from_word(const std::string& word, DType type) {
   if (type == DType::boolean) return fmt::format("(u32({}) & 255u) != 0u", word);
   if (is_integer(type)) return fmt::format("{}({})", type, word);
-  return bit_cast(word, type, DType::i64);
+  return bit_cast_expression(word, type, DType::i64);
 }
 
 std::string operation(Opcode opcode, DType type, DType from,
@@ -77,9 +77,9 @@ std::string operation(Opcode opcode, DType type, DType from,
   const std::string& a = operands[0];
   switch (opcode) {
     case Opcode::cast:
-      return cast(a, type, from);
+      return cast_expression(a, type, from);
     case Opcode::bit_cast:
-      return bit_cast(a, type, from);
+      return bit_cast_expression(a, type, from);
     case Opcode::bit_not:
       return (type == DType::boolean ? "!" : "~") + a;
     case Opcode::select:

@@ -20,7 +20,7 @@ std::string from_word(const std::string& word, DType type);
 std::string operation(tile::Opcode opcode, DType type, DType from,
                       const std::vector<std::string>& operands);
 
-/// The value that `combiner` leaves any other unchanged with.
+/// The identity element of `combiner`, such as 0 for add.
 std::string identity_of(tile::Opcode combiner, DType type);
 
 }  // namespace weft::gpu

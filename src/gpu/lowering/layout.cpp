@@ -12,40 +12,41 @@ namespace {
 
 using tile::Opcode;
 
-constexpr std::string_view thread = "thread_id";
-constexpr std::int64_t most_threads = 256;
-constexpr std::int64_t warp = 32;
+constexpr std::string_view thread_id_name = "thread_id";
+constexpr std::int64_t most_threads_per_block = 256;
+constexpr std::int64_t usual_warp_size = 32;
 /// A block of 4 by 4 sums does 16 multiplications for 8 reads of shared memory.
 constexpr std::int64_t sums_per_thread = 16;
-/// No fewer threads are used than keep a tile within this many registers of each.
+/// A block gets enough threads that none holds more elements of a tile than this, if the device
+/// allows.
 constexpr std::int64_t elements_per_thread = 32;
 
-bool could_move_runs(const tile::Instruction& instruction) {
+bool can_vectorize(const tile::Instruction& instruction) {
   return is_box(instruction) && !instruction.shape.empty() &&
-         instruction.shape.back() >= run_length;
+         instruction.shape.back() >= vector_width;
 }
 
 int choose_threads(const tile::Function& function, const Capabilities& device) {
   std::int64_t largest = 1;
   std::int64_t largest_dot = 0;
-  std::int64_t most_runs = 0;
+  std::int64_t most_vectors = 0;
   for (const tile::Instruction& instruction : function.body) {
     const std::int64_t count = tile::count_of(instruction.shape);
     largest = std::max(largest, count);
     if (instruction.opcode == Opcode::dot) largest_dot = std::max(largest_dot, count);
-    if (could_move_runs(instruction)) most_runs = std::max(most_runs, count / run_length);
+    if (can_vectorize(instruction)) most_vectors = std::max(most_vectors, count / vector_width);
   }
-  const std::int64_t fewest = std::max(largest / elements_per_thread, warp);
+  const std::int64_t fewest = std::max(largest / elements_per_thread, usual_warp_size);
   std::int64_t wanted = largest;
   if (largest_dot > 0) {
     wanted = std::max(largest_dot / sums_per_thread, fewest);
   } else if (device.wide_accesses &&
-             most_runs >= std::max<std::int64_t>(fewest, device.warp_size)) {
-    wanted = most_runs;
+             most_vectors >= std::max<std::int64_t>(fewest, device.warp_size)) {
+    wanted = most_vectors;
   }
   const std::int64_t allowed =
       std::bit_floor(static_cast<unsigned>(std::max(device.max_threads_per_block, 1)));
-  return static_cast<int>(std::min({wanted, largest, most_threads, allowed}));
+  return static_cast<int>(std::min({wanted, largest, most_threads_per_block, allowed}));
 }
 
 }  // namespace
@@ -66,14 +67,16 @@ Index index_at(const Layout& layout, const std::string& counter) {
   Index index;
   int next = 0;
   for (const int place : layout) {
-    index.push_back(place == in_register ? Bit{counter, next++} : Bit{std::string(thread), place});
+    index.push_back(place == in_register ? Bit{counter, next++}
+                                         : Bit{std::string(thread_id_name), place});
   }
   return index;
 }
 
 Layout layout_of(const Index& index) {
   Layout layout;
-  for (const Bit& bit : index) layout.push_back(bit.variable == thread ? bit.place : in_register);
+  for (const Bit& bit : index)
+    layout.push_back(bit.variable == thread_id_name ? bit.place : in_register);
   return layout;
 }
 
@@ -99,7 +102,7 @@ std::string to_expression(const Index& index) {
   return terms == 1 ? text : "(" + text + ")";
 }
 
-std::string is_first_holder(const Layout& layout, int threads) {
+std::string is_first_owner(const Layout& layout, int threads) {
   int unused = threads - 1;
   for (const int place : layout) {
     if (place != in_register) unused &= ~(1 << place);
@@ -123,7 +126,7 @@ bool is_box(const tile::Instruction& access) {
   return access.opcode == Opcode::load || access.opcode == Opcode::store;
 }
 
-std::string HeldTile::at(const Index& index) const {
+std::string RegisterTile::at(const Index& index) const {
   Index number;
   for (std::size_t i = 0; i < layout.size(); ++i) {
     if (layout[i] == in_register) number.push_back(index[i]);
@@ -131,26 +134,26 @@ std::string HeldTile::at(const Index& index) const {
   return element(to_expression(number));
 }
 
-std::string HeldTile::element(std::string_view counter) const {
+std::string RegisterTile::element(std::string_view counter) const {
   return register_count(layout) == 1 ? name : fmt::format("{}[{}]", name, counter);
 }
 
 Layouts::Layouts(const tile::Function& function, const Capabilities& device)
     : threads_(choose_threads(function, device)) {
-  if (device.tensor_cores && threads_ >= warp) {
-    narrow_products_ = mma::find_products(function, device.shared_memory_bytes);
+  if (device.tensor_cores && threads_ >= usual_warp_size) {
+    mma_products_ = mma::find_products(function, device.shared_memory_bytes);
   }
-  for (const auto& [id, dtype] : narrow_products_) {
+  for (const auto& [id, dtype] : mma_products_) {
     chosen_.emplace_back(function.shape_of(id),
                          mma::layout_of_sums(function.shape_of(id), threads_));
   }
-  if (device.wide_accesses) choose_runs(function);
+  if (device.wide_accesses) choose_vectorized_shapes(function);
   for (const tile::Instruction& instruction : function.body) {
     if (instruction.opcode != Opcode::dot) continue;
     chosen_.emplace_back(instruction.shape, in_register_blocks(instruction.shape));
   }
-  // A reduction leaves its result with all the threads that took part, which is where a broadcast
-  // back to the operand's shape wants it.
+  // A reduction's result is replicated in all the threads that took part, so broadcasting it back
+  // to the operand's shape needs no exchange.
   for (const tile::Instruction& instruction : function.body) {
     if (instruction.opcode != Opcode::reduce) continue;
     const Shape& whole = function.shape_of(instruction.operands[0]);
@@ -159,11 +162,11 @@ Layouts::Layouts(const tile::Function& function, const Capabilities& device)
   }
 }
 
-void Layouts::choose_runs(const tile::Function& function) {
+void Layouts::choose_vectorized_shapes(const tile::Function& function) {
   for (const tile::Instruction& instruction : function.body) {
     const std::int64_t each = tile::count_of(instruction.shape) / threads_;
-    if (could_move_runs(instruction) && each >= run_length && each <= elements_per_thread) {
-      in_runs_.push_back(instruction.shape);
+    if (can_vectorize(instruction) && each >= vector_width && each <= elements_per_thread) {
+      vectorized_shapes_.push_back(instruction.shape);
     }
   }
 }
@@ -172,31 +175,33 @@ Layout Layouts::of(const Shape& shape) const {
   for (const auto& [chosen_shape, layout] : chosen_) {
     if (chosen_shape == shape) return layout;
   }
-  // Adjacent threads take adjacent elements, or adjacent runs of them.
+  // Adjacent threads take adjacent elements, or adjacent vectors, so that accesses coalesce.
   Layout layout(bits_in(tile::count_of(shape)), in_register);
-  const bool has_runs = std::find(in_runs_.begin(), in_runs_.end(), shape) != in_runs_.end();
-  const auto first = layout.begin() + (has_runs ? bits_in(run_length) : 0);
+  const bool has_vectors = std::find(vectorized_shapes_.begin(), vectorized_shapes_.end(), shape) !=
+                           vectorized_shapes_.end();
+  const auto first = layout.begin() + (has_vectors ? bits_in(vector_width) : 0);
   std::iota(first, first + std::min<int>(bits_in(threads_), layout.size()), 0);
   return layout;
 }
 
-bool Layouts::moves_runs(const tile::Instruction& instruction) const {
+bool Layouts::is_vectorized(const tile::Instruction& instruction) const {
   const Shape& shape = instruction.shape;
-  if (!is_box(instruction) ||
-      std::find(in_runs_.begin(), in_runs_.end(), shape) == in_runs_.end()) {
+  if (!is_box(instruction) || std::find(vectorized_shapes_.begin(), vectorized_shapes_.end(),
+                                        shape) == vectorized_shapes_.end()) {
     return false;
   }
   const Layout layout = of(shape);
-  return register_count({layout.begin(), layout.begin() + bits_in(run_length)}) == run_length;
+  return register_count({layout.begin(), layout.begin() + bits_in(vector_width)}) == vector_width;
 }
 
-std::optional<DType> Layouts::narrow_factors(tile::ValueId dot) const {
-  const auto found = narrow_products_.find(dot);
-  if (found == narrow_products_.end()) return {};
+std::optional<DType> Layouts::mma_dtype(tile::ValueId dot) const {
+  const auto found = mma_products_.find(dot);
+  if (found == mma_products_.end()) return {};
   return found->second;
 }
 
-/// The threads form a square as nearly as the matrix allows, and that square repeats over it.
+/// The layout of a `dot`'s accumulator. The threads form a grid that is as square as the matrix
+/// allows, and that grid repeats over the matrix.
 Layout Layouts::in_register_blocks(const Shape& shape) const {
   const int thread_bits = bits_in(threads_);
   const int row_bits = bits_in(shape[0]);

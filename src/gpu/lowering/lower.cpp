@@ -1,6 +1,7 @@
-// The lowering walks the IR once. An effect or a held value becomes a loop over the thread's
-// elements, and asks for its operands at an `Index`. An operand that is not held is computed right
-// there. One that is held is read from its array, after an exchange if another thread has it.
+// The lowering walks the IR once. Each side effect and each materialized value becomes a loop over
+// the thread's elements, which asks for its operands at an `Index`. An operand that is not
+// materialized is computed inline in that loop. One that is materialized is read from its
+// registers, after an exchange through shared memory if another thread holds the element.
 
 #include "gpu/lowering/lower.h"
 
@@ -34,27 +35,27 @@ class Lowering {
         cooperation_(writer_, layouts_.threads(), capabilities),
         tensors_(function, layouts_, arguments_, writer_,
                  [this](ValueId id, const Index& index) { return element(id, index); }),
-        held_(function.body.size()) {}
+        materialized_(function.body.size()) {}
 
   ThreadProgram run();
 
  private:
-  /// A held value in a further layout.
+  /// A materialized value, converted to another layout.
   struct Copy {
     ValueId value;
-    HeldTile tile;
+    RegisterTile tile;
   };
 
   struct Region {
-    /// The copies that were made in it, and end with it.
+    /// The copies that were made in the region, and go out of scope at its end.
     std::vector<Copy> copies = {};
-    /// Each carry, and its value for the next round.
-    std::vector<std::pair<HeldTile, HeldTile>> yields = {};
+    /// Each carry, and its value for the next iteration.
+    std::vector<std::pair<RegisterTile, RegisterTile>> yields = {};
   };
 
   std::string element(ValueId id, const Index& index);
   std::string compute(ValueId id, const Index& index);
-  const HeldTile& exchanged(ValueId id, const Layout& layout);
+  const RegisterTile& exchanged(ValueId id, const Layout& layout);
   Layout cheapest_layout(ValueId id) const;
   TileSource source(ValueId id);
 
@@ -72,19 +73,19 @@ class Lowering {
   Writer writer_;
   Cooperation cooperation_;
   TensorAccesses tensors_;
-  std::vector<HeldTile> held_;
+  std::vector<RegisterTile> materialized_;
   std::vector<Region> regions_ = {Region{}};
-  /// The variables that hold single elements, by scope, value and position.
+  /// The variables of the elements that were already computed, by scope, value and position.
   std::map<std::tuple<int, ValueId, std::string>, std::string> computed_;
 };
 
 // Elements.
 
 std::string Lowering::element(ValueId id, const Index& index) {
-  if (tile::count_of(function_.shape_of(id)) == 1) return held_[id].name;
-  if (places_[id].is_held) {
+  if (tile::count_of(function_.shape_of(id)) == 1) return materialized_[id].name;
+  if (places_[id].is_materialized) {
     const Layout wanted = layout_of(index);
-    if (wanted == held_[id].layout) return held_[id].at(index);
+    if (wanted == materialized_[id].layout) return materialized_[id].at(index);
     if (!places_[id].is_recomputable) return exchanged(id, wanted).at(index);
   }
   const auto [entry, is_new] = computed_.try_emplace({writer_.scope(), id, to_expression(index)});
@@ -129,21 +130,22 @@ std::string Lowering::compute(ValueId id, const Index& index) {
   return writer_.let(type, operation(instruction.opcode, type, function_.type_of(first), operands));
 }
 
-const HeldTile& Lowering::exchanged(ValueId id, const Layout& layout) {
+const RegisterTile& Lowering::exchanged(ValueId id, const Layout& layout) {
   for (const Region& region : regions_) {
     for (const Copy& copy : region.copies) {
       if (copy.value == id && copy.tile.layout == layout) return copy.tile;
     }
   }
   std::vector<Copy>& copies = regions_.back().copies;
-  writer_.ahead_of_step([&] { copies.push_back({id, cooperation_.exchange(held_[id], layout)}); });
+  writer_.ahead_of_step(
+      [&] { copies.push_back({id, cooperation_.exchange(materialized_[id], layout)}); });
   return copies.back().tile;
 }
 
 /// A reshape or a permutation is free if each element stays with its thread.
 Layout Lowering::cheapest_layout(ValueId id) const {
   const Instruction& instruction = function_.body[id];
-  if (places_[id].is_held) return held_[id].layout;
+  if (places_[id].is_materialized) return materialized_[id].layout;
   if (instruction.opcode != Opcode::reshape && instruction.opcode != Opcode::permute) {
     return layouts_.of(instruction.shape);
   }
@@ -179,46 +181,48 @@ void Lowering::lower_step(ValueId id) {
   const auto& operands = instruction.operands;
   const Layout layout = layouts_.of(instruction.shape);
   if (tile::writes_memory(instruction.opcode)) return tensors_.write(instruction);
-  if (layouts_.moves_runs(instruction)) {
-    held_[id] = tensors_.read_runs(instruction);
+  if (layouts_.is_vectorized(instruction)) {
+    materialized_[id] = tensors_.read_vectors(instruction);
     return;
   }
   switch (instruction.opcode) {
     case Opcode::check:
       return check(instruction);
     case Opcode::reduce:
-      held_[id] =
+      materialized_[id] =
           cooperation_.reduce(source(operands[0]), instruction.axes[0], instruction.combiner);
       return;
     case Opcode::scan:
-      held_[id] = cooperation_.scan(source(operands[0]), instruction.axes[0], instruction.combiner);
+      materialized_[id] =
+          cooperation_.scan(source(operands[0]), instruction.axes[0], instruction.combiner);
       return;
     case Opcode::dot:
-      held_[id] = cooperation_.hold(source(operands[2]), layout);
-      if (const std::optional<DType> narrow = layouts_.narrow_factors(id)) {
-        return cooperation_.add_narrow_product(held_[id], source(operands[0]), source(operands[1]),
-                                               *narrow);
+      materialized_[id] = cooperation_.materialize(source(operands[2]), layout);
+      if (const std::optional<DType> narrow = layouts_.mma_dtype(id)) {
+        return cooperation_.add_mma_product(materialized_[id], source(operands[0]),
+                                            source(operands[1]), *narrow);
       }
-      return cooperation_.add_product(held_[id], source(operands[0]), source(operands[1]));
+      return cooperation_.add_product(materialized_[id], source(operands[0]), source(operands[1]));
     case Opcode::carry:
-      held_[id] = cooperation_.hold(source(operands[0]), layout);
+      materialized_[id] = cooperation_.materialize(source(operands[0]), layout);
       return;
     case Opcode::yield: {
       // Other yields may still want the carry's present value.
-      const HeldTile& carry = held_[operands[0]];
-      HeldTile next = cooperation_.hold(source(operands[1]), carry.layout);
+      const RegisterTile& carry = materialized_[operands[0]];
+      RegisterTile next = cooperation_.materialize(source(operands[1]), carry.layout);
       regions_.back().yields.emplace_back(carry, std::move(next));
       return;
     }
     case Opcode::result:
-      held_[id] = held_[operands[0]];
+      materialized_[id] = materialized_[operands[0]];
       return;
     default:
       break;
   }
   const auto at = [&](const Index& index) { return compute(id, index); };
-  held_[id] = layout.empty() ? HeldTile{instruction.type, at({}), layout}
-                             : cooperation_.hold({instruction.type, {}, {}, at}, layout);
+  materialized_[id] = layout.empty()
+                          ? RegisterTile{instruction.type, at({}), layout}
+                          : cooperation_.materialize({instruction.type, {}, {}, at}, layout);
 }
 
 void Lowering::open_region(ValueId opening) {
@@ -228,12 +232,13 @@ void Lowering::open_region(ValueId opening) {
     writer_.step([&] { lower_step(id); });
   }
   Statement statement{.kind = Statement::Kind::branch,
-                      .text = held_[instruction.operands[0]].name,
+                      .text = materialized_[instruction.operands[0]].name,
                       .is_collective = true};
   if (instruction.opcode == Opcode::loop) {
-    held_[opening] = {DType::i64, writer_.let(DType::i64, statement.text), {}};
+    materialized_[opening] = {DType::i64, writer_.let(DType::i64, statement.text), {}};
     statement.kind = Statement::Kind::loop;
-    statement.text = held_[opening].name + " < " + held_[instruction.operands[1]].name;
+    statement.text =
+        materialized_[opening].name + " < " + materialized_[instruction.operands[1]].name;
   }
   writer_.open(std::move(statement));
   regions_.emplace_back();
@@ -246,10 +251,10 @@ void Lowering::close_region(ValueId opening) {
     });
   }
   if (const Instruction& loop = function_.body[opening]; loop.opcode == Opcode::loop) {
-    const std::string& index = held_[opening].name;
+    const std::string& index = materialized_[opening].name;
     writer_.assign(index,
                    fmt::format("advance({}, {}, {})", index, literal(loop.immediate, DType::i64),
-                               held_[loop.operands[1]].name));
+                               materialized_[loop.operands[1]].name));
   }
   regions_.pop_back();
   writer_.close();
@@ -262,7 +267,7 @@ ThreadProgram Lowering::run() {
       open_region(id);
     } else if (instruction.opcode == Opcode::end) {
       close_region(instruction.operands[0]);
-    } else if (places_[id].is_held && instruction.opcode != Opcode::carry) {
+    } else if (places_[id].is_materialized && instruction.opcode != Opcode::carry) {
       writer_.step([&] { lower_step(id); });
     }
   }

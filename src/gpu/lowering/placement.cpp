@@ -8,24 +8,24 @@ namespace {
 using tile::Opcode;
 using tile::ValueId;
 
-/// The lowering recurses along a chain of values that are not held.
+/// Bounds the lowering's recursion, which follows chains of values that are not materialized.
 constexpr int longest_chain = 256;
-constexpr ValueId nobody = -1;
-constexpr ValueId several = -2;
+constexpr ValueId no_value = -1;
+constexpr ValueId several_values = -2;
 
 /// What is learnt of a value from the instructions before it.
 struct Origin {
-  ValueId region = nobody;
+  ValueId region = no_value;
   int earlier_writes = 0;
   bool is_costly = false;
 };
 
 /// What is learnt of a value from the instructions after it.
 struct Uses {
-  /// The held value or the effect in whose loop it is wanted.
-  ValueId consumer = nobody;
+  /// The materialized value or the side effect whose loop uses it.
+  ValueId consumer = no_value;
   int chain = 0;
-  /// Whether it is wanted in another layout than its own.
+  /// Whether it is used in another layout than its own.
   bool is_rearranged = false;
 };
 
@@ -41,7 +41,7 @@ bool is_costly(Opcode opcode) {
 
 std::vector<Origin> find_origins(const tile::Function& function, std::vector<Placement>& places) {
   std::vector<Origin> origins(function.body.size());
-  std::vector<ValueId> regions = {nobody};
+  std::vector<ValueId> regions = {no_value};
   int writes = 0;
   for (ValueId id = 0; id < std::ssize(function.body); ++id) {
     const tile::Instruction& instruction = function.body[id];
@@ -72,17 +72,17 @@ std::vector<Placement> place_values(const tile::Function& function, const Layout
   const std::vector<Origin> origins = find_origins(function, places);
   std::vector<Uses> all_uses(function.body.size());
 
-  const auto is_held = [&](ValueId id) {
+  const auto is_materialized = [&](ValueId id) {
     const tile::Instruction& instruction = function.body[id];
     const Opcode opcode = instruction.opcode;
     const Uses& uses = all_uses[id];
     if (has_effect(opcode) || tile::count_of(instruction.shape) == 1) return true;
     if (tile::group_of(opcode) == tile::OpcodeGroup::collective) return true;
     if (is_view(opcode)) return false;
-    if (uses.chain >= longest_chain || layouts.moves_runs(instruction)) return true;
+    if (uses.chain >= longest_chain || layouts.is_vectorized(instruction)) return true;
 
     const bool would_repeat =
-        uses.consumer == several || origins[uses.consumer].region != origins[id].region;
+        uses.consumer == several_values || origins[uses.consumer].region != origins[id].region;
     if (places[id].is_recomputable) {
       return would_repeat && origins[id].is_costly && !uses.is_rearranged;
     }
@@ -97,17 +97,18 @@ std::vector<Placement> place_values(const tile::Function& function, const Layout
     const tile::Instruction& instruction = function.body[id];
     const Uses own = all_uses[id];
     Placement& place = places[id];
-    place.is_needed = has_effect(instruction.opcode) || own.consumer != nobody;
+    place.is_needed = has_effect(instruction.opcode) || own.consumer != no_value;
     if (!place.is_needed) continue;
-    place.is_held = is_held(id);
+    place.is_materialized = is_materialized(id);
 
-    const ValueId consumer = place.is_held ? id : own.consumer;
+    const ValueId consumer = place.is_materialized ? id : own.consumer;
     for (const ValueId operand : instruction.operands) {
       Uses& uses = all_uses[operand];
-      uses.consumer = uses.consumer == nobody || uses.consumer == consumer ? consumer : several;
-      uses.chain = std::max(uses.chain, place.is_held ? 1 : own.chain + 1);
+      uses.consumer =
+          uses.consumer == no_value || uses.consumer == consumer ? consumer : several_values;
+      uses.chain = std::max(uses.chain, place.is_materialized ? 1 : own.chain + 1);
       uses.is_rearranged |= is_view(instruction.opcode) || instruction.opcode == Opcode::scan ||
-                            (!place.is_held && own.is_rearranged);
+                            (!place.is_materialized && own.is_rearranged);
     }
   }
   return places;

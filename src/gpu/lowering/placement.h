@@ -10,9 +10,10 @@ namespace weft::gpu {
 /// Where a value is computed.
 struct Placement {
   bool is_needed = false;
-  /// Whether it is computed where it stands, into variables. Otherwise each element is computed in
-  /// the loop that uses it, so a chain of loads, arithmetic and a store becomes a single loop.
-  bool is_held = false;
+  /// Whether the whole tile is computed into registers, at its place in the IR. Otherwise each
+  /// element is computed in the loop that uses it, which fuses a chain of loads, arithmetic and a
+  /// store into a single loop.
+  bool is_materialized = false;
   /// Whether any thread can compute any element, because it derives from `arange` and scalars.
   bool is_recomputable = false;
 };

@@ -1,5 +1,5 @@
-// The products of `Cooperation`. Both factors go to shared memory, with as much of the inner axis
-// at a time as fits.
+// The matrix products of `Cooperation`. Both factors are staged in shared memory, in chunks along
+// the inner axis that are as long as fits.
 
 #include "core/fail.h"
 #include "gpu/lowering/cooperation.h"
@@ -8,22 +8,22 @@
 namespace weft::gpu {
 namespace {
 
-Unroll unrolling_for(const HeldTile& sums) {
+Unroll unrolling_for(const RegisterTile& sums) {
   constexpr int largest_unrolled_block = 64;
   return register_count(sums.layout) <= largest_unrolled_block ? Unroll::always : Unroll::free;
 }
 
 }  // namespace
 
-void Cooperation::stage(const TileSource& factor, int inner_axis, const Window& window,
+void Cooperation::stage(const TileSource& factor, int inner_axis, const Chunk& chunk,
                         const Put& put) {
   const AxisBits inner_bits(factor.shape, inner_axis);
-  writer_.branch(is_first_holder(factor.layout, threads_), [&] {
+  writer_.branch(is_first_owner(factor.layout, threads_), [&] {
     writer_.repeat(register_count(factor.layout), [&](const std::string& i) {
       const Index index = index_at(factor.layout, i);
       const Index k = inner_bits.of(index);
-      writer_.branch(window.holds(k), [&] {
-        put(to_expression(inner_bits.removed_from(index)), window.offset(k), factor.at(index));
+      writer_.branch(chunk.holds(k), [&] {
+        put(to_expression(inner_bits.removed_from(index)), chunk.offset(k), factor.at(index));
       });
     });
   });
@@ -32,13 +32,13 @@ void Cooperation::stage(const TileSource& factor, int inner_axis, const Window& 
 // For each step along the inner axis, a thread reads one value for each of its rows and columns,
 // and updates its whole block of sums.
 
-void Cooperation::add_product(const HeldTile& sums, const TileSource& a, const TileSource& b) {
+void Cooperation::add_product(const RegisterTile& sums, const TileSource& a, const TileSource& b) {
   const DType type = sums.type;
   const std::int64_t rows = a.shape[0];
   const std::int64_t inner = a.shape[1];
   const std::int64_t columns = b.shape[1];
-  const int depth = fitting(inner, capacity(type) / (rows + columns));
-  // Rows of odd length spread a column over the banks of shared memory.
+  const int depth = chunk_size(inner, capacity(type) / (rows + columns));
+  // Padding the rows to an odd length avoids bank conflicts along a column.
   const int padding = (rows + columns) * depth + rows + depth <= capacity(type) ? 1 : 0;
   const std::int64_t b_start = rows * (depth + padding);
   reserve(type, b_start + depth * (columns + padding));
@@ -57,7 +57,7 @@ void Cooperation::add_product(const HeldTile& sums, const TileSource& a, const T
 
   const Unroll unroll = unrolling_for(sums);
   const auto fetch = [&](const AxisBits& bits, const std::string& k, const auto& slot) {
-    HeldTile line = declare(type, bits.of(sums.layout));
+    RegisterTile line = declare(type, bits.of(sums.layout));
     const auto fetch_one = [&](const std::string& i) {
       writer_.assign(line.element(i), read(type, slot(to_expression(index_at(line.layout, i)), k)));
     };
@@ -68,8 +68,8 @@ void Cooperation::add_product(const HeldTile& sums, const TileSource& a, const T
   const AxisBits row_bits({rows, columns}, 0);
   const AxisBits column_bits({rows, columns}, 1);
   const auto add_outer_product = [&](const std::string& k) {
-    const HeldTile left = fetch(row_bits, k, a_slot);
-    const HeldTile right = fetch(column_bits, k, b_slot);
+    const RegisterTile left = fetch(row_bits, k, a_slot);
+    const RegisterTile right = fetch(column_bits, k, b_slot);
     const auto add_one = [&](const std::string& i) {
       const Index index = index_at(sums.layout, i);
       writer_.assign(sums.element(i),
@@ -79,7 +79,7 @@ void Cooperation::add_product(const HeldTile& sums, const TileSource& a, const T
     writer_.repeat(register_count(sums.layout), add_one, unroll);
   };
 
-  writer_.repeat_together(static_cast<int>(inner / depth), [&](const std::string& round) {
+  writer_.repeat_collectively(static_cast<int>(inner / depth), [&](const std::string& round) {
     writer_.open({Statement::Kind::group});
     stage(a, 1, {depth, round}, put_at(a_slot));
     stage(b, 0, {depth, round}, put_at(b_slot));
@@ -89,16 +89,17 @@ void Cooperation::add_product(const HeldTile& sums, const TileSource& a, const T
 }
 
 // For tensor cores, each row of `a` and each column of `b` is one line of 16-bit values, so a word
-// holds two neighbours along the inner axis, as the instruction wants them. Of each 16 steps, a
-// thread reads the pairs `thread_id % 4` and 4 further on, from the line `thread_id / 4 % 8`.
+// holds two neighbours along the inner axis, as the instruction wants them. Each instruction takes
+// 8 such words of a line. A thread reads the words `thread_id % 4` and `thread_id % 4 + 4`, of the
+// line `thread_id / 4 % 8`.
 
-void Cooperation::add_narrow_product(const HeldTile& sums, const TileSource& a, const TileSource& b,
-                                     DType narrow) {
+void Cooperation::add_mma_product(const RegisterTile& sums, const TileSource& a,
+                                  const TileSource& b, DType narrow) {
   const std::int64_t rows = a.shape[0];
   const std::int64_t inner = a.shape[1];
   const std::int64_t columns = b.shape[1];
   const std::int64_t lines = rows + columns;
-  const int depth = fitting(inner, 2 * (capacity(DType::u32) / lines - mma::line_padding));
+  const int depth = chunk_size(inner, 2 * (capacity(DType::u32) / lines - mma::line_padding));
   const int pitch = depth / 2 + mma::line_padding;
   reserve(DType::u32, lines * pitch);
 
@@ -153,7 +154,7 @@ void Cooperation::add_narrow_product(const HeldTile& sums, const TileSource& a, 
     writer_.repeat(register_count(sums.layout) / 4, add_block, unroll);
   };
 
-  writer_.repeat_together(static_cast<int>(inner / depth), [&](const std::string& round) {
+  writer_.repeat_collectively(static_cast<int>(inner / depth), [&](const std::string& round) {
     writer_.open({Statement::Kind::group});
     stage(a, 1, {depth, round}, put_from(0));
     stage(b, 0, {depth, round}, put_from(rows));

@@ -10,9 +10,9 @@ using tile::Opcode;
 
 std::int64_t width_of(DType dtype) { return 8 * size_of(dtype); }
 
-/// The number, among a thread's elements, of one in a run.
-std::string number_in(const std::string& run, const std::string& place) {
-  return fmt::format("({} * {}u + {})", run, run_length, place);
+/// The index, among a thread's elements, of the element at `place` in a vector.
+std::string register_index(const std::string& vector, const std::string& place) {
+  return fmt::format("({} * {}u + {})", vector, vector_width, place);
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ TensorAccesses::Coordinates TensorAccesses::coordinates(const Instruction& acces
 
 Access TensorAccesses::describe(const Instruction& access, Access::Kind kind) const {
   Access description{access.tensor, kind};
-  if (is_box(access) && is_first_holder(layouts_.of(access.shape), layouts_.threads()).empty()) {
+  if (is_box(access) && is_first_owner(layouts_.of(access.shape), layouts_.threads()).empty()) {
     description.pattern = weft::to_string(access.shape);
     for (int axis = 0; axis < function_.tensors[access.tensor].dim; ++axis) {
       description.pattern += fmt::format(" %{}", access.operands[axis]);
@@ -59,10 +59,10 @@ std::string TensorAccesses::read(const Instruction& access, const Index& index) 
 void TensorAccesses::write(const Instruction& access) {
   const Layout layout = layouts_.of(access.shape);
   const tile::ValueId values = access.operands[function_.tensors[access.tensor].dim];
-  writer_.branch(is_first_holder(layout, layouts_.threads()), [&] {
-    if (layouts_.moves_runs(access)) {
-      return writer_.repeat(register_count(layout) / run_length,
-                            [&](const std::string& run) { write_run(access, run); });
+  writer_.branch(is_first_owner(layout, layouts_.threads()), [&] {
+    if (layouts_.is_vectorized(access)) {
+      return writer_.repeat(register_count(layout) / vector_width,
+                            [&](const std::string& vector) { write_vector(access, vector); });
     }
     writer_.repeat(register_count(layout), [&](const std::string& i) {
       const Index index = index_at(layout, i);
@@ -92,62 +92,63 @@ void TensorAccesses::write_element(const Instruction& access, const Index& index
   });
 }
 
-// Strides and addresses are known only at run time, so each run is tested.
+// Strides and addresses are known only at run time, so each vector is tested for contiguity and
+// alignment.
 
-void TensorAccesses::move_run(const Instruction& access, const std::string& run,
-                              const std::function<void(const std::string&)>& whole,
-                              const Writer::CountedBody& each) {
+void TensorAccesses::access_vector(const Instruction& access, const std::string& vector,
+                                   const std::function<void(const std::string&)>& whole,
+                                   const Writer::CountedBody& each) {
   const Coordinates at =
-      coordinates(access, index_at(layouts_.of(access.shape), number_in(run, "0u")));
+      coordinates(access, index_at(layouts_.of(access.shape), register_index(vector, "0u")));
   const std::string is_whole =
-      writer_.let(DType::boolean, arguments_.starts_run(access.tensor, at));
+      writer_.let(DType::boolean, arguments_.starts_vector(access.tensor, at));
   writer_.branch(is_whole, [&] { whole(arguments_.address(access.tensor, at)); });
-  writer_.branch("!" + is_whole, [&] { writer_.repeat(run_length, each, Unroll::always); });
+  writer_.branch("!" + is_whole, [&] { writer_.repeat(vector_width, each, Unroll::always); });
 }
 
-HeldTile TensorAccesses::read_runs(const Instruction& load) {
+RegisterTile TensorAccesses::read_vectors(const Instruction& load) {
   const DType dtype = function_.tensors[load.tensor].dtype;
   const Layout layout = layouts_.of(load.shape);
-  HeldTile tile = {load.type, writer_.array(load.type, register_count(layout)), layout};
-  const auto read_run = [&](const std::string& run) {
+  RegisterTile tile = {load.type, writer_.array(load.type, register_count(layout)), layout};
+  const auto read_vector = [&](const std::string& vector) {
     const auto whole = [&](const std::string& address) {
       writer_.call(fmt::format("auto run = read_run_{}({})", width_of(dtype), address),
                    {describe(load, Access::Kind::read)});
       const auto decode = [&](const std::string& i) {
-        writer_.assign(tile.element(number_in(run, i)),
+        writer_.assign(tile.element(register_index(vector, i)),
                        fmt::format("decode_{}(run.at[{}])", dtype, i));
       };
-      writer_.repeat(run_length, decode, Unroll::always);
+      writer_.repeat(vector_width, decode, Unroll::always);
     };
-    move_run(load, run, whole, [&](const std::string& i) {
-      const std::string number = number_in(run, i);
+    access_vector(load, vector, whole, [&](const std::string& i) {
+      const std::string number = register_index(vector, i);
       writer_.assign(tile.element(number), read(load, index_at(layout, number)));
     });
   };
-  writer_.repeat(register_count(layout) / run_length, read_run, Unroll::always);
+  writer_.repeat(register_count(layout) / vector_width, read_vector, Unroll::always);
   return tile;
 }
 
-void TensorAccesses::write_run(const Instruction& store, const std::string& run) {
+void TensorAccesses::write_vector(const Instruction& store, const std::string& vector) {
   const auto [dtype, dim, is_output] = function_.tensors[store.tensor];
   const Layout layout = layouts_.of(store.shape);
   const tile::ValueId operand = store.operands[dim];
-  const std::string values = writer_.array(function_.type_of(operand), run_length);
+  const std::string values = writer_.array(function_.type_of(operand), vector_width);
   const auto value = [&](const auto& i) { return fmt::format("{}[{}]", values, i); };
   const auto compute = [&](const std::string& i) {
-    writer_.assign(value(i), element_(operand, index_at(layout, number_in(run, i))));
+    writer_.assign(value(i), element_(operand, index_at(layout, register_index(vector, i))));
   };
-  writer_.repeat(run_length, compute, Unroll::always);
+  writer_.repeat(vector_width, compute, Unroll::always);
 
   std::string encoded;
-  for (int i = 0; i < run_length; ++i) encoded += fmt::format(", encode_{}({})", dtype, value(i));
+  for (int i = 0; i < vector_width; ++i) encoded += fmt::format(", encode_{}({})", dtype, value(i));
   const std::string routine = fmt::format("write_run_{}", width_of(dtype));
   const auto whole = [&](const std::string& address) {
     writer_.call(fmt::format("{}({}{})", routine, address, encoded),
                  {describe(store, Access::Kind::write)});
   };
-  move_run(store, run, whole, [&](const std::string& i) {
-    write_element(store, index_at(layout, number_in(run, i)), value(i));
+  access_vector(store, vector, whole, [&](const std::string& i) {
+    write_element(store, index_at(layout, register_index(vector, i)), value(i));
   });
 }
 

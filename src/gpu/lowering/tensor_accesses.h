@@ -10,10 +10,10 @@
 
 namespace weft::gpu {
 
-/// Writes the instructions that access tensors, with the tests that keep them inside.
+/// Emits the instructions that access tensors, with their bounds checks.
 class TensorAccesses {
  public:
-  /// Writes what one element of an operand takes, and gives an expression for it.
+  /// Emits the statements that compute one element of an operand, and returns an expression for it.
   using Element = std::function<std::string(tile::ValueId, const Index&)>;
 
   TensorAccesses(const tile::Function& function, const Layouts& layouts, ArgumentWords& arguments,
@@ -26,8 +26,8 @@ class TensorAccesses {
 
   /// One element of a load or a gather.
   std::string read(const tile::Instruction& access, const Index& index);
-  /// All of a load that `Layouts::moves_runs`.
-  HeldTile read_runs(const tile::Instruction& load);
+  /// All of a vectorized load.
+  RegisterTile read_vectors(const tile::Instruction& load);
   /// All of a store, a scatter or an atomic add.
   void write(const tile::Instruction& access);
 
@@ -37,11 +37,12 @@ class TensorAccesses {
   Coordinates coordinates(const tile::Instruction& access, const Index& index);
   Access describe(const tile::Instruction& access, Access::Kind kind) const;
   void write_element(const tile::Instruction& access, const Index& index, const std::string& value);
-  void write_run(const tile::Instruction& store, const std::string& run);
-  /// Moves a run with `whole`, which is given its address, or else element by element with `each`.
-  void move_run(const tile::Instruction& access, const std::string& run,
-                const std::function<void(const std::string&)>& whole,
-                const Writer::CountedBody& each);
+  void write_vector(const tile::Instruction& store, const std::string& vector);
+  /// Emits a vector access by `whole`, which is given the address, and a fallback for when that is
+  /// not possible, which accesses the elements one by one with `each`.
+  void access_vector(const tile::Instruction& access, const std::string& vector,
+                     const std::function<void(const std::string&)>& whole,
+                     const Writer::CountedBody& each);
 
   const tile::Function& function_;
   const Layouts& layouts_;

@@ -67,7 +67,7 @@ Layout layout_of_sums(const Shape& shape, int threads) {
   layout[2] = 1;
   std::copy(line_in_warp.begin(), line_in_warp.end(), layout.begin() + first_row_bit);
 
-  // Each further bit of the thread's number halves the longer side of a warp's share.
+  // Each further bit of the thread id halves the longer side of a warp's part of the matrix.
   int height = bits_in(shape[0]);
   int width = bits_in(shape[1]);
   for (int place = line_in_warp.back() + 1; place < bits_in(threads); ++place) {

@@ -10,11 +10,11 @@
 //
 // Statements are a tree. Expressions are text, in the part of C that all dialects share, with the
 // types bool, i32, u32, i64, u64, f32 and f64, and casts written as calls. They call routines,
-// which dialects/routines.h lists. `thread_id` is the thread's number in its block.
+// which dialects/routines.h lists. `thread_id` is the thread's index in its block.
 
 namespace weft::gpu {
 
-/// Stands for the block's shared memory where a tensor's position is expected.
+/// The value of `Access::memory` for shared memory. Any other value is a tensor's position.
 inline constexpr int shared_memory = -1;
 
 /// A use of memory that other threads of the block may use too.
@@ -25,11 +25,13 @@ struct Access {
 
   int memory;
   Kind kind;
-  /// Accesses with the same pattern, unless it is empty, touch each element from the same thread.
+  /// Two accesses with the same non-empty pattern touch each element from the same thread, so they
+  /// cannot race.
   std::string pattern = {};
 };
 
-/// What is asked of the device's compiler. Arrays stay in registers only if their loops unroll.
+/// The unrolling hint for the device's compiler, where `free` gives none. Arrays stay in registers
+/// only if their loops are unrolled.
 enum class Unroll : std::uint8_t { free, always, never };
 
 struct Statement {
@@ -50,7 +52,8 @@ struct Statement {
   DType type = DType::u32;
   int count = 1;
   Unroll unroll = Unroll::free;
-  /// Whether all threads go through `body` together, so that barriers may be placed in it.
+  /// Whether the control flow is uniform across the block, so that barriers may be placed in
+  /// `body`.
   bool is_collective = false;
   std::vector<Access> accesses = {};
   std::vector<Statement> body = {};

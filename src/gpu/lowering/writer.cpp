@@ -6,15 +6,13 @@
 
 namespace weft::gpu {
 
-using Kind = Statement::Kind;
-
 std::string Writer::new_name(std::string_view prefix) {
   return fmt::format("{}{}", prefix, name_count_++);
 }
 
 std::string Writer::let(DType type, std::string value, std::vector<Access> accesses) {
   std::string name = new_name("v");
-  add({.kind = Kind::declare,
+  add({.kind = Statement::Kind::declare,
        .text = std::move(value),
        .name = name,
        .type = type,
@@ -24,7 +22,7 @@ std::string Writer::let(DType type, std::string value, std::vector<Access> acces
 
 std::string Writer::array(DType type, int count) {
   std::string name = new_name("tile");
-  add({.kind = Kind::declare, .name = name, .type = type, .count = count});
+  add({.kind = Statement::Kind::declare, .name = name, .type = type, .count = count});
   return name;
 }
 
@@ -33,7 +31,9 @@ void Writer::assign(std::string_view target, std::string_view value, std::vector
 }
 
 void Writer::call(std::string text, std::vector<Access> accesses) {
-  add({.kind = Kind::evaluate, .text = std::move(text), .accesses = std::move(accesses)});
+  add({.kind = Statement::Kind::evaluate,
+       .text = std::move(text),
+       .accesses = std::move(accesses)});
 }
 
 void Writer::repeat(Statement statement, const CountedBody& body) {
@@ -46,17 +46,20 @@ void Writer::repeat(Statement statement, const CountedBody& body) {
 }
 
 void Writer::repeat(int count, const CountedBody& body, Unroll unroll) {
-  repeat({.kind = Kind::repeat, .count = count, .unroll = unroll}, body);
+  repeat({.kind = Statement::Kind::repeat, .count = count, .unroll = unroll}, body);
 }
 
-void Writer::repeat_together(int count, const CountedBody& body) {
-  repeat({.kind = Kind::repeat, .count = count, .unroll = Unroll::never, .is_collective = true},
+void Writer::repeat_collectively(int count, const CountedBody& body) {
+  repeat({.kind = Statement::Kind::repeat,
+          .count = count,
+          .unroll = Unroll::never,
+          .is_collective = true},
          body);
 }
 
 void Writer::branch(std::string condition, const Body& body) {
   if (condition.empty()) return body();
-  open({Kind::branch, std::move(condition)});
+  open({Statement::Kind::branch, std::move(condition)});
   body();
   close();
 }
@@ -71,7 +74,7 @@ void Writer::close() {
 
 void Writer::step(const Body& body) {
   step_depth_ = open_.size();
-  open({Kind::group});
+  open({Statement::Kind::group});
   body();
   Statements statements = std::move(open_.back().statement.body);
   open_.pop_back();

@@ -26,8 +26,8 @@ class Writer {
 
   /// A loop with no barrier inside.
   void repeat(int count, const CountedBody& body, Unroll unroll = Unroll::free);
-  /// A loop that may get barriers.
-  void repeat_together(int count, const CountedBody& body);
+  /// A loop that all threads run together, so that it may get barriers.
+  void repeat_collectively(int count, const CountedBody& body);
   /// An empty condition always holds.
   void branch(std::string condition, const Body& body);
 
@@ -35,12 +35,13 @@ class Writer {
   void open(Statement statement);
   void close();
 
-  /// Writes statements that `ahead_of_step` cannot come between.
+  /// Emits the statements of one IR instruction, as a unit.
   void step(const Body& body);
-  /// Writes statements before all those of the current step.
+  /// Hoists statements to just before the current step, out of any loops and branches that it has
+  /// open.
   void ahead_of_step(const Body& body);
 
-  /// Variables that were declared under this number are still visible.
+  /// Identifies the innermost open scope. Variables that were declared in it are still visible.
   int scope() const { return open_.back().scope; }
 
   Statements finish() { return std::move(open_.front().statement.body); }

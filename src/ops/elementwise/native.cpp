@@ -14,7 +14,7 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "ops/broadcast.h"
-#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/elementwise_launch.h"
 
 namespace weft::native {
 namespace {

@@ -9,7 +9,8 @@ namespace weft::portable {
 /// The operands are [batch..., heads, length, features], and none is empty. The key heads divide
 /// the query heads. The mask may be undefined, and broadcasts to the scores.
 struct Attention {
-  /// Whether tiles can hold whole rows of the operands, which the kernels need.
+  /// Whether the head dimension is small enough for the kernels, whose tiles hold whole rows of the
+  /// operands.
   bool fits_tiles() const;
 
   Tensor query;

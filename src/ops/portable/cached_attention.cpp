@@ -1,5 +1,4 @@
-// A block takes one query, and goes through the keys that it sees a few at a time, with a running
-// maximum and sum for the softmax.
+// A block takes one query, and loops over its visible keys a few at a time, with an online softmax.
 
 #include "ops/portable/cached_attention.h"
 
@@ -20,15 +19,16 @@ using tile::Value;
 constexpr std::int64_t elements_per_step = 4096;
 constexpr std::int64_t most_keys_per_step = 64;
 
-void attend(const tile::Out& result, const In& queries, const In& keys, const In& values,
-            const In& positions, const In& lengths, tile::Constant features,
-            tile::Constant value_features, const tile::Number& scale) {
+void cached_attention_block(const tile::Out& result, const In& queries, const In& keys,
+                            const In& values, const In& positions, const In& lengths,
+                            tile::Constant features, tile::Constant value_features,
+                            const tile::Number& scale) {
   const Value query = tile::block_id(0);
   const Value head = tile::block_id(1);
-  const Value member = tile::block_id(2);
+  const Value batch = tile::block_id(2);
   const Value capacity = keys.size(2);
-  const Value first = positions.load({member}, {});
-  const Value valid = lengths.defined() ? lengths.load({member}, {}) : first + queries.size(2);
+  const Value first = positions.load({batch}, {});
+  const Value valid = lengths.defined() ? lengths.load({batch}, {}) : first + queries.size(2);
   tile::check((first >= 0) & (first <= capacity) & (valid >= 0) & (valid <= capacity),
               "the queries' positions or the length do not fit the cache", ErrorKind::index);
   const Value seen = minimum(minimum(valid, first + query + 1), capacity);
@@ -36,33 +36,33 @@ void attend(const tile::Out& result, const In& queries, const In& keys, const In
   const DType type = queries.tile_dtype();
   const std::int64_t step = std::clamp<std::int64_t>(
       elements_per_step / std::max(features, value_features), 1, most_keys_per_step);
-  const Value shared_head = head / (queries.size(1) / keys.size(1));
-  const Value asking = queries.load({member, head, query, 0}, {1, features}) * scale;
+  const Value key_head = head / (queries.size(1) / keys.size(1));
+  const Value scaled_query = queries.load({batch, head, query, 0}, {1, features}) * scale;
   constexpr double lowest = -std::numeric_limits<double>::infinity();
   Value largest = tile::full({1, 1}, lowest, type);
   Value total = tile::zeros({1, 1}, type);
   Value sums = tile::zeros({1, value_features}, type);
   tile::loop(0, seen, step, {largest, total, sums}, [&](const Value& start) {
-    const tile::Values origin = {member, shared_head, start, 0};
+    const tile::Values origin = {batch, key_head, start, 0};
     const Value is_seen = start + unsqueeze(tile::arange(step), 1) < seen;
     const Value scores =
-        where(is_seen, sum(keys.load(origin, {step, features}) * asking, 1), lowest);
+        where(is_seen, sum(keys.load(origin, {step, features}) * scaled_query, 1), lowest);
     const Value next = maximum(largest, amax(scores, 0));
     const Value shift = where(next == lowest, 0, next);
-    const Value kept = exp(largest - shift);
+    const Value correction = exp(largest - shift);
     const Value weights = exp(scores - shift);
-    total = total * kept + sum(weights, 0);
-    sums = sums * kept +
+    total = total * correction + sum(weights, 0);
+    sums = sums * correction +
            sum(where(is_seen, weights * values.load(origin, {step, value_features}), 0), 0);
     largest = next;
   });
-  result.store({member, head, query, 0}, sums / where(total == 0, 1, total));
+  result.store({batch, head, query, 0}, sums / where(total == 0, 1, total));
 }
 
 }  // namespace
 
 void attend_to_cache(const Tensor& result, const Tensors& in, double scale) {
-  static const Immortal<tile::Kernel> kernel("cached_attention", body_of<attend>);
+  static const Immortal<tile::Kernel> kernel("cached_attention", body_of<cached_attention_block>);
   kernel->launch({result.size(2), result.size(1), result.size(0)}, result, in[0], in[1], in[2],
                  in[3], in[4], tile::next_power_of_two(in[0].size(3)),
                  tile::next_power_of_two(result.size(3)), scale);

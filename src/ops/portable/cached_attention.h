@@ -4,7 +4,8 @@
 
 namespace weft::portable {
 
-/// `in` holds the queries, the keys, the values, and each member's position and optional length.
+/// Attention over a KV cache. `in` holds the queries, the keys, the values, and for each batch
+/// entry the position of its first query and, optionally, its valid length.
 void attend_to_cache(const Tensor& result, const Tensors& in, double scale);
 
 }  // namespace weft::portable

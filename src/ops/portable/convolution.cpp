@@ -1,6 +1,7 @@
-// Each group of a convolution is a matrix product with the patches of the input, [taps, pixels]: a
-// tap is a channel and a place in the kernel, and the pixels are the output's, of the whole batch.
-// That matrix never exists; blocks gather their tiles of it from the input.
+// Convolution as an implicit GEMM. Each group is a matrix product with the input's patches, which
+// are the im2col matrix [taps, pixels]. A tap is a channel and a position in the filter, and the
+// pixels are those of the whole batch's output. That matrix is never stored: blocks gather their
+// tiles of it from the input.
 //
 //   output = weight x patches            weight = output x transposed patches
 //
@@ -18,6 +19,7 @@
 
 #include "core/arithmetic.h"
 #include "core/immortal.h"
+#include "ops/portable/parts/kernel_body.h"
 #include "ops/portable/parts/tiled_product.h"
 
 namespace weft::portable {
@@ -26,17 +28,16 @@ namespace {
 using cpu::ConvAxis;
 using cpu::Convolution;
 using tile::Value;
-using Size = tile::Scalar<std::int64_t>;
 
-/// A sample or a channel, and a place in its plane.
-struct Place {
+/// A position (y, x) in one of a stack of planes. The planes are samples or channels.
+struct PlanePosition {
   Value plane;
   Value y;
   Value x;
 };
 
 /// One spatial axis, as a kernel knows it.
-struct Axis {
+struct KernelAxis {
   Value output;
   Value kernel;
   Value stride;
@@ -46,25 +47,28 @@ struct Axis {
 
 /// The matrix of patches of one group.
 struct Patches {
-  /// `number` counts the places of planes of this size in row-major order.
-  static Place place_of(const Value& number, const Value& height, const Value& width) {
+  /// Unravels a row-major index into a stack of planes of this size.
+  static PlanePosition position_in_planes(const Value& number, const Value& height,
+                                          const Value& width) {
     const Value line = number / width;
     const Value plane = line / height;
     return {plane, line - plane * height, number - line * width};
   }
 
-  Place pixel(const Value& number) const { return place_of(number, y.output, x.output); }
+  PlanePosition pixel(const Value& number) const {
+    return position_in_planes(number, y.output, x.output);
+  }
 
   /// Taps are numbered in the order in which they lie in the input.
-  Place tap(const Value& number) const {
-    if (!channels_last) return place_of(number, y.kernel, x.kernel);
-    const auto [row, column, channel] = place_of(number, x.kernel, input.size(2));
+  PlanePosition tap(const Value& number) const {
+    if (!channels_last) return position_in_planes(number, y.kernel, x.kernel);
+    const auto [row, column, channel] = position_in_planes(number, x.kernel, input.size(2));
     return {where(row < y.kernel, channel, -1), row, column};
   }
 
   Value gather(const Value& tap_number, const Value& pixel_number) const {
-    const Place at = pixel(pixel_number);
-    const Place offset = tap(tap_number);
+    const PlanePosition at = pixel(pixel_number);
+    const PlanePosition offset = tap(tap_number);
     return input.gather({at.plane, group, offset.plane,
                          at.y * y.stride - y.padding + offset.y * y.dilation,
                          at.x * x.stride - x.padding + offset.x * x.dilation});
@@ -72,21 +76,21 @@ struct Patches {
 
   tile::In input;
   Value group;
-  Axis y;
-  Axis x;
+  KernelAxis y;
+  KernelAxis x;
   bool channels_last;
 };
 
 /// The weight is [groups, out, taps], and the bias [groups, out] or empty.
 void output_block(const Finish& finish, const tile::Out& partials, tile::Constant tiling,
                   const tile::In& input, const tile::In& weight, const tile::In& bias,
-                  const Size& kernel_y, const Size& kernel_x, tile::Constant wide,
-                  const Size& stride_y, const Size& padding_y, const Size& dilation_y,
-                  const Size& stride_x, const Size& padding_x, const Size& dilation_x,
+                  const Integer& kernel_y, const Integer& kernel_x, tile::Constant wide,
+                  const Integer& stride_y, const Integer& padding_y, const Integer& dilation_y,
+                  const Integer& stride_x, const Integer& padding_x, const Integer& dilation_x,
                   const Steps& first, const Steps& span, const Steps& steps) {
   const SplitKBlock split(partials, first, span, steps);
   const ProductTile block(tiling, wide != 0 ? DType::i64 : DType::i32);
-  const Value& group = split.member;
+  const Value& group = split.batch;
   const Patches patches{input,
                         group,
                         {partials.size(4), kernel_y, stride_y, padding_y, dilation_y},
@@ -97,18 +101,18 @@ void output_block(const Finish& finish, const tile::Out& partials, tile::Constan
       [&](const Value& channel, const Value& tap) { return weight.gather({group, channel, tap}); },
       [&](const Value& tap, const Value& pixel) { return patches.gather(tap, pixel); });
   const Value start = where(split.begin == 0, bias.gather({group, block.rows()}), 0);
-  const Place at = patches.pixel(block.columns());
+  const PlanePosition at = patches.pixel(block.columns());
   split.add(partials, {at.plane, group, block.rows(), at.y, at.x}, total + start, finish);
 }
 
 void weight_block(const Finish& finish, const tile::Out& partials, tile::Constant tiling,
                   const tile::In& input, const tile::In& output, tile::Constant wide,
-                  const Size& stride_y, const Size& padding_y, const Size& dilation_y,
-                  const Size& stride_x, const Size& padding_x, const Size& dilation_x,
+                  const Integer& stride_y, const Integer& padding_y, const Integer& dilation_y,
+                  const Integer& stride_x, const Integer& padding_x, const Integer& dilation_x,
                   const Steps& first, const Steps& span, const Steps& steps) {
   const SplitKBlock split(partials, first, span, steps);
   const ProductTile block(tiling, wide != 0 ? DType::i64 : DType::i32);
-  const Value& group = split.member;
+  const Value& group = split.batch;
   const Patches patches{input,
                         group,
                         {output.size(3), partials.size(4), stride_y, padding_y, dilation_y},
@@ -117,16 +121,16 @@ void weight_block(const Finish& finish, const tile::Out& partials, tile::Constan
   const Value total = block.multiply(
       split, input.tile_dtype(),
       [&](const Value& channel, const Value& pixel) {
-        const Place at = patches.pixel(pixel);
+        const PlanePosition at = patches.pixel(pixel);
         return output.gather({at.plane, group, channel, at.y, at.x});
       },
       [&](const Value& pixel, const Value& tap) { return patches.gather(tap, pixel); });
-  const Place tap = patches.tap(block.columns());
+  const PlanePosition tap = patches.tap(block.columns());
   split.add(partials, {group, block.rows(), tap.plane, tap.y, tap.x}, total, finish);
 }
 
-/// Ends the operands with what both kernels take. GPUs divide 64-bit integers very slowly, so
-/// positions are that wide only where they must be.
+/// Appends the arguments that both kernels end with. GPUs divide 64-bit integers very slowly, so
+/// indices are i32 unless they could overflow.
 tile::Arguments with_geometry(tile::Arguments operands, const Convolution& conv,
                               const ProductSizes& sizes) {
   const auto reach = [](const ConvAxis& axis) {
@@ -149,12 +153,12 @@ Tensor grouped(const Tensor& x, int axis, std::int64_t groups) {
 
 bool is_channels_last(const Tensor& images) { return images.size(2) > 1 && images.stride(2) == 1; }
 
-/// Such groups would leave the tiles of a `dot` almost empty.
+/// Whether a group has so few channels that the tiles of a `dot` would be almost empty.
 bool is_depthwise(const Convolution& conv) {
   return conv.out_channels == 1 || (conv.in_channels == 1 && conv.groups > 1);
 }
 
-/// On grouped tensors.
+/// The tensors are in the layout that `grouped` gives.
 void compute_output(const Convolution& conv, const Tensor& input, const Tensor& weight,
                     const Tensor& bias, const Tensor& output, EpilogueCall& epilogue) {
   static const Immortal<ProductKernel> kernel("convolution", output_block);
@@ -170,8 +174,9 @@ void compute_output(const Convolution& conv, const Tensor& input, const Tensor& 
                  epilogue);
 }
 
-/// Inputs that lie a stride apart are reached by the same taps. So they are a convolution of the
-/// output with those taps alone, which spends nothing on the gaps that the stride leaves.
+/// One phase of the polyphase decomposition of a transposed convolution. Input positions that are a
+/// stride apart receive from the same taps. So they are an ordinary convolution of the output with
+/// just those taps, which wastes no work on the zeros that upsampling would insert.
 struct Phase {
   std::int64_t first_input;
   std::int64_t first_tap;
@@ -179,7 +184,7 @@ struct Phase {
   ConvAxis axis;
 };
 
-/// Those that any tap reaches.
+/// The phases that at least one tap contributes to.
 std::vector<Phase> phases_of(const ConvAxis& axis) {
   const std::int64_t divisor = std::gcd(axis.stride, axis.dilation);
   const std::int64_t tap_step = std::min(axis.stride / divisor, axis.kernel);
@@ -221,15 +226,17 @@ void convolve_transposed(const Convolution& conv, const Tensor& output, const Te
     if (bias.defined()) input.movedim(1, -1).copy_(bias);
   }
   const Tensor sources = grouped(output, 1, conv.groups);
-  const Tensor turned = grouped(weight, 0, conv.groups).transpose(1, 2);
+  const Tensor transposed_weight = grouped(weight, 0, conv.groups).transpose(1, 2);
   const Tensor targets = grouped(input, 1, conv.groups);
   EpilogueCall none;
   for (const Phase& y : rows) {
     for (const Phase& x : columns) {
       compute_output(
           {conv.batch, conv.groups, conv.out_channels, conv.in_channels, y.axis, x.axis}, sources,
-          turned.slice(3, y.first_tap, {}, y.tap_step).slice(4, x.first_tap, {}, x.tap_step), bias,
-          targets.slice(3, y.first_input, {}, y_step).slice(4, x.first_input, {}, x_step), none);
+          transposed_weight.slice(3, y.first_tap, {}, y.tap_step)
+              .slice(4, x.first_tap, {}, x.tap_step),
+          bias, targets.slice(3, y.first_input, {}, y_step).slice(4, x.first_input, {}, x_step),
+          none);
     }
   }
 }

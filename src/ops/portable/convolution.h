@@ -1,5 +1,5 @@
-// Convolution in its three directions, on tensors of any layout with one or two spatial axes. A
-// bias may be undefined. cpu/convolution.h says what the geometry means.
+// Convolution and its two gradients, on tensors of any layout with one or two spatial axes. A bias
+// may be undefined. cpu/convolution/convolution.h says what the geometry means.
 
 #pragma once
 

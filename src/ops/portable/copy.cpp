@@ -9,7 +9,7 @@
 #include "core/dtypes.h"
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
-#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/elementwise_launch.h"
 
 namespace weft::portable {
 namespace {
@@ -28,8 +28,9 @@ Tensor as_integers(const Tensor& x) {
   return tensor_on(impl_of(x).storage, spec);
 }
 
-/// The axis along which `x` is better read than along its last, if both fill much of a square.
-std::optional<int> crossing_axis(const Tensor& x) {
+/// The axis of `x` with the smallest stride, if that is not the last, and both are long enough for
+/// a tiled transpose to pay.
+std::optional<int> axis_to_transpose(const Tensor& x) {
   if (x.dim() < 2 || x.size(-1) < square_side / 2) return {};
   std::optional<int> closest;
   for (int axis = 0; axis < x.dim() - 1; ++axis) {
@@ -39,8 +40,9 @@ std::optional<int> crossing_axis(const Tensor& x) {
   return closest;
 }
 
-/// A block reads a square along `axis` and writes it along the last axis, so both are coalesced.
-void copy_by_squares(Tensors pair, int axis) {
+/// A tiled transpose. A block reads a square along `axis` and writes it along the last axis, so
+/// both are coalesced.
+void copy_transposed(Tensors pair, int axis) {
   static const Immortal<tile::Kernel> kernel("transpose", [](Out to, In from) {
     const Value column = tile::block_id(0) * square_side;
     const Value row = tile::block_id(1) * square_side;
@@ -66,10 +68,10 @@ void copy(const Tensor& to, const Tensor& from) {
     block.write(y, block.read(x));
   });
   if (to.numel() == 0) return;
-  const Lockstep pair(to.dtype() == from.dtype() ? Tensors{as_integers(to), as_integers(from)}
-                                                 : Tensors{to, from});
-  if (const std::optional<int> axis = crossing_axis(pair.views[1])) {
-    copy_by_squares(pair.views, *axis);
+  const ElementwiseLaunch pair(
+      to.dtype() == from.dtype() ? Tensors{as_integers(to), as_integers(from)} : Tensors{to, from});
+  if (const std::optional<int> axis = axis_to_transpose(pair.views[1])) {
+    copy_transposed(pair.views, *axis);
   } else {
     kernel->launch(pair.grid, pair.views[0], pair.views[1]);
   }
@@ -82,7 +84,7 @@ void fill(const Tensor& to, Scalar value) {
   // The element lands in the low bytes, which are the ones that a narrowing store keeps.
   std::int64_t bits = 0;
   store_scalar(value, to.dtype(), &bits);
-  const Lockstep target({as_integers(to)});
+  const ElementwiseLaunch target({as_integers(to)});
   kernel->launch(target.grid, target.views[0], bits);
 }
 

@@ -1,6 +1,6 @@
-// Each item has a lane, so the items and the index are read in order. The indexed axis is a
-// run-time argument, and elements that are only moved are integers of their size, so that nearly
-// all calls share a few variants.
+// Each lane handles one item, so accesses to the items and the index coalesce. The indexed axis is
+// a run-time argument, and elements that are only moved are integers of their size, so that nearly
+// all calls share a few compiled variants.
 
 #include "ops/portable/indexing.h"
 
@@ -12,6 +12,7 @@
 #include "core/dtypes.h"
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
+#include "ops/portable/parts/kernel_body.h"
 #include "ops/portable/parts/lanes.h"
 
 namespace weft::portable {
@@ -21,23 +22,22 @@ using tile::In;
 using tile::Out;
 using tile::Value;
 using tile::Values;
-using Integer = tile::Scalar<std::int64_t>;
 
 /// The axes before the indexed one usually merge into one, and so do those after it.
-constexpr int usual_rank = 3;
+constexpr int usual_indexing_rank = 3;
 
 void check_index(const Value& is_valid) {
   tile::check(is_valid, "an index is out of range for its axis", ErrorKind::index);
 }
 
-/// Where this block's items lie, and where their indices lead in the table.
-struct Route {
-  Route(const In& table, const In& items, const In& index, const Value& axis)
+/// The coordinates of this block's items, and those in the table that their indices select.
+struct ItemCoordinates {
+  ItemCoordinates(const In& table, const In& items, const In& index, const Value& axis)
       : item(items.unravel(lane_numbers())), is_item(item[0] < items.size(0)) {
     const Value position = cast(index.gather(item), DType::i64);
     Value size = table.size(0);
     for (int i = 0; i < table.dim(); ++i) {
-      place.push_back(where(axis == i, position, item[i]));
+      in_table.push_back(where(axis == i, position, item[i]));
       size = where(axis == i, table.size(i), size);
     }
     check_index(~is_item | ((position >= 0) & (position < size)));
@@ -45,13 +45,13 @@ struct Route {
 
   Values item;
   Value is_item;
-  Values place;
+  Values in_table;
 };
 
 /// The operands as views with the items' axes, of which as many as possible are merged.
-class Operands {
+class IndexingOperands {
  public:
-  Operands(const Tensor& table, const Tensor& items, const Tensor& index, int axis)
+  IndexingOperands(const Tensor& table, const Tensor& items, const Tensor& index, int axis)
       : tensors_{table, items, index} {
     Shape index_strides = index.strides();
     if (index.dim() != items.dim()) {
@@ -63,7 +63,7 @@ class Operands {
       const Axis next{items.size(i), {table.stride(i), items.stride(i), index_strides[i]}};
       if (i == axis || (next.size > 1 && !merge(next))) axes_.push_back(next);
     }
-    for (; std::ssize(axes_) < usual_rank; ++axis_) axes_.insert(axes_.begin(), Axis());
+    for (; std::ssize(axes_) < usual_indexing_rank; ++axis_) axes_.insert(axes_.begin(), Axis());
     table_size_ = table.size(axis);
   }
 
@@ -78,7 +78,7 @@ class Operands {
     std::array<std::int64_t, 3> strides = {};
   };
 
-  /// Joins `next` to the axis before it, if every operand steps evenly across the two.
+  /// Joins `next` to the axis before it, if one stride can step across both in every operand.
   bool merge(const Axis& next) {
     if (axes_.empty() || std::ssize(axes_) - 1 == axis_) return false;
     Axis& last = axes_.back();
@@ -113,8 +113,8 @@ DType integer_as_wide_as(DType dtype) {
   return size_of(dtype) == 4 ? DType::i32 : DType::i64;
 }
 
-/// A list of indices must be in range even if the slices that it names are empty. A failure goes to
-/// whoever reads `result`.
+/// A list of indices must be in range even if the slices that it names are empty. The kernel takes
+/// `result` as an output only so that reading it reports the failure.
 void check_unused(const Tensor& result, const Tensor& index, std::int64_t size) {
   static const Immortal<tile::Kernel> kernel(
       "check_indices", [](Out /*result*/, In list, Integer limit) {
@@ -127,14 +127,14 @@ void check_unused(const Tensor& result, const Tensor& index, std::int64_t size) 
 void add_items(const Tensor& table, const Tensor& items, const Tensor& index, int axis) {
   static const Immortal<tile::Kernel> kernel(
       "scatter_add", [](Out to, In from, In positions, Integer along) {
-        const Route route(to, from, positions, along);
-        to.atomic_add(route.place, from.gather(route.item), route.is_item);
+        const ItemCoordinates at(to, from, positions, along);
+        to.atomic_add(at.in_table, from.gather(at.item), at.is_item);
       });
   // Sums wrap around, so u32 adds just as i32 does.
   const auto added_as = [](const Tensor& x) {
     return x.dtype() == DType::u32 ? DType::i32 : x.dtype();
   };
-  const Operands operands(table, items, index, axis);
+  const IndexingOperands operands(table, items, index, axis);
   kernel->launch(lane_grid(items.numel()), operands.table(added_as(table)),
                  operands.items(added_as(items)), operands.index(), operands.axis());
 }
@@ -144,11 +144,11 @@ void add_items(const Tensor& table, const Tensor& items, const Tensor& index, in
 void gather(const Tensor& items, const Tensor& table, const Tensor& index, int axis) {
   static const Immortal<tile::Kernel> kernel("gather",
                                              [](Out to, In from, In positions, Integer along) {
-                                               const Route route(from, to, positions, along);
-                                               to.scatter(route.item, from.gather(route.place));
+                                               const ItemCoordinates at(from, to, positions, along);
+                                               to.scatter(at.item, from.gather(at.in_table));
                                              });
   if (items.numel() == 0) return check_unused(items, index, table.size(axis));
-  const Operands operands(table, items, index, axis);
+  const IndexingOperands operands(table, items, index, axis);
   const DType bits = integer_as_wide_as(table.dtype());
   kernel->launch(lane_grid(items.numel()), operands.items(bits), operands.table(bits),
                  operands.index(), operands.axis());
@@ -158,12 +158,12 @@ void scatter(const Tensor& table, const Tensor& initial, const Tensor& items, co
              int axis) {
   static const Immortal<tile::Kernel> kernel(
       "scatter", [](Out to, In from, In positions, Integer along) {
-        const Route route(to, from, positions, along);
-        to.scatter(route.place, from.gather(route.item), route.is_item);
+        const ItemCoordinates at(to, from, positions, along);
+        to.scatter(at.in_table, from.gather(at.item), at.is_item);
       });
   if (!table.is_same(initial)) table.copy_(initial);
   if (items.numel() == 0) return check_unused(table, index, table.size(axis));
-  const Operands operands(table, items, index, axis);
+  const IndexingOperands operands(table, items, index, axis);
   const DType bits = integer_as_wide_as(table.dtype());
   kernel->launch(lane_grid(items.numel()), operands.table(bits), operands.items(bits),
                  operands.index(), operands.axis());

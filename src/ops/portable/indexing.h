@@ -14,7 +14,7 @@ void gather(const Tensor& items, const Tensor& table, const Tensor& index, int a
 
 // A scatter first sets `table` to `initial`, unless that is the same tensor.
 
-/// Writes `items` to `table`. Of several that go to one place, any may stay.
+/// Writes `items` to `table`. Where indices repeat, any of their items may win.
 void scatter(const Tensor& table, const Tensor& initial, const Tensor& items, const Tensor& index,
              int axis);
 

@@ -1,6 +1,6 @@
 #include "ops/portable/map.h"
 
-#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/elementwise_launch.h"
 #include "tile/emitter.h"
 
 namespace weft::portable {
@@ -46,7 +46,7 @@ void MapKernels::run(const Tensors& in, std::span<const Scalar> numbers, const T
   Tensors tensors = out;
   tensors.append(in);
   if (tensors[0].numel() == 0) return;
-  const Lockstep operands(tensors);
+  const ElementwiseLaunch operands(tensors);
 
   Roles roles;
   tile::Arguments arguments;

@@ -23,7 +23,7 @@ void multiply_block(const Finish& finish, const tile::Out& partials, tile::Const
                     const Steps& span, const Steps& steps) {
   const SplitKBlock split(partials, first, span, steps);
   const ProductTile block(tiling, DType::i64);
-  const tile::Values batch = batch_coordinates(a, a.dim() - 2, split.member);
+  const tile::Values batch = batch_coordinates(a, a.dim() - 2, split.batch);
   const auto elements_of = [&](const tile::In& x) {
     return [&batch, x](const Value& row, const Value& column) {
       tile::Values coordinates = batch;
@@ -33,7 +33,7 @@ void multiply_block(const Finish& finish, const tile::Out& partials, tile::Const
   };
   const Value total = block.multiply(split, a.tile_dtype(), elements_of(a), elements_of(b));
   const Value start = where(split.begin == 0, bias.gather({block.rows(), block.columns()}), 0);
-  split.add(partials, {split.member, block.rows(), block.columns()}, total + start, finish);
+  split.add(partials, {split.batch, block.rows(), block.columns()}, total + start, finish);
 }
 
 bool is_transposed(const Tensor& x) { return x.stride(-2) == 1 && x.stride(-1) != 1; }
@@ -79,8 +79,9 @@ void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, con
   const std::int64_t depth = left.size(-1);
   const std::int64_t columns = right.size(-1);
 
-  // Matrices that meet the same right operand fill the tiles better as one tall matrix.
-  // Single rows with gaps would make one that no library takes.
+  // A batch with one shared right operand fills the tiles better when it is folded into one tall
+  // matrix. Single rows that are not contiguous are not folded, since no BLAS library would take
+  // that layout.
   const Shape tall{result.numel() / columns, depth};
   const bool has_gaps = left.size(-2) == 1 && depth > 1 && left.stride(-1) != 1;
   if (right.dim() == 2 && !has_gaps && reshaped_strides(left.spec(), tall)) {
@@ -89,7 +90,7 @@ void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, con
   }
   const std::int64_t rows = left.size(-2);
 
-  // So that most products share a variant, all have two batch axes or more, and a bias.
+  // All products get at least two batch axes and a bias, so that most share one compiled variant.
   while (batch.size() < 2) batch.insert(batch.begin(), 1);
   const Tensor lefts = left.expand(with_axes(batch, {rows, depth}));
   const Tensor rights = right.expand(with_axes(batch, {depth, columns}));
@@ -101,7 +102,7 @@ void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, con
     return reshaped_strides(x.spec(), results.shape()) ? x.view(results.shape()) : Tensor();
   });
   if (columns > 1) return multiply_batch(lefts, rights, biases, results, epilogue);
-  // One column is one row of the transposed product.
+  // A result with one column is computed transposed, so that it takes the kernel for one row.
   epilogue.view_as_result([](const Tensor& x) { return x.transpose(1, 2); });
   multiply_batch(rights.transpose(-1, -2), lefts.transpose(-1, -2), biases.transpose(0, 1),
                  results.transpose(1, 2), epilogue);

@@ -1,6 +1,7 @@
-// A window's winner is its last NaN, or else its first largest element. That is a maximum too, of
-// scores: an element's position in its plane if it is NaN, and the complement of that position,
-// which is negative, if it equals the window's maximum.
+// A window's winner, its argmax, is its last NaN, or else its first largest element. It is found by
+// a second max reduction, over integer scores. A NaN scores its position in the plane. An element
+// that equals the window's maximum scores the bitwise complement of its position, which is
+// negative, and larger for earlier positions.
 
 #include "ops/portable/max_pool.h"
 
@@ -20,16 +21,17 @@ using tile::Value;
 
 constexpr int axis_numbers = 4;
 
-/// A window has no more taps in the input than fit there, however large it is.
+/// The axis for a loop over the inputs of one window. A window may be larger than the input, so its
+/// taps are limited to those that fit.
 WindowAxis over_inputs(const cpu::PoolWindows& axis) {
   return {std::min(axis.kernel, ceil_div(axis.input, axis.dilation)),
           {axis.stride, axis.padding, axis.dilation, axis.extent()}};
 }
 
 /// The positions that a window covers along an axis that `over_inputs` described.
-class Taps {
+class PoolTaps {
  public:
-  explicit Taps(const WindowBlock::Axis& axis)
+  explicit PoolTaps(const WindowBlock::Axis& axis)
       : first_(axis.position * axis.numbers[0] - axis.numbers[1]),
         dilation_(axis.numbers[2]),
         end_(first_ + axis.numbers[3]) {
@@ -48,6 +50,7 @@ class Taps {
   Value end_;
 };
 
+/// The axis for a loop over the windows that cover one input.
 WindowAxis over_windows(const cpu::PoolWindows& axis) {
   return {std::min(axis.count, ceil_div(axis.extent(), axis.stride)),
           {axis.stride, axis.padding, axis.count, axis.input}};
@@ -59,12 +62,12 @@ Value last_window(const WindowBlock::Axis& axis) {
 }
 
 Value no_score() { return fold_identity(WindowFold::max, DType::i64); }
-Value position_of(const Value& score) { return where(score < 0, ~score, score); }
+Value position_in_score(const Value& score) { return where(score < 0, ~score, score); }
 
 void find_maxima(const WindowBlock& block) {
   const In& x = block.in[0];
-  const Taps rows(block.row);
-  const Taps columns(block.column);
+  const PoolTaps rows(block.row);
+  const PoolTaps columns(block.column);
   block.fold([&](const Value& row_tap) {
     return [&, row = rows.position(row_tap)](const Value& column_tap) {
       return x.gather({block.plane, row, columns.position(column_tap)},
@@ -77,8 +80,8 @@ void find_scores(const WindowBlock& block) {
   const In& x = block.in[0];
   const Value largest =
       block.in[1].gather({block.plane, block.row.position, block.column.position});
-  const Taps rows(block.row);
-  const Taps columns(block.column);
+  const PoolTaps rows(block.row);
+  const PoolTaps columns(block.column);
   block.fold([&](const Value& row_tap) {
     return [&, row = rows.position(row_tap)](const Value& column_tap) {
       const Value column = columns.position(column_tap);
@@ -91,14 +94,14 @@ void find_scores(const WindowBlock& block) {
   });
 }
 
-void collect_won(const WindowBlock& block) {
+void sum_won_values(const WindowBlock& block) {
   const Value position = block.row.position * block.column.numbers[3] + block.column.position;
   const Value last_row = last_window(block.row);
   const Value last_column = last_window(block.column);
   block.fold([&](const Value& row_tap) {
     return [&, row = last_row - row_tap](const Value& column_tap) {
       const tile::Values window{block.plane, row, last_column - column_tap};
-      const Value winner = position_of(block.in[0].gather(window, no_score()));
+      const Value winner = position_in_score(block.in[0].gather(window, no_score()));
       return where(winner == position, block.in[1].gather(window), 0);
     };
   });
@@ -106,8 +109,8 @@ void collect_won(const WindowBlock& block) {
 
 void read_winner(const WindowBlock& block) {
   const In& values = block.in[1];
-  const Value winner =
-      position_of(block.in[0].gather({block.plane, block.row.position, block.column.position}));
+  const Value winner = position_in_score(
+      block.in[0].gather({block.plane, block.row.position, block.column.position}));
   const Value value =
       values.gather({block.plane, winner / values.size(2), winner % values.size(2)});
   block.fold(
@@ -136,7 +139,7 @@ void max_pool(const Tensor& out, const Tensor& x, const cpu::PlaneWindows& windo
 void send_to_winners(const Tensor& out, const Tensor& x, const Tensor& values,
                      const cpu::PlaneWindows& windows) {
   static const Immortal<WindowKernel> kernel("send_to_maxima", WindowFold::sum, 2, axis_numbers,
-                                             collect_won);
+                                             sum_won_values);
   kernel->launch(out, {winning_scores(x, values.shape(), windows), values},
                  over_windows(windows.rows), over_windows(windows.columns));
 }

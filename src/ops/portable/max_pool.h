@@ -4,7 +4,7 @@
 
 #include "cpu/pooling/max_pool.h"
 
-// These do what their namesakes for the CPU do, and take the same tensors.
+// These take the same tensors and give the same results as those in cpu/pooling/max_pool.h.
 
 namespace weft::portable {
 

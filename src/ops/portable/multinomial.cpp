@@ -1,4 +1,5 @@
-// The methods are the CPU's, so a seed gives the same samples unless rounding decides one.
+// The algorithms are those of the CPU, so a seed gives the same samples, except where rounding
+// decides between two indices.
 
 #include "ops/portable/multinomial.h"
 
@@ -13,6 +14,7 @@
 
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
+#include "ops/portable/parts/kernel_body.h"
 #include "ops/portable/parts/lanes.h"
 #include "ops/portable/parts/unsigned_math.h"
 #include "ops/portable/sort.h"
@@ -25,7 +27,6 @@ using tile::In;
 using tile::Out;
 using tile::Value;
 using tile::Values;
-using Integer = tile::Scalar<std::int64_t>;
 
 Value checked_weights(const In& weights, const Values& at) {
   const Value weight = weights.gather(at);
@@ -39,8 +40,9 @@ void check_some_weight(const Value& measure) {
   tile::check(measure != 0, "all weights of a row are zero");
 }
 
-/// Weights become integers, whose running sums are exact. Sums of floats that are added in another
-/// order for each element could step up at a weight of zero, which would then be drawn.
+/// Samples by a binary search in the cumulative sums. The weights are quantized to integers, whose
+/// sums are exact. A parallel scan of floats could step up at a weight of zero through rounding,
+/// and that index could then be drawn.
 void draw_with_replacement(const Tensor& samples, const Tensor& weights, const Tensor& uniforms) {
   static const Immortal<tile::Kernel> quantize(
       "multinomial_shares", [](Out shares, In given, In maxima, Integer scale) {
@@ -51,13 +53,13 @@ void draw_with_replacement(const Tensor& samples, const Tensor& weights, const T
         shares.scatter(at, cast(weight / largest * cast(scale, given.tile_dtype()), DType::i64));
       });
   static const Immortal<tile::Kernel> search(
-      "multinomial_search", [](Out chosen, In sums, In fractions, Integer halvings) {
+      "multinomial_search", [](Out chosen, In sums, In fractions, Integer search_steps) {
         const Values at = chosen.unravel(lane_numbers());
         const Value total = sums.gather({at[0], sums.size(1) - 1});
         const Value target = multiply_high(fractions.gather(at) << (64 - uniform_digits), total);
         Value passed = tile::zeros({lanes_per_block}, DType::i64);
-        tile::loop(0, halvings, 1, {passed}, [&](Value i) {
-          const Value guess = passed + (1 << (halvings - 1 - i));
+        tile::loop(0, search_steps, 1, {passed}, [&](Value i) {
+          const Value guess = passed + (1 << (search_steps - 1 - i));
           const Value reached = sums.gather({at[0], guess - 1});
           passed = where((guess < sums.size(1)) & (reached <= target), guess, passed);
         });
@@ -70,7 +72,8 @@ void draw_with_replacement(const Tensor& samples, const Tensor& weights, const T
   search->launch(lane_grid(samples.numel()), samples, weft::cumsum(shares, 1), uniforms, digits);
 }
 
-/// Each index arrives after an exponential wait whose rate is its weight, and the first ones win.
+/// The exponential race: each index gets an exponentially distributed time whose rate is its
+/// weight, and the earliest are the samples.
 void draw_without_replacement(const Tensor& samples, const Tensor& weights,
                               const Tensor& uniforms) {
   static const Immortal<tile::Kernel> kernel(
@@ -83,7 +86,7 @@ void draw_without_replacement(const Tensor& samples, const Tensor& weights,
                     "cannot draw more samples than there are positive weights without replacement");
         const Value uniform =
             cast(fractions.gather(at), given.tile_dtype()) * std::ldexp(1, -uniform_digits);
-        // NaN sorts last, even after the endless wait of a uniform number that rounded to 1.
+        // NaN sorts last, even after the infinite time of a uniform number that rounded to 1.
         log_times.scatter(at, where(weight > 0, log(-log1p(-uniform)) - log(weight),
                                     std::numeric_limits<double>::quiet_NaN()));
       });

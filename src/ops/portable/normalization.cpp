@@ -1,5 +1,5 @@
-// Variances are measured around the mean, in a second sweep: the mean of the squares would lose
-// them to cancellation wherever the mean is large.
+// Variances take two passes, the second around the mean. E[x^2] - E[x]^2 would lose its digits to
+// cancellation wherever the mean is large.
 
 #include "ops/portable/normalization.h"
 
@@ -10,7 +10,7 @@
 #include "core/tensor_impl.h"
 #include "ops/normalization/standardize.h"
 #include "ops/portable/copy.h"
-#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/elementwise_launch.h"
 #include "ops/portable/parts/rows.h"
 #include "ops/portable/reduction.h"
 
@@ -108,7 +108,7 @@ const tile::Kernel& channel_backward_kernel() {
 }
 
 void launch_on_elements(const tile::Kernel& kernel, const Tensors& tensors, double number) {
-  const Lockstep operands(tensors);
+  const ElementwiseLaunch operands(tensors);
   tile::Arguments arguments(operands.views.begin(), operands.views.end());
   arguments.emplace_back(number);
   kernel.launch(operands.grid, arguments);

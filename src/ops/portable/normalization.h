@@ -13,7 +13,7 @@ struct NormGradients {
   Tensor bias;
 };
 
-/// Layer or RMS norm. Both directions decline rows that do not fit one block.
+/// Layer or RMS norm. Both methods return false for rows that are too long for one block.
 struct RowNorm {
   bool forward(const Tensor& y, const Tensor& bias) const;
   bool backward(const NormGradients& gradients, const Tensor& grad) const;
@@ -30,7 +30,7 @@ struct ChannelNorm {
   /// Sets `mean` and `variance` to those of `x`.
   void measure() const;
   void forward(const Tensor& y, const Tensor& bias) const;
-  /// For a mean and a variance that are those of `x` itself.
+  /// For training, where the mean and the variance are the statistics of `x` itself.
   void backward(const NormGradients& gradients, const Tensor& grad) const;
 
   Tensor x;

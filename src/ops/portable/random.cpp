@@ -1,5 +1,5 @@
 // A lane runs Philox on one counter, with each 32-bit word in the low half of an i64. That gives
-// the bits of four neighbouring elements, or of two wide ones.
+// the bits of four neighbouring elements, or of two 64-bit ones.
 
 #include "ops/portable/random.h"
 
@@ -11,6 +11,7 @@
 
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
+#include "ops/portable/parts/kernel_body.h"
 #include "ops/portable/parts/lanes.h"
 #include "ops/portable/parts/unsigned_math.h"
 
@@ -20,16 +21,16 @@ namespace {
 using tile::Out;
 using tile::Value;
 using tile::Values;
-using Integer = tile::Scalar<std::int64_t>;
-using Words = std::array<Value, 4>;
+using PhiloxWords = std::array<Value, 4>;
 
-/// An attempt fails less than half the time, so that all of these fail will never be seen.
+/// Each attempt is rejected with a probability below 1/2, so in practice the limit is never
+/// reached.
 constexpr int most_attempts = 128;
 
 constexpr std::int64_t as_signed(std::uint64_t bits) { return static_cast<std::int64_t>(bits); }
 
-Words philox(const Value& seed, const Value& number, const Value& block) {
-  Words words{low_half(block), high_half(block), low_half(number), high_half(number)};
+PhiloxWords philox(const Value& seed, const Value& number, const Value& block) {
+  PhiloxWords words{low_half(block), high_half(block), low_half(number), high_half(number)};
   for (std::int64_t round = 0; round < 10; ++round) {
     const Value key0 = low_half(seed + round * 0x9E3779B9);
     const Value key1 = low_half(high_half(seed) + round * 0xBB67AE85);
@@ -45,7 +46,7 @@ Value joined(const Value& low, const Value& high) { return low | (high << 32); }
 
 /// The bits of each of a lane's elements, as integers as wide as the tiles of `out`.
 Values bits_for(const Out& out, const Value& seed, const Value& number) {
-  const Words words = philox(seed, number, lane_numbers());
+  const PhiloxWords words = philox(seed, number, lane_numbers());
   if (out.dtype() == DType::f64) return {joined(words[0], words[1]), joined(words[2], words[3])};
   Values bits;
   for (const Value& word : words) bits.push_back(cast(word, DType::i32));
@@ -70,7 +71,7 @@ int digits_of(DType dtype) {
   return dtype == DType::f32 ? 24 : 53;
 }
 
-/// Box and Muller's transform, with the bits in the roles that they have on the CPU.
+/// The Box-Muller transform. It uses each bit as the CPU's does, so that the results match.
 Values normal_pair(const Value& first, const Value& second, DType dtype) {
   const int digits = bit_count(first) - 1;
   const double step = std::ldexp(1, -digits);
@@ -87,14 +88,14 @@ Values normal_pair(const Value& first, const Value& second, DType dtype) {
 void draw_integers(const Out& out, const Value& seed, const Value& number, const Value& low,
                    const Value& range, const Value& surplus) {
   const Value position = lane_numbers();
-  const Words words = philox(seed, number, position >> 1);
+  const PhiloxWords words = philox(seed, number, position >> 1);
   Value bits = where((position & 1) == 0, joined(words[0], words[1]), joined(words[2], words[3]));
   const auto rejected = [&] { return is_below(bits * range, surplus); };
   Value pending = reshape(any(rejected(), 0), {});
   tile::branch(pending, {bits, pending}, [&] {
     tile::loop(1, most_attempts, 1, {bits, pending}, [&](Value attempt) {
       tile::branch(pending, {bits, pending}, [&] {
-        const Words fresh =
+        const PhiloxWords fresh =
             philox(seed + attempt * as_signed(0x9E3779B97F4A7C15), number, position);
         bits = where(rejected(), joined(fresh[0], fresh[1]), bits);
         pending = reshape(any(rejected(), 0), {});

@@ -6,7 +6,7 @@
 
 #include "cpu/random/random.h"
 
-// These fill a contiguous tensor as their namesakes for the CPU do, bit for bit. Only normal
+// These fill a contiguous tensor with the same bits as those in cpu/random/random.h. Only normal
 // numbers may differ, in their last digits.
 
 namespace weft::portable {

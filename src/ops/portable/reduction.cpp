@@ -12,7 +12,7 @@
 #include "core/dtypes.h"
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
-#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/elementwise_launch.h"
 #include "ops/portable/parts/rows.h"
 
 namespace weft::portable {
@@ -26,8 +26,8 @@ using tile::Value;
 
 constexpr std::int64_t steps_per_chunk = 64;
 
-/// What leaves any total of this dtype as it is.
-Value identity_of(Fold fold, DType dtype) {
+/// The identity element of the fold, in this dtype.
+Value reduction_identity(Fold fold, DType dtype) {
   if (fold == Fold::sum || fold == Fold::prod) return fold == Fold::sum ? 0 : 1;
   const auto end_of = [&]<class T>(T highest, T lowest) -> Value {
     return fold == Fold::min ? highest : lowest;
@@ -37,7 +37,7 @@ Value identity_of(Fold fold, DType dtype) {
   return dtype == DType::i64 ? end_of(INT64_MAX, INT64_MIN) : end_of(INT32_MAX, INT32_MIN);
 }
 
-Value combine(Fold fold, const Value& a, const Value& b) {
+Value combine_pair(Fold fold, const Value& a, const Value& b) {
   if (fold == Fold::sum) return a + b;
   if (fold == Fold::prod) return a * b;
   return fold == Fold::max ? maximum(a, b) : minimum(a, b);
@@ -82,14 +82,14 @@ void emit_pass(Reduction::Term term, const tile::Bindings& bindings) {
       minimum(begin + shape[axis] * steps_per_chunk, std::get<In>(operands[0]).size(reduced));
   const Value lanes = unsqueeze(tile::arange(shape[axis]), 1 - axis);
 
-  Value total = full(shape, identity_of(fold, type), type);
+  Value total = full(shape, reduction_identity(fold, type), type);
   tile::loop(begin, end, shape[axis], {total}, [&](const Value& position) {
     origin[reduced] = position;
     tile::Values elements;
     for (const tile::Binding& x : operands) elements.push_back(std::get<In>(x).load(origin, shape));
     Value terms = term(elements);
     if (totals.dtype() == DType::boolean) terms = cast(terms, DType::boolean);
-    total = where(position + lanes < end, combine(fold, total, cast(terms, type)), total);
+    total = where(position + lanes < end, combine_pair(fold, total, cast(terms, type)), total);
   });
   total = combine_along(fold, total, axis);
   if (fold == Fold::sum && is_floating_point(type)) total /= std::get<Value>(bindings[divisor_at]);
@@ -106,7 +106,8 @@ std::optional<int> longest_reduced_axis(const Tensor& out) {
   return longest;
 }
 
-/// Whether neighbouring lanes had better take neighbouring rows of `x` than one row's elements.
+/// Whether neighbouring lanes should take neighbouring rows of `x`, and not neighbouring elements
+/// of one row. That suits very short rows, and a column-major layout.
 bool suits_columns(const Tensor& x) {
   if (x.size(-2) < narrow_width / 2) return false;
   return x.size(-1) < narrow_width / 4 || std::abs(x.stride(-2)) < std::abs(x.stride(-1));
@@ -152,8 +153,9 @@ void Reduction::run(Fold fold, const Tensor& out, const Tensors& operands, doubl
         allocate_tensor({rounds ? compute_dtype(out.dtype()) : out.dtype(), shape, out.device()});
   }
 
-  const Scalar share = is_last && is_floating_point(out.dtype()) ? Scalar(divisor) : Scalar(1);
-  tile::Arguments arguments = {totals, static_cast<Constant>(fold), axis, width, share};
+  const Scalar pass_divisor =
+      is_last && is_floating_point(out.dtype()) ? Scalar(divisor) : Scalar(1);
+  tile::Arguments arguments = {totals, static_cast<Constant>(fold), axis, width, pass_divisor};
   arguments.insert(arguments.end(), views.begin(), views.end());
   kernel_.launch(grid, arguments);
   if (is_last) return;
@@ -185,7 +187,7 @@ void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
         const Value end = minimum(begin + width * steps_per_chunk, values.size(1));
         const Value lanes = broadcast_to(tile::arange(width), shape);
 
-        Value best = full(shape, identity_of(direction, type), type);
+        Value best = full(shape, reduction_identity(direction, type), type);
         Value best_at = begin + lanes;
         tile::loop(begin, end, width, {best, best_at}, [&](const Value& column) {
           const Value value = cast(values.load({row, column}, shape), type);

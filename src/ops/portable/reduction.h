@@ -18,9 +18,9 @@ class Reduction {
 
   Reduction(std::string name, int operand_count, Term term);
 
-  /// The operands broadcast to the shape of the first, which must not be empty. So does `out`, and
-  /// the axes along which it does are the reduced ones. If `out` is bool, terms count as whether
-  /// they are nonzero. Floating-point results are divided by `divisor`.
+  /// The operands broadcast to the shape of the first, which must not be empty. `out` broadcasts to
+  /// that shape too, and the axes along which it is broadcast are reduced. If `out` is bool, terms
+  /// count as whether they are nonzero. Floating-point results are divided by `divisor`.
   void run(Fold fold, const Tensor& out, const Tensors& operands, double divisor = 1) const;
 
  private:

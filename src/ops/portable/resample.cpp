@@ -1,5 +1,6 @@
-// Each method says which inputs an output reads, and with what weights. Its adjoint visits the
-// outputs that may read an input, and asks each the same question, so the two cannot disagree.
+// Each method gives the inputs that an output reads, and their weights. The adjoint visits the
+// outputs that may read an input, and gets their weights from that same function, so the two cannot
+// disagree.
 
 #include "ops/portable/resample.h"
 
@@ -22,7 +23,7 @@ using tile::Values;
 using Method = AxisMap::Method;
 
 /// The inputs that one output reads: from `begin` up to `end`.
-struct Reach {
+struct InputRange {
   Value covers(const Value& input) const { return (input >= begin) & (input < end); }
   Value weight(const Value& input) const {
     return where(input == begin, first_weight, other_weight);
@@ -34,14 +35,14 @@ struct Reach {
   Value other_weight;
 };
 
-Reach mean_over(const Value& begin, const Value& end, const Value& count, DType dtype) {
+InputRange mean_over(const Value& begin, const Value& end, const Value& count, DType dtype) {
   const Value weight = 1 / cast(count, dtype);
   return {begin, end, weight, weight};
 }
 
-// A method is made in the kernel from the numbers that its `describe` gave on the host.
-// `first_reader` is an output no later than the first that reads an input, and the adjoint's taps
-// lead from there to the last.
+// Each method is a struct. Its `describe` runs on the host, and gives the numbers from which the
+// kernel constructs it. `first_reader` gives an output at or before the first that reads an input.
+// The adjoint's taps count on from there, far enough to cover the last.
 
 struct WindowMean {
   static constexpr int number_count = 5;
@@ -56,8 +57,8 @@ struct WindowMean {
   explicit WindowMean(const Values& n)
       : inputs(n[0]), kernel(n[1]), stride(n[2]), padding(n[3]), counts_padding(n[4] != 0) {}
 
-  Reach reach(const Value& output, DType dtype) const {
-    // What hangs over the padding, with `ceil_mode`, never counts.
+  InputRange inputs_of(const Value& output, DType dtype) const {
+    // With `ceil_mode` a window may extend past the padding, and that part never counts.
     const Value start = output * stride - padding;
     const Value padded = minimum(kernel, inputs + padding - start);
     const Value begin = maximum(start, 0);
@@ -91,7 +92,7 @@ struct AdaptiveMean {
 
   explicit AdaptiveMean(const Values& n) : inputs(n[0]), outputs(n[1]) {}
 
-  Reach reach(const Value& output, DType dtype) const {
+  InputRange inputs_of(const Value& output, DType dtype) const {
     const Value begin = output * inputs / outputs;
     const Value end = ((output + 1) * inputs + outputs - 1) / outputs;
     return mean_over(begin, end, end - begin, dtype);
@@ -120,12 +121,12 @@ struct Interpolation {
     // As on the CPU, nearest neighbours are chosen in f32 where that can tell all elements apart.
     const bool in_f32 = std::max(map.inputs, map.outputs) <= 1 << 24;
     return {is_identity ? 1 : taps(map, transposed),
-            {map.inputs, map.outputs, halvings_for(map), whole(step), fraction(step, 64),
+            {map.inputs, map.outputs, search_steps_for(map), whole(step), fraction(step, 64),
              whole(map.origin), fraction(map.origin, fraction_digits),
              in_f32 ? std::bit_cast<std::int32_t>(static_cast<float>(step)) : 0}};
   }
 
-  static std::int64_t halvings_for(const AxisMap& map) {
+  static std::int64_t search_steps_for(const AxisMap& map) {
     return static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(map.outputs)));
   }
 
@@ -141,15 +142,16 @@ struct Interpolation {
   explicit Interpolation(const Values& n)
       : inputs(n[0]),
         outputs(n[1]),
-        halvings(n[2]),
+        search_steps(n[2]),
         step_whole(n[3]),
         step_fraction(n[4]),
         origin_whole(n[5]),
         origin_fraction(n[6]),
         step_in_f32(n[7]) {}
 
-  Reach reach(const Value& output, DType dtype) const {
-    // Rounding keeps a position that is whole on paper from touching a second input.
+  InputRange inputs_of(const Value& output, DType dtype) const {
+    // The position is rounded, so that one that is mathematically an integer does not read a second
+    // input.
     const int digits = Kind == Method::linear && dtype == DType::f64 ? 50 : 26;
     const std::int64_t half = std::int64_t{1} << (fraction_digits - digits - 1);
     const Value rest = top_bits(output * step_fraction, fraction_digits) + origin_fraction + half;
@@ -171,19 +173,20 @@ struct Interpolation {
     }
   }
 
-  /// Rounding and clamping leave no formula, so this is a binary search.
+  /// Rounding and clamping leave no closed-form inverse, so this is a binary search.
   Value first_reader(const Value& input, DType dtype) const {
     Value passed = tile::zeros(input.shape(), DType::i64);
-    tile::loop(0, halvings, 1, {passed}, [&](Value i) {
-      const Value guess = passed + (1 << (halvings - 1 - i));
-      passed = where((guess <= outputs) & (reach(guess - 1, dtype).end <= input), guess, passed);
+    tile::loop(0, search_steps, 1, {passed}, [&](Value i) {
+      const Value guess = passed + (1 << (search_steps - 1 - i));
+      passed =
+          where((guess <= outputs) & (inputs_of(guess - 1, dtype).end <= input), guess, passed);
     });
     return passed;
   }
 
   Value inputs;
   Value outputs;
-  Value halvings;
+  Value search_steps;
   Value step_whole;
   Value step_fraction;
   Value origin_whole;
@@ -204,13 +207,13 @@ std::function<Tap(const Value&)> taps_along(const WindowBlock::Axis& axis, DType
   if (transposed) {
     return [=, input = axis.position,
             first = map.first_reader(axis.position, dtype)](const Value& tap) {
-      const Reach reach = map.reach(first + tap, dtype);
-      return Tap{where(reach.covers(input), first + tap, -1), reach.weight(input)};
+      const InputRange range = map.inputs_of(first + tap, dtype);
+      return Tap{where(range.covers(input), first + tap, -1), range.weight(input)};
     };
   }
-  return [reach = map.reach(axis.position, dtype)](const Value& tap) {
-    const Value input = reach.begin + tap;
-    return Tap{where(reach.covers(input), input, -1), reach.weight(input)};
+  return [range = map.inputs_of(axis.position, dtype)](const Value& tap) {
+    const Value input = range.begin + tap;
+    return Tap{where(range.covers(input), input, -1), range.weight(input)};
   };
 }
 

@@ -19,13 +19,13 @@ using tile::Constant;
 using tile::In;
 using tile::Out;
 
-/// Its long side follows memory.
-Shape tile_for(const Tensor& x) {
+/// The tile is longest along the axis that is contiguous in memory.
+Shape scan_tile_shape(const Tensor& x) {
   if (x.size(2) >= 8) return {1, 16, 32};
   return x.size(1) <= 128 ? Shape{16, 32, 1} : Shape{1, 512, 1};
 }
 
-void scan(const Tensor& out, const Tensor& in) {
+void scan_middle_axis(const Tensor& out, const Tensor& in) {
   static const Immortal<tile::Kernel> total_tiles(
       "cumsum_totals", [](Out totals, In x, Constant outer, Constant size, Constant inner) {
         const tile::Values origin{block_id(2) * outer, block_id(1) * size, block_id(0) * inner};
@@ -39,7 +39,7 @@ void scan(const Tensor& out, const Tensor& in) {
         y.store(origin, before + tile::cumsum(x.load(origin, {outer, size, inner}), 1));
       });
 
-  const Shape box = tile_for(in);
+  const Shape box = scan_tile_shape(in);
   const Shape grid{ceil_div(in.size(2), box[2]), ceil_div(in.size(1), box[1]),
                    ceil_div(in.size(0), box[0])};
   // The first tile reads no total, so with one tile any tensor will do.
@@ -49,7 +49,7 @@ void scan(const Tensor& out, const Tensor& in) {
     const Tensor totals = allocate_tensor(spec);
     total_tiles->launch(grid, totals, in, box[0], box[1], box[2]);
     running = allocate_tensor(spec);
-    scan(running, totals);
+    scan_middle_axis(running, totals);
   }
   scan_tiles->launch(grid, out, in, running, box[0], box[1], box[2]);
 }
@@ -60,7 +60,7 @@ void cumsum(const Tensor& out, const Tensor& x, int axis) {
   if (out.numel() == 0) return;
   const AroundAxis extent(x.shape(), axis);
   const Shape shape{extent.outer, extent.size, extent.inner};
-  scan(out.view(shape), x.view(shape));
+  scan_middle_axis(out.view(shape), x.view(shape));
 }
 
 }  // namespace weft::portable

@@ -10,22 +10,22 @@
 #include <cmath>
 
 #include "core/immortal.h"
-#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/elementwise_launch.h"
+#include "ops/portable/parts/kernel_body.h"
 
 namespace weft::portable {
 namespace {
 
 using tile::Out;
 using tile::Value;
-using Integer = tile::Scalar<std::int64_t>;
 using Real = tile::Scalar<float>;
 
 /// The magnitude of both ends in fixed point, which leaves room for their difference.
 constexpr int fixed_point_bits = 61;
 
-/// Where each element of a block lies, seen from the end that is nearer to it.
-struct Place {
-  Place(const ElementBlock& block, const Out& out)
+/// Each element's distance from the nearer end of the sequence.
+struct DistanceFromEnd {
+  DistanceFromEnd(const ElementBlock& block, const Out& out)
       : is_early(2 * block.positions() < out.size(0)),
         steps(where(is_early, block.positions(), block.positions() - (out.size(0) - 1))) {}
 
@@ -41,31 +41,32 @@ Value round_as_f64(const Value& x) {
   return (x + ((mask + ((x >> dropped) & 1)) >> 1)) & ~mask;
 }
 
-/// The step is `whole` plus `fraction` units.
-Value fixed_point_values(const Place& place, const Value& first, const Value& last,
+/// In units of the fixed point's last place, the step is `whole` + `fraction`.
+Value fixed_point_values(const DistanceFromEnd& position, const Value& first, const Value& last,
                          const Value& whole, const Value& fraction) {
-  const Value carried = cast(round(cast(place.steps, DType::f32) * fraction), DType::i64);
-  const Value distance = round_as_f64(place.steps * whole + carried);
-  return round_as_f64(where(place.is_early, first, last) + distance);
+  const Value carried = cast(round(cast(position.steps, DType::f32) * fraction), DType::i64);
+  const Value distance = round_as_f64(position.steps * whole + carried);
+  return round_as_f64(where(position.is_early, first, last) + distance);
 }
 
-void in_fixed_point(const Tensor& out, double first, double step, double last) {
-  static const Immortal<tile::Kernel> to_integers(
-      "sequence",
-      [](Out y, Integer from, Integer to, Integer whole, Real fraction, Integer exponent) {
-        const ElementBlock block(y);
-        const Value units = fixed_point_values(Place(block, y), from, to, whole, fraction);
-        const Value magnitude = (abs(units) >> clamp(-exponent, 0, 63)) << maximum(exponent, 0);
-        block.write(y, sign(units) * magnitude);
-      });
+void sequence_in_fixed_point(const Tensor& out, double first, double step, double last) {
+  static const Immortal<tile::Kernel> to_integers("sequence", [](Out y, Integer from, Integer to,
+                                                                 Integer whole, Real fraction,
+                                                                 Integer exponent) {
+    const ElementBlock block(y);
+    const Value units = fixed_point_values(DistanceFromEnd(block, y), from, to, whole, fraction);
+    const Value magnitude = (abs(units) >> clamp(-exponent, 0, 63)) << maximum(exponent, 0);
+    block.write(y, sign(units) * magnitude);
+  });
   static const Immortal<tile::Kernel> to_floats(
       "sequence", [](Out y, Integer from, Integer to, Integer whole, Real fraction,
                      Real root_of_unit, Real real_from, Real real_to) {
         const ElementBlock block(y);
-        const Place place(block, y);
-        const Value units = fixed_point_values(place, from, to, whole, fraction);
-        // One end may be too small for the other's fixed point, and must still be exact.
-        block.write(y, where(place.steps == 0, where(place.is_early, real_from, real_to),
+        const DistanceFromEnd position(block, y);
+        const Value units = fixed_point_values(position, from, to, whole, fraction);
+        // The ends must be exact, and the smaller may underflow in a fixed point that is scaled for
+        // the larger.
+        block.write(y, where(position.steps == 0, where(position.is_early, real_from, real_to),
                              cast(units, DType::f32) * root_of_unit * root_of_unit));
       });
 
@@ -81,7 +82,7 @@ void in_fixed_point(const Tensor& out, double first, double step, double last) {
   const std::int64_t whole = std::llround(stride);
   const double fraction = stride - std::round(stride);
 
-  const Shape grid = Lockstep({out}).grid;
+  const Shape grid = ElementwiseLaunch({out}).grid;
   if (is_floating_point(out.dtype())) {
     const double root_of_unit = std::ldexp(1.0, std::clamp(exponent / 2, -126, 127));
     to_floats->launch(grid, out, from, to, whole, fraction, root_of_unit, first, last);
@@ -91,15 +92,15 @@ void in_fixed_point(const Tensor& out, double first, double step, double last) {
 }
 
 template <class T>
-void in_type(const Tensor& out, T first, T step, T last) {
-  using Number = tile::Scalar<T>;
+void sequence_in_type(const Tensor& out, T first, T step, T last) {
+  using Parameter = tile::Scalar<T>;
   static const Immortal<tile::Kernel> kernel(
-      "sequence", [](Out y, Number from, Number by, Number to) {
+      "sequence", [](Out y, Parameter from, Parameter by, Parameter to) {
         const ElementBlock block(y);
-        const Place place(block, y);
-        block.write(y, where(place.is_early, from, to) + cast(place.steps, dtype_of<T>) * by);
+        const DistanceFromEnd position(block, y);
+        block.write(y, where(position.is_early, from, to) + cast(position.steps, dtype_of<T>) * by);
       });
-  kernel->launch(Lockstep({out}).grid, out, first, step, last);
+  kernel->launch(ElementwiseLaunch({out}).grid, out, first, step, last);
 }
 
 }  // namespace
@@ -107,17 +108,17 @@ void in_type(const Tensor& out, T first, T step, T last) {
 void sequence(const Tensor& out, Scalar first, Scalar step, Scalar last) {
   if (out.numel() == 0) return;
   if (step.dtype() != DType::f64) {
-    return in_type(out, first.to_integer(), step.to_integer(), last.to_integer());
+    return sequence_in_type(out, first.to_integer(), step.to_integer(), last.to_integer());
   }
   const double from = first.to_double();
   const double by = step.to_double();
   const double to = last.to_double();
   if (out.dtype() == DType::f64) {
-    in_type(out, from, by, to);
+    sequence_in_type(out, from, by, to);
   } else if (std::isfinite(from) && std::isfinite(by) && std::isfinite(to)) {
-    in_fixed_point(out, from, by, to);
+    sequence_in_fixed_point(out, from, by, to);
   } else {
-    in_type(out, static_cast<float>(from), static_cast<float>(by), static_cast<float>(to));
+    sequence_in_type(out, static_cast<float>(from), static_cast<float>(by), static_cast<float>(to));
   }
 }
 

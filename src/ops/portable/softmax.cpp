@@ -13,7 +13,7 @@ using tile::In;
 using tile::Out;
 using tile::Value;
 
-const tile::Kernel& forward_kernel() {
+const tile::Kernel& softmax_kernel() {
   static const Immortal<tile::Kernel> kernel(
       "softmax", [](Out y, In x, Constant width, Constant logarithm) {
         const RowBlock rows(x, width);
@@ -31,7 +31,7 @@ const tile::Kernel& forward_kernel() {
   return *kernel;
 }
 
-const tile::Kernel& backward_kernel() {
+const tile::Kernel& softmax_backward_kernel() {
   static const Immortal<tile::Kernel> kernel(
       "softmax_backward", [](Out grad_x, In y, In grad, Constant width, Constant logarithm) {
         const RowBlock rows(y, width);
@@ -54,7 +54,7 @@ RowLaunch along_last_axis(const Tensor& x) { return {x, std::max(x.dim() - 1, 0)
 bool softmax(const Tensor& y, const Tensor& x, bool logarithm) {
   const RowLaunch rows = along_last_axis(x);
   if (!rows.fits()) return false;
-  forward_kernel().launch(rows.grid, y.view(rows.matrix), x.reshape(rows.matrix), rows.tile_width,
+  softmax_kernel().launch(rows.grid, y.view(rows.matrix), x.reshape(rows.matrix), rows.tile_width,
                           Constant{logarithm});
   return true;
 }
@@ -62,8 +62,8 @@ bool softmax(const Tensor& y, const Tensor& x, bool logarithm) {
 bool softmax_backward(const Tensor& grad_x, const Tensor& y, const Tensor& grad, bool logarithm) {
   const RowLaunch rows = along_last_axis(y);
   if (!rows.fits()) return false;
-  backward_kernel().launch(rows.grid, grad_x.view(rows.matrix), y.reshape(rows.matrix),
-                           grad.reshape(rows.matrix), rows.tile_width, Constant{logarithm});
+  softmax_backward_kernel().launch(rows.grid, grad_x.view(rows.matrix), y.reshape(rows.matrix),
+                                   grad.reshape(rows.matrix), rows.tile_width, Constant{logarithm});
   return true;
 }
 

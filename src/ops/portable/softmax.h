@@ -2,7 +2,8 @@
 
 #include <weft/tensor.h>
 
-// Along the last axis, into a contiguous result. Both decline rows that do not fit one block.
+// Along the last axis, into a contiguous result. Both return false for rows that are too long for
+// one block.
 
 namespace weft::portable {
 

@@ -1,8 +1,9 @@
-// A merge sort in which every element finds its own place, so that all lanes are busy in every
-// pass, however few the rows. Values become integer keys whose rising order is the wanted one.
-// Short runs are sorted by counting each key's predecessors. Then runs are merged in pairs: a key's
-// place is its place in its own run, plus what a binary search finds before it in the other.
-// Neighbouring lanes hold neighbouring keys, so their searches read the same memory.
+// A merge sort in which each lane computes the rank of one element, so that all lanes are busy in
+// every pass, however few the rows. Values are mapped to integer keys, which are sorted in
+// ascending order. Short runs are sorted by counting each key's predecessors. Then runs are merged
+// in pairs: a key's rank is its rank in its own run, plus the number of keys before it in the
+// other, which a binary search finds. Neighbouring lanes hold neighbouring keys, so their searches
+// read the same memory.
 //
 // Each run keeps only as many keys as are wanted in the end, so topk halves its work in each pass.
 
@@ -17,6 +18,7 @@
 #include "core/dtypes.h"
 #include "core/immortal.h"
 #include "core/tensor_impl.h"
+#include "ops/portable/parts/kernel_body.h"
 #include "ops/portable/parts/lanes.h"
 
 namespace weft::portable {
@@ -25,11 +27,10 @@ namespace {
 using tile::In;
 using tile::Out;
 using tile::Value;
-using Integer = tile::Scalar<std::int64_t>;
 
 constexpr std::int64_t first_run_length = 32;
 
-Value key_of(const Value& x) {
+Value sort_key(const Value& x) {
   if (!is_floating_point(x.dtype())) {
     return x.dtype() == DType::boolean ? cast(x, DType::i32) : x;
   }
@@ -44,7 +45,7 @@ Value key_of(const Value& x) {
 Tensor make_keys(const Tensor& x, bool descending) {
   static const Immortal<tile::Kernel> kernel(
       "sort_keys", [](Out keys, In values, tile::Scalar<bool> reversed) {
-        const Value key = key_of(values.load({first_lane()}, {lanes_per_block}));
+        const Value key = sort_key(values.load({first_lane()}, {lanes_per_block}));
         keys.store({first_lane()}, where(reversed, ~key, key));
       });
   const DType dtype = size_of(compute_dtype(x.dtype())) == 8 ? DType::i64 : DType::i32;
@@ -61,9 +62,9 @@ struct Runs {
   std::int64_t length;
 };
 
-/// Room for what is kept when each `span` keys of a row are sorted. If that is the last pass, the
-/// indices go straight to `result`.
-Runs room_for(const Tensor& keys, std::int64_t span, const Tensor& result) {
+/// Allocates the output of a pass that sorts each `span` keys of a row into one run. In the last
+/// pass, the indices go straight to `result`.
+Runs allocate_runs(const Tensor& keys, std::int64_t span, const Tensor& result) {
   const std::int64_t length = std::min(span, result.size(1));
   const std::int64_t width = keys.size(1) / span * length + std::min(keys.size(1) % span, length);
   const Shape shape{keys.size(0), width};
@@ -88,15 +89,15 @@ Runs first_runs(const Tensor& unsorted, const Tensor& result) {
         sorted.scatter(place, key, rank < kept);
         indices.scatter(place, at[1], rank < kept);
       });
-  Runs runs = room_for(unsorted, first_run_length, result);
+  Runs runs = allocate_runs(unsorted, first_run_length, result);
   kernel->launch(lane_grid(unsorted.numel()), runs.keys, runs.indices, unsorted, runs.length);
   return runs;
 }
 
-Runs merged(const Runs& runs, const Tensor& result) {
+Runs merge_runs(const Runs& runs, const Tensor& result) {
   static const Immortal<tile::Kernel> kernel(
       "sort_merge", [](Out new_keys, Out new_indices, In keys, In indices, Integer length,
-                       Integer halvings, Integer kept) {
+                       Integer search_steps, Integer kept) {
         const tile::Values at = keys.unravel(lane_numbers());
         const Value key = keys.gather(at);
         const Value run = at[1] / length;
@@ -105,8 +106,8 @@ Runs merged(const Runs& runs, const Tensor& result) {
         // Among equals, those of the earlier run come first.
         const Value is_later = (run & 1) == 1;
         Value before = tile::zeros({lanes_per_block}, DType::i64);
-        tile::loop(0, halvings, 1, {before}, [&](Value i) {
-          const Value guess = before + (1 << (halvings - 1 - i));
+        tile::loop(0, search_steps, 1, {before}, [&](Value i) {
+          const Value guess = before + (1 << (search_steps - 1 - i));
           const Value other = keys.gather({at[0], other_start + guess - 1});
           const Value precedes = (other < key) | ((other == key) & is_later);
           before = where(precedes & (guess <= other_length), guess, before);
@@ -116,7 +117,7 @@ Runs merged(const Runs& runs, const Tensor& result) {
         new_keys.scatter(place, key, rank < kept);
         new_indices.scatter(place, indices.gather(at), rank < kept);
       });
-  Runs next = room_for(runs.keys, 2 * runs.length, result);
+  Runs next = allocate_runs(runs.keys, 2 * runs.length, result);
   kernel->launch(lane_grid(runs.keys.numel()), next.keys, next.indices, runs.keys, runs.indices,
                  runs.length, std::bit_width(static_cast<std::uint64_t>(runs.length)), next.length);
   return next;
@@ -128,7 +129,7 @@ void sort_indices(const Tensor& indices, const Tensor& x, bool descending) {
   if (indices.numel() == 0) return;
   const Tensor result = indices.view({-1, indices.size(-1)});
   Runs runs = first_runs(make_keys(x, descending), result);
-  while (!runs.indices.is_same(result)) runs = merged(runs, result);
+  while (!runs.indices.is_same(result)) runs = merge_runs(runs, result);
 }
 
 }  // namespace weft::portable

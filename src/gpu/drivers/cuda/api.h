@@ -7,7 +7,8 @@
 #include "gpu/drivers/library.h"
 
 // The part of CUDA's driver API that weft uses, and beside it the same in HIP. Building needs no
-// vendor's header; tests/gpu/vendors holds all of this against those that are installed.
+// vendor's header; tests/gpu/vendors checks these declarations against the headers that are
+// installed.
 
 namespace weft::gpu::cuda {
 
@@ -49,13 +50,13 @@ inline constexpr int jit_input_ptx = 1;
 inline constexpr int copy_by_address = 4;
 
 inline constexpr unsigned non_blocking_stream = 1;
-/// Other threads may go on using the API during such a capture.
+/// The mode of stream capture that lets other threads go on using the API.
 inline constexpr int relaxed_capture = 2;
 inline constexpr unsigned event_without_timing = 2;
-/// Portable and mapped, and for AMD also coherent.
+/// The flags for pinned host memory: portable and mapped, and for AMD also coherent.
 inline constexpr ByVendor<unsigned> pinned_for_kernels = {3, 0x40000003};
 
-// The keys in a launch's list of extras.
+// The keys in the `extra` parameter of a launch.
 inline constexpr std::uintptr_t extra_arguments = 1;
 inline constexpr std::uintptr_t extra_arguments_size = 2;
 inline constexpr ByVendor<std::uintptr_t> extra_end = {0, 3};
@@ -83,7 +84,7 @@ class Api {
   const Vendor vendor;
 
  private:
-  /// Nothing for a vendor that has no name.
+  /// Looks up this vendor's name for a function. A null name gives a null function.
   Export bind(const char* nvidia, const char* amd) const;
 
   const Library library_;

@@ -62,7 +62,7 @@ Compiler::Compiler(const CompilerApi& api, std::string architecture)
     if (level <= wanted) level_ = std::max(level_, level);
   }
   if (level_ == 0) fail(ErrorKind::device, "{} is too new to compile for {}", name_, target_);
-  // The driver can finish PTX for a device that is newer than the compiler.
+  // For a device that is newer than the compiler, emit PTX, which the driver compiles just in time.
   if (level_ != wanted) target_ = fmt::format("compute_{}", level_);
 }
 
@@ -91,7 +91,7 @@ std::vector<std::string> Compiler::options_for(const KernelSource& source) const
   if (!has_option(source, {"-std", "--std"})) {
     options.emplace_back(is_tile ? "-std=c++20" : "-std=c++17");
   }
-  // Without the second there is a cubin, which lacks the tile kernels.
+  // Without --tile-only, NVRTC gives a cubin that lacks the tile kernels.
   if (is_tile) options.insert(options.end(), {"--enable-tile", "--tile-only"});
   return options;
 }

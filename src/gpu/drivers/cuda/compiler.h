@@ -56,7 +56,8 @@ class Compiler {
 
   /// As `Driver::compiler`.
   std::string identity() const;
-  /// The number of the CUDA architecture that it compiles for, which may be older than asked.
+  /// The compute capability that it compiles for, such as 90. It is older than the one asked for if
+  /// NVRTC does not know that.
   int level() const { return level_; }
 
   struct Code {
@@ -64,7 +65,7 @@ class Compiler {
     bool is_ptx = false;
   };
 
-  /// Machine code where it can be had, and otherwise PTX or Tile IR.
+  /// Machine code if the compiler gives any, and otherwise PTX or Tile IR.
   Code compile(const KernelSource& source) const;
 
  private:

@@ -18,7 +18,7 @@ class PrimaryContext {
   /// Null in HIP.
   Handle handle() const { return handle_; }
 
-  /// Makes the context the calling thread's, and then puts back the one that it had.
+  /// Makes the context current on this thread, and restores the previous one at the end.
   class Scope {
    public:
     explicit Scope(const PrimaryContext& context);
@@ -44,7 +44,7 @@ class PrimaryContext {
     api_.check(attempt(function, arguments...), function.name);
   }
 
-  /// Gives something back. That fails only on a lost device, which the next call reports.
+  /// Frees or destroys an object. That fails only on a lost device, which the next call reports.
   template <class T>
   void dispose(const Call<Result(T)>& function, T object) const noexcept {
     try {
@@ -62,7 +62,7 @@ class PrimaryContext {
   };
   using Object = std::unique_ptr<void, Disposal>;
 
-  /// For a function whose first parameter takes the new object.
+  /// Calls a function that returns a new object through its first parameter, and owns that object.
   template <class Signature, class... Arguments>
   Object create(const Call<Signature>& function, const Call<Result(Handle)>& destroy,
                 Arguments... arguments) const {

@@ -13,7 +13,7 @@ constexpr std::size_t workspace_bytes = std::size_t{32} << 20;  // As NVIDIA adv
 constexpr std::int64_t largest_size = std::numeric_limits<std::int32_t>::max();
 constexpr std::uint64_t best_alignment = 256;
 
-/// For the transposes of matrices with this many rows and columns.
+/// Describes the transposes of `x`, whose matrices have this many rows and columns, if BLAS can.
 std::optional<BlasMatrices> transposes_of(const Driver::Matrices& x, std::int64_t batch,
                                           std::int64_t rows, std::int64_t columns) {
   const std::int64_t batch_stride = batch > 1 ? x.batch_stride : 0;
@@ -43,7 +43,7 @@ std::optional<int> type_of(DType dtype) {
   // clang-format on
 }
 
-/// Of every column of every matrix.
+/// The alignment in bytes that every column of every matrix has.
 std::uint32_t alignment_of(const BlasMatrices& x, DType dtype) {
   const std::uint64_t bits =
       x.first | (x.leading | x.batch_stride) * size_of(dtype) | best_alignment;
@@ -68,7 +68,7 @@ const lt::Api* load_api(int newest_major) {
   return loaded;
 }
 
-void check(const lt::Api& api, Result result, const char* name) {
+void check_blas(const lt::Api& api, Result result, const char* name) {
   if (result == success) return;
   fail(result == lt::allocation_failed ? ErrorKind::out_of_memory : ErrorKind::device,
        "{} failed: {}", name, api.status_text(result));
@@ -82,13 +82,13 @@ class Descriptor {
              const lt::Api::Destroy& destroy, Arguments... arguments)
       : api_(api), set_(set), object_(nullptr, destroy.address) {
     Handle object = nullptr;
-    check(api, create(&object, arguments...), create.name);
+    check_blas(api, create(&object, arguments...), create.name);
     object_.reset(object);
   }
 
   template <class T>
   void set(int attribute, T value) const {
-    check(api_, set_(object_.get(), attribute, &value, sizeof value), set_.name);
+    check_blas(api_, set_(object_.get(), attribute, &value, sizeof value), set_.name);
   }
 
   operator Handle() const { return object_.get(); }
@@ -128,7 +128,8 @@ Descriptor describe_preference(const lt::Api& api, const BlasProduct& terms,
   preference.set(lt::max_workspace, workspace);
   // The other schemes would round partial sums to 16 bits.
   preference.set(lt::reduction_schemes, lt::reduce_in_compute_type);
-  // The bias is read as the result is written, and has no preference of its own.
+  // cuBLASLt has no alignment setting for the bias, so the result's setting must hold for the bias
+  // too.
   BlasMatrices written = terms.d;
   written.first |= product.bias;
   const std::array matrices = {terms.a, terms.b, written, written};
@@ -157,7 +158,7 @@ Blas::~Blas() {
   if (workspace_ != 0) context_.dispose(context_.api().free, workspace_);
 }
 
-// Short of memory, it goes on without a workspace or leaves the product to the tile kernel.
+// If memory is short, it does without a workspace, or falls back to the tile kernel.
 bool Blas::start() {
   if (handle_) return true;
   if (const Result result = api_->create(&handle_); result != success) {
@@ -193,7 +194,7 @@ bool Blas::multiply(const Driver::Product& product) {
   int found = 0;
   Result result = api.choose(handle_, operation, a, b, d, d, preference, 1, &choice, &found);
   if (result == lt::not_supported || (result == success && found == 0)) return false;
-  check(api, result, api.choose.name);
+  check_blas(api, result, api.choose.name);
 
   constexpr float one_f32 = 1;
   constexpr double one_f64 = 1;
@@ -203,7 +204,7 @@ bool Blas::multiply(const Driver::Product& product) {
                         terms->d.first, d, terms->d.first, d, &choice.algorithm, workspace_,
                         workspace, stream_);
   if (result == lt::not_supported) return false;
-  check(api, result, api.multiply.name);
+  check_blas(api, result, api.multiply.name);
   return true;
 }
 

@@ -9,7 +9,7 @@
 
 namespace weft::gpu::cuda {
 
-/// A batch of matrices as BLAS knows them: column by column, with a step from one to the next.
+/// A strided batch of column-major matrices, as BLAS describes them.
 struct BlasMatrices {
   Pointer first;
   std::int64_t rows;
@@ -27,11 +27,12 @@ struct BlasProduct {
   BlasMatrices d;
 };
 
-/// Rows in memory are BLAS's columns, so this is the transposed product, with its factors swapped.
-/// Nothing if BLAS cannot describe a layout.
+/// BLAS is column-major, so a row-major a b is computed as its transpose, with the factors swapped.
+/// Empty if BLAS cannot describe a layout.
 std::optional<BlasProduct> in_blas_terms(const Driver::Product& product);
 
-/// Products by cuBLASLt on one stream. Where that does not load, it declines them all.
+/// Matrix products by cuBLASLt on one stream. If the library does not load, `multiply` always
+/// returns false.
 class Blas {
  public:
   /// Looks for no library that is newer than `newest_major`.
@@ -43,7 +44,7 @@ class Blas {
   bool multiply(const Driver::Product& product);
 
  private:
-  /// Returns whether there is a handle.
+  /// Creates the cuBLASLt handle and the workspace at first use. Returns whether there is a handle.
   bool start();
 
   const PrimaryContext& context_;

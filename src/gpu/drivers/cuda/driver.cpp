@@ -82,13 +82,13 @@ class StreamDriver final : public Driver {
     return blas_->multiply(product);
   }
 
-  // With unified addressing, the vendor's copy finds the way between any two of its devices.
+  // With unified addressing, the vendor's memcpy works between any two of its devices.
   bool reaches(const Driver& other) const override {
     const auto* peer = dynamic_cast<const StreamDriver*>(&other);
     return peer && peer->api_.vendor == api_.vendor;
   }
 
-  // A stream of its own keeps the capture apart from users' work.
+  // The graph is captured on a separate stream, so that it picks up none of the user's work.
   std::unique_ptr<Recording> record(std::span<const RecordedLaunch> launches) override {
     const PrimaryContext::Object stream =
         context_.create(api_.create_stream, api_.destroy_stream, non_blocking_stream);
@@ -131,7 +131,7 @@ class StreamDriver final : public Driver {
       fail(ErrorKind::argument, "the kernel's parameters take {} bytes, but the arguments take {}",
            *function.argument_bytes, size);
     }
-    if (launch.shared_bytes > 0 && !grants(function, launch.shared_bytes)) {
+    if (launch.shared_bytes > 0 && !request_shared_memory(function, launch.shared_bytes)) {
       fail(ErrorKind::argument, "the device cannot give the kernel {} more bytes of shared memory",
            launch.shared_bytes);
     }
@@ -144,8 +144,9 @@ class StreamDriver final : public Driver {
                   stream, nullptr, size > 0 ? extra.data() : nullptr);
   }
 
-  /// NVIDIA's devices have more shared memory for a kernel that asks.
-  bool grants(const Function& function, std::int64_t shared_bytes) const {
+  /// Returns whether the kernel may have this much dynamic shared memory. On NVIDIA's devices a
+  /// kernel can opt in to more than the default limit.
+  bool request_shared_memory(const Function& function, std::int64_t shared_bytes) const {
     if (!api_.set_function_attribute) {
       return shared_bytes <= hardware_.capabilities.shared_memory_bytes;
     }
@@ -167,7 +168,8 @@ class StreamDriver final : public Driver {
     return Buffer{address, static_cast<std::byte*>(owner.release())};
   }
 
-  /// An event that has gone on to a later batch still finishes no sooner than this one.
+  /// Events are reused in a ring. Waiting on one that a later batch has taken over is still safe,
+  /// since that batch finishes later.
   Handle event_of(Ticket ticket) const { return events_[ticket % events_.size()].get(); }
 
   const Api& api_;

@@ -13,7 +13,7 @@ namespace cuda {
 namespace {
 
 constexpr int oldest_driver = 12000;
-constexpr int oldest_level = 60;  // The first that adds f64 atomically.
+constexpr int oldest_level = 60;  // The first compute capability with atomic f64 addition.
 constexpr int oldest_level_of_nvrtc_13 = 75;
 constexpr int first_level_with_mma = 80;
 
@@ -36,27 +36,30 @@ std::string architecture_of(const Api& api, int device) {
   return properties.architecture.data();
 }
 
-Capabilities capabilities_of(const Api& api, int device, const Compiler& compiler) {
+Capabilities query_capabilities(const Api& api, int device, const Compiler& compiler) {
   const auto attribute = [&](ByVendor<int> which) {
     return attribute_of(api, device, which[api.vendor]);
   };
   const bool is_nvidia = api.vendor == Vendor::nvidia;
-  Capabilities can = common_capabilities(is_nvidia ? Dialect::cuda : Dialect::hip);
-  can.tensor_cores = compiler.level() >= first_level_with_mma;
-  can.has_matmul = is_nvidia;
-  can.warp_size = attribute(warp_size);
-  can.max_threads_per_block = attribute(max_threads_per_block);
-  can.shared_memory_bytes = attribute(max_shared_memory);
-  for (std::size_t axis = 0; axis < 3; ++axis) can.max_grid[axis] = attribute(max_grid[axis]);
-  if (is_nvidia) return can;
-  // AMD counts the threads along an axis in 32 bits, and adds arguments of its own.
-  can.max_grid[0] = std::min<std::int64_t>(
-      can.max_grid[0], std::numeric_limits<std::uint32_t>::max() / can.max_threads_per_block);
-  can.inline_argument_bytes = 2048;
-  return can;
+  Capabilities capabilities = common_capabilities(is_nvidia ? Dialect::cuda : Dialect::hip);
+  capabilities.tensor_cores = compiler.level() >= first_level_with_mma;
+  capabilities.has_matmul = is_nvidia;
+  capabilities.warp_size = attribute(warp_size);
+  capabilities.max_threads_per_block = attribute(max_threads_per_block);
+  capabilities.shared_memory_bytes = attribute(max_shared_memory);
+  for (std::size_t axis = 0; axis < 3; ++axis)
+    capabilities.max_grid[axis] = attribute(max_grid[axis]);
+  if (is_nvidia) return capabilities;
+  // On AMD, the number of threads along an axis must fit in 32 bits, and hidden arguments take some
+  // of the argument space.
+  capabilities.max_grid[0] =
+      std::min<std::int64_t>(capabilities.max_grid[0], std::numeric_limits<std::uint32_t>::max() /
+                                                           capabilities.max_threads_per_block);
+  capabilities.inline_argument_bytes = 2048;
+  return capabilities;
 }
 
-Hardware examine(const Api& api, const CompilerApi& compiler_api, int device, int version) {
+Hardware describe_device(const Api& api, const CompilerApi& compiler_api, int device, int version) {
   std::array<char, 256> name = {};
   api.call(api.device_name, name.data(), static_cast<int>(name.size()) - 1, device);
   std::size_t memory = 0;
@@ -75,7 +78,7 @@ Hardware examine(const Api& api, const CompilerApi& compiler_api, int device, in
   const DeviceInfo info = {.name = name.data(),
                            .driver = fmt::format("{}, {}", driver, compiler.identity()),
                            .memory_bytes = static_cast<std::int64_t>(memory)};
-  return {device, version, info, capabilities_of(api, device, compiler), compiler};
+  return {device, version, info, query_capabilities(api, device, compiler), compiler};
 }
 
 std::vector<int> list_devices(const Api& api) {
@@ -92,7 +95,8 @@ std::vector<int> list_devices(const Api& api) {
   return devices;
 }
 
-/// A driver loads nothing from a newer major version, and NVRTC 13 has dropped older devices.
+/// The newest major version of NVRTC that will do. A driver loads no code from a newer major
+/// version than its own, and NVRTC 13 does not support devices before sm_75.
 int newest_compiler(const Api& api, const std::vector<int>& devices, int version) {
   if (api.vendor == Vendor::amd) return 0;
   if (version < oldest_driver) {
@@ -118,7 +122,7 @@ std::vector<Adapter> find_devices() {
   std::exception_ptr refusal;
   for (const int device : devices) {
     try {
-      const Hardware hardware = examine(*api, *compiler, device, version);
+      const Hardware hardware = describe_device(*api, *compiler, device, version);
       adapters.push_back({hardware.info, [hardware] { return open_driver(*api, hardware); }});
     } catch (const Error&) {
       refusal = std::current_exception();

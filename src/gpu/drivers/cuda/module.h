@@ -18,7 +18,7 @@ struct Function final : Driver::Kernel {
 std::unique_ptr<Driver::Module> load_module(const PrimaryContext& context,
                                             const std::string& binary);
 
-/// A cubin for the context's device. An error carries the log.
+/// Compiles PTX to a cubin for the context's device. An error carries the log.
 std::string assemble(const PrimaryContext& context, const std::string& ptx);
 
 }  // namespace weft::gpu::cuda

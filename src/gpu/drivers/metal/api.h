@@ -69,7 +69,7 @@ class Object {
   Object() = default;
   /// Takes over what a method named new... or a function named ...Copy... has returned.
   explicit Object(Id owned) : id_(owned) {}
-  /// For what any other has returned.
+  /// For the result of any other method, which the caller does not own.
   static Object retain(Id id) { return Object(id ? send<"retain", Id>(id) : nullptr); }
 
   Object(const Object& other) : Object(retain(other.id_)) {}
@@ -89,7 +89,7 @@ class Object {
   Id id_ = nullptr;
 };
 
-/// Frees the objects that methods have returned meanwhile without an owner.
+/// Releases the objects that were autoreleased during its lifetime.
 class AutoreleasePool {
  public:
   AutoreleasePool() = default;
@@ -101,12 +101,12 @@ class AutoreleasePool {
   void* token_ = Api::get().push_pool();
 };
 
-// These need a pool.
+// These need an `AutoreleasePool`.
 
 /// An NSString. Text that is not UTF-8 is an error.
 Id to_string_object(const std::string& text);
 std::string from_string_object(Id string);
-/// What an NSError says. It may be null.
+/// The description of an NSError, which may be null.
 std::string describe_error(Id error);
 
 }  // namespace weft::gpu::metal

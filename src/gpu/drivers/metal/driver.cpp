@@ -20,7 +20,8 @@ namespace weft::gpu {
 namespace metal {
 namespace {
 
-// Metal's own copies would need another encoder, and on macOS multiples of 4 bytes.
+// Copies are a compute kernel. A blit would need another encoder, and on macOS multiples of 4
+// bytes.
 constexpr std::int64_t copy_chunk = 16;
 constexpr int copy_threads = 256;
 constexpr std::string_view copy_source = R"(#include <metal_stdlib>
@@ -38,16 +39,17 @@ kernel void weft_copy(constant Copy& copy [[buffer(0)]], unsigned id [[thread_po
 }
 )";
 
-Capabilities capabilities_of(Id device) {
-  Capabilities can = common_capabilities(Dialect::msl);
-  can.wide_accesses = false;
-  // Only Apple's own GPUs always run 32 threads together.
-  can.warp_size = send<"supportsFamily:", Bool>(device, family_apple7) ? 32 : 1;
-  can.shared_memory_bytes =
+Capabilities query_metal_capabilities(Id device) {
+  Capabilities capabilities = common_capabilities(Dialect::msl);
+  capabilities.wide_accesses = false;
+  // Only Apple's own GPUs always have SIMD groups of 32 threads.
+  capabilities.warp_size = send<"supportsFamily:", Bool>(device, family_apple7) ? 32 : 1;
+  capabilities.shared_memory_bytes =
       static_cast<std::int64_t>(send<"maxThreadgroupMemoryLength", Integer>(device));
   // A thread's position in the grid has 32 bits.
-  can.max_grid[0] = std::numeric_limits<std::uint32_t>::max() / can.max_threads_per_block;
-  return can;
+  capabilities.max_grid[0] =
+      std::numeric_limits<std::uint32_t>::max() / capabilities.max_threads_per_block;
+  return capabilities;
 }
 
 class MetalDriver final : public Driver {
@@ -61,7 +63,8 @@ class MetalDriver final : public Driver {
   Capabilities capabilities() const override { return capabilities_; }
 
   std::optional<Buffer> allocate(std::int64_t bytes, Memory memory) override {
-    // Metal would grant more than it can run a batch with.
+    // Metal lets allocations exceed the working set that a command buffer can run with, so the
+    // limit is checked here.
     const auto length = static_cast<Integer>(bytes);
     if (length > send<"maxBufferLength", Integer>(device_.get()) ||
         length + send<"currentAllocatedSize", Integer>(device_.get()) >
@@ -77,7 +80,8 @@ class MetalDriver final : public Driver {
                           is_private ? nullptr : send<"contents", std::byte*>(buffer.get())};
     buffers_[place.address] = {std::move(buffer)};
     if (is_private) return place;
-    // Kernels reach status words and arguments without declaring them.
+    // The queue does not call `use` for status words and argument buffers, so every batch declares
+    // them.
     always_used_.push_back(place.address);
     if (encoder_) use(place.address);
     return place;
@@ -90,7 +94,8 @@ class MetalDriver final : public Driver {
 
   std::string compiler() const override { return "Metal, fast math off"; }
 
-  // Metal gives no compiled form of a library back. It keeps a cache of its own.
+  // Metal cannot export a compiled library, so the source is what weft caches. Metal has a cache of
+  // its own.
   std::string compile(const KernelSource& source) const override {
     require_language(source, {Language::msl});
     require_no_options(source);
@@ -110,7 +115,7 @@ class MetalDriver final : public Driver {
   }
 
   void launch(const Launch& launch) override {
-    // Metal ends the process at a dispatch that is past a limit.
+    // Metal aborts the process if a dispatch exceeds a limit, so the limits are checked first.
     const auto& pipeline = static_cast<const Pipeline&>(launch.kernel);
     const Size threads = to_size(launch.threads);
     if (const Integer all = threads.width * threads.height * threads.depth;
@@ -204,7 +209,7 @@ class MetalDriver final : public Driver {
          describe_error(send<"error", Id>(commands.get())));
   }
 
-  /// That of the open batch, which it starts if need be.
+  /// The compute encoder of the open batch. It begins a command buffer if there is none.
   Id encoder() {
     if (encoder_) return encoder_.get();
     const AutoreleasePool pool;
@@ -222,7 +227,7 @@ class MetalDriver final : public Driver {
 
   const Object device_;
   const Object queue_;
-  const Capabilities capabilities_ = capabilities_of(device_.get());
+  const Capabilities capabilities_ = query_metal_capabilities(device_.get());
   const std::unique_ptr<Module> copy_module_ = load_library(device_, std::string(copy_source));
   const std::unique_ptr<Kernel> copy_kernel_ = copy_module_->kernel("weft_copy");
 

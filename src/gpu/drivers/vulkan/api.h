@@ -88,7 +88,7 @@ struct Api {
 /// Throws unless the call, which `name` names, has succeeded.
 void check(VkResult result, std::string_view name);
 
-/// A zeroed structure with its type tag.
+/// A zeroed Vulkan structure with its `sType` set.
 template <class T>
 T tagged(VkStructureType type) {
   T value = {};

@@ -4,7 +4,7 @@ namespace weft::gpu::vulkan {
 namespace {
 
 /// Like `check`, except that running out of memory gives false.
-bool fits(VkResult result, std::string_view name) {
+bool check_allocation(VkResult result, std::string_view name) {
   if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY ||
       result == VK_ERROR_TOO_MANY_OBJECTS) {
     return false;
@@ -25,11 +25,11 @@ std::optional<Driver::Buffer> Buffers::allocate(std::uint64_t bytes, Driver::Mem
   info.size = bytes;
   info.usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
-  if (!fits(api_.create_buffer(device_, &info, nullptr, entry.buffer.receiver()),
-            "vkCreateBuffer") ||
-      !back(entry, memory) ||
-      !fits(api_.bind_buffer_memory(device_, entry.buffer.get(), entry.memory.get(), 0),
-            "vkBindBufferMemory")) {
+  if (!check_allocation(api_.create_buffer(device_, &info, nullptr, entry.buffer.receiver()),
+                        "vkCreateBuffer") ||
+      !allocate_memory(entry, memory) ||
+      !check_allocation(api_.bind_buffer_memory(device_, entry.buffer.get(), entry.memory.get(), 0),
+                        "vkBindBufferMemory")) {
     return {};
   }
   void* host = nullptr;
@@ -50,7 +50,7 @@ void Buffers::release(Driver::Address address) noexcept {
   entries_.erase(found);
 }
 
-Buffers::Place Buffers::place_of(Driver::Address address) const {
+Buffers::Location Buffers::locate(Driver::Address address) const {
   const auto& [first, entry] = *std::prev(entries_.upper_bound(address));
   return {entry.buffer.get(), address - first};
 }
@@ -68,7 +68,7 @@ std::vector<std::uint32_t> Buffers::types_for(Driver::Memory memory, std::uint32
   for (const bool has_wanted : {true, false}) {
     for (std::uint32_t type = 0; type < hardware_.memory.memoryTypeCount; ++type) {
       const VkMemoryPropertyFlags flags = hardware_.memory.memoryTypes[type].propertyFlags;
-      // Other properties come with features that are not enabled.
+      // Memory with any other property needs a feature that weft does not enable.
       const bool is_plain = (flags & ~(local | mapped | cached)) == 0;
       if ((allowed >> type & 1) && is_plain && (flags & needed) == needed &&
           ((flags & wanted) != 0) == has_wanted) {
@@ -80,7 +80,7 @@ std::vector<std::uint32_t> Buffers::types_for(Driver::Memory memory, std::uint32
 }
 
 /// Allocates the memory for an entry's buffer.
-bool Buffers::back(Entry& entry, Driver::Memory memory) {
+bool Buffers::allocate_memory(Entry& entry, Driver::Memory memory) {
   VkMemoryRequirements needs = {};
   api_.get_buffer_memory_requirements(device_, entry.buffer.get(), &needs);
   auto flags = tagged<VkMemoryAllocateFlagsInfo>(VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO);
@@ -93,7 +93,8 @@ bool Buffers::back(Entry& entry, Driver::Memory memory) {
     if (heap_use_[heap] + needs.size > hardware_.memory.memoryHeaps[heap].size) continue;
     info.memoryTypeIndex = type;
     VkDeviceMemory allocated = {};
-    if (!fits(api_.allocate_memory(device_, &info, nullptr, &allocated), "vkAllocateMemory"))
+    if (!check_allocation(api_.allocate_memory(device_, &info, nullptr, &allocated),
+                          "vkAllocateMemory"))
       continue;
     *entry.memory.receiver() = allocated;
     entry.heap = heap;

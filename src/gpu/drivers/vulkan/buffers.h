@@ -11,11 +11,11 @@
 
 namespace weft::gpu::vulkan {
 
-/// The buffers of one device, each in memory of its own, by their addresses.
+/// The buffers of one device, by their device addresses. Each has a dedicated allocation.
 class Buffers {
  public:
-  /// An address as copies want it.
-  struct Place {
+  /// An address as a buffer and an offset, which is what vkCmdCopyBuffer takes.
+  struct Location {
     VkBuffer buffer;
     VkDeviceSize offset;
   };
@@ -25,7 +25,7 @@ class Buffers {
 
   std::optional<Driver::Buffer> allocate(std::uint64_t bytes, Driver::Memory memory);
   void release(Driver::Address address) noexcept;
-  Place place_of(Driver::Address address) const;
+  Location locate(Driver::Address address) const;
 
  private:
   struct Entry {
@@ -36,7 +36,7 @@ class Buffers {
   };
 
   std::vector<std::uint32_t> types_for(Driver::Memory memory, std::uint32_t allowed) const;
-  bool back(Entry& entry, Driver::Memory memory);
+  bool allocate_memory(Entry& entry, Driver::Memory memory);
 
   const Api& api_;
   const Hardware& hardware_;

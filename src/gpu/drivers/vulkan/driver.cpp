@@ -100,8 +100,8 @@ class VulkanDriver final : public Driver {
   }
 
   void copy(Address to, Address from, std::int64_t bytes) override {
-    const Buffers::Place source = buffers_.place_of(from);
-    const Buffers::Place target = buffers_.place_of(to);
+    const Buffers::Location source = buffers_.locate(from);
+    const Buffers::Location target = buffers_.locate(to);
     const VkBufferCopy region = {source.offset, target.offset, static_cast<VkDeviceSize>(bytes)};
     api_.cmd_copy_buffer(commands(), source.buffer, target.buffer, 1, &region);
   }
@@ -229,7 +229,8 @@ class VulkanDriver final : public Driver {
           "vkCreateSemaphore");
   }
 
-  /// The command buffer of the open batch: one that has finished, if there is any.
+  /// The command buffer of the open batch. A new batch reuses that of a finished one, if there is
+  /// any.
   VkCommandBuffer commands() {
     if (open_) return open_;
     VkCommandBuffer next = nullptr;

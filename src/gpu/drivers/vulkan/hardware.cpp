@@ -15,9 +15,9 @@ namespace vulkan {
 namespace {
 
 constexpr const char* atomic_float_extension = VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME;
-// A device that has it must be told that its user knows.
+// Vulkan requires this extension to be enabled if the device has it.
 constexpr const char* portability_extension = "VK_KHR_portability_subset";
-// Some devices offer far more, at the price of reading it from memory.
+// Some devices allow far more push constants, but then read them from memory.
 constexpr std::uint32_t most_push_constant_bytes = 256;
 
 /// The chain of structures through which features are both asked about and enabled.
@@ -79,11 +79,12 @@ const char* read_features(const Api& api, Hardware& hardware) {
   hardware.has_int8 = features.v12.shaderInt8;
   hardware.has_int16 = features.all.features.shaderInt16;
   hardware.has_float16 = features.v12.shaderFloat16;
-  Capabilities& can = hardware.capabilities;
-  can.f64 = features.all.features.shaderFloat64;
-  can.atomic_add_f32 = features.atomic_float.shaderBufferFloat32AtomicAdd;
-  can.atomic_add_f64 = can.f64 && features.atomic_float.shaderBufferFloat64AtomicAdd;
-  can.atomic_i64 = features.v12.shaderBufferInt64Atomics;
+  Capabilities& capabilities = hardware.capabilities;
+  capabilities.f64 = features.all.features.shaderFloat64;
+  capabilities.atomic_add_f32 = features.atomic_float.shaderBufferFloat32AtomicAdd;
+  capabilities.atomic_add_f64 =
+      capabilities.f64 && features.atomic_float.shaderBufferFloat64AtomicAdd;
+  capabilities.atomic_i64 = features.v12.shaderBufferInt64Atomics;
   return nullptr;
 }
 
@@ -98,14 +99,16 @@ void read_properties(const Api& api, Hardware& hardware) {
   api.get_physical_properties2(hardware.handle, &all);
   const VkPhysicalDeviceLimits& limits = all.properties.limits;
 
-  Capabilities& can = hardware.capabilities;
-  can.preserves_special_floats = v12.shaderSignedZeroInfNanPreserveFloat32 &&
-                                 (!can.f64 || v12.shaderSignedZeroInfNanPreserveFloat64);
-  can.max_threads_per_block = static_cast<int>(
+  Capabilities& capabilities = hardware.capabilities;
+  capabilities.preserves_special_floats =
+      v12.shaderSignedZeroInfNanPreserveFloat32 &&
+      (!capabilities.f64 || v12.shaderSignedZeroInfNanPreserveFloat64);
+  capabilities.max_threads_per_block = static_cast<int>(
       std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]));
-  can.shared_memory_bytes = limits.maxComputeSharedMemorySize;
-  can.inline_argument_bytes = std::min(limits.maxPushConstantsSize, most_push_constant_bytes);
-  std::copy_n(limits.maxComputeWorkGroupCount, 3, can.max_grid.begin());
+  capabilities.shared_memory_bytes = limits.maxComputeSharedMemorySize;
+  capabilities.inline_argument_bytes =
+      std::min(limits.maxPushConstantsSize, most_push_constant_bytes);
+  std::copy_n(limits.maxComputeWorkGroupCount, 3, capabilities.max_grid.begin());
 
   api.get_physical_memory_properties(hardware.handle, &hardware.memory);
   hardware.largest_allocation = v11.maxMemoryAllocationSize;
@@ -116,7 +119,7 @@ void read_properties(const Api& api, Hardware& hardware) {
   info.name = all.properties.deviceName;
   info.driver = std::string(v12.driverName) + ' ' + v12.driverInfo;
   info.is_software = hardware.type == VK_PHYSICAL_DEVICE_TYPE_CPU;
-  can.compiles_slowly = info.is_software;
+  capabilities.compiles_slowly = info.is_software;
   for (const VkMemoryHeap& heap :
        std::span(hardware.memory.memoryHeaps, hardware.memory.memoryHeapCount)) {
     if (!(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)) continue;
@@ -151,11 +154,11 @@ VkDevice create_device(const Api& api, const Hardware& hardware) {
   features.v12.shaderInt8 = hardware.has_int8;
   features.all.features.shaderInt16 = hardware.has_int16;
   features.v12.shaderFloat16 = hardware.has_float16;
-  const Capabilities& can = hardware.capabilities;
-  features.all.features.shaderFloat64 = can.f64;
-  features.atomic_float.shaderBufferFloat32AtomicAdd = can.atomic_add_f32;
-  features.atomic_float.shaderBufferFloat64AtomicAdd = can.atomic_add_f64;
-  features.v12.shaderBufferInt64Atomics = can.atomic_i64;
+  const Capabilities& capabilities = hardware.capabilities;
+  features.all.features.shaderFloat64 = capabilities.f64;
+  features.atomic_float.shaderBufferFloat32AtomicAdd = capabilities.atomic_add_f32;
+  features.atomic_float.shaderBufferFloat64AtomicAdd = capabilities.atomic_add_f64;
+  features.v12.shaderBufferInt64Atomics = capabilities.atomic_i64;
 
   const float priority = 1;
   auto queue = tagged<VkDeviceQueueCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO);

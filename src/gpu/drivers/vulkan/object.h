@@ -23,7 +23,7 @@ class Object {
   }
 
   Handle get() const { return handle_; }
-  /// For the call that makes it.
+  /// The output parameter for the call that creates the object.
   Handle* receiver() { return &handle_; }
 
  private:

@@ -7,15 +7,15 @@
 namespace weft::gpu {
 namespace {
 
-constexpr std::uint32_t magic = 0x07230203;
-constexpr std::uint32_t newest_version = 0x00010500;
-constexpr std::size_t header_words = 5;
+constexpr std::uint32_t spirv_magic = 0x07230203;
+constexpr std::uint32_t newest_spirv_version = 0x00010500;
+constexpr std::size_t spirv_header_words = 5;
 
 constexpr std::uint32_t op_entry_point = 15;
 constexpr std::uint32_t op_function_end = 56;
 constexpr std::uint32_t op_decorate = 71;
 constexpr std::uint32_t compute_model = 5;
-constexpr std::uint32_t descriptor_set = 34;
+constexpr std::uint32_t descriptor_set_decoration = 34;
 
 }  // namespace
 
@@ -24,16 +24,16 @@ Spirv read_spirv(std::string_view bytes) {
   std::vector<std::uint32_t>& words = spirv.words;
   words.resize(bytes.size() / sizeof words[0]);
   if (!words.empty()) std::memcpy(words.data(), bytes.data(), words.size() * sizeof words[0]);
-  if (words.size() < header_words || words[0] != magic) {
+  if (words.size() < spirv_header_words || words[0] != spirv_magic) {
     fail(ErrorKind::format, "these {} bytes are not SPIR-V", bytes.size());
   }
-  if (words[1] > newest_version) {
+  if (words[1] > newest_spirv_version) {
     fail(ErrorKind::unsupported, "Vulkan 1.2 takes SPIR-V up to 1.5, got {}.{}", words[1] >> 16,
          words[1] >> 8 & 255);
   }
 
   std::uint32_t opcode = 0;
-  std::size_t at = header_words;
+  std::size_t at = spirv_header_words;
   while (at < words.size()) {
     const std::size_t length = words[at] >> 16;
     if (length == 0 || length > words.size() - at) break;
@@ -42,7 +42,7 @@ Spirv read_spirv(std::string_view bytes) {
       const std::string_view name = bytes.substr(4 * (at + 3), 4 * (length - 3));
       spirv.entries.emplace_back(name.substr(0, name.find('\0')));
     }
-    if (opcode == op_decorate && length > 2 && words[at + 2] == descriptor_set) {
+    if (opcode == op_decorate && length > 2 && words[at + 2] == descriptor_set_decoration) {
       fail(ErrorKind::unsupported,
            "the shader has a descriptor; take buffer references as push constants instead");
     }

@@ -1,6 +1,13 @@
 #pragma once
 
+#include <cstdint>
+
+#include <weft/tile.h>
+
 namespace weft::portable {
+
+/// An integer parameter of a kernel, which is known only at run time.
+using Integer = tile::Scalar<std::int64_t>;
 
 template <auto Function>
 struct KernelBody;

@@ -6,7 +6,8 @@
 
 #include "core/arithmetic.h"
 
-// For kernels that give each element a lane of its own, with neighbours in neighbouring lanes.
+// For kernels in which each element of a one-dimensional tile, a lane, handles one element of a
+// tensor. Neighbouring lanes handle neighbouring elements.
 
 namespace weft::portable {
 

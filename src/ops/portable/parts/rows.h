@@ -25,7 +25,7 @@ struct RowLaunch {
   /// The rows are the axes of `x` from `first_axis` on.
   RowLaunch(const Tensor& x, int first_axis);
 
-  /// False without elements, and for rows that are better shared between blocks.
+  /// False for an empty tensor, and for rows so long that they should be split over several blocks.
   bool fits() const;
 
   Shape matrix;
@@ -33,8 +33,8 @@ struct RowLaunch {
   Shape grid;
 };
 
-/// Within such a kernel, this block's rows. It sweeps them once for each statistic, and finds them
-/// in the cache after the first time.
+/// Within such a kernel, this block's rows. It makes one pass over them for each statistic, and the
+/// later passes hit the cache.
 class RowBlock {
  public:
   /// Gives the tile that starts at a column.
@@ -57,7 +57,7 @@ class RowBlock {
   void write_column(const tile::Out& y, const tile::Value& values) const;
 
  private:
-  /// Each lane's total of the elements that it meets.
+  /// Combines the tiles along the rows elementwise, into one tile.
   tile::Value fold(const Tiles& tiles, double identity,
                    tile::Value (*combine)(tile::Arg, tile::Arg)) const;
 

@@ -22,7 +22,7 @@ constexpr std::int64_t blocks_to_fill_device = 512;
 SplitK::SplitK(const Shape& grid, std::int64_t steps, std::int64_t most_steps)
     : grid_(grid), steps_(steps) {
   const std::int64_t wanted = ceil_div(blocks_to_fill_device, product(grid, 0, 3));
-  // A very short slice would not repay the launch that adds it to the others.
+  // A very short slice would save less time than the launch that sums the slices costs.
   span_ = std::clamp(ceil_div(steps, wanted), ceil_div(most_steps, 4), most_steps);
   slices_ = std::clamp<std::int64_t>(ceil_div(steps, span_), 1, wanted);
   grid_[2] *= slices_;
@@ -46,7 +46,7 @@ void SplitK::launch(const tile::Kernel& kernel, tile::Arguments arguments) const
   }
 }
 
-void SplitK::collect(const Tensor& partials, const Tensor& result) {
+void SplitK::reduce_partials(const Tensor& partials, const Tensor& result) {
   if (partials.shares_storage(result)) return;
   const Tensor total = partials.size(0) == 1 ? partials.squeeze(0) : sum(partials, 0);
   result.copy_(total.to(result.dtype()));
@@ -54,7 +54,7 @@ void SplitK::collect(const Tensor& partials, const Tensor& result) {
 
 SplitKBlock::SplitKBlock(const tile::In& partials, const Steps& first, const Steps& span,
                          const Steps& steps)
-    : member(tile::block_id(2) / partials.size(0)),
+    : batch(tile::block_id(2) / partials.size(0)),
       slice(tile::block_id(2) % partials.size(0)),
       begin(first + slice * span),
       end(minimum(begin + span, steps)),

@@ -18,8 +18,8 @@ constexpr std::int16_t small_side = 16;
 constexpr std::int16_t large_side = 64;
 constexpr std::int16_t dot_depth = 16;
 
-// For one block in one launch. Mesa's software driver ends a thread's loops after 65,535 rounds in
-// all, and those inside a `dot` count.
+// The most steps of one block in one launch. Mesa's software driver ends a thread's loops after
+// 65,535 iterations in all, including those inside a `dot`.
 constexpr std::int64_t most_dot_steps = 64;
 constexpr std::int64_t most_row_steps = 256;
 
@@ -54,7 +54,7 @@ void launch_product(const ProductKernel& kernel, const ProductSizes& sizes, Tili
     return split.launch(epilogue.epilogue->kernel_for(kernel), std::move(operands));
   }
   split.launch(kernel.plain(), std::move(operands));
-  SplitK::collect(partials, result);
+  SplitK::reduce_partials(partials, result);
 }
 
 ProductTile::ProductTile(tile::Constant packed_tiling, DType index)
@@ -92,7 +92,7 @@ Value ProductTile::multiply_row(const SplitKBlock& split, DType dtype, const Fet
   const Value column = positions(tile::block_id(0), tiling_.columns, 1 - depth_axis);
   Shape shape{tiling_.columns, tiling_.columns};
   shape[depth_axis] = tiling_.depth;
-  // Each thread keeps its own sums, and they meet only once, at the end.
+  // Each thread accumulates on its own, so there is only one reduction across threads, at the end.
   Value totals = tile::zeros(shape, dtype);
   tile::loop(split.begin, split.end, 1, {totals}, [&](const Value& step) {
     const Value inner = positions(step, tiling_.depth, depth_axis);

@@ -19,13 +19,13 @@ struct ProductSizes {
   std::int64_t depth;
 };
 
-/// The tiles of a block. With one row no element is used twice, so the block multiplies in place
-/// and needs no `dot`.
+/// The tile sizes of a block. With one row no element is used twice, so the block multiplies
+/// elementwise and sums, without a `dot` and its shared memory.
 struct Tiling {
   /// Tiles for `dot`, from a small set.
   static Tiling choose(const ProductSizes& sizes, bool a_transposed, bool b_transposed);
 
-  /// All of it as one parameter of a kernel.
+  /// The tiling packed into one compile-time parameter of a kernel.
   tile::Constant packed() const { return std::bit_cast<tile::Constant>(*this); }
 
   std::int16_t rows;
@@ -37,11 +37,13 @@ struct Tiling {
   bool b_transposed = false;
 };
 
-/// Whether a product takes less time than its launch, so that a variant made for it gains nothing.
+/// Whether a product takes less time than its launch, so that compiling a specialized variant would
+/// gain nothing.
 bool is_tiny(const ProductSizes& sizes);
 
 /// Fills `result`. The kernel takes its partial sums, the packed tiling, `operands`, and the three
-/// parameters of a `SplitKBlock`. It leaves the epilogue undone if it adds up slices afterwards.
+/// parameters of a `SplitKBlock`. The epilogue is fused only if the kernel writes `result`
+/// directly, and `epilogue.is_done` says whether it was.
 void launch_product(const ProductKernel& kernel, const ProductSizes& sizes, Tiling tiling,
                     const Tensor& result, tile::Arguments operands, EpilogueCall& epilogue);
 
@@ -60,11 +62,11 @@ class ProductTile {
   /// Its columns of the result, as [1, columns].
   tile::Value columns() const;
 
-  /// The sums over this block's share of the depth.
+  /// The sums over this block's slice of the depth.
   tile::Value multiply(const SplitKBlock& split, DType dtype, const Fetch& a, const Fetch& b) const;
 
  private:
-  /// The positions in the tile with this number, along `axis` of a matrix.
+  /// The row (`axis` 0) or column (`axis` 1) indices of tile `number`, where each tile has `count`.
   tile::Value positions(const tile::Value& number, std::int64_t count, int axis) const;
   tile::Value multiply_row(const SplitKBlock& split, DType dtype, const Fetch& a,
                            const Fetch& b) const;
@@ -73,7 +75,7 @@ class ProductTile {
   DType index_;
 };
 
-/// The coordinates of the matrix with this number among the first `axes` axes of `x`.
+/// Unravels a batch index into coordinates along the first `axes` axes of `x`.
 tile::Values batch_coordinates(const tile::In& x, int axes, tile::Value number);
 
 }  // namespace weft::portable

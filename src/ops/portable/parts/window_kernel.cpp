@@ -1,6 +1,6 @@
-// An element with few terms has one lane. A large window is shared by a power of two of lanes along
-// each axis, which take its taps in turn, so that they read neighbouring memory and no loop is
-// long. Their partial results lie side by side, and a reduction finishes the job.
+// An output with few terms is computed by one lane. A large window is split over a power of two of
+// lanes along each axis. They take its taps interleaved, so that their reads coalesce and no loop
+// is long. Each lane stores a partial result, and a separate reduction combines those.
 
 #include "ops/portable/parts/window_kernel.h"
 
@@ -17,7 +17,8 @@ namespace {
 using tile::Value;
 
 constexpr std::int64_t most_terms_per_lane = 1024;
-/// Until there are this many lanes, enough to fill a GPU, lanes get still fewer terms.
+/// With fewer lanes than this, a GPU is not full, so windows are split down to
+/// `few_terms_per_lane`.
 constexpr std::int64_t enough_lanes = 1 << 16;
 constexpr std::int64_t few_terms_per_lane = 32;
 
@@ -32,7 +33,8 @@ struct AxisArguments {
         shift(scalars[2]),
         numbers(scalars.begin() + fixed_numbers, scalars.end()) {}
 
-  /// Runs `body` for each tap of the lanes that have these lowest bits, and maybe for one more.
+  /// Runs `body` for each tap that a lane takes, as the lowest bits of `lane` choose. The last may
+  /// lie past the window's end, and must be masked.
   void for_each_tap(const Value& lane, Value& carried,
                     const std::function<void(const Value&)>& body) const {
     const Value first = lane & ((1 << shift) - 1);
@@ -46,15 +48,15 @@ struct AxisArguments {
   tile::Values numbers;
 };
 
-std::vector<tile::Parameter> parameter_list(int inputs, int numbers) {
+std::vector<tile::Parameter> window_parameters(int inputs, int numbers) {
   std::vector<tile::Parameter> list{{tile::Role::out}};
   list.resize(1 + inputs, {tile::Role::in});
   list.resize(1 + inputs + 2 * (fixed_numbers + numbers), {tile::Role::scalar, DType::i64});
   return list;
 }
 
-void build(const tile::Bindings& bindings, WindowFold fold,
-           const std::function<void(const WindowBlock&)>& body) {
+void emit_window_kernel(const tile::Bindings& bindings, WindowFold fold,
+                        const std::function<void(const WindowBlock&)>& body) {
   const auto& out = std::get<tile::Out>(bindings[0]);
   std::vector<tile::In> in;
   tile::Values scalars;
@@ -92,8 +94,8 @@ void build(const tile::Bindings& bindings, WindowFold fold,
 }
 
 /// How many lanes share a window along each axis, as powers of two.
-struct Sharing {
-  Sharing(std::int64_t elements, std::int64_t row_taps, std::int64_t column_taps) {
+struct WindowSplit {
+  WindowSplit(std::int64_t elements, std::int64_t row_taps, std::int64_t column_taps) {
     while (true) {
       const std::int64_t across = ceil_div(column_taps, std::int64_t{1} << column_shift);
       const std::int64_t terms = across * ceil_div(row_taps, std::int64_t{1} << row_shift);
@@ -120,16 +122,18 @@ Value fold_identity(WindowFold fold, DType dtype) {
 WindowKernel::WindowKernel(std::string name, WindowFold fold, int inputs, int numbers,
                            const std::function<void(const WindowBlock&)>& body)
     : fold_(fold),
-      kernel_(std::move(name), parameter_list(inputs, numbers),
-              [fold, body](const tile::Bindings& bindings) { build(bindings, fold, body); }) {}
+      kernel_(std::move(name), window_parameters(inputs, numbers),
+              [fold, body](const tile::Bindings& bindings) {
+                emit_window_kernel(bindings, fold, body);
+              }) {}
 
 void WindowKernel::launch(const Tensor& out, const Tensors& in, const WindowAxis& rows,
                           const WindowAxis& columns) const {
-  const Sharing sharing(out.numel(), rows.taps, columns.taps);
+  const WindowSplit split(out.numel(), rows.taps, columns.taps);
   const Tensor parts =
-      sharing.lanes() == 1
+      split.lanes() == 1
           ? out
-          : allocate_tensor({out.dtype(), {out.numel(), sharing.lanes()}, out.device()});
+          : allocate_tensor({out.dtype(), {out.numel(), split.lanes()}, out.device()});
 
   tile::Arguments arguments{parts.flatten()};
   for (const Tensor& x : in) arguments.emplace_back(x.view({-1, x.size(-2), x.size(-1)}));
@@ -137,8 +141,8 @@ void WindowKernel::launch(const Tensor& out, const Tensors& in, const WindowAxis
     arguments.insert(arguments.end(), {size, axis.taps, shift});
     arguments.insert(arguments.end(), axis.numbers.begin(), axis.numbers.end());
   };
-  add_axis(out.size(-2), rows, sharing.row_shift);
-  add_axis(out.size(-1), columns, sharing.column_shift);
+  add_axis(out.size(-2), rows, split.row_shift);
+  add_axis(out.size(-1), columns, split.column_shift);
   kernel_.launch(lane_grid(parts.numel()), arguments);
 
   if (parts.is_same(out)) return;

@@ -8,20 +8,21 @@
 #include <weft/tile.h>
 
 // Pooling, resampling and their gradients all give each element of a stack of planes the sum or the
-// maximum of a rectangle of terms. No element has two writers, so results repeat from run to run.
+// maximum of a rectangle of terms. Each output gathers its terms, so there are no atomics and
+// results are deterministic.
 
 namespace weft::portable {
 
 enum class WindowFold : std::uint8_t { sum, max };
 
-/// What a fold of no terms gives.
+/// The identity element of the sum or the maximum.
 tile::Value fold_identity(WindowFold fold, DType dtype);
 
 /// One axis of the windows, as the host describes it.
 struct WindowAxis {
   /// The most terms that any element has along this axis.
   std::int64_t taps;
-  /// Whatever the body needs to know.
+  /// Run-time arguments for the kernel's body, such as the stride and the padding.
   Shape numbers;
 };
 

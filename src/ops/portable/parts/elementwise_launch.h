@@ -5,26 +5,27 @@
 #include <weft/tensor.h>
 #include <weft/tile.h>
 
-// Walking several tensors of any layouts together, with few variants of a kernel.
+// Elementwise kernels on tensors of any layouts. Axes are merged and ranks padded, so that few
+// variants are compiled.
 
 namespace weft::portable {
 
-/// Views that pair the same elements as `tensors` do when broadcast to the shape of the first, in
-/// as few axes as possible. The axes come in the first one's order in memory, and none has size 1.
-/// Undefined tensors stay undefined. The first must not be empty.
+/// Broadcasts the tensors to the shape of the first, and merges their axes into as few as the
+/// strides allow. The axes come in the first one's memory order, and none has size 1. Undefined
+/// tensors stay undefined. The first must not be empty.
 Tensors merge_axes(const Tensors& tensors);
 
 /// Moves an axis of each tensor, all of one rank, to the end.
 void move_axis_last(Tensors& tensors, int axis);
 
-/// Puts axes of size 1 in front of tensors of one rank, up to the next of the few ranks that
-/// kernels are built for, and at least `least`.
+/// Puts axes of size 1 in front of tensors of one rank, until that is a power of two and at least
+/// `least`.
 void pad_rank(Tensors& tensors, int least = 1);
 
 /// The operands of a kernel that works element by element, and its grid.
-struct Lockstep {
+struct ElementwiseLaunch {
   /// The first tensor, which should be one that is written, gives the shape.
-  explicit Lockstep(const Tensors& tensors);
+  explicit ElementwiseLaunch(const Tensors& tensors);
 
   Tensors views;
   Shape grid;
@@ -52,7 +53,7 @@ class ElementBlock {
 
   tile::Value start_;
   tile::Value positions_;
-  tile::Values coordinates_;  // Empty for one axis, where a block is a box.
+  tile::Values coordinates_;  // Empty for rank 1, which uses plain loads and stores.
 };
 
 /// The origin of a box in the last two axes of `x`. `matrix` counts through all the other axes.

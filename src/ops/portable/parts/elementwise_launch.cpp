@@ -1,4 +1,4 @@
-#include "ops/portable/parts/lockstep.h"
+#include "ops/portable/parts/elementwise_launch.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -41,7 +41,7 @@ Tensors merge_axes(const Tensors& tensors) {
   }
 
   Shape sizes;
-  Shape innermost;  // Of the axes that each merged one stands for.
+  Shape innermost;  // For each merged axis, the innermost of its original axes.
   for (const std::int64_t axis : axes_in_memory_order(tensors[0].spec())) {
     const auto continues = [&](const Shape& steps) {
       return steps[innermost.back()] == steps[axis] * shape[axis];
@@ -83,9 +83,10 @@ void pad_rank(Tensors& tensors, int least) {
   }
 }
 
-Lockstep::Lockstep(const Tensors& tensors)
+ElementwiseLaunch::ElementwiseLaunch(const Tensors& tensors)
     : views(merge_axes(tensors)), grid{ceil_div(tensors[0].numel(), ElementBlock::size)} {
-  // Where compiling takes longer than running, two more divisions cost less than another variant.
+  // On a device that compiles slowly, ranks 2 to 4 share one variant. Two more divisions per
+  // element cost less there than another compilation.
   const Device device = views[0].device();
   const bool shares = !device.is_cpu() && gpu::capabilities_of(device).compiles_slowly;
   pad_rank(views, shares && views[0].dim() > 1 ? 4 : 1);
