@@ -1,5 +1,6 @@
-// The forward pass of attention. A task takes one block of queries through all the keys that they
-// see, and corrects its sums whenever a block raises a query's maximum.
+// The forward pass, as in FlashAttention. A task runs one block of queries past all the blocks of
+// keys that it attends to, with an online softmax: whenever a block raises a query's maximum score,
+// the sums so far are rescaled. blocks.h describes the layout.
 
 #include "cpu/attention/attention.h"
 
@@ -12,7 +13,7 @@
 namespace weft::cpu {
 namespace {
 
-/// With this many queries, a block of scores fits in L1 beside them.
+/// Queries in a block: few enough that they and one block of scores fit in the L1 cache together.
 constexpr int64_t forward_queries = 32;
 
 template <class T>
@@ -77,15 +78,15 @@ void attend_in(const Attention& problem, const ResultBatch& output, T* statistic
   parallel_for(tasks, grain, [&](int64_t begin, int64_t end) {
     ForwardPass<T> pass(problem, blocks.largest());
     for (int64_t task = begin; task < end; ++task) {
-      // Late queries see the most keys, and long tasks are better started first.
+      // Under a causal mask the last queries have the most keys, so their long tasks start first.
       pass.run(task / blocks.parts, blocks[blocks.parts - 1 - task % blocks.parts], output,
                statistics);
     }
   });
 }
 
-/// A decoder's one query would leave all but one lane idle, so the heads of a group, which read the
-/// same keys, take the place of the queries.
+/// With a single query, as in decoding, all SIMD lanes but one would be idle. The query heads of a
+/// group read the same keys, so they are treated as several queries of one head.
 void make_heads_queries(Attention& problem, ResultBatch& output) {
   problem.queries = std::exchange(problem.batch.back(), 1);
   problem.query.first.row_stride = problem.query.strides.back();

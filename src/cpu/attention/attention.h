@@ -8,8 +8,9 @@
 namespace weft::cpu {
 
 /// `statistics` is contiguous [batch..., queries, 2], f64 for f64 and otherwise f32. It gets the
-/// shift and the factor that give each query's weights as exp(score - shift) * factor. One log of
-/// both would lose the factor to a mask of -1e9. A query that sees no key gets all zeros.
+/// shift and the factor that give each query's weights as exp(score - shift) * factor. They are not
+/// merged into one logsumexp, since under a mask of -1e9 that would round the factor away. A query
+/// whose keys are all masked gets zeros.
 void attend(const Attention& problem, const ResultBatch& output, void* statistics);
 
 struct AttentionGradients {

@@ -1,6 +1,7 @@
-// The backward pass of attention. It computes each block's weights again, from the statistics
-// of the forward pass. A task owns some blocks of queries and so writes their gradients outright.
-// Those of the keys and values it adds up privately, and tasks of one head are summed afterwards.
+// The backward pass of attention. It recomputes each block's weights from the statistics of the
+// forward pass. A task owns some blocks of queries, so it writes their gradients directly. It
+// accumulates the gradients of keys and values in buffers of its own, and the buffers of one head's
+// tasks are added afterwards.
 
 #include <algorithm>
 #include <functional>
@@ -13,12 +14,14 @@
 namespace weft::cpu {
 namespace {
 
-/// Queries are the depth of two of the products, which want more of it than the forward pass has.
+/// Queries in a block. There are more than in the forward pass, since here they are the inner
+/// dimension of two matrix products, which run faster when that is long.
 constexpr int64_t backward_queries = 64;
-/// Half of each block on the diagonal is wasted, which in short sequences outweighs that.
+/// A causal mask wastes half of each block on the diagonal. Sequences up to this length therefore
+/// take blocks of half the size.
 constexpr int64_t longest_short_causal = 512;
-/// Each head's queries are dealt to several tasks until there are about so many. The count is
-/// fixed so that the result does not depend on the threads.
+/// Each head's queries are split among tasks until there are about this many in all. The count is
+/// fixed so that the result does not depend on the number of threads.
 constexpr int64_t backward_tasks = 64;
 constexpr int64_t least_task_queries = 128;
 constexpr int64_t wave_tasks_per_thread = 4;
@@ -86,19 +89,19 @@ class BackwardPass {
     const T* statistics = static_cast<const T*>(gradients_.statistics);
     statistics_.load(any_matrix(statistics + 2 * head * problem_.queries, 2), queries);
 
-    // The weighted mean of the weights' gradients is the output times its gradient, which is known
-    // before any weight is.
+    // Softmax's gradient needs sum(weight * weight's gradient) for each query. That equals
+    // dot(output, output's gradient), which can be computed before any weight is.
     output_.load(gradients_.output.at(problem_.batch, head), queries);
     means_.fill(0);
     T* means = means_.row(0);
     for (int64_t i = 0; i < problem_.value_features; ++i) {
       const T* outputs = output_.row(i);
-      const T* slopes = output_gradient_.row(i);
-      for (int64_t j = 0; j < queries.size; ++j) means[j] += outputs[j] * slopes[j];
+      const T* output_gradients = output_gradient_.row(i);
+      for (int64_t j = 0; j < queries.size; ++j) means[j] += outputs[j] * output_gradients[j];
     }
   }
 
-  /// sums[keys] += block x panels, which are [queries, features].
+  /// Adds `block` [keys, queries] times `panels` [queries, features] to the rows `keys` of `sums`.
   static void add_product(Matrix<T> block, Span keys, Span queries, const T* panels,
                           int64_t features, Matrix<T> sums) {
     multiply_panels<T>({.rows = keys.size,
@@ -149,7 +152,7 @@ void attend_backward_in(const Attention& problem, const AttentionGradients& grad
 
   const auto run_task = [&](BackwardPass<T>& pass, int64_t key_head, int64_t part, T* sums) {
     std::fill_n(sums, head_size, T{0});
-    // Dealing blocks in turn gives each part both early and late queries.
+    // Round robin gives each part both early and late queries, which evens out causal work.
     for (int64_t block = part; block < head_blocks; block += parts) {
       pass.run(key_head * group + block / blocks.parts, blocks[block % blocks.parts],
                {sums, problem.features}, {sums + key_size, problem.value_features});
@@ -168,8 +171,8 @@ void attend_backward_in(const Attention& problem, const AttentionGradients& grad
     });
   }
 
-  // Tasks go in waves, so that only a few sets of sums exist however long the sequence is. They are
-  // added in the order of the tasks, whatever the size of a wave.
+  // Tasks run in waves of a few per thread, which bounds the memory for their partial sums. Those
+  // are added in the order of the tasks, so the result does not depend on the size of a wave.
   const int64_t tasks = key_heads * parts;
   const int64_t wave = std::min(tasks, wave_tasks_per_thread * num_threads());
   const Scratch<T> partial(wave * head_size);

@@ -1,9 +1,10 @@
-// A block of queries meets the keys a block at a time, and the scores of one such meeting are all
-// that ever exist. Everything that belongs to the queries is held transposed, [features, queries]:
+// Scores are computed for one block of queries and one block of keys at a time, so the whole matrix
+// of scores never exists. Whatever has an entry per query is stored transposed, as [features,
+// queries]:
 //
 //   scores = keys x queries            sums += transposed values x weights
 //
-// so keys and values are the micro-kernel's left operand and are read where they lie, and each
+// Keys and values are then the micro-kernel's left operand, which needs no packing, and each
 // product leaves its result in the layout that the next one reads.
 
 #pragma once
@@ -64,7 +65,8 @@ class KeyRows {
       : features_(features), memory_(most_block_keys * scratch_stride<T>(features)) {}
 
   Matrix<const T> get(const AnyMatrix& from, Span keys) {
-    // Read as a transposed operand, rows this far apart would crowd into two sets of the cache.
+    // Rows this far apart map to only two sets of the L1 cache, and would evict each other when the
+    // block is read column by column.
     constexpr int64_t conflicting_stride = 2048 / sizeof(T);
     const AnyMatrix block = from.from(keys.begin, 0);
     if (block.dtype == dtype_of<T> && block.column_stride == 1 &&
@@ -90,7 +92,8 @@ class Scorer {
         scores_(most_block_keys, width),
         bias_(problem.mask.first.data ? most_block_keys : 0, width) {}
 
-  /// Turns to some queries of a head, and returns the blocks of the keys that they may see.
+  /// Loads and scales a block of one head's queries. Returns the keys that they may attend to, cut
+  /// into blocks.
   Split start(int64_t head, Span queries) {
     queries_ = queries;
     if (problem_.mask.first.data) mask_ = problem_.mask.at(problem_.batch, head);
@@ -123,7 +126,7 @@ class Scorer {
  private:
   Matrix<const T> load_bias(Span keys) {
     const AnyMatrix mask = mask_.from(queries_.begin, keys.begin).transposed();
-    // A padding mask is the same for all queries, and one column of it does for all.
+    // A padding mask is the same for all queries, so one column is loaded and then broadcast.
     const bool shared = mask.column_stride == 0;
     const int64_t columns = shared ? 1 : queries_.size;
     const Matrix<T> bias = bias_.matrix();

@@ -19,8 +19,8 @@ struct Attention {
   MatrixBatch query = {};  ///< [queries, features]
   MatrixBatch key = {};    ///< [keys, features]
   MatrixBatch value = {};  ///< [keys, value_features]
-  /// Optional, [queries, keys]. Bool keeps the true places. Floats are added to the scores, and
-  /// are f64 if and only if the queries are.
+  /// Optional, [queries, keys]. A bool mask is true where a query may attend. A float mask is added
+  /// to the scores, and is f64 if and only if the queries are.
   MatrixBatch mask = {};
   double scale = 1;
   bool causal = false;

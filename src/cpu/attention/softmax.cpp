@@ -29,19 +29,19 @@ void advance_columns(const ScoreBlock<T> block, const RunningSoftmax<T> running)
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const int64_t stride = block.scores.row_stride;
-  const auto hidden = hn::Set(d, -std::numeric_limits<T>::infinity());
+  const auto masked = hn::Set(d, -std::numeric_limits<T>::infinity());
   for (int64_t j = 0; j < block.columns; j += lanes) {
     T* scores = block.scores.data + j;
     const auto earlier = hn::LoadU(d, running.maxima + j);
     auto maximum = earlier;
-    // Max may drop a NaN, which still reaches the total through its own weight.
+    // Max may ignore a NaN score, but its exponential still makes the total NaN.
     for (int64_t i = 0; i < block.keys; ++i) {
       maximum = hn::Max(hn::LoadU(d, scores + i * stride), maximum);
     }
     hn::StoreU(maximum, d, running.maxima + j);
 
-    // While a query has seen no key, subtracting its maximum would give NaN.
-    const auto shift = hn::IfThenZeroElse(maximum == hidden, maximum);
+    // While all of a query's keys are masked its maximum is -inf, and -inf minus -inf is NaN.
+    const auto shift = hn::IfThenZeroElse(maximum == masked, maximum);
     auto total = hn::Zero(d);
     for (int64_t i = 0; i < block.keys; ++i) {
       const auto weight = exp_nonpositive(d, hn::LoadU(d, scores + i * stride) - shift);
@@ -49,9 +49,10 @@ void advance_columns(const ScoreBlock<T> block, const RunningSoftmax<T> running)
       total = total + weight;
     }
 
-    const auto fading = exp_nonpositive(d, earlier - shift);
-    hn::StoreU(hn::MulAdd(hn::LoadU(d, running.totals + j), fading, total), d, running.totals + j);
-    scale_sums(d, running, j, fading);
+    const auto correction = exp_nonpositive(d, earlier - shift);
+    hn::StoreU(hn::MulAdd(hn::LoadU(d, running.totals + j), correction, total), d,
+               running.totals + j);
+    scale_sums(d, running, j, correction);
   }
 }
 
@@ -60,9 +61,9 @@ void finish_columns(const RunningSoftmax<T> running, int64_t queries) {
   const hn::ScalableTag<T> d;
   for (int64_t j = 0; j < queries; j += static_cast<int64_t>(hn::Lanes(d))) {
     const auto total = hn::LoadU(d, running.totals + j);
-    const auto is_blind = total == hn::Zero(d);
-    const auto factor = hn::IfThenZeroElse(is_blind, hn::Set(d, 1) / total);
-    hn::StoreU(hn::IfThenZeroElse(is_blind, hn::LoadU(d, running.maxima + j)), d,
+    const auto is_all_masked = total == hn::Zero(d);
+    const auto factor = hn::IfThenZeroElse(is_all_masked, hn::Set(d, 1) / total);
+    hn::StoreU(hn::IfThenZeroElse(is_all_masked, hn::LoadU(d, running.maxima + j)), d,
                running.maxima + j);
     hn::StoreU(factor, d, running.totals + j);
     scale_sums(d, running, j, factor);

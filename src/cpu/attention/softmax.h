@@ -1,6 +1,6 @@
-// The steps of attention that lie between its matrix products. Scores are transposed: a row is a
-// key and a column is a query. Softmax then runs down the columns, with a query in each lane, and
-// never adds across a vector.
+// The online softmax between attention's matrix products. Scores are transposed: a row is a key and
+// a column is a query. Softmax then runs down the columns, with one query in each SIMD lane, and
+// needs no horizontal reduction.
 
 #pragma once
 
@@ -18,7 +18,7 @@ struct ScoreBlock {
   int64_t columns = 0;
 };
 
-/// What the earlier blocks of keys have given each query.
+/// The online softmax's state for each query, over the blocks of keys so far.
 template <class T>
 struct RunningSoftmax {
   T* maxima = nullptr;
@@ -37,7 +37,7 @@ void advance_softmax(const ScoreBlock<T>& block, const RunningSoftmax<T>& runnin
 template <class T>
 void finish_softmax(const RunningSoftmax<T>& running, int64_t queries);
 
-/// For each query, whose weights are p = exp(score - shift) * factor.
+/// What the backward pass needs of each query, whose weights are p = exp(score - shift) * factor.
 template <class T>
 struct FinishedSoftmax {
   const T* shifts = nullptr;

@@ -1,4 +1,5 @@
-// A convolution as a product: each pixel of the output is a row of its inputs, times the weight.
+// Convolution by im2col: each output pixel is a row of the inputs that it reads, and those rows are
+// multiplied by the packed weight. Only a few rows are unfolded at a time.
 
 #include <algorithm>
 #include <cstring>
@@ -10,7 +11,8 @@
 namespace weft::cpu {
 namespace {
 
-/// Short runs are copied in pieces of so many floats, the last of which reaches past both ends.
+/// Short runs are copied this many floats at a time. The last copy reads and writes past the run's
+/// end.
 constexpr int64_t copy_width = 8;
 constexpr int64_t longest_short_run = 32;
 
@@ -22,7 +24,8 @@ constexpr int64_t longest_short_run = 32;
   }
 }
 
-/// The input is [batch, planes, y, x, inner], where the channels are either `planes` or `inner`.
+/// The rows of the im2col matrix. The input is [batch, planes, y, x, inner], where the channels are
+/// `inner` if they are last, and otherwise `planes`.
 class UnfoldedRows final : public RowSource {
  public:
   UnfoldedRows(const Convolution& conv, bool is_channels_last, const float* input)
@@ -35,22 +38,24 @@ class UnfoldedRows final : public RowSource {
         input_(input),
         size_(conv.batch * conv.in_channels * conv.input_pixels()) {}
 
-  int64_t room_for(int64_t rows) const override { return rows * stride_; }
+  int64_t workspace_size(int64_t rows) const override { return rows * stride_; }
 
-  Matrix<const float> rows(Span rows, float* room) const override {
+  Matrix<const float> rows(Span rows, float* workspace) const override {
     for (int64_t done = 0; done < rows.size;) {
-      const int64_t line = (rows.begin + done) / x_.output;
+      const int64_t batch_row = (rows.begin + done) / x_.output;
       const int64_t column = (rows.begin + done) % x_.output;
       const int64_t count = std::min(x_.output - column, rows.size - done);
-      unfold_line(line / y_.output, line % y_.output, {column, count}, room + done * stride_);
+      unfold_output_row(batch_row / y_.output, batch_row % y_.output, {column, count},
+                        workspace + done * stride_);
       done += count;
     }
-    return {room, stride_};
+    return {workspace, stride_};
   }
 
  private:
-  /// Goes by rows of taps, from left to right, so that each covers what the last has spilled.
-  void unfold_line(int64_t image, int64_t row, Span columns, float* to) const {
+  /// Unfolds some pixels of one output row. The matrix is filled from left to right, one row of the
+  /// kernel at a time, so each copy overwrites what the one before wrote past its end.
+  void unfold_output_row(int64_t image, int64_t row, Span columns, float* to) const {
     const int64_t run = x_.kernel * inner_;
     for (int64_t plane = image * planes_; plane < (image + 1) * planes_; ++plane) {
       for (int64_t tap = 0; tap < y_.kernel; ++tap, to += run) {
@@ -64,8 +69,8 @@ class UnfoldedRows final : public RowSource {
     }
   }
 
-  void unfold_taps(int64_t line, Span columns, float* to) const {
-    const float* from = input_ + line;
+  void unfold_taps(int64_t row_offset, Span columns, float* to) const {
+    const float* from = input_ + row_offset;
     const int64_t first = std::clamp(whole_.begin, columns.begin, columns.end());
     const int64_t end = std::clamp(whole_.end(), first, columns.end());
     const auto row_of = [&](int64_t column) { return to + (column - columns.begin) * stride_; };
@@ -74,18 +79,18 @@ class UnfoldedRows final : public RowSource {
     if (first == end) return;
     const Matrix<const float> runs{from + x_.position(first, 0) * inner_, x_.stride * inner_};
     const int64_t run = x_.kernel * inner_;
-    if (run <= longest_short_run && line + x_.input * inner_ + copy_width <= size_) {
+    if (run <= longest_short_run && row_offset + x_.input * inner_ + copy_width <= size_) {
       copy_short_runs(runs, end - first, run, {row_of(first), stride_});
     } else {
       copy_matrix(any_matrix(runs.data, runs.row_stride), end - first, run, row_of(first), stride_);
     }
   }
 
-  void unfold_each_tap(const float* line, int64_t column, float* to) const {
+  void unfold_each_tap(const float* input_row, int64_t column, float* to) const {
     for (int64_t tap = 0; tap < x_.kernel; ++tap, to += inner_) {
       const int64_t x = x_.position(column, tap);
       if (x >= 0 && x < x_.input) {
-        std::copy_n(line + x * inner_, inner_, to);
+        std::copy_n(input_row + x * inner_, inner_, to);
       } else {
         std::fill_n(to, inner_, 0.0F);
       }
@@ -94,7 +99,7 @@ class UnfoldedRows final : public RowSource {
 
   ConvAxis y_;
   ConvAxis x_;
-  Span whole_;  // The columns of the output whose taps in a row are one run of the input.
+  Span whole_;  // Output columns for which a row of the kernel reads adjacent input pixels.
   int64_t planes_;
   int64_t inner_;
   int64_t stride_;

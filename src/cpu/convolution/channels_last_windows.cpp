@@ -1,8 +1,9 @@
 // Depthwise convolution and max pooling, which both fold a window's pixels channel by channel.
 //
-// Neighbouring pixels whose windows have the same taps inside the image go together, with one
-// vector of channels each in registers. A result may be written twice, so the last vector and the
-// last tile overlap those before them, and no edge needs a mask.
+// The register tile is up to 8 neighbouring output pixels by one vector of channels. Pixels share a
+// tile only if the same taps of their windows lie inside the image. Computing a result twice does
+// no harm, so the last vector and the last tile overlap those before them, and no edge needs a
+// mask.
 
 #include <algorithm>
 #include <limits>
@@ -38,7 +39,8 @@ struct WindowTap {
 };
 using WindowTaps = SmallVector<WindowTap, 49>;
 
-/// `taps` are those of the first pixel, and the next one's inputs lie `step` further on.
+/// Computes `Pixels` output pixels from the pixel `first` on. `taps` point to the inputs of pixel
+/// 0, and each further pixel's are `step` floats on.
 template <bool Pools, int Pixels>
 HWY_NOINLINE void fold_tile(const WindowTaps& taps, int64_t first, int64_t step, int64_t channels,
                             const float* bias, const Bounds* bounds, float* output) {
@@ -53,8 +55,8 @@ HWY_NOINLINE void fold_tile(const WindowTaps& taps, int64_t first, int64_t step,
     for (const WindowTap& tap : taps) {
       const float* from = tap.input + first * step + channel;
       if (Pixels > 1 && tap.ends_row) {
-        // Loads leap from pixel to pixel, which the hardware does not foresee. So the next tile's
-        // part of this row is fetched in order, a share for each vector of channels.
+        // The hardware prefetcher does not follow these strided loads. So the next tile's part of
+        // this input row is prefetched in order, a share of it with each vector of channels.
         const auto ahead = reinterpret_cast<std::uintptr_t>(tap.input) +
                            ((first + Pixels) * step + next * share) * sizeof(float);
         for (int64_t i = 0; i < share * channel_lanes; i += cache_line_floats) {
@@ -97,7 +99,8 @@ void fold_pixels(const WindowTaps& taps, int64_t count, int64_t step, int64_t ch
 
 }  // namespace
 
-/// Computes some pixels of one row of the output. Without a weight it pools.
+/// Computes some pixels of one output row, where rows are numbered through the whole batch. Without
+/// a weight it does max pooling.
 void fold_output_row(const Convolution& conv, const PackedOperands& operands, const Bounds* bounds,
                      int64_t batch_row, Span columns) {
   const int64_t channels = conv.groups;
@@ -131,7 +134,7 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 namespace {
 
-/// The epilogue finds so many results still in the cache.
+/// A task writes at most this many results, so that they are still cached for the epilogue.
 constexpr int64_t most_task_elements = 16 << 10;
 
 void fold_windows(const Convolution& conv, const PackedOperands& operands) {

@@ -1,5 +1,5 @@
-// The forward convolution, and the adjoint in the weight. Both are products with the unfolded
-// input, a matrix of [channels * taps, pixels]:
+// The forward convolution and the weight's gradient, by im2col. Both are matrix products with the
+// unfolded input, a matrix of [channels * taps, pixels]:
 //
 //   output = weight x unfolded           transposed weight = unfolded x transposed output
 //
@@ -25,15 +25,15 @@
 namespace weft::cpu {
 namespace {
 
-/// Keeps a window's patch and sums in L1 when they are of one channel.
+/// Output pixels in a window: few enough that one channel's patch and sums stay in the L1 cache.
 constexpr int64_t most_window_pixels = 2048;
-/// Unfolding a column costs about as much as multiplying so many rows with it.
+/// Unfolding one column costs about as much as multiplying it with this many rows of the weight.
 constexpr int64_t unfolding_cost = 8;
 /// With no more output channels in a group than this, unfolding costs more than it saves.
 constexpr int64_t most_direct_channels = 3;
 
-/// The sum over pixels is cut into parts until there are so many tasks. The count is fixed so that
-/// the result does not depend on the threads.
+/// The weight's gradient is a sum over pixels, which is split (split-K) until there are this many
+/// tasks. The count is fixed so that the result does not depend on the number of threads.
 constexpr int64_t weight_tasks = 64;
 constexpr int64_t least_part_pixels = 1024;
 constexpr int64_t weight_column_block = 128;
@@ -43,7 +43,7 @@ Split split_channels(const Convolution& conv) {
   return Split::at_most(conv.in_channels, 1, depth_block() / conv.taps());
 }
 
-/// A pointwise convolution does not care where rows end, and one long row divides more evenly.
+/// Treats the image of a 1x1 convolution as one long row, which divides into tasks more evenly.
 Convolution without_rows_if_pointwise(Convolution conv) {
   if (conv.is_pointwise()) {
     conv.x.input = conv.x.output = conv.output_pixels();
@@ -176,10 +176,11 @@ void convolve_directly(const Convolution& conv, const T* input, const T* weight,
   });
 }
 
-/// sums += unfolded x transposed output, for `rows` of the one and a window of the other.
+/// Adds one window's term of the weight's gradient: `sums` [rows, channels] += `unfolded` [rows,
+/// pixels] x transposed `output` [channels, pixels].
 template <class T>
 void add_weight_block(Matrix<const T> unfolded, int64_t rows, Matrix<const T> output,
-                      int64_t channels, int64_t pixels, Matrix<T> sums, T* room) {
+                      int64_t channels, int64_t pixels, Matrix<T> sums, T* workspace) {
   if (channels <= most_direct_channels && pixels >= least_dot_depth) {
     add_thin_product(channels, rows, pixels, output,
                      any_matrix(unfolded.data, 1, unfolded.row_stride), sums.transposed());
@@ -193,12 +194,12 @@ void add_weight_block(Matrix<const T> unfolded, int64_t rows, Matrix<const T> ou
   }
   for (int64_t channel = 0; channel < channels; channel += weight_column_block) {
     const int64_t columns = std::min(weight_column_block, channels - channel);
-    pack_panels(any_matrix(&output(channel, 0), 1, output.row_stride), pixels, columns, room);
+    pack_panels(any_matrix(&output(channel, 0), 1, output.row_stride), pixels, columns, workspace);
     multiply_panels<T>({.rows = rows,
                         .columns = columns,
                         .depth = pixels,
                         .a = unfolded,
-                        .b = Panels<T>::packed(room, pixels),
+                        .b = Panels<T>::packed(workspace, pixels),
                         .c = sums.from(0, channel),
                         .addend = sums.from(0, channel).read_only()});
   }
@@ -224,7 +225,7 @@ void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const
                            static_cast<double>(block_size + unfolding_cost);
   parallel_for(parts.parts * blocks, grain_for_work(task_work), [&](int64_t begin, int64_t end) {
     Unfolder<T> unfolder(conv, input, windows, channels.largest());
-    Scratch<T> room(windows.pixels.largest() * weight_column_block);
+    Scratch<T> workspace(windows.pixels.largest() * weight_column_block);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t group = task % blocks / channels.parts;
       const auto [channel, count] = channels[task % channels.parts];
@@ -241,7 +242,7 @@ void convolve_unfolded_for_weight(const Convolution& conv, const T* input, const
                          count * conv.taps(),
                          Matrix<const T>{output, conv.output_pixels()}.from(
                              image * conv.out_channels, window.pixels.begin),
-                         conv.out_channels, window.pixels.size, sums, room.data());
+                         conv.out_channels, window.pixels.size, sums, workspace.data());
       }
     }
   });

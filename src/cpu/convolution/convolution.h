@@ -1,4 +1,4 @@
-// Convolution in its three directions, on all threads. T is float or double, and everything is
+// Convolution and its two gradients, on all threads. T is float or double, and everything is
 // contiguous:
 //
 //   input    [batch, groups, in_channels, y.input, x.input]
@@ -18,12 +18,13 @@ template <class T>
 void convolve(const Convolution& conv, const T* input, const T* weight, const T* bias, T* output,
               const Epilogue* epilogue = nullptr);
 
-/// The adjoint in the input. `bias` is null, or has a value for each channel of the input.
+/// The transposed convolution, which is also the input's gradient. `bias` is null, or has a value
+/// for each channel of the input.
 template <class T>
 void convolve_transposed(const Convolution& conv, const T* output, const T* weight, const T* bias,
                          T* input);
 
-/// The adjoint in the weight.
+/// The weight's gradient, where `output` is the output's gradient.
 template <class T>
 void convolve_for_weight(const Convolution& conv, const T* input, const T* output, T* weight);
 

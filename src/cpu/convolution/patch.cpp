@@ -1,5 +1,5 @@
-// Everything here writes whole vectors in the order of memory, so that what spills past the end
-// of one piece is overwritten by the next.
+// The loops store whole vectors, in rising order of address. So whatever one store writes past the
+// end of its data is overwritten by the next.
 
 #include "cpu/convolution/patch.h"
 
@@ -22,7 +22,8 @@ namespace {
 constexpr int vectors_per_block = 8;
 static_assert(vectors_per_block * native_lanes<float> <= patch_slack);
 
-/// Most gaps are one vector or less, for which a call to memset would cost too much.
+/// Zeroes `count` elements, and at least one vector. Most padding fits in that vector, and a call
+/// to memset would cost more.
 template <class T>
 HWY_INLINE void zero_gap(T* to, int64_t count) {
   const hn::ScalableTag<T> d;
@@ -74,7 +75,7 @@ void load_patch(const PatchLayout& layout, const T* plane, int64_t channels, con
       }
     }
   }
-  // Spare lanes read on into the slack, where a subnormal left by another user would be slow.
+  // Unused lanes load from the slack, where stale subnormal numbers would slow the arithmetic down.
   std::fill_n(to, patch_slack, T{0});
 }
 
@@ -97,7 +98,7 @@ void unfold_patch(const PatchLayout& layout, const T* patch, const Window& windo
     } else {
       for (int64_t k = 0; k < depth; ++k, panels += width) {
         const T* row = patch + offsets[k];
-        // Each row of the window is a piece. The first may start in the middle of its row.
+        // A panel spans several rows of the window, and may start in the middle of the first.
         for (int64_t start = -column; start < pixels; start += row_size, row += row_stride) {
           const int64_t end = std::min(pixels, start + row_size);
           for (int64_t i = std::max<int64_t>(start, 0); i < end; i += native_lanes<T>) {
@@ -112,7 +113,8 @@ void unfold_patch(const PatchLayout& layout, const T* patch, const Window& windo
   }
 }
 
-/// The rows of the patch are treated as one long row, which wastes only the outputs between them.
+/// Direct convolution. The patch's rows are treated as one long row, so the outputs that fall
+/// between two rows are computed and thrown away.
 template <class T>
 void correlate_patch(const int64_t* offsets, const T* weights, int64_t depth, T bias,
                      const T* patch, int64_t count, T* sums) {

@@ -1,6 +1,7 @@
-// A patch is a copy of the input that one window of a convolution's output reads. It has the
-// padding written out and the stride taken apart, so that for any tap, neighbouring outputs read
-// neighbouring elements. Whatever works from a patch needs no bounds checks and no gathers.
+// A patch is a copy of the input that one window of a convolution's output reads. The copy has
+// explicit zero padding, and is de-interleaved by the stride, so that for any tap neighbouring
+// outputs read neighbouring elements. Loops over a patch therefore need no bounds checks and no
+// gathers.
 
 #pragma once
 
@@ -13,7 +14,7 @@
 
 namespace weft::cpu {
 
-/// A rectangle of output pixels that is also a run of them in memory.
+/// A rectangle of output pixels that is contiguous in memory.
 struct Window {
   Span rows = {};
   Span columns = {};
@@ -33,8 +34,9 @@ struct Windows {
   Split pixels;   ///< Of a band. Users may cut it finer.
 };
 
-/// Along one axis, taps that are a whole number of strides apart read one run of the input, each
-/// from its own start. With stride 2 and three taps, taps 0 and 2 share the even inputs.
+/// One axis of a patch. Taps that are a multiple of the stride apart read the same strided run of
+/// the input, each from its own offset, so the patch stores that run once. With stride 2 and three
+/// taps, taps 0 and 2 share the even inputs, and tap 1 has the odd ones.
 struct PatchAxis {
   /// The slots [begin, end) of a run hold the input from `first` on. The others are padding.
   struct Run {
@@ -70,8 +72,8 @@ struct PatchLayout {
   std::vector<int64_t> offsets;
 };
 
-/// Elements past their end that the buffers of a Patch's methods need, since those methods write
-/// whole blocks of vectors.
+/// The spare elements needed at the end of each buffer that a Patch writes, since it writes whole
+/// blocks of vectors.
 inline constexpr int64_t patch_slack = 128;
 
 template <class T>
@@ -83,8 +85,8 @@ class Patch {
   /// Copies what `window` reads from `channels` planes of the input, starting at `plane`.
   void load(int64_t plane, int64_t channels, const Window& window);
 
-  /// Writes the matrix of [channels * taps, pixels] as panels of `width` columns, one after the
-  /// other. Rows are written up to a whole vector, of which `width` must be a multiple.
+  /// Writes the im2col matrix, [channels * taps, pixels], as consecutive panels of `width` columns.
+  /// `width` must be a whole number of vectors, and rows are written up to a whole vector.
   void unfold(int64_t width, T* panels) const;
 
   /// Computes the window for one output channel, with rows row_stride() apart.

@@ -15,8 +15,9 @@ class Epilogue;
 /// register tile reuses each load.
 inline constexpr int64_t direct_cost = 4;
 
-/// Output i reads input i * stride - padding + tap * dilation, which is zero where that is outside.
-/// So padding may be negative, and the sizes alone decide how much there is at the far end.
+/// One spatial axis. A tap is a position in the kernel. Output i reads the input at i * stride -
+/// padding + tap * dilation, or zero if that is out of range. `padding` is that at the start, and
+/// may be negative. The padding at the end follows from the sizes.
 struct ConvAxis {
   int64_t input = 1;
   int64_t output = 1;
@@ -32,8 +33,8 @@ struct ConvAxis {
   /// The outputs that read no padding.
   Span whole_windows() const {
     const int64_t first = std::min(output, padding > 0 ? ceil_div(padding, stride) : 0);
-    const int64_t room = input - 1 - position(0, kernel - 1);
-    return {first, std::clamp(room < 0 ? 0 : room / stride + 1, first, output) - first};
+    const int64_t last_start = input - 1 - position(0, kernel - 1);
+    return {first, std::clamp(last_start < 0 ? 0 : last_start / stride + 1, first, output) - first};
   }
   /// The taps of an output that read the input, and not its padding.
   Span taps_inside(int64_t index) const {
@@ -52,7 +53,7 @@ struct Convolution {
   int64_t out_channels = 1;  ///< Of one group.
   ConvAxis y = {};
   ConvAxis x = {};
-  /// Images are [batch, y, x, channels] instead. Only the transforms of Winograd's tiles take that.
+  /// Images are [batch, y, x, channels]. Only the functions of winograd_tiles.h look at this.
   bool channels_last = false;
 
   int64_t taps() const { return y.kernel * x.kernel; }

@@ -13,7 +13,7 @@ namespace weft::cpu {
 namespace {
 
 constexpr int64_t most_small_plane_pixels = 12;
-/// The input is gathered element by element, which takes this many output channels to pay for.
+/// This path gathers the input element by element, which pays only with this many output channels.
 constexpr int64_t least_small_plane_channels = 32;
 constexpr int64_t in_padding = -1;
 
@@ -34,8 +34,8 @@ std::vector<int64_t> find_sources(const Convolution& conv) {
   return sources;
 }
 
-/// Calls `work(image, row)` for each group of each image, with its first row in matrices of
-/// [groups, batch * pixels, width].
+/// Calls `work(image, row)` in parallel for each group of each image. `row` is where its pixels
+/// start in a matrix of [groups * batch * pixels, width].
 template <class Work>
 void for_each_image(const Convolution& conv, int64_t width, const Work& work) {
   const int64_t grain =

@@ -1,5 +1,5 @@
-// Convolutions whose output planes are too small to fill a vector, as deep in a network. The pixels
-// of the whole batch become the rows of one matrix product.
+// Convolutions whose output planes are too small to fill a vector, as in a network's last layers.
+// They use im2col on the whole batch, whose pixels become the rows of one matrix product.
 
 #pragma once
 

@@ -1,6 +1,7 @@
-// Along an axis with stride s, the inputs i, i + s, i + 2s, ... are all read through the same few
-// taps. The adjoint for such a phase is an ordinary convolution of the output, with stride 1 and
-// those taps in reverse. So it multiplies no inserted zeros, and takes every fast forward path.
+// Transposed convolution by sub-pixel decomposition. Along an axis with stride s, the inputs i, i +
+// s, i + 2s, ... form a phase, and are all read through the same few taps. Each phase is computed
+// as an ordinary convolution of the output, with stride 1 and those taps reversed, and the phases
+// are then interleaved. So no inserted zeros are multiplied, and all fast forward paths apply.
 
 #include <algorithm>
 #include <numeric>
@@ -59,7 +60,7 @@ void gather_weight(const Convolution& conv, const Phase& y, const Phase& x, cons
     for (int64_t j = x.last_tap; j >= 0; j -= x.tap_step) sources.push_back(i * conv.x.kernel + j);
   }
   const int64_t taps = y.axis.kernel * x.axis.kernel;
-  // A few channels at a time read whole cache lines, and write to few enough places.
+  // Blocks of 8 input channels read whole cache lines, and keep the number of write streams small.
   const Split channels = Split::at_most(conv.in_channels, 1, 8);
   const int64_t grain = grain_for_work(
       scalar_cost * static_cast<double>(channels.largest() * conv.out_channels * taps));
@@ -78,7 +79,7 @@ void gather_weight(const Convolution& conv, const Phase& y, const Phase& x, cons
   });
 }
 
-/// Stride 2 is the usual one, and this form of it vectorizes.
+/// Interleaves the two phases of stride 2, the usual case, in a loop that the compiler vectorizes.
 template <class T>
 void interleave_pair(const T* even, const T* odd, int64_t count, T* to) {
   for (int64_t j = 0; j < count / 2; ++j) {

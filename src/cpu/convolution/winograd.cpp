@@ -2,8 +2,9 @@
 //
 //   sums [tiles, out channels] = inputs [tiles, in channels] x filters [in channels, out channels]
 //
-// Transformed operands are several times their original size. Only the smaller of the two is made
-// ahead and shared. Each task transforms its own blocks of the other, and uses them from the cache.
+// Transformed operands are several times their original size. So only the smaller of the two is
+// transformed up front and shared by all tasks. Each task transforms the blocks that it needs of
+// the other, and multiplies them while they are in the cache.
 
 #include "cpu/convolution/winograd.h"
 
@@ -20,14 +21,14 @@ namespace weft::cpu {
 namespace {
 
 constexpr int64_t least_winograd_channels = 16;
-/// Transforming a filter costs about as much as multiplying so many tiles with it.
+/// Transforming a filter costs about as much as multiplying it with this many tiles.
 constexpr int64_t filter_cost = 6;
 constexpr int64_t channel_block = 64;
 constexpr int64_t most_shared_tiles = 256;
-/// The tiles of a task, when the filters are shared and when the inputs are.
+/// Tiles in a task: the first if the filters are shared, and the second if the inputs are.
 constexpr int64_t tile_block = 24;
 constexpr int64_t long_tile_block = 72;
-/// The adjoint in the weight sums over so many tiles at a time.
+/// The weight's gradient sums over this many tiles at a time.
 constexpr int64_t slab_tiles = 192;
 
 /// Calls `work(in channels, panel of out channels)` for blocks of all filters, on all threads.
@@ -65,7 +66,7 @@ class WinogradForward {
   }
 
   bool run(const float* bias, float* output) const {
-    // Cutting the output channels would transform a task's own inputs more than once.
+    // If tasks transform their own inputs, splitting the output channels would repeat that work.
     WorkGrid grid{1, Split::at_most(tiles_, 6, shares_inputs_ ? long_tile_block : tile_block),
                   shares_inputs_ ? split_panels(conv_.out_channels)
                                  : Split{conv_.out_channels, conv_.out_channels}};
@@ -78,9 +79,9 @@ class WinogradForward {
       PointMatrices sums = PointMatrices::layout(tiles, panel_);
       PointMatrices own = shares_inputs_ ? PointMatrices::layout(channel_block, panel_)
                                          : PointMatrices::layout(tiles, conv_.in_channels);
-      Scratch<float> room(sums.size() + own.size());
-      sums = sums.on(room.data());
-      own = own.on(room.data() + sums.size());
+      Scratch<float> workspace(sums.size() + own.size());
+      sums = sums.on(workspace.data());
+      own = own.on(workspace.data() + sums.size());
       for (int64_t position = begin; position < end; ++position) {
         const WorkGrid::Task task = grid[position];
         if (!shares_inputs_) transform_input(conv_, input_, task.rows, {0, conv_.in_channels}, own);
@@ -126,7 +127,8 @@ class WinogradForward {
   int64_t panel_;
   int64_t tiles_;
   bool shares_inputs_;
-  /// All inputs, or else the filters of the first panel of output channels, which others follow.
+  /// All transformed inputs, or else the transformed filters of the first panel of output channels.
+  /// Those of the other panels follow it in memory.
   PointMatrices shared_;
   Scratch<float> memory_;
 };
@@ -151,7 +153,7 @@ bool winograd_convolve(const Convolution& conv, const float* input, const float*
 // filters [in channels, out channels] = transposed inputs x gradients [tiles, out channels].
 bool winograd_convolve_for_weight(const Convolution& conv, const float* input, const float* output,
                                   float* weight) {
-  // All transformed filters are in memory at once here, which makes each dearer.
+  // All transformed filters are in memory at once here, beyond the cache, so each costs more.
   if (!winograd_pays(conv, 4 * filter_cost)) return false;
   const Split slabs = Split::at_most(count_tiles(conv), 1, slab_tiles);
   PointMatrices inputs = PointMatrices::layout(slabs.largest(), conv.in_channels);

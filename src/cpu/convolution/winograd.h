@@ -1,8 +1,8 @@
-// 3 x 3 convolutions of stride 1 with a quarter of the multiplications.
+// Winograd's F(4 x 4, 3 x 3): 3 x 3 convolutions of stride 1 with a quarter of the multiplications.
 //
-// The convolving functions return false when the direct way has to do the work: for other shapes,
-// for sizes where the transforms would not pay, and when a result is not finite, since the
-// transforms spread an infinity or a NaN over a whole tile. What they wrote by then means nothing.
+// The convolutions return false when the caller has to fall back on another algorithm: for other
+// shapes, for sizes where the transforms would not pay, and when a result is not finite, since the
+// transforms spread an infinity or a NaN over a whole tile. The output is then undefined.
 
 #pragma once
 
@@ -10,8 +10,8 @@
 
 namespace weft::cpu {
 
-/// Whether the shape fits and the multiplications saved outweigh the transforms, given what a
-/// filter costs. Tiles that stick out of a small image are wasted work.
+/// Whether the shape fits and the multiplications saved outweigh the transforms. Transforming a
+/// filter counts as `cost_of_filter` tiles, and a tile that sticks out of the image counts in full.
 bool winograd_pays(const Convolution& conv, int64_t cost_of_filter);
 
 bool winograd_convolve(const Convolution& conv, const float* input, const float* weight,

@@ -1,9 +1,9 @@
-// Winograd's method for plans, on images with their channels last.
+// Winograd convolution for compiled plans, on channels-last images and with prepacked filters.
 //
-// The filters are [panel of out channels, point, in channel, panel width], and are read once for
-// each block of tiles, in that order, with the next point's on their way. If there are tiles enough
-// each task transforms its own. Otherwise all are transformed first, and tasks share the filters
-// out.
+// The filters are [panel of out channels, point, in channel, panel width]. They are read in that
+// order once for each block of tiles, and the next point's are prefetched. With enough tiles, each
+// task transforms its own. Otherwise all tiles are transformed first, and the tasks divide the
+// output channels.
 
 #include <algorithm>
 #include <atomic>
@@ -25,7 +25,7 @@ constexpr int64_t least_tiles = 9;
 constexpr int64_t least_tiles_per_thread = 24;
 constexpr int64_t most_block_tiles = 32;
 
-/// Those of one panel of output channels.
+/// The layout of the transformed filters of one panel of output channels.
 PointMatrices filter_layout(int64_t in_channels) {
   const int64_t panel = panel_width<float>();
   return {nullptr, panel, in_channels * panel};
@@ -42,7 +42,7 @@ void multiply_points(const Convolution& conv, int64_t tiles, const PointMatrices
          .a = inputs[point].read_only(),
          .b = Panels<float>::packed(filters, conv.in_channels),
          .c = sums[point],
-         .upcoming = {filters + size,
+         .prefetch = {filters + size,
                       filters + size < filters_end ? filters + 2 * size : filters + size}});
   }
 }
@@ -108,9 +108,9 @@ bool winograd_convolve_channels_last(const Convolution& planar, const PackedOper
   parallel_for(grid.tasks(), grid.grain(depth), [&](int64_t begin, int64_t end) {
     PointMatrices sums = PointMatrices::layout(grid.rows.largest(), panel);
     PointMatrices own = PointMatrices::layout(grid.rows.largest(), conv.in_channels);
-    const Scratch<float> room(sums.size() + (shares_inputs ? 0 : own.size()));
-    sums = sums.on(room.data());
-    own = own.on(room.data() + sums.size());
+    const Scratch<float> workspace(sums.size() + (shares_inputs ? 0 : own.size()));
+    sums = sums.on(workspace.data());
+    own = own.on(workspace.data() + sums.size());
     for (int64_t position = begin; position < end; ++position) {
       const auto [image, rows, columns] = grid[position];
       if (!shares_inputs) transform_input(conv, operands.input, rows, {0, conv.in_channels}, own);

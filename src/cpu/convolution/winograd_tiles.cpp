@@ -1,5 +1,6 @@
-// Images have their channels apart and the transforms want them side by side. So a few tiles of one
-// panel of channels are transposed into a strip of [rows, pixels, channels] that stays in L1.
+// The transforms need the channels of a pixel side by side, which a channels-first image does not
+// have. So a few tiles of one panel of channels are first copied to a buffer of [rows, pixels,
+// channels], which stays in the L1 cache.
 
 #include "cpu/convolution/winograd_tiles.h"
 
@@ -13,7 +14,7 @@
 namespace weft::cpu {
 namespace {
 
-/// Transforming a tile's channel costs about as much as so many multiply-adds at each point.
+/// Transforming one channel of a tile costs about as much as this many multiply-adds per point.
 constexpr int64_t tile_cost = 16;
 constexpr int64_t most_strip_tiles = 10;
 constexpr int64_t strip_pixels = most_strip_tiles * tile_side + point_side - tile_side;
@@ -39,7 +40,7 @@ void transform_planes(const Convolution& conv, const Planes& planes, TileTransfo
   const int64_t plane_size = planes.height * planes.width;
   const AnyMatrix by_pixel = conv.channels_last ? any_matrix(planes.data, planes.channels)
                                                 : any_matrix(planes.data, 1, plane_size);
-  Scratch<float> room(side * strip_pixels * panel);
+  Scratch<float> workspace(side * strip_pixels * panel);
   for (int64_t tile = tiles.begin; tile < tiles.end();) {
     const TileStrip strip = find_strip(conv, tile, tiles.end());
     const int64_t pixels = (strip.tiles - 1) * tile_side + side;
@@ -50,15 +51,16 @@ void transform_planes(const Convolution& conv, const Planes& planes, TileTransfo
     const int64_t inside = std::min(left + pixels, planes.width) - first;
     const int64_t bottom = inside > 0 ? std::min(top + side, planes.height) : 0;
     // Every panel overwrites the same places, so the padding is cleared only once.
-    std::fill_n(room.data(), side * row_stride, 0.0F);
+    std::fill_n(workspace.data(), side * row_stride, 0.0F);
     for (int64_t channel = channels.begin; channel < channels.end(); channel += panel) {
       const AnyMatrix image = by_pixel.shifted(strip.image * planes.channels * plane_size);
       for (int64_t row = std::max<int64_t>(top, 0); row < bottom; ++row) {
         copy_matrix(image.from(row * planes.width + first, channel), inside,
                     std::min(panel, channels.end() - channel),
-                    room.data() + (row - top) * row_stride + (first - left) * panel, panel);
+                    workspace.data() + (row - top) * row_stride + (first - left) * panel, panel);
       }
-      transform_tiles(transform, strip.tiles, {room.data(), tile_side * panel, row_stride, panel},
+      transform_tiles(transform, strip.tiles,
+                      {workspace.data(), tile_side * panel, row_stride, panel},
                       to.from(tile - tiles.begin, channel - channels.begin).tiles<float>());
     }
     tile += strip.tiles;
@@ -117,8 +119,8 @@ bool restore_output(const Convolution& conv, const PointMatrices& from, Span til
                     const float* bias, float* output) {
   const int64_t panel = panel_width<float>();
   const int64_t row_stride = strip_pixels * panel;
-  Scratch<float> room(tile_side * row_stride + panel);
-  float* panel_bias = room.data() + tile_side * row_stride;
+  Scratch<float> workspace(tile_side * row_stride + panel);
+  float* panel_bias = workspace.data() + tile_side * row_stride;
   std::fill_n(panel_bias, panel, 0.0F);
   if (bias) std::copy_n(bias + channels.begin, channels.size, panel_bias);
 
@@ -127,11 +129,11 @@ bool restore_output(const Convolution& conv, const PointMatrices& from, Span til
     const TileStrip strip = find_strip(conv, tile, tiles.end());
     finite &= transform_tiles(TileTransform::output, strip.tiles,
                               from.from(tile - tiles.begin, 0).tiles<const float>(),
-                              {room.data(), tile_side * panel, row_stride, panel}, panel_bias);
+                              {workspace.data(), tile_side * panel, row_stride, panel}, panel_bias);
     const int64_t pixels = std::min(strip.tiles * tile_side, conv.x.output - strip.column);
     float* image = output + strip.image * conv.out_channels * conv.output_pixels();
     for (int64_t i = 0; i < std::min(tile_side, conv.y.output - strip.row); ++i) {
-      const AnyMatrix row = any_matrix(room.data() + i * row_stride, panel);
+      const AnyMatrix row = any_matrix(workspace.data() + i * row_stride, panel);
       const int64_t pixel = (strip.row + i) * conv.x.output + strip.column;
       if (conv.channels_last) {
         copy_matrix(row, pixels, channels.size, image + pixel * conv.out_channels + channels.begin,
@@ -150,13 +152,13 @@ void transform_filters(const Convolution& conv, const float* weight, Span in_cha
                        Span out_channels, const PointMatrices& to) {
   const int64_t panel = panel_width<float>();
   const AnyMatrix taps = any_matrix(weight, 1, conv.in_channels * filter_taps);
-  Scratch<float> room(filter_block * filter_taps * panel);
+  Scratch<float> workspace(filter_block * filter_taps * panel);
   for (int64_t done = 0; done < in_channels.size; done += filter_block) {
     const int64_t count = std::min(filter_block, in_channels.size - done);
     pack_panels(taps.from((in_channels.begin + done) * filter_taps, out_channels.begin),
-                count * filter_taps, out_channels.size, room.data());
+                count * filter_taps, out_channels.size, workspace.data());
     transform_tiles(TileTransform::filter, count,
-                    {room.data(), filter_taps * panel, filter_side * panel, panel},
+                    {workspace.data(), filter_taps * panel, filter_side * panel, panel},
                     to.from(done, 0).tiles<float>());
   }
 }
@@ -165,14 +167,14 @@ bool restore_filters(const Convolution& conv, const PointMatrices& from, Span in
                      Span out_channels, float* weight) {
   const int64_t panel = panel_width<float>();
   const Matrix<float> filters{weight, conv.in_channels * filter_taps};
-  Scratch<float> room(filter_block * filter_taps * panel);
+  Scratch<float> workspace(filter_block * filter_taps * panel);
   bool finite = true;
   for (int64_t done = 0; done < in_channels.size; done += filter_block) {
     const int64_t count = std::min(filter_block, in_channels.size - done);
     finite &= transform_tiles(TileTransform::filter_adjoint, count,
                               from.from(done, 0).tiles<const float>(),
-                              {room.data(), filter_taps * panel, filter_side * panel, panel});
-    copy_matrix(any_matrix(room.data(), 1, panel), out_channels.size, count * filter_taps,
+                              {workspace.data(), filter_taps * panel, filter_side * panel, panel});
+    copy_matrix(any_matrix(workspace.data(), 1, panel), out_channels.size, count * filter_taps,
                 &filters(out_channels.begin, (in_channels.begin + done) * filter_taps),
                 filters.row_stride);
   }

@@ -1,4 +1,4 @@
-// Takes images and filters to and from the 36 points of Winograd's domain, on the calling thread.
+// Transforms images and filters to and from the Winograd domain, where a tile is 6 x 6 points.
 // Vectors run along the channels there, so that they are full however small the image is.
 
 #pragma once
@@ -42,7 +42,7 @@ struct PointMatrices {
   int64_t row_stride = 0;
   int64_t point_stride = 0;
 
-  /// A layout without memory yet, whose strides keep clear of the cache's conflicts.
+  /// Strides that avoid cache set conflicts. on() adds the memory.
   static PointMatrices layout(int64_t rows, int64_t channels);
 
   int64_t size() const { return tile_points * point_stride; }

@@ -1,6 +1,7 @@
-// Each map is one of a line, applied to the columns of a tile and then to its rows. A line of six
-// holds a polynomial's values at 0, +a, -a, +b, -b and infinity. The textbook's a = 1 and b = 2
-// give factors up to 8 and 1/24, and several times the rounding error of the points used here.
+// Each 2D transform is a 1D transform, applied to the columns of a tile and then to its rows. The
+// six transformed values are those of a polynomial at the interpolation points 0, +a, -a, +b, -b
+// and infinity. The usual a = 1 and b = 2 give factors from 1/24 to 8, and several times the
+// rounding error of the points used here.
 
 #include "cpu/convolution/winograd_transform.h"
 

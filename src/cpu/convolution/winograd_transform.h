@@ -25,8 +25,9 @@ struct Tiles {
   int64_t column_stride = 0;
 };
 
-/// Transforms `count` tiles. The two maps that lead back from 6 x 6 add `bias`, one element or
-/// null, and return whether all of their results are finite.
+/// Transforms `count` tiles. `output` and `filter_adjoint`, which leave the Winograd domain, add
+/// `bias` and return whether all of their results are finite. `bias` is panel_width() floats, or
+/// null.
 bool transform_tiles(TileTransform transform, int64_t count, const Tiles<const float>& from,
                      const Tiles<float>& to, const float* bias = nullptr);
 

@@ -1,5 +1,6 @@
-// Only the four compute dtypes convert to each other directly. Any other first widens to its
-// compute dtype, or is narrowed from it last, through a buffer that stays in the L1 cache.
+// Only the four compute dtypes (i32, i64, f32 and f64) convert to each other directly. Any other
+// source is first widened to its compute dtype, and any other destination is narrowed from its own.
+// The steps pass blocks through buffers that stay in the L1 cache.
 
 #include "cpu/copy/convert.h"
 

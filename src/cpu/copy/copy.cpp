@@ -15,12 +15,12 @@
 namespace weft::cpu {
 namespace {
 
-// A transposition goes through a tile of this many rows and bytes per row. Both tensors are then
-// read and written in whole cache lines, even if their strides map all rows to one cache set.
+// A transposing copy goes through a buffer of this many rows and bytes per row. Both tensors are
+// then accessed in whole cache lines, even if their strides map all rows to one cache set.
 constexpr std::int64_t transpose_tile_rows = 64;
 constexpr std::int64_t transpose_row_bytes = 256;
 constexpr std::int64_t least_transposed_side = 4;
-// Runs of the destination from this length on are written in place, one by one.
+// Contiguous runs of the destination that are at least this long are written without a buffer.
 constexpr std::int64_t least_in_place_run = 32;
 
 /// The axes of a copy, merged where both sides allow, in the destination's memory order.

@@ -48,7 +48,8 @@ Elements::EvenRows Elements::rows_at(std::int64_t position, std::int64_t length)
   return {run.first, strides_[1] * size_, sizes_[1] - position / length % sizes_[1]};
 }
 
-/// Calls `visit(runs, elements done before, their count, their length)` until the block is covered.
+/// Covers `count` elements from `position` on with groups of evenly spaced runs. For each group it
+/// calls `visit(runs, elements before the group, number of runs, length of each)`.
 template <class Visit>
 void Elements::for_runs(std::int64_t position, std::int64_t count, Visit visit) const {
   if (rank_ == 1) return visit(Runs{run_at(position).first, strides_[0], 0}, 0, 1, count);

@@ -8,7 +8,7 @@
 
 namespace weft::cpu {
 
-/// Elements that cheap work on them should number before it is worth another thread.
+/// The fewest elements for which cheap work is worth another thread.
 inline constexpr std::int64_t parallel_grain = 16384;
 
 /// The `grain` for a `parallel_for` over items of `item_size` elements each.
@@ -18,9 +18,10 @@ constexpr std::int64_t grain_for(std::int64_t item_size) {
 
 /// A tensor's elements, numbered in row-major order whatever their layout.
 ///
-/// Kernels work on blocks of consecutive numbers in a dtype of their choice. Where the block lies
-/// in memory that way they use it in place, and otherwise it goes through a buffer. So a kernel is
-/// written once, for contiguous runs of a compute dtype, and takes every layout and narrow dtype.
+/// Kernels work on blocks of consecutive elements in a dtype of their choice. A block that is
+/// contiguous and has that dtype is used in place, and any other is copied through a buffer. So a
+/// kernel is written once, for contiguous runs of a compute dtype, and takes every layout and
+/// narrow dtype.
 class Elements {
  public:
   Elements(void* first, DType dtype, const Shape& shape, const Shape& strides)
@@ -57,10 +58,11 @@ class Elements {
     std::int64_t pitch;
     std::int64_t count;
   };
-  /// Those from the row at `position` on. `length` must divide the length of a run.
+  /// The evenly spaced rows of `length` elements from `position` on. `length` must divide the
+  /// length of a run.
   EvenRows rows_at(std::int64_t position, std::int64_t length) const;
 
-  /// After how many elements one run starts over, if that is all that happens. Otherwise 0.
+  /// If the elements are one run that is broadcast over and over, that run's length. Otherwise 0.
   std::int64_t period() const { return rank_ == 2 && strides_[1] == 0 ? sizes_[0] : 0; }
 
   /// The block's own memory if it is contiguous and of the dtype `as`, and otherwise null.
@@ -94,7 +96,7 @@ class Elements {
   std::byte* first_;
   DType dtype_;
   int size_;
-  // Axes that continue each other are merged, and the innermost comes first.
+  // Adjacent axes are merged where their strides allow, and the innermost comes first.
   int rank_ = 0;
   std::array<std::int64_t, max_rank> sizes_;
   std::array<std::int64_t, max_rank> strides_;

@@ -1,5 +1,5 @@
-// A run goes in vectors of one width, of which the last may overlap the one before. The width is
-// chosen once for all runs, so a run costs no call and no loop over its remainder.
+// Each run is copied in vectors of one width, of which the last may overlap the one before. The
+// width is chosen once for all runs, so a run needs no function call and no scalar remainder loop.
 
 #include "cpu/copy/runs.h"
 
@@ -28,8 +28,8 @@ HWY_INLINE void for_each_pair(Runs to, Runs from, std::int64_t count, Visit visi
   }
 }
 
-/// For contiguous targets, and sources whose stride is -1, 0 or 1. Elements may be of any type, so
-/// memory is touched as bytes.
+/// For contiguous destinations, and sources whose stride is -1, 0 or 1. Memory is accessed as
+/// bytes, since `Word` stands for any type of its size.
 template <class Word, class D = hn::ScalableTag<Word>>
 void move_runs(const Runs& to, const Runs& from, std::int64_t count, std::int64_t length) {
   if constexpr (lanes_of<D> > 1) {
@@ -68,8 +68,8 @@ void move_runs(const Runs& to, const Runs& from, std::int64_t count, std::int64_
   }
 }
 
-/// The C library's long copies use string instructions. Those are the fastest if both sides are
-/// aligned alike, and several times slower than a loop on some processors if not.
+/// A long memcpy uses string instructions (rep movsb). They are the fastest if both sides have the
+/// same offset in a cache line. If not, some processors run them several times slower than a loop.
 bool suits_memcpy(const Runs& to, const Runs& from, std::int64_t length, std::int64_t size) {
   const auto apart =
       reinterpret_cast<std::uintptr_t>(to.first) - reinterpret_cast<std::uintptr_t>(from.first);

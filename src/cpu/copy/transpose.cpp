@@ -1,5 +1,6 @@
-// Squares of one 128-bit vector a side are transposed in registers, by rounds of interleaving. The
-// work is bound by memory, so wider vectors gain nothing and the baseline target serves all CPUs.
+// Square blocks, with one 128-bit vector in each row, are transposed in registers by rounds of
+// interleaving. The work is memory-bound, so wider vectors gain nothing, and it is compiled for the
+// baseline target only.
 
 #include "cpu/copy/transpose.h"
 

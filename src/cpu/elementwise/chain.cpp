@@ -1,5 +1,6 @@
-// A comparison leaves a mask of 32 bits in each lane. Every move computes what the instruction's
-// own loop would, bit for bit.
+// The interpreter of a chain. The accumulator is 8 vectors, and all links run on those elements
+// before the next are loaded. A comparison leaves a mask of 32 bits in each lane. Every link
+// computes what its instruction's own loop would, bit for bit.
 
 #include "cpu/elementwise/chain.h"
 
@@ -21,7 +22,8 @@ using ChainTag = hn::CappedTag<float, granule>;
 using ChainVector = hn::Vec<ChainTag>;
 
 constexpr std::int64_t chain_lanes = lanes_of<ChainTag>;
-/// Enough to hide the latency of an instruction and the jump to the next, with registers to spare.
+/// Enough to hide the latency of an instruction and the dispatch of the next, with registers to
+/// spare.
 constexpr int accumulator_vectors = 8;
 
 template <ChainOp Code>
@@ -48,8 +50,8 @@ HWY_INLINE ChainVector chain_result(ChainVector x, ChainVector a) {
   // clang-format on
 }
 
-/// A compiler keeps the vectors in registers only if each index is a constant from the start, so
-/// they are visited by folds, not loops.
+/// The compiler keeps an array of vectors in registers only if every index is a constant
+/// expression. So the vectors are visited by fold expressions, not loops.
 template <std::size_t... I>
 struct Accumulator {
   static HWY_INLINE const float* address(Block block, std::int64_t position) {
@@ -59,7 +61,8 @@ struct Accumulator {
   template <ChainOp Code>
   HWY_INLINE void apply() {
     if constexpr (Code == ChainOp::erf && chain_lanes < 16) {
-      // A processor looks too few instructions ahead to overlap whole erfs, but halves it does.
+      // A whole erf is too long for out-of-order execution to overlap it with the next. Half is
+      // not.
       ((x[I] = erf_exponent(ChainTag(), x[I])), ...);
       ((x[I] = erf_from_exponent(ChainTag(), x[I])), ...);
     } else {
@@ -94,7 +97,7 @@ struct Accumulator {
     (hn::StoreU(x[I], ChainTag(), to + I * chain_lanes), ...);
   }
 
-  /// Calls `use` with a function from a vector's number to that vector of the block.
+  /// Calls `use(vector_at)`, where `vector_at(i)` loads the block's vector i from `position` on.
   template <class Use>
   static HWY_INLINE void read(Block block, std::int64_t position, const Use& use) {
     const float* from = address(block, position);
@@ -116,7 +119,8 @@ struct Accumulator {
     });
   }
 
-  /// The mask is never uniform.
+  /// Keeps the accumulator where `mask` equals `KeptIfTrue`, and takes `other` elsewhere. `mask`
+  /// must not be uniform.
   template <bool KeptIfTrue>
   HWY_INLINE void keep(Block mask, Block other, std::int64_t position) {
     const float* truths = static_cast<const float*>(mask.data()) + position;
@@ -187,7 +191,7 @@ HWY_NOINLINE HWY_FLATTEN void run_chain_between(std::span<const Chain::Link> lin
   }
 }
 
-/// Takes `Vectors` at a time while it can, and what is left with half as many.
+/// Processes `Vectors` vectors at a time, and the remainder with half as many.
 template <std::int64_t Vectors>
 HWY_INLINE void run_chain_from(std::span<const Chain::Link> links, const Block* values,
                                std::int64_t begin, std::int64_t end) {

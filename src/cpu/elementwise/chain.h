@@ -21,37 +21,41 @@ enum class ChainOp : std::uint8_t {
   // clang-format on
 };
 
-/// Instructions on f32, lowered for a machine with one accumulator, which is several vectors wide.
+/// An f32 function, compiled for a small accumulator machine whose accumulator is several vectors
+/// wide.
 ///
-/// Most instructions take the result of the one before. That stays in registers here, so such an
-/// instruction costs no store and no load. All of them run on a few cache lines before the next
-/// lines are touched, which lets the processor compute while memory is on its way.
+/// Most instructions use the result of the one before. That result stays in registers, so it needs
+/// no store and no load. The whole function runs on a few cache lines before it moves on to the
+/// next, which overlaps arithmetic with memory traffic.
 class Chain {
  public:
-  /// The jump to a move costs more than most moves do, so loads and stores ride along.
+  /// One instruction of the machine. Dispatch costs more than most operations do, so a link
+  /// includes its load and its store.
   struct Link {
     ChainOp op;
     tile::ValueId a = 0;
     tile::ValueId b = 0;
     tile::ValueId result = 0;
     InstructionLoop loop = nullptr;
-    tile::ValueId loaded = -1;  ///< What the accumulator takes first, if anything.
-    tile::ValueId stored = -1;  ///< Where it goes afterwards, if anywhere.
+    tile::ValueId loaded = -1;  ///< The value to load into the accumulator first, or -1.
+    tile::ValueId stored = -1;  ///< The value to store the accumulator as afterwards, or -1.
   };
 
-  /// Whether all values are f32, but for comparisons that only select.
+  /// Whether all values are f32, apart from comparisons that are used only as conditions of
+  /// `select`.
   static bool can_run(const tile::Function& function);
 
   Chain() = default;
-  /// Computes these instructions, in this order. `loops` has one for each of the function's.
-  /// So has `known`, where the values that never change are uniform.
+  /// Compiles `instructions`, in their order. `loops` and `known` have an entry for each value of
+  /// the function. In `known`, the values that are already computed and never change are uniform.
   Chain(const tile::Function& function, std::span<const tile::ValueId> instructions,
         std::span<const InstructionLoop> loops, const Block* known);
 
   bool empty() const { return links_.empty(); }
 
-  /// `values` has a block for each value. Those of the chain's own are room for `count` floats, a
-  /// multiple of the granule. The function's results are left there.
+  /// `values` has a block for each value of the function. For those that the chain computes, it is
+  /// memory for `count` floats, and the function's results are left there. `count` is a multiple of
+  /// the granule.
   void run(const Block* values, std::int64_t count) const;
 
  private:

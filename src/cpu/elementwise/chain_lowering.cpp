@@ -11,7 +11,8 @@ namespace {
 using tile::Opcode;
 using tile::ValueId;
 
-/// An opcode's move when the accumulator holds its first operand, and when it holds the second.
+/// The operation for an opcode if the accumulator holds its first operand, and if it holds the
+/// second.
 struct ChainOps {
   ChainOp first;
   ChainOp second = first;

@@ -77,7 +77,8 @@ HWY_INLINE V float_result(D d, V a, V b) {
 template <Opcode Code, class T>
 void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
   constexpr std::int64_t lanes = lanes_of<GranuleTag<T>>;
-  // One machine instruction costs less than a round of the loop, so those go a granule at a time.
+  // These are one machine instruction, which costs less than the loop's overhead, so their loop is
+  // unrolled to a granule.
   constexpr bool is_cheap = Code == Opcode::neg || Code == Opcode::abs || Code == Opcode::add ||
                             Code == Opcode::sub || Code == Opcode::mul || Code == Opcode::div;
   constexpr std::int64_t step = is_cheap ? granule : lanes;
@@ -110,9 +111,9 @@ void float_loop(void* out, const std::array<Block, 3>& operands, std::int64_t co
   }
 }
 
-/// Stores whole vectors, which a later load of a vector can take straight from the store buffer.
+/// Stores whole vectors, so that store-to-load forwarding works for the vector loads that follow.
 template <class Word>
-void spread_word(void* to, const void* element, std::int64_t count) {
+void broadcast_word(void* to, const void* element, std::int64_t count) {
   Word word;
   std::memcpy(&word, element, sizeof word);
   const GranuleTag<Word> d;
@@ -179,7 +180,7 @@ void integer_loop(void* out, const std::array<Block, 3>& operands, std::int64_t 
   }
 }
 
-// Comparison and selection, which go between bytes and wider lanes.
+// Comparison and selection, which convert between bools of one byte and wider lanes.
 
 template <Opcode Code, class T>
 void comparison_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
@@ -271,9 +272,9 @@ InstructionLoop typed_loop(Opcode opcode) {
 
 }  // namespace
 
-Spreader find_spreader(DType type) {
-  if (type == DType::boolean) return spread_word<Byte>;
-  return size_of(type) == 4 ? spread_word<std::uint32_t> : spread_word<std::uint64_t>;
+Broadcaster find_broadcaster(DType type) {
+  if (type == DType::boolean) return broadcast_word<Byte>;
+  return size_of(type) == 4 ? broadcast_word<std::uint32_t> : broadcast_word<std::uint64_t>;
 }
 
 InstructionLoop find_loop(Opcode opcode, DType type) {
@@ -297,7 +298,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu {
 
-Spreader spreader_for(DType type) { return WEFT_DISPATCH(find_spreader)(type); }
+Broadcaster broadcaster_for(DType type) { return WEFT_DISPATCH(find_broadcaster)(type); }
 
 InstructionLoop loop_for(const tile::Function& function, const tile::Instruction& instruction) {
   if (instruction.opcode == tile::Opcode::dot)

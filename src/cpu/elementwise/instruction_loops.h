@@ -8,14 +8,13 @@
 
 namespace weft::cpu {
 
-/// Instructions run on whole granules of this many elements, which no vector exceeds.
+/// Loops process elements in multiples of this many, called a granule. No vector has more lanes.
 inline constexpr std::int64_t granule = 16;
 
-/// One value of a program, for all elements of a block.
+/// The address of one value's elements in the block being computed, and whether they are all equal.
 ///
-/// It is one word, with the address shifted to make room for the flag. As two fields it would be
-/// written in parts and copied whole, and such a load waits for all earlier stores, a tile's worth
-/// of them.
+/// Both are packed into one word. Two fields would be stored separately and then loaded together,
+/// which defeats store-to-load forwarding: the load would wait for a whole tile's earlier stores.
 class Block {
  public:
   Block() = default;
@@ -45,12 +44,13 @@ inline std::array<Block, 3> blocks_of(const tile::Instruction& instruction, cons
   return {values[operands[0]], values[operands[operands.size() / 2]], values[operands.back()]};
 }
 
-/// The room that a uniform value of any type takes.
+/// The bytes that hold a uniform value of any type.
 inline constexpr std::int64_t uniform_bytes = granule * sizeof(double);
 
-/// Writes `count` copies of an element, a multiple of the granule. It may be the first of them.
-using Spreader = void (*)(void* to, const void* element, std::int64_t count);
+/// Writes `count` copies of `element`. `count` is a multiple of the granule, and `element` may be
+/// `to`.
+using Broadcaster = void (*)(void* to, const void* element, std::int64_t count);
 
-Spreader spreader_for(DType type);
+Broadcaster broadcaster_for(DType type);
 
 }  // namespace weft::cpu

@@ -8,8 +8,8 @@
 #include "core/dtypes.h"
 #include "cpu/copy/convert.h"
 #include "cpu/copy/elements.h"
-#include "cpu/elementwise/lookahead.h"
 #include "cpu/elementwise/operand_order.h"
+#include "cpu/elementwise/prefetcher.h"
 #include "cpu/scratch.h"
 
 namespace weft::cpu {
@@ -22,9 +22,9 @@ using tile::ValueId;
 constexpr std::int64_t buffer_budget = 16 << 10;
 constexpr std::int64_t smallest_block = 256;
 constexpr std::int64_t largest_block = 1024;
-/// Making a chain takes longer than it would save on fewer elements.
+/// On smaller blocks, compiling a chain for one call takes longer than it saves.
 constexpr std::int64_t least_chain_block = 256;
-/// Fewer elements fit the L1 cache, in whatever order they are taken.
+/// Smaller tensors fit in the L1 cache, so the order in which they are visited does not matter.
 constexpr std::int64_t least_reordered = 4096;
 
 /// Roughly how many additions an instruction is worth.
@@ -51,7 +51,7 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
   for (const tile::Instruction& instruction : function_.body) {
     Step& step = steps_.emplace_back();
     loops_.push_back(loop_for(function_, instruction));
-    step.spread = spreader_for(instruction.type);
+    step.broadcast = broadcaster_for(instruction.type);
     element_size_ = std::max(element_size_, size_of(instruction.type));
     cost += cost_of(instruction.opcode);
   }
@@ -60,7 +60,7 @@ ElementLoop::ElementLoop(tile::Function function) : function_(std::move(function
   for (ValueId id = 0; id < std::ssize(function_.body); ++id) {
     (is_source(id) ? sources_ : computed_).push_back(id);
     if (!is_source(id) && std::ranges::all_of(function_.body[id].operands, is_source)) {
-      openings_.push_back(id);
+      first_computed_.push_back(id);
     }
   }
   is_one_instruction_ = computed_.size() == 1 && loops_.back();
@@ -117,8 +117,8 @@ class ElementLoop::Frame {
       : loop_(loop), body_(loop.function_.body), buffer_bytes_(block_size * loop.element_size_) {
     const std::int64_t bytes =
         std::ssize(body_) * uniform_bytes + loop.buffer_count_ * buffer_bytes_;
-    if (bytes > std::ssize(room_)) scratch_ = Scratch<std::byte>(bytes);
-    memory_ = scratch_.data() ? scratch_.data() : room_;
+    if (bytes > std::ssize(inline_memory_)) scratch_ = Scratch<std::byte>(bytes);
+    memory_ = scratch_.data() ? scratch_.data() : inline_memory_;
     for (const Tensor& output : out) outputs_.emplace_back(output);
 
     values_.resize(body_.size());
@@ -132,7 +132,7 @@ class ElementLoop::Frame {
       }
     }
     const auto is_fixed = [&](ValueId id) { return has_uniform_operands(body_[id]); };
-    if (std::ranges::any_of(loop.openings_, is_fixed)) {
+    if (std::ranges::any_of(loop.first_computed_, is_fixed)) {
       compute_fixed_values(block_size);
     } else {
       varying_ = loop.computed_;
@@ -142,7 +142,8 @@ class ElementLoop::Frame {
     for (const ValueId id : varying_) values_[id] = {buffer(id), false};
   }
 
-  /// For many blocks. An input that repeats is written out once, to be read from where each starts.
+  /// Writes out each input that is a short run broadcast over and over, such as a bias, long enough
+  /// that every block finds its part contiguous. It pays only over many blocks.
   void unroll_periods(std::int64_t block_size) {
     for (Input& input : inputs_) {
       const std::int64_t period = input.elements.period();
@@ -153,15 +154,16 @@ class ElementLoop::Frame {
     }
   }
 
-  /// For blocks that follow each other.
+  /// Finds the large contiguous tensors, whose next block is prefetched while one is computed.
   void find_streams(const Tensors& in, std::span<const Tensor> out, std::int64_t block_size) {
     if (varying_.size() < 2 || chain_) return;
     const auto consider = [&](const Tensor& tensor, const Elements& elements) {
       const std::int64_t size = size_of(tensor.dtype());
       if (elements.is_one_run() && elements.stride() == 1 &&
-          tensor.numel() * size >= Lookahead::least_tensor_bytes) {
+          tensor.numel() * size >= Prefetcher::least_tensor_bytes) {
         streamed_.push_back(&elements);
-        share_ = std::max(share_, ceil_div(block_size * size, std::ssize(varying_)));
+        prefetch_bytes_ =
+            std::max(prefetch_bytes_, ceil_div(block_size * size, std::ssize(varying_)));
       }
     };
     for (const Input& input : inputs_) consider(in[input.id], input.elements);
@@ -191,7 +193,7 @@ class ElementLoop::Frame {
     return memory_ + body_.size() * uniform_bytes + loop_.steps_[id].buffer * buffer_bytes_;
   }
 
-  /// Computes once what is the same for the whole call, which leaves less for each block.
+  /// Computes the values that depend only on uniform ones, once for all blocks.
   void compute_fixed_values(std::int64_t block_size) {
     for (const ValueId id : loop_.computed_) {
       has_uniform_operands(body_[id]) ? execute(id, granule, nullptr) : remaining_.push_back(id);
@@ -210,9 +212,9 @@ class ElementLoop::Frame {
   }
 
   void run_instructions(std::int64_t position, std::int64_t count) {
-    if (!streamed_.empty()) look_past(position + count, count);
+    if (!streamed_.empty()) prefetch_after(position + count, count);
     for (const ValueId id : varying_) {
-      lookahead_.advance(share_);
+      prefetcher_.advance(prefetch_bytes_);
       execute(id, count, destination_of(id, position, count));
     }
   }
@@ -226,16 +228,16 @@ class ElementLoop::Frame {
     chain_->run(values_.data(), round_up(count, granule));
   }
 
-  void look_past(std::int64_t position, std::int64_t count) {
-    lookahead_.clear();
+  void prefetch_after(std::int64_t position, std::int64_t count) {
+    prefetcher_.clear();
     for (const Elements* elements : streamed_) {
-      lookahead_.add(reinterpret_cast<std::uintptr_t>(elements->run_at(position).first),
-                     count * size_of(elements->dtype()));
+      prefetcher_.add(reinterpret_cast<std::uintptr_t>(elements->run_at(position).first),
+                      count * size_of(elements->dtype()));
     }
   }
 
   void mark_uniform(ValueId id) {
-    loop_.steps_[id].spread(uniform(id), uniform(id), granule);
+    loop_.steps_[id].broadcast(uniform(id), uniform(id), granule);
     values_[id] = {uniform(id), true};
   }
 
@@ -303,7 +305,7 @@ class ElementLoop::Frame {
     const DType type = body_[id].type;
     const void* data = values_[id].data();
     if (values_[id].uniform()) {
-      loop_.steps_[id].spread(buffer(id), data, round_up(count, granule));
+      loop_.steps_[id].broadcast(buffer(id), data, round_up(count, granule));
       data = buffer(id);
     } else if (data != buffer(id)) {
       return;  // The instruction wrote the output's own memory.
@@ -317,18 +319,18 @@ class ElementLoop::Frame {
   SmallVector<Input, 4> inputs_;
   SmallVector<Elements, 1> outputs_;
   SmallVector<Block, 64> values_;
-  // What each block computes: the loop's own list and chain, or those that remain of them.
+  // What each block computes: all of the loop's instructions, or those that are not uniform.
   std::span<const ValueId> varying_;
   const Chain* chain_ = nullptr;
   SmallVector<ValueId, 32> remaining_;
   Chain remaining_chain_;
   SmallVector<const Elements*, 8> streamed_;
-  Lookahead lookahead_;
-  std::int64_t share_ = 0;  // The bytes of each stream that are fetched before each instruction.
+  Prefetcher prefetcher_;
+  std::int64_t prefetch_bytes_ = 0;  // Bytes to prefetch from each tensor before each instruction.
   // A granule for each value, followed by the block buffers.
   std::byte* memory_;
   Scratch<std::byte> scratch_;
-  alignas(64) std::byte room_[buffer_budget + 32 * uniform_bytes];
+  alignas(64) std::byte inline_memory_[buffer_budget + 32 * uniform_bytes];
 };
 
 void ElementLoop::run(const Tensors& in, std::span<const Scalar> numbers,
@@ -351,7 +353,7 @@ void ElementLoop::run_in_order(const Tensors& in, std::span<const Scalar> number
   parallel_for(ceil_div(count, block_size_), grain_, [&](std::int64_t begin, std::int64_t end) {
     Frame frame(*this, in, numbers, out, block_size_);
     frame.find_streams(in, out, block_size_);
-    // The tensor then has more elements than are written out.
+    // With this many blocks, the tensor has all the elements that unroll_periods() reads.
     if ((end - begin - 2) * block_size_ >= 2 * largest_block) frame.unroll_periods(block_size_);
     for (std::int64_t position = begin * block_size_; begin < end;
          ++begin, position += block_size_) {
@@ -366,7 +368,7 @@ void ElementLoop::run_rows(const Tensors& in, std::span<const Scalar> numbers, c
   Frame frame(*this, in, numbers, {&out, 1}, block_size_);
   for (std::int64_t row = 0; row < rows.count; ++row) {
     for (std::int64_t done = 0, count = 0; done < rows.length; done += count) {
-      // Whole granules go from tensor to tensor, so a ragged end gets a block of its own.
+      // Only blocks of whole granules avoid buffers, so a long row's remainder is a separate block.
       count = std::min(block_size_, rows.length - done);
       if (count > 8 * granule) count -= count % granule;
       frame.run_block(rows.first + row * rows.stride + done, count);

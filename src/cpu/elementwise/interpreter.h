@@ -27,7 +27,7 @@ class ElementLoop {
   /// be an input, but must not overlap one in any other way.
   void run(const Tensors& in, std::span<const Scalar> numbers, std::span<const Tensor> out) const;
 
-  /// `count` runs of `length` elements, which start `stride` apart, by their numbers.
+  /// `count` rows of `length` elements. `first` and `stride` count elements in row-major order.
   struct Rows {
     std::int64_t first;
     std::int64_t count;
@@ -43,7 +43,7 @@ class ElementLoop {
   class Frame;
 
   struct Step {
-    Spreader spread = nullptr;
+    Broadcaster broadcast = nullptr;
     int buffer = 0;   ///< Which block buffer holds the value, unless it is uniform.
     int output = -1;  ///< The output whose memory the instruction may write directly.
   };
@@ -51,18 +51,18 @@ class ElementLoop {
   void assign_buffers();
   void run_in_order(const Tensors& in, std::span<const Scalar> numbers,
                     std::span<const Tensor> out) const;
-  /// For a single instruction on tensors of its own types, whose rows are contiguous or constant.
-  /// Returns false, with nothing done, for any other operands.
+  /// The fast path for a single instruction whose tensors need no conversion, and have rows that
+  /// are contiguous or broadcast. Returns false, with nothing done, for any other operands.
   bool run_directly(const Tensors& in, std::span<const Scalar> numbers, const Tensor& out) const;
 
   tile::Function function_;
   // One of each per instruction.
   std::vector<Step> steps_;
   std::vector<InstructionLoop> loops_;
-  std::vector<tile::ValueId> sources_;   // The parameters and constants.
-  std::vector<tile::ValueId> computed_;  // All other values.
-  std::vector<tile::ValueId> openings_;  // Those that are computed from sources alone.
-  Chain whole_chain_;                    // Of all computed values, if a chain can run them.
+  std::vector<tile::ValueId> sources_;         // The parameters and constants.
+  std::vector<tile::ValueId> computed_;        // All other values.
+  std::vector<tile::ValueId> first_computed_;  // Those that are computed from sources alone.
+  Chain whole_chain_;                          // Of all computed values, if a chain can run them.
   bool is_one_instruction_ = false;
   int buffer_count_ = 0;
   int element_size_ = 1;  // Of the widest type.

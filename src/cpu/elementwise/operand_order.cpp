@@ -9,7 +9,7 @@
 namespace weft::cpu {
 namespace {
 
-/// With a shorter side, the cache holds what a plain walk comes back to.
+/// If either axis is shorter, the cache lines of a strided walk stay cached until they are reused.
 constexpr std::int64_t least_reordered_side = 8;
 
 /// Whether neighbours in row-major order are far apart, and those along another axis are not.
@@ -21,7 +21,7 @@ bool is_transposed(const Spec& spec) {
     return false;
   bool has_close_axis = false;
   for (int axis = 0; axis < last; ++axis) {
-    // A copy would write out what is only broadcast.
+    // A copy would expand the broadcast axis.
     if (spec.strides[axis] == 0 && spec.shape[axis] > 1) return false;
     has_close_axis =
         has_close_axis || (spec.strides[axis] == 1 && spec.shape[axis] >= least_reordered_side);
@@ -38,7 +38,7 @@ Shape axes_of(const Spec& spec) {
   return sorted;
 }
 
-/// An axis that is broadcast keeps the size 1.
+/// A view of `x` with the output's axes in the order `axes`. Those that `x` lacks get the size 1.
 Tensor permuted(const Tensor& x, const Shape& axes) {
   if (!x.defined()) return x;
   Spec spec = x.spec();

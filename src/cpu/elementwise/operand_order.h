@@ -12,9 +12,9 @@ struct ElementOperands {
   Tensors out;
 };
 
-/// The operands of an elementwise loop, such that row-major order walks through memory: their axes
-/// are put in the first output's order, and inputs that then lie across it are copied, tile by
-/// tile. Nothing if they are as good as they are.
+/// Rearranges the operands of an elementwise loop so that row-major order is sequential in memory.
+/// Their axes are permuted to the first output's memory order, and inputs that are then transposed
+/// are copied to contiguous ones. Returns nothing if the operands need no change.
 std::optional<ElementOperands> in_memory_order(const Tensors& in, std::span<const Tensor> out);
 
 }  // namespace weft::cpu

@@ -1,5 +1,5 @@
-// A function of one instruction needs no blocks and no buffers: its loop goes from tensor to
-// tensor.
+// A function of one instruction needs no blocks and no buffers: its loop reads and writes the
+// tensors directly.
 
 #include <algorithm>
 #include <cstring>
@@ -15,9 +15,9 @@
 namespace weft::cpu {
 namespace {
 
-/// Shorter rows are better gathered into blocks.
+/// Shorter rows are faster in the general interpreter, which gathers them into blocks.
 constexpr std::int64_t least_direct_row = 4 * granule;
-/// A shorter row that only repeats is better written out once for all blocks.
+/// A shorter row that is broadcast is faster in the general interpreter, which expands it once.
 constexpr std::int64_t least_repeated_row = 16 * granule;
 
 /// The number of elements, or 0 if they are not contiguous.
@@ -60,14 +60,14 @@ struct OperandCursor {
   std::byte* result;
   int result_size;
   std::array<Block, 3> operands = {};
-  std::array<int, 3> sizes = {};  ///< 0 for an operand that stays where it is.
+  std::array<int, 3> sizes = {};  ///< Of an element, in bytes. 0 for a uniform operand.
 };
 
-/// An operand that is contiguous or constant along each row, and lies anywhere from row to row.
+/// An operand that is contiguous or broadcast within each row, and has any strides between rows.
 struct RowOperand {
   int position;
   Elements elements;
-  Spreader spread;
+  Broadcaster broadcast;
 };
 
 /// The same columns of some rows.
@@ -78,25 +78,26 @@ struct Rectangle {
   std::int64_t width;
 };
 
-/// Runs the leading rows of a patch, as far as all operands step evenly, and returns their number.
+/// Runs the first rows of `area`, as long as each operand's rows are evenly spaced, and returns
+/// their number.
 std::int64_t run_even_rows(const OperandCursor& start, std::span<const RowOperand> by_row,
                            std::int64_t length, const Rectangle& area, bool is_in_place) {
   alignas(64) std::byte granules[3][uniform_bytes];
   OperandCursor at = start.moved(area.row * length + area.column);
   std::array<std::int64_t, 3> pitches = {};
-  std::array<Spreader, 3> spreaders = {};
+  std::array<Broadcaster, 3> broadcasters = {};
   std::array<const std::byte*, 3> sources = {};
   for (std::size_t i = 0; i < sources.size(); ++i) {
     sources[i] = static_cast<const std::byte*>(at.operands[i].data());
     pitches[i] = length * at.sizes[i];
   }
   std::int64_t rows = area.end_row - area.row;
-  for (const auto& [i, elements, spread] : by_row) {
+  for (const auto& [i, elements, broadcast] : by_row) {
     const Elements::EvenRows even = elements.rows_at(area.row * length, length);
     rows = std::min(rows, even.count);
     at.sizes[i] = elements.stride() == 0 ? 0 : size_of(elements.dtype());
     at.operands[i] = {granules[i], elements.stride() == 0};
-    if (elements.stride() == 0) spreaders[i] = spread;
+    if (elements.stride() == 0) broadcasters[i] = broadcast;
     sources[i] = even.first + area.column * at.sizes[i];
     pitches[i] = even.pitch;
   }
@@ -108,7 +109,7 @@ std::int64_t run_even_rows(const OperandCursor& start, std::span<const RowOperan
 #pragma GCC unroll 3
     for (std::size_t i = 0; i < sources.size(); ++i) {
       if (at.sizes[i] > 0) at.operands[i] = {sources[i] + row * pitches[i], false};
-      if (spreaders[i]) spreaders[i](granules[i], sources[i] + row * pitches[i], granule);
+      if (broadcasters[i]) broadcasters[i](granules[i], sources[i] + row * pitches[i], granule);
     }
     at.run(area.width - rest);
     if (rest > 0 && is_in_place) at.moved(area.width - rest).run_padded(rest);
@@ -170,12 +171,12 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
           return false;
         if (length < least_direct_row || (elements.stride() != 0 && elements.stride() != 1))
           return false;
-        by_row.push_back({i, elements, steps_[id].spread});
+        by_row.push_back({i, elements, steps_[id].broadcast});
         continue;
       }
       std::memcpy(granules[i], in[id].data_ptr(), size_of(source.type));
     }
-    steps_[id].spread(granules[i], granules[i], granule);
+    steps_[id].broadcast(granules[i], granules[i], granule);
     start.operands[i] = {granules[i], true};
   }
 

@@ -1,5 +1,6 @@
-// The items are grouped by their destination, which a thread then finishes while it is in the L1
-// cache. Several items are added in one pass, so that as many streams of reads are in flight.
+// The rows to add are sorted by their destination row, so one thread completes each destination
+// while it is in the L1 cache. Four rows are added in one pass, which keeps several streams of
+// reads in flight.
 
 #include "cpu/indexing/add_rows.h"
 
@@ -65,7 +66,7 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 
 void add_rows(const AddRowsProblem& problem) {
-  // A counting sort, in which the end of each destination's group moves up from its start.
+  // A counting sort. `ends[i]` begins at the start of destination i's group, and ends at its end.
   const Scratch<std::int64_t> starts(problem.out_rows + 1);
   std::int64_t* const ends = starts.data() + 1;
   std::fill_n(starts.data(), problem.out_rows + 1, 0);

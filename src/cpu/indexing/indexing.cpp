@@ -1,8 +1,8 @@
-// The items are walked in runs along their last axis. Where the index is the same for a whole run,
-// as in index_select and index_add, the run is moved on vectors.
+// The items are visited in runs along their last axis. Where the index is the same for a whole run,
+// as in index_select and index_add, the run is copied or added with SIMD.
 //
-// Threads never share an element of the table that is written, and each meets its items in order,
-// so a scatter gives the same bits at any thread count, without atomics.
+// In a scatter, each element of the table is written by only one thread, which visits the items in
+// order. So the result is the same for any number of threads, without atomics.
 
 #include "cpu/indexing/indexing.h"
 
@@ -47,7 +47,8 @@ Tensor converted(const Tensor& x, DType dtype) {
   return result;
 }
 
-/// Whether long rows of f32 are added, and so many that most destinations get several.
+/// Whether to use add_rows(): the rows are long, contiguous and f32, and there are at least as many
+/// to add as there are destinations.
 bool is_worth_grouping(const Tensor& table, const Tensor& items, const CheckedIndex& index) {
   Shape down_only(items.dim(), 0);
   down_only[0] = 1;
@@ -98,7 +99,8 @@ class IndexWalk {
     const Axis& last = axes_.back();
     const bool cuts_rows = split + 1 == axes_.size() && last.strides.index == 0;
     if (writes_table_ && cuts_rows && slots_ >= enough_parts) {
-      // Whole rows stream better than pieces, so each thread takes those that go to its slots.
+      // Whole rows stream better than parts of rows. So threads divide the table's indexed axis,
+      // and each skips the rows that go to another thread's part.
       const std::int64_t tasks = std::min(count_ / parallel_grain, last.size / skip_cost);
       parallel_for(slots_, slots_ / std::max<std::int64_t>(tasks, 1),
                    [&](std::int64_t begin, std::int64_t end) {
@@ -123,7 +125,7 @@ class IndexWalk {
     bool indexed;
   };
 
-  /// Leaves out an axis of size 1, and merges one that continues the one before it.
+  /// Adds an axis, unless its size is 1. It is merged with the one before if their strides allow.
   void append(Axis axis) {
     if (axis.size == 1) return;
     IndexedStrides whole;
@@ -147,7 +149,8 @@ class IndexWalk {
     return best;
   }
 
-  /// Moves the runs within `part` of the axis `split` whose first index is among `slots`.
+  /// Transfers the runs that lie in the range `part` of the axis `split`, but only those whose
+  /// first index is in `slots`.
   void visit(std::size_t split, IndexRange part, IndexRange slots) const {
     SmallVector<Axis, max_rank> axes = axes_;
     IndexedStrides at;

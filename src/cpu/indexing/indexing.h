@@ -4,8 +4,9 @@
 
 #include <weft/tensor.h>
 
-// Gathers and scatters move elements between a `table`, whose position along one axis is read from
-// an index, and `items`, which are visited in order. Along the other axes the two line up.
+// Gathers and scatters move elements between a `table` and `items`. The items are visited in order,
+// and an index gives each one's position along one axis of the table. Along the other axes, both
+// have the same position.
 
 namespace weft::cpu {
 
@@ -32,7 +33,7 @@ void gather(const Tensor& items, const Tensor& table, const CheckedIndex& index)
 
 // A scatter first sets `table` to `initial`, unless that is the same tensor.
 
-/// Writes `items` to `table`. Of several that go to one place, the last stays.
+/// Writes `items` to `table`. If several have the same index, the last wins.
 void scatter(const Tensor& table, const Tensor& initial, const Tensor& items,
              const CheckedIndex& index);
 

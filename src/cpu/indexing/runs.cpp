@@ -11,9 +11,9 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-// A way to move elements says what becomes of one pair of them, and of two contiguous rows.
+// Each policy below has one(), which transfers an element, and row(), for contiguous rows.
 
-/// The C library's copy would use string instructions, which are slow to start on some CPUs.
+/// memcpy would use string instructions (rep movsb), which are slow to start on some CPUs.
 HWY_INLINE void copy_bytes(void* destination, const void* source, std::int64_t count) {
   using D = hn::ScalableTag<std::uint8_t>;
   auto* to = static_cast<std::uint8_t*>(destination);
@@ -64,7 +64,7 @@ struct AddMove {
   }
 };
 
-/// The sum of bools.
+/// Adds bools, as a logical or.
 struct OrMove {
   using Element = std::uint8_t;
 

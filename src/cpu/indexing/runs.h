@@ -28,7 +28,7 @@ enum class Transfer : std::uint8_t { gather, scatter, scatter_add };
 
 using RunKernel = void (*)(void* table, void* items, const std::int64_t* index, IndexedRun run);
 
-/// There is none that adds narrow floats.
+/// `scatter_add` does not take floats narrower than f32.
 RunKernel run_kernel(Transfer transfer, DType dtype);
 
 }  // namespace weft::cpu

@@ -1,7 +1,7 @@
 // Chooses a path by the shapes and strides alone, never by the number of threads:
 //
 //   tiny      a few hundred multiply-adds a matrix, where any setup would cost more than the work
-//   deep      a small result from a long depth, which only slices of the depth can spread out
+//   deep      a small result from a long depth, which threads share by split-K
 //   thin      a few rows or columns, which take as long as reading the other operand once
 //   blocked   everything else, in gemm_blocked.cpp
 
@@ -36,12 +36,12 @@ constexpr int64_t most_slices = 256;
 constexpr int64_t most_thin_dot_rows = 6;
 constexpr int64_t most_thin_axpy_rows = 3;
 constexpr int64_t least_thin_axpy_columns = 32;
-/// A thin task's sums stay in L1.
+/// Results in a task of the thin path: few enough to stay in the L1 cache.
 constexpr int64_t most_thin_sums = 4096;
-/// An element that comes from memory takes as long as so many multiply-adds.
+/// Reading an element from main memory takes as long as this many multiply-adds.
 constexpr int64_t streaming_cost = 4;
 
-/// Merges the batch axes that both operands step through evenly. There is at least one after it.
+/// Merges adjacent batch axes where the strides of both operands allow. At least one axis remains.
 void merge_batch_axes(Gemm& problem) {
   Shape sizes{1};
   Shape a_strides{0};
@@ -67,7 +67,8 @@ void merge_batch_axes(Gemm& problem) {
   problem.b.strides = b_strides;
 }
 
-/// Matrices of a that follow each other and meet the same b are the rows of one taller matrix.
+/// If b is broadcast along the last batch axis, and a's matrices along it are evenly spaced rows,
+/// treats those as one taller matrix.
 void stack_rows(Gemm& problem) {
   int64_t& row_stride = problem.a.first.row_stride;
   if (problem.b.strides.back() != 0) return;
@@ -99,7 +100,7 @@ void gemm_tiny(const Gemm& problem) {
   });
 }
 
-/// Starts rows of sums at the bias from `column` on, or at zero.
+/// Sets each row of `sums` to the bias from `column` on, or to zero.
 template <class T>
 void start_sums(const Gemm& problem, int64_t column, int64_t rows, int64_t columns, T* sums) {
   const auto* bias = static_cast<const T*>(problem.bias);
@@ -113,7 +114,8 @@ bool is_thin(int64_t rows, int64_t columns, int64_t depth, const AnyMatrix& b) {
   return b.column_stride == 1 && rows <= most_thin_axpy_rows && columns >= least_thin_axpy_columns;
 }
 
-/// With `transposed`, it is the columns that are few, and the operands change places.
+/// With `transposed`, the result has few columns instead of few rows, and its transpose is
+/// computed.
 template <class T>
 void gemm_thin(const Gemm& problem, bool transposed) {
   const MatrixBatch a = transposed ? problem.b.transposed() : problem.a;
@@ -123,7 +125,7 @@ void gemm_thin(const Gemm& problem, bool transposed) {
   const int64_t depth = problem.depth;
   const bool copies_a = a.first.dtype != dtype_of<T> || a.first.column_stride != 1;
 
-  // One unit of rows, since all of them share the one pass over b.
+  // The rows are never split among tasks, since they share one pass over b.
   WorkGrid grid{count_matrices(problem.batch),
                 {rows, rows},
                 Split::at_most(columns, 64 / sizeof(T), most_thin_sums / rows)};
@@ -173,7 +175,8 @@ void gemm_whole_depth(const Gemm& problem) {
   }
 }
 
-/// The slices of the depth that are multiplied apart and then added. Usually there is just one.
+/// Split-K: the slices of the depth that are multiplied separately and then added. Usually there is
+/// just one.
 Split slice_depth(const Gemm& problem) {
   const auto scales_rows = [&](int64_t rows, int64_t columns, const AnyMatrix& b) {
     return b.row_stride != 1 && is_thin(rows, columns, problem.depth, b);
@@ -182,7 +185,7 @@ Split slice_depth(const Gemm& problem) {
   int64_t slices = 1;
   if (scales_rows(problem.rows, problem.columns, problem.b.first) ||
       scales_rows(problem.columns, problem.rows, problem.a.first.transposed())) {
-    // Threads that took columns instead would each read a short piece of every row.
+    // If threads split the columns instead, each would read only a short part of every row of b.
     slices = problem.depth / streamed_slice_depth;
   } else if (std::max(problem.rows, problem.columns) <= most_deep_side &&
              problem.depth >= least_deep_depth) {

@@ -1,9 +1,10 @@
-// The result is cut into a grid of tasks that share nothing. For each block of the depth, a task
-// packs its columns of b into panels that stay in L2, and runs its rows of a past them.
+// The result is cut into a grid of independent tasks. For each block of the depth, a task packs its
+// columns of b into panels that stay in the L2 cache, and calls the micro-kernel on them with its
+// rows of a.
 //
-// Only b is always packed, so it pays to make the smaller operand play that part. For a linear
-// layer that means computing the transposed result: the weights are then read once, where they
-// lie, and it is the activations that are packed.
+// Only b has to be packed, so it pays to make the smaller operand b. For a linear layer that means
+// computing the transposed result: the weights are then read once, in place, and the activations
+// are packed.
 
 #include "cpu/matmul/gemm_blocked.h"
 
@@ -23,21 +24,22 @@ namespace {
 /// Few columns leave room in L2 for more depth, and longer rows stream better from memory.
 constexpr int64_t longest_depth_block = 2048;
 constexpr int64_t usual_block_elements = 32 << 10;
-/// With few rows, the time goes into reading b, and a flat block reads it in longer runs.
+/// With few rows, the time goes into reading b. A shallow, wide block reads it in longer runs.
 constexpr int64_t few_rows = 32;
 constexpr int64_t flat_depth_block = 64;
 /// Rows that are copied from a, or written to c, in one go.
 constexpr int64_t gemm_chunk_rows = 4 * strip_height;
-/// Bounds the scratch for sums that cannot be gathered in c itself.
+/// Limits the buffer for sums that cannot be accumulated in c itself.
 constexpr int64_t most_staged_rows = 8 * gemm_chunk_rows;
 /// A row-major b of this size stays in L1, so packing it would gain nothing.
 constexpr int64_t in_place_bytes = 16 << 10;
-/// A transposed a is copied once for all tasks if so many would copy it, and it is no larger.
+/// A transposed a is copied once for all tasks if at least this many would each copy it, and if it
+/// takes at most `most_shared_bytes`.
 constexpr int64_t least_sharing_blocks = 3;
 constexpr int64_t most_shared_bytes = 8 << 20;
 constexpr int64_t transposed_depth = 256;
-/// Where two threads write into one row of c, each one's prefetcher takes lines from the other.
-/// That costs about so many multiply-adds.
+/// False sharing: where two threads write into one row of c, each one's hardware prefetcher takes
+/// cache lines from the other. That costs about this many multiply-adds per row.
 constexpr int64_t false_sharing_cost = 6000;
 
 // What moving one element costs, in multiply-adds of a whole vector.
@@ -127,7 +129,8 @@ class BlockedGemm {
     T* rows;
   };
 
-  /// Transposes a small `a` once, where each block of columns would do that again.
+  /// Copies a small transposed `a` to row-major order once, so that not every block of columns has
+  /// to.
   Scratch<T> share_rows() {
     const int64_t rows = grid_.rows.size;
     const int64_t stride = scratch_stride<T>(problem_.depth);
@@ -154,7 +157,7 @@ class BlockedGemm {
     return shared;
   }
 
-  static Panels<T> prepare_panels(AnyMatrix b, Span depths, Span of_columns, T* room) {
+  static Panels<T> prepare_panels(AnyMatrix b, Span depths, Span of_columns, T* workspace) {
     const auto [k, depth] = depths;
     const auto [column, columns] = of_columns;
     b = b.from(k, column);
@@ -162,17 +165,18 @@ class BlockedGemm {
         depth * b.row_stride * size_of(b.dtype) <= in_place_bytes) {
       return Panels<T>::in_place(b.as<T>().data, b.row_stride);
     }
-    pack_panels(b, depth, columns, room);
-    return Panels<T>::packed(room, depth);
+    pack_panels(b, depth, columns, workspace);
+    return Panels<T>::packed(workspace, depth);
   }
 
-  static Matrix<const T> prepare_rows(const AnyMatrix& a, int64_t rows, int64_t depth, T* room) {
+  static Matrix<const T> prepare_rows(const AnyMatrix& a, int64_t rows, int64_t depth,
+                                      T* workspace) {
     if (can_read_in_place<T>(a)) return a.as<T>();
-    copy_matrix(a, rows, depth, room, scratch_stride<T>(depth));
-    return {room, scratch_stride<T>(depth)};
+    copy_matrix(a, rows, depth, workspace, scratch_stride<T>(depth));
+    return {workspace, scratch_stride<T>(depth)};
   }
 
-  void run_task(const WorkGrid::Task& task, const Workspace& room) const {
+  void run_task(const WorkGrid::Task& task, const Workspace& workspace) const {
     const AnyMatrix a = a_.at(problem_.batch, task.index);
     const AnyMatrix b = b_.at(problem_.batch, task.index);
     const int64_t column = task.columns.begin;
@@ -185,10 +189,10 @@ class BlockedGemm {
 
     for (int64_t part = 0; part < depth_.parts; ++part) {
       const auto [k, depth] = depth_[part];
-      const Panels<T> panels = prepare_panels(b, depth_[part], task.columns, room.panels);
+      const Panels<T> panels = prepare_panels(b, depth_[part], task.columns, workspace.panels);
       for (int64_t row = task.rows.begin; row < task.rows.end(); row += chunk) {
         const int64_t rows = std::min(chunk, task.rows.end() - row);
-        Matrix<T> sums{room.sums, scratch_stride<T>(columns)};
+        Matrix<T> sums{workspace.sums, scratch_stride<T>(columns)};
         if (!staged_) {
           sums = Matrix<T>{static_cast<T*>(problem_.c) + c_offset, problem_.columns};
           sums = sums.from(row, column);
@@ -198,7 +202,7 @@ class BlockedGemm {
         multiply_panels<T>({.rows = rows,
                             .columns = columns,
                             .depth = depth,
-                            .a = prepare_rows(a.from(row, k), rows, depth, room.rows),
+                            .a = prepare_rows(a.from(row, k), rows, depth, workspace.rows),
                             .b = panels,
                             .c = sums,
                             .addend = part == 0 ? bias.from(row, column) : sums.read_only()});
@@ -224,7 +228,7 @@ class BlockedGemm {
 
   const Gemm& problem_;
   bool transposed_;
-  bool staged_;  ///< Sums are gathered in scratch, and then transposed or narrowed into c.
+  bool staged_;  ///< Sums go to a buffer first, and are then transposed or narrowed into c.
   MatrixBatch a_;
   MatrixBatch b_;
   Split depth_;

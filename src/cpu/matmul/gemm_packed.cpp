@@ -1,5 +1,6 @@
-// A chunk of the rows of a stays in L2 while b passes by in small blocks. Weights come from memory,
-// so each block is fetched while the one before it is multiplied.
+// A chunk of a's rows stays in the L2 cache, and is multiplied with one small block of b after
+// another. b is a weight, which usually comes from main memory, so each block is prefetched while
+// the one before it is multiplied.
 
 #include "cpu/matmul/gemm_packed.h"
 
@@ -18,7 +19,7 @@ namespace {
 /// The depth is cut so that this many rows of a fit in the cache.
 constexpr int64_t usual_chunk_rows = 128;
 constexpr int64_t longest_packed_depth = 1536;
-/// The epilogue finds the results of so many columns still in the cache.
+/// A task has at most this many columns, so that its results are still cached for the epilogue.
 constexpr int64_t most_task_columns = 1024;
 constexpr int64_t row_unit = 8;
 
@@ -41,13 +42,14 @@ class PackedTasks {
 
   void run() const {
     parallel_for(grid_.tasks(), grid_.grain(problem_.depth), [&](int64_t begin, int64_t end) {
-      const Scratch<float> room(a_.room_for(std::min(chunk_rows_, grid_.rows.largest())));
+      const Scratch<float> workspace(
+          a_.workspace_size(std::min(chunk_rows_, grid_.rows.largest())));
       for (int64_t position = begin; position < end; ++position) {
         const WorkGrid::Task task = grid_[position];
         const Split chunks = Split::at_most(task.rows.size, row_unit, chunk_rows_);
         for (int64_t chunk = 0; chunk < chunks.parts; ++chunk) {
           const Span rows{task.rows.begin + chunks[chunk].begin, chunks[chunk].size};
-          multiply(a_.rows(rows, room.data()), rows, task.columns);
+          multiply(a_.rows(rows, workspace.data()), rows, task.columns);
         }
       }
     });
@@ -60,8 +62,9 @@ class PackedTasks {
             static_cast<std::size_t>(columns * depth_[part].size)};
   }
 
-  /// The next block of b, or if that is in the cache already, the next chunk of c.
-  std::span<const float> upcoming(Span rows, int64_t part, int64_t column, Span columns) const {
+  /// What to prefetch: the next block of b, or the next chunk of c if all of b is cached.
+  std::span<const float> next_to_prefetch(Span rows, int64_t part, int64_t column,
+                                          Span columns) const {
     if (stays_in_cache_ && problem_.rows > chunk_rows_) {
       if (column > 0 || columns.size < problem_.columns) return {};
       const int64_t next_rows = std::min(rows.size, problem_.rows - rows.end());
@@ -89,7 +92,7 @@ class PackedTasks {
              .b = Panels<float>::packed(panels, problem_.depth),
              .c = c.from(0, column),
              .addend = (part == 0 ? bias : c.read_only()).from(0, column),
-             .upcoming = upcoming(rows, part, column, columns),
+             .prefetch = next_to_prefetch(rows, part, column, columns),
              .bounds = bounds_ && part + 1 == depth_.parts ? &*bounds_ : nullptr});
       }
     }
@@ -105,22 +108,22 @@ class PackedTasks {
   int64_t width_ = panel_width<float>();
   Split depth_;
   int64_t block_columns_ = 0;
-  bool stays_in_cache_ = false;  // All of b, from one chunk to the next.
+  bool stays_in_cache_ = false;  // Whether all of b stays cached from one chunk of a to the next.
   int64_t chunk_rows_ = 0;
   WorkGrid grid_;
 };
 
 }  // namespace
 
-int64_t MatrixRows::room_for(int64_t rows) const {
+int64_t MatrixRows::workspace_size(int64_t rows) const {
   return is_read_in_place() ? 0 : rows * scratch_stride<float>(depth_);
 }
 
-Matrix<const float> MatrixRows::rows(Span rows, float* room) const {
+Matrix<const float> MatrixRows::rows(Span rows, float* workspace) const {
   const AnyMatrix from = matrix_.from(rows.begin, 0);
   if (is_read_in_place()) return from.as<float>();
-  copy_matrix(from, rows.size, depth_, room, scratch_stride<float>(depth_));
-  return {room, scratch_stride<float>(depth_)};
+  copy_matrix(from, rows.size, depth_, workspace, scratch_stride<float>(depth_));
+  return {workspace, scratch_stride<float>(depth_)};
 }
 
 void gemm_packed(const PackedGemm& problem, const RowSource& a) { PackedTasks(problem, a).run(); }

@@ -11,14 +11,14 @@ namespace weft::cpu {
 
 class Epilogue;
 
-/// The left operand, which may exist only some rows at a time.
+/// Supplies the left operand a few rows at a time, so that it need not exist as a whole.
 class RowSource {
  public:
   virtual ~RowSource() = default;
 
-  /// The floats of scratch that so many rows need.
-  virtual int64_t room_for(int64_t rows) const = 0;
-  virtual Matrix<const float> rows(Span rows, float* room) const = 0;
+  /// The floats of workspace that rows() needs for this many rows.
+  virtual int64_t workspace_size(int64_t rows) const = 0;
+  virtual Matrix<const float> rows(Span rows, float* workspace) const = 0;
 };
 
 /// The rows of a matrix of any strides and float dtype but f64.
@@ -26,8 +26,8 @@ class MatrixRows final : public RowSource {
  public:
   MatrixRows(const AnyMatrix& matrix, int64_t depth) : matrix_(matrix), depth_(depth) {}
 
-  int64_t room_for(int64_t rows) const override;
-  Matrix<const float> rows(Span rows, float* room) const override;
+  int64_t workspace_size(int64_t rows) const override;
+  Matrix<const float> rows(Span rows, float* workspace) const override;
 
  private:
   bool is_read_in_place() const {

@@ -1,4 +1,4 @@
-// Views of matrices in raw memory, the terms in which the GEMM and its users speak.
+// Strided views of matrices in raw memory, which the GEMM and its callers take.
 
 #pragma once
 
@@ -23,7 +23,7 @@ struct Matrix {
     return data[row * row_stride + column * column_stride];
   }
 
-  /// The part that starts at (row, column). A matrix without data stays without.
+  /// The submatrix that starts at (row, column). A null matrix stays null.
   Matrix from(int64_t row, int64_t column) const {
     return data ? Matrix{&(*this)(row, column), row_stride, column_stride} : *this;
   }
@@ -62,7 +62,7 @@ AnyMatrix any_matrix(const T* data, int64_t row_stride, int64_t column_stride = 
   return {data, dtype_of<T>, row_stride, column_stride};
 }
 
-/// Where the matrix at a row-major position in a batch starts.
+/// The offset in elements of matrix `index` of a batch, counting in row-major order.
 inline int64_t batch_offset(const Shape& sizes, const Shape& strides, int64_t index) {
   int64_t offset = 0;
   for (size_t axis = sizes.size(); index > 0 && axis-- > 0; index /= sizes[axis]) {

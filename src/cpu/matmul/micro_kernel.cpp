@@ -1,6 +1,7 @@
-// A tile of c stays in registers while the depth runs: each step loads one row of a panel of b as
-// vectors, and broadcasts one element from each of the tile's rows of a. Broadcasts come from
-// anywhere, so a needs no packing. A strip of a stays in L1 while the panels stream past it.
+// Register blocking: a tile of c stays in registers for the whole depth. Each step loads one row of
+// a panel of b as vectors, and broadcasts one element from each of the tile's rows of a. A
+// broadcast can load from any address, so a needs no packing. A strip of 24 rows of a stays in the
+// L1 cache while the panels stream past it.
 //
 //   registers             whole panel          last panel, if one vector is enough
 //   16 (SSE, AVX2)        6 rows x 2 vectors   8 rows x 1 vector
@@ -31,11 +32,12 @@ constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
 constexpr int most_tile_rows = 8;
 constexpr int panel_tile_rows = has_32_registers ? most_tile_rows : 6;
 
-/// Memory that is being fetched, so many bytes for each cache line of the depth.
+/// What is left to prefetch for the caller. `bytes_per_step` of it are prefetched each time that
+/// the depth advances by a cache line.
 struct PrefetchRange {
   const char* next;
   const char* end;
-  int64_t pace;
+  int64_t bytes_per_step;
 };
 
 /// Finishes a tile that has fewer columns than its vectors have lanes.
@@ -62,7 +64,7 @@ HWY_NOINLINE void store_ragged(Matrix<const T> sums, int64_t rows, int64_t colum
 
 /// Computes `rows` <= Rows rows of c from `row` on, between two columns.
 template <int Rows, int Vectors, class T>
-HWY_NOINLINE void multiply_register_tiles(const PanelProduct<T>& product, PrefetchRange& upcoming,
+HWY_NOINLINE void multiply_register_tiles(const PanelProduct<T>& product, PrefetchRange& prefetch,
                                           int64_t row, int64_t rows, int64_t column_begin,
                                           int64_t column_end) {
   using D = hn::ScalableTag<T>;
@@ -97,16 +99,16 @@ HWY_NOINLINE void multiply_register_tiles(const PanelProduct<T>& product, Prefet
     const T* panel = product.b.data + column / (2 * lanes) * product.b.panel_stride;
     for (int64_t line = 0; line < depth; line += steps_per_line) {
       if (column == 0) {
-        // Rows of a are too short for the hardware to find in time, so the first panel fetches
-        // the next tile's. It goes backwards, to stay out of the cache sets that are in use.
+        // Rows of a are too short for the hardware prefetcher, so during the first panel the next
+        // tile's rows are prefetched. That goes backwards, to avoid the cache sets in use.
         const int64_t ahead = next_rows + (depth - 1 - line) * a_step;
         HWY_UNROLL(8)
         for (int i = 0; i < Rows; ++i) __builtin_prefetch(a[i] + ahead);
       }
-      if (upcoming.next < upcoming.end) {
-        const char* next = upcoming.next;
-        upcoming.next += std::min(upcoming.pace, upcoming.end - next);
-        for (int64_t i = 0; i < upcoming.next - next; i += cache_line_bytes)
+      if (prefetch.next < prefetch.end) {
+        const char* next = prefetch.next;
+        prefetch.next += std::min(prefetch.bytes_per_step, prefetch.end - next);
+        for (int64_t i = 0; i < prefetch.next - next; i += cache_line_bytes)
           __builtin_prefetch(next + i, 0, 2);
       }
       const int64_t line_end = std::min(depth, line + steps_per_line);
@@ -157,26 +159,26 @@ HWY_NOINLINE void multiply_register_tiles(const PanelProduct<T>& product, Prefet
   }
 }
 
-/// Runs the lowest tile of at most Rows rows that holds `rows`.
+/// Uses the smallest register tile, of at most `Rows` rows, that holds `rows`.
 template <int Rows, int Vectors, class T>
-void multiply_fitted(const PanelProduct<T>& product, PrefetchRange& upcoming, int64_t row,
+void multiply_fitted(const PanelProduct<T>& product, PrefetchRange& prefetch, int64_t row,
                      int64_t rows, int64_t column, int64_t column_end) {
   if constexpr (Rows > 2) {
     if (rows <= Rows - 2) {
-      return multiply_fitted<Rows - 2, Vectors>(product, upcoming, row, rows, column, column_end);
+      return multiply_fitted<Rows - 2, Vectors>(product, prefetch, row, rows, column, column_end);
     }
   }
-  multiply_register_tiles<Rows, Vectors>(product, upcoming, row, rows, column, column_end);
+  multiply_register_tiles<Rows, Vectors>(product, prefetch, row, rows, column, column_end);
 }
 
 template <int Rows, int Vectors, class T>
-void multiply_strip(const PanelProduct<T>& product, PrefetchRange& upcoming, int64_t row,
+void multiply_strip(const PanelProduct<T>& product, PrefetchRange& prefetch, int64_t row,
                     int64_t row_end, int64_t column, int64_t column_end) {
   while (row < row_end) {
     // A tile of two rows has too few sums to hide the latency of the FMA; 4 + 4 beats 6 + 2.
     const int64_t left = row_end - row;
     const int64_t rows = left <= Rows ? left : left <= Rows + 2 ? Rows - 2 : Rows;
-    multiply_fitted<Rows, Vectors>(product, upcoming, row, rows, column, column_end);
+    multiply_fitted<Rows, Vectors>(product, prefetch, row, rows, column, column_end);
     row += rows;
   }
 }
@@ -193,20 +195,20 @@ void multiply_strips(const PanelProduct<T>& product) {
   const int64_t lanes = count_lanes<T>();
   const int64_t rest = product.columns % (2 * lanes);
   const int64_t wide_end = rest > lanes ? product.columns : product.columns - rest;
-  const auto* first = reinterpret_cast<const char*>(product.upcoming.data());
-  PrefetchRange upcoming{first, first + product.upcoming.size_bytes(), 0};
-  if (!product.upcoming.empty()) {
+  const auto* first = reinterpret_cast<const char*>(product.prefetch.data());
+  PrefetchRange prefetch{first, first + product.prefetch.size_bytes(), 0};
+  if (!product.prefetch.empty()) {
     const int64_t lines =
         ceil_div(product.rows, panel_tile_rows) * ceil_div(product.columns, 2 * lanes) *
         ceil_div(product.depth, cache_line_bytes / static_cast<int64_t>(sizeof(T)));
-    upcoming.pace = round_up(ceil_div(upcoming.end - first, lines), cache_line_bytes);
+    prefetch.bytes_per_step = round_up(ceil_div(prefetch.end - first, lines), cache_line_bytes);
   }
   for (int64_t row = 0, row_end = 0; row < product.rows; row = row_end) {
     row_end = row + 2 * strip_height > product.rows ? product.rows : row + strip_height;
     if (wide_end > 0)
-      multiply_strip<panel_tile_rows, 2>(product, upcoming, row, row_end, 0, wide_end);
+      multiply_strip<panel_tile_rows, 2>(product, prefetch, row, row_end, 0, wide_end);
     if (wide_end < product.columns) {
-      multiply_strip<most_tile_rows, 1>(product, upcoming, row, row_end, wide_end, product.columns);
+      multiply_strip<most_tile_rows, 1>(product, prefetch, row, row_end, wide_end, product.columns);
     }
   }
 }

@@ -1,4 +1,5 @@
-// The one multiply loop under matmul, convolution and attention. It runs on the calling thread.
+// The GEMM micro-kernel, which matmul, convolution and attention share. It runs on the calling
+// thread.
 
 #pragma once
 
@@ -24,7 +25,8 @@ int64_t panel_width() {
 inline constexpr int64_t strip_height = 24;
 
 /// A right-hand operand cut into panels of panel_width() adjacent columns. Each row must be
-/// readable up to a whole number of vectors; what lies past the last column reaches no result.
+/// readable up to a whole number of vectors, though the values past the last column affect no
+/// result.
 template <class T>
 struct Panels {
   const T* data = nullptr;
@@ -37,7 +39,7 @@ struct Panels {
     return {data, width, depth * width};
   }
 
-  /// A row-major matrix, read where it lies.
+  /// A row-major matrix, used without packing.
   static Panels in_place(const T* data, int64_t row_stride) {
     return {data, row_stride, panel_width<T>()};
   }
@@ -53,13 +55,14 @@ struct PanelProduct {
   Panels<T> b = {};
   Matrix<T> c = {};             ///< Column stride 1.
   Matrix<const T> addend = {};  ///< Optional, with column stride 0 or 1: a bias, or c itself.
-  /// What the caller reads next. It is fetched into the L2 cache, evenly over the whole product.
-  std::span<const T> upcoming = {};
+  /// Memory that the caller reads next. It is prefetched into the L2 cache, at an even rate over
+  /// the whole product.
+  std::span<const T> prefetch = {};
   const Bounds* bounds = nullptr;  ///< Optional, for c.
 };
 
-/// Each element of c is summed in the order of the depth, wherever it falls in a tile, so the way
-/// that callers divide rows and columns among threads never shows in the result.
+/// Each element of c is summed in the order of the depth, whatever its place in a register tile. So
+/// the result does not depend on how callers divide rows and columns among threads.
 template <class T>
 void multiply_panels(const PanelProduct<T>& product);
 

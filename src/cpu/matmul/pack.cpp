@@ -1,5 +1,5 @@
-// A copy may write an element twice, so the last vector of a row overlaps the one before it and
-// no edge needs a mask. Matrices smaller than a vector go down to narrower vectors.
+// Writing an element twice does no harm, so the last vector of a row overlaps the one before it,
+// and no edge needs a mask. Matrices narrower than a vector are copied with narrower vectors.
 
 #include "cpu/matmul/pack.h"
 
@@ -23,7 +23,7 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Shuffles are cheap within a block of 128 bits and dear across blocks.
+/// Lanes in a block of 128 bits. Shuffles are cheap within such a block, and slow across blocks.
 template <class T>
 constexpr int64_t block_lanes = 16 / sizeof(T);
 
@@ -40,8 +40,8 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const Source* from, int64_t step) {
   }
 }
 
-/// Turns one block from each of a vector's worth of contiguous columns into whole rows. The loads
-/// put each block in its place, which leaves only a transposition within blocks.
+/// Transposes a tile of `block_lanes` rows by one vector of columns, from a column-major source.
+/// The loads put each 128-bit block in its final place, so only shuffles within blocks remain.
 template <class D, class Source, class T>
 HWY_INLINE void transpose_tile(D d, const Source* from, int64_t stride, T* to, int64_t to_stride) {
   const int64_t step = block_lanes<T> * stride;
@@ -64,8 +64,8 @@ HWY_INLINE void transpose_tile(D d, const Source* from, int64_t stride, T* to, i
   }
 }
 
-/// The side whose runs are further apart is the one in memory, and the other is scratch in the
-/// cache. So it is the former that is taken run by run.
+/// Of source and destination, the one with the larger stride is taken to be in main memory, and the
+/// other to be a cached buffer. The loops are ordered so that the former is accessed sequentially.
 template <class D, class Source, class T>
 HWY_INLINE void transpose_matrix(D d, Matrix<const Source> from, int64_t rows, int64_t columns,
                                  T* to, int64_t to_stride) {
@@ -121,7 +121,7 @@ void pack_panels_of(Matrix<const Source> from, int64_t rows, int64_t columns, T*
   const D d;
   constexpr int64_t lanes = lanes_of<D>;
   constexpr int64_t width = 2 * lanes;
-  // So many rows of a row-major source are read side by side, as streams that prefetchers follow.
+  // This many rows of a row-major source are read together: few enough for the hardware prefetcher.
   constexpr int64_t streams = 8;
 
   int64_t column = 0;

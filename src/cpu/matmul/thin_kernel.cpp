@@ -1,3 +1,9 @@
+// A thin product is bound by reading b, so b is read once, as four sequential streams. If b's
+// columns are contiguous, the register tile is 3 rows of a by 4 columns of dot products. If its
+// rows are, 4 of them at a time are scaled and added to each row of c (axpy).
+//
+// Tiny products keep one row of the result in a vector of 4 or 8 lanes.
+
 #include "cpu/matmul/thin_kernel.h"
 
 #include <algorithm>
@@ -17,7 +23,7 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Runs of b that are read side by side. With three rows of a, their sums fill 12 registers.
+/// Rows or columns of b that are read together. With three rows of a, the sums fill 12 registers.
 constexpr int thin_streams = 4;
 constexpr int dot_tile_rows = 3;
 
@@ -30,7 +36,7 @@ HWY_NOINLINE void add_dots(int64_t columns, int64_t depth, Matrix<const T> a,
   constexpr int64_t lanes = lanes_of<D>;
   static_assert(lanes <= least_dot_depth);
 
-  // The first vector takes what does not divide, with its other lanes zeroed.
+  // The first vector takes the remainder of the depth, and its other lanes are zeroed.
   const int64_t head = (depth - 1) % lanes + 1;
   const auto in_head = hn::FirstN(d, static_cast<size_t>(head));
   const Source* column[thin_streams];
@@ -96,8 +102,8 @@ void add_row_group(int64_t rows, int64_t columns, Matrix<const T> a, Matrix<cons
 template <class T, class Source>
 void add_thin_product_of(int64_t rows, int64_t columns, int64_t depth, Matrix<const T> a,
                          Matrix<const Source> b, Matrix<T> c) {
-  // The streams lie far apart, so that each goes on where it left off. Neighbours would be too
-  // short for the processor to fetch them ahead.
+  // The four streams are a quarter of b apart, so each reads on sequentially from one call to the
+  // next. Four adjacent rows or columns would be too short for the hardware prefetcher.
   if (b.row_stride == 1 && depth >= least_dot_depth) {
     const int64_t gap = (columns + thin_streams - 1) / thin_streams;
     for (int64_t j = 0; j < gap; ++j) {
@@ -122,8 +128,8 @@ void add_thin_product_of(int64_t rows, int64_t columns, int64_t depth, Matrix<co
     add_row_group<1>(rows, columns, a.from(0, k), b.from(k, 0), c);
 }
 
-/// The last vector of a row may reach into what follows it, in b and in c. Rows are written in
-/// the order of memory, so the next one mends what this one spilled.
+/// The last vector of a row may read past the row's end in b, and write past it in c. Rows of c are
+/// written in rising order, so the next row overwrites the excess.
 template <class D, class T>
 HWY_NOINLINE void multiply_tiny_range(D d, const TinyProducts<T> products, int64_t begin,
                                       int64_t end) {
@@ -186,7 +192,7 @@ void multiply_all_tiny(const TinyProducts<T>& products) {
   const hn::CappedTag<T, 8> wide;
   const bool fits_narrow = products.columns <= static_cast<int64_t>(hn::Lanes(narrow));
   const auto lanes = static_cast<int64_t>(fits_narrow ? hn::Lanes(narrow) : hn::Lanes(wide));
-  // The last few have nothing after them to reach into, so they go one lane at a time.
+  // The last few products would read and write past the end of the arrays, so they use scalars.
   int64_t vectorized = 0;
   if (products.b.column_stride == 1 && products.columns % lanes == 0) {
     vectorized = products.count;

@@ -1,5 +1,5 @@
-// Multiply loops for shapes that cannot fill the micro-kernel's tile. They pack nothing, and run
-// on the calling thread. T is float or double.
+// Kernels for shapes that cannot fill the micro-kernel's register tile, such as matrix-vector
+// products. They pack nothing, and run on the calling thread. T is float or double.
 
 #pragma once
 

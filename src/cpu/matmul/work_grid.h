@@ -12,10 +12,10 @@ namespace weft::cpu {
 /// Multiply-adds that are worth another thread: a few microseconds of them.
 inline constexpr int64_t least_task_work = int64_t{1} << 17;
 
-/// Moving one element by itself takes as long as so many multiply-adds.
+/// Copying one element without SIMD takes as long as this many multiply-adds.
 inline constexpr double scalar_cost = 16;
 
-/// Fetching a row of a task costs about as much as computing so many columns of it.
+/// Starting a row of a task costs about as much as computing this many of its columns.
 inline constexpr int64_t row_overhead = 4;
 
 /// Fetching a column of packed weights from memory costs about as much as multiplying it with this
@@ -30,7 +30,7 @@ constexpr int64_t grain_for_work(double work) {
 /// The size of a packed block that stays in the L2 cache while other data passes through.
 int64_t resident_bytes();
 
-/// The depth at which the rows of a micro-kernel's tile stay in the L1 cache.
+/// The longest depth for which a register tile's rows of the left operand stay in the L1 cache.
 int64_t depth_block();
 
 struct Span {
@@ -84,9 +84,9 @@ struct WorkGrid {
     return {row_task / rows.parts, rows[row_task % rows.parts], columns[task % columns.parts]};
   }
 
-  /// Cuts further, for as long as this caller's threads would finish sooner. A task costs `depth`
-  /// multiply-adds for each element. Preparing a column costs as much as `packing` rows, and
-  /// starting a row as much as `fetching` columns.
+  /// Splits rows and columns further, as long as that shortens the estimated time on the available
+  /// threads. A task costs `depth` multiply-adds for each element. Packing a column costs as much
+  /// as `packing` more rows, and starting a row as much as `fetching` more columns.
   void share_among_threads(int64_t depth, int64_t packing, int64_t fetching = row_overhead);
 
   /// The grain for parallel_for over the tasks.

@@ -1,6 +1,7 @@
-// Sums are taken over pieces of a channel, each while it is in the cache, and then combined in f64.
-// A piece is a plane: one channel of one sample. Where planes are too small to fill a vector, each
-// sample is a row of a matrix instead, and a piece is a stretch of one of its columns.
+// Each channel is summed in pieces that fit in the cache, and their sums are combined in f64.
+// Usually a piece is a plane: one channel of one sample. If planes are too small to fill a vector,
+// the input is treated as a matrix with a row for each sample, and a piece is up to 128 rows of one
+// column.
 
 #include "cpu/normalization/channel_norm.h"
 
@@ -17,7 +18,7 @@
 namespace weft::cpu {
 namespace {
 
-/// The call of a loop takes as long as so many elements.
+/// The overhead of calling a loop, in elements.
 constexpr int64_t call_cost = 32;
 
 bool goes_by_columns(AroundAxis shape) { return shape.inner < least_norm_plane; }
@@ -36,14 +37,14 @@ void for_planes(AroundAxis shape, int64_t begin, int64_t end, const Visit& visit
 /// The sums of all pieces.
 class PartialSums {
  public:
-  /// `of_plane(channel, offset)` gives a plane's, and `of_block(column, offset, block, sums)`
-  /// writes those of a block of the matrix.
+  /// `of_plane(channel, offset)` returns the sums of a plane. For small planes, `of_block(column,
+  /// offset, block, sums)` is called instead, and writes the sums of each column of a block.
   template <class OfPlane, class OfBlock>
   PartialSums(AroundAxis shape, const OfPlane& of_plane, const OfBlock& of_block)
       : shape_(shape),
         height_(goes_by_columns(shape) ? ColumnBlock::most_rows : 1),
-        abreast_(goes_by_columns(shape) ? shape.inner : 1),
-        sums_(ceil_div(shape.outer, height_) * shape.size * abreast_) {
+        pieces_per_plane_(goes_by_columns(shape) ? shape.inner : 1),
+        sums_(ceil_div(shape.outer, height_) * shape.size * pieces_per_plane_) {
     if (goes_by_columns(shape)) {
       sum_blocks(of_block);
       return;
@@ -59,12 +60,12 @@ class PartialSums {
   /// Calls `visit(sums, number of elements)` for each piece of a channel.
   template <class Visit>
   void of_channel(int64_t channel, const Visit& visit) const {
-    const int64_t width = shape_.inner / abreast_;
-    for (int64_t layer = 0; layer * height_ < shape_.outer; ++layer) {
+    const int64_t width = shape_.inner / pieces_per_plane_;
+    for (int64_t row_block = 0; row_block * height_ < shape_.outer; ++row_block) {
       const auto count =
-          static_cast<double>(std::min(height_, shape_.outer - layer * height_) * width);
-      const int64_t first = (layer * shape_.size + channel) * abreast_;
-      for (int64_t i = 0; i < abreast_; ++i) visit(sums_[first + i], count);
+          static_cast<double>(std::min(height_, shape_.outer - row_block * height_) * width);
+      const int64_t first = (row_block * shape_.size + channel) * pieces_per_plane_;
+      for (int64_t i = 0; i < pieces_per_plane_; ++i) visit(sums_[first + i], count);
     }
   }
 
@@ -76,12 +77,12 @@ class PartialSums {
     const int64_t across = ceil_div(columns, width);
     const auto sum_range = [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
-        const int64_t layer = task / across;
+        const int64_t row_block = task / across;
         const int64_t column = task % across * width;
-        const ColumnBlock block{std::min(height_, shape_.outer - layer * height_),
+        const ColumnBlock block{std::min(height_, shape_.outer - row_block * height_),
                                 std::min(width, columns - column), columns};
-        of_block(column, layer * height_ * columns + column, block,
-                 &sums_[layer * columns + column]);
+        of_block(column, row_block * height_ * columns + column, block,
+                 &sums_[row_block * columns + column]);
       }
     };
     parallel_for(ceil_div(shape_.outer, height_) * across,
@@ -90,12 +91,13 @@ class PartialSums {
   }
 
   AroundAxis shape_;
-  int64_t height_;   // The samples that a piece spans.
-  int64_t abreast_;  // The pieces that a plane has a part in.
+  int64_t height_;            // The samples that a piece spans.
+  int64_t pieces_per_plane_;  // 1, or the size of a plane if pieces are columns.
   Scratch<NormSums> sums_;
 };
 
-/// `of_channel(channel)` for each column of the matrix, or nothing if there is none.
+/// For small planes, `of_channel(channel)` repeated for each column of that channel. Otherwise
+/// empty.
 template <class T, class OfChannel>
 Scratch<T> by_column(AroundAxis shape, const OfChannel& of_channel) {
   if (!goes_by_columns(shape)) return {};
@@ -106,7 +108,7 @@ Scratch<T> by_column(AroundAxis shape, const OfChannel& of_channel) {
   return values;
 }
 
-/// The pass that writes a result, for which each channel first gets its factors.
+/// Writes the result, once each channel's factors have been set through operator[].
 template <class T>
 class AffinePass {
  public:
@@ -135,12 +137,12 @@ class AffinePass {
  private:
   void write_matrix() const {
     const AroundAxis shape = norm_.shape;
-    const auto spread = [&](T NormFactors<T>::* factor) {
+    const auto per_column = [&](T NormFactors<T>::* factor) {
       return by_column<T>(shape, [&](int64_t channel) { return factors_[channel].*factor; });
     };
     const NormFactors<Scratch<T>> all{
-        spread(&NormFactors<T>::mean), spread(&NormFactors<T>::x_scale),
-        spread(&NormFactors<T>::shift), spread(&NormFactors<T>::extra_scale)};
+        per_column(&NormFactors<T>::mean), per_column(&NormFactors<T>::x_scale),
+        per_column(&NormFactors<T>::shift), per_column(&NormFactors<T>::extra_scale)};
     const NormFactors<const T*> arrays{all.mean.data(), all.x_scale.data(), all.shift.data(),
                                        all.extra_scale.data()};
     const int64_t columns = shape.size * shape.inner;
@@ -183,14 +185,14 @@ void compute_moments(AroundAxis shape, const T* x, ChannelMoments<T> moments) {
       });
   const auto all = static_cast<double>(shape.outer * shape.inner);
   for (int64_t channel = 0; channel < shape.size; ++channel) {
-    // Distances from one element keep the mean of equal values exact.
+    // Summing differences from the first element makes the mean of a constant channel exact.
     const T first = x[channel * shape.inner];
     const double origin = std::isfinite(first) ? first : 0;
     double total = 0;
     pieces.of_channel(channel,
                       [&](NormSums own, double count) { total += (own[0] - origin) * count; });
     const double center = origin + total / all;
-    // The squares within pieces, and those between them.
+    // Chan's formula: the squared deviations within the pieces, plus those of the pieces' means.
     double squares = 0;
     pieces.of_channel(channel, [&](NormSums own, double count) {
       squares += own[1] + (own[0] - center) * (own[0] - center) * count;
@@ -239,20 +241,20 @@ void channel_norm_backward(const ChannelNorm<T>& norm, ChannelMoments<const T> m
   const AffinePass<T> affine(norm, grad, grad_x);
   const PartialSums pieces(shape, of_plane, of_block);
   for (int64_t channel = 0; channel < shape.size; ++channel) {
-    // The gradient loses its parts along the constant channel and along the normalized one.
-    double level = 0;
-    double along = 0;
+    // grad_x = scale * (grad - mean(grad) - n * mean(grad * n)), where n is the normalized x.
+    double grad_sum = 0;
+    double grad_dot = 0;
     pieces.of_channel(channel, [&](NormSums own, double /*count*/) {
-      level += own[0];
-      along += own[1];
+      grad_sum += own[0];
+      grad_dot += own[1];
     });
     const double inverse = inverse_std(norm, moments.variance[channel]);
     const double scale = inverse * channel_weight(norm, channel);
-    grad_weight[channel] = static_cast<T>(along * inverse);
-    grad_bias[channel] = static_cast<T>(level);
+    grad_weight[channel] = static_cast<T>(grad_dot * inverse);
+    grad_bias[channel] = static_cast<T>(grad_sum);
     affine[channel] = {moments.mean[channel],
-                       static_cast<T>(-scale * inverse * inverse * along / count),
-                       static_cast<T>(-scale * level / count), static_cast<T>(scale)};
+                       static_cast<T>(-scale * inverse * inverse * grad_dot / count),
+                       static_cast<T>(-scale * grad_sum / count), static_cast<T>(scale)};
   }
   affine.write();
 }

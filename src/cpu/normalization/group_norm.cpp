@@ -14,7 +14,7 @@
 namespace weft::cpu {
 namespace {
 
-/// Planes are numbered through the whole batch.
+/// One group of one sample, with its statistics. Planes are numbered through the whole batch.
 template <class T>
 struct NormGroup {
   std::int64_t first_plane;
@@ -68,21 +68,22 @@ void group_norm_backward(const GroupNorm<T>& norm, const T* grad, T* grad_x, T* 
   const std::int64_t area = norm.shape.inner;
   const Scratch<NormSums> sums(norm.shape.outer * norm.shape.size);
   for_groups(norm, loops, [&](const NormGroup<T>& group) {
-    // The gradient loses its parts along the constant group and along the normalized one.
+    // grad_x = (g - mean(g) - n * mean(g * n)) / std, where g is grad * weight and n is the
+    // normalized x.
     const double inverse = group.inverse_deviation;
-    double level = 0;
-    double along = 0;
+    double grad_sum = 0;
+    double grad_dot = 0;
     for (std::int64_t plane = group.first_plane; plane < group.end_plane; ++plane) {
       sums[plane] =
           loops.gradient_sums(grad + plane * area, norm.x + plane * area, group.mean, area);
       sums[plane][1] *= inverse;
-      level += sums[plane][0] * plane_weight(norm, plane);
-      along += sums[plane][1] * plane_weight(norm, plane);
+      grad_sum += sums[plane][0] * plane_weight(norm, plane);
+      grad_dot += sums[plane][1] * plane_weight(norm, plane);
     }
     for (std::int64_t plane = group.first_plane; plane < group.end_plane; ++plane) {
       loops.affine(norm.x + plane * area, grad + plane * area,
-                   {group.mean, static_cast<T>(-inverse * inverse * along / group.count),
-                    static_cast<T>(-inverse * level / group.count),
+                   {group.mean, static_cast<T>(-inverse * inverse * grad_dot / group.count),
+                    static_cast<T>(-inverse * grad_sum / group.count),
                     static_cast<T>(inverse * plane_weight(norm, plane))},
                    nullptr, grad_x + plane * area, area);
     }

@@ -15,9 +15,9 @@ namespace {
 template <class T>
 NormSums plane_gradient_sums(const T* grad, const T* x, T mean, std::int64_t count) {
   const auto center = hn::Set(hn::ScalableTag<T>(), mean);
-  const double along = sum_row<T>(
+  const double grad_dot = sum_row<T>(
       count, [=](auto at) HWY_ATTR { return hn::Mul(at.load(grad), hn::Sub(at.load(x), center)); });
-  return {sum_row<T>(count, [=](auto at) HWY_ATTR { return at.load(grad); }), along};
+  return {sum_row<T>(count, [=](auto at) HWY_ATTR { return at.load(grad); }), grad_dot};
 }
 
 template <class T>
@@ -50,7 +50,7 @@ void plane_affine(const T* x, const T* extra, const NormFactors<T>& factors, con
 /// Writes the sums of `term(offset of a row, cursor)` down each column.
 template <class T, class Term>
 HWY_INLINE void sum_down(ColumnBlock block, T* totals, const Term& term) {
-  // Whole vectors fit, since the room is a multiple of any.
+  // `totals` has `most_columns` elements, a multiple of any vector, so it needs no partial vectors.
   std::fill_n(totals, ColumnBlock::most_columns, 0);
   for (std::int64_t row = 0; row < block.rows; ++row) {
     for_row<T>(block.columns, [&](auto at) HWY_ATTR {
@@ -64,7 +64,7 @@ template <class T>
 void column_moments(const T* x, ColumnBlock block, NormSums* sums) {
   T totals[ColumnBlock::most_columns];
   T means[ColumnBlock::most_columns];
-  // As in `mean_of_row`, distances from the first element make the mean of equal values exact.
+  // Summing differences from the first row makes the mean of a constant column exact.
   sum_down(block, totals, [=](std::int64_t row, auto at) HWY_ATTR {
     return hn::Sub(at.load(x + row), at.load(x));
   });
@@ -82,13 +82,14 @@ void column_moments(const T* x, ColumnBlock block, NormSums* sums) {
 template <class T>
 void column_gradient_sums(const T* grad, const T* x, const T* means, ColumnBlock block,
                           NormSums* sums) {
-  T levels[ColumnBlock::most_columns];
-  T alongs[ColumnBlock::most_columns];
-  sum_down(block, alongs, [=](std::int64_t row, auto at) HWY_ATTR {
+  T grad_sums[ColumnBlock::most_columns];
+  T grad_dots[ColumnBlock::most_columns];
+  sum_down(block, grad_dots, [=](std::int64_t row, auto at) HWY_ATTR {
     return hn::Mul(at.load(grad + row), hn::Sub(at.load(x + row), at.load(means)));
   });
-  sum_down(block, levels, [=](std::int64_t row, auto at) HWY_ATTR { return at.load(grad + row); });
-  for (std::int64_t i = 0; i < block.columns; ++i) sums[i] = {levels[i], alongs[i]};
+  sum_down(block, grad_sums,
+           [=](std::int64_t row, auto at) HWY_ATTR { return at.load(grad + row); });
+  for (std::int64_t i = 0; i < block.columns; ++i) sums[i] = {grad_sums[i], grad_dots[i]};
 }
 
 template <class T>

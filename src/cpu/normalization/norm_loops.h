@@ -5,11 +5,13 @@
 
 #include "cpu/simd/bounds.h"
 
-// What batch norm and group norm do to one plane, or to a few rows column by column.
+// The SIMD loops of batch norm and group norm: over one plane, or down the columns of a block of
+// rows.
 
 namespace weft::cpu {
 
-/// Both passes end in (x - mean) * x_scale + shift + extra * extra_scale.
+/// The forward and the backward pass both write (x - mean) * x_scale + shift + extra * extra_scale.
+/// `extra` is the output's gradient, and only the backward pass has it.
 template <class T>
 struct NormFactors {
   T mean;
@@ -18,7 +20,8 @@ struct NormFactors {
   T extra_scale;
 };
 
-/// A mean and the sum of the squared distances from it, or the sums of grad and grad (x - mean).
+/// Forward, a mean and the sum of squared deviations from it. Backward, the sums of grad and of
+/// grad * (x - mean).
 using NormSums = std::array<double, 2>;
 
 /// Part of a matrix whose rows are `pitch` elements apart.

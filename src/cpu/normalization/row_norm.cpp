@@ -78,16 +78,18 @@ void differentiate_rows(const RowNorm<T>& norm, const T* grads, T* out, T* sums,
       return weight ? hn::Mul(at.load(grad), at.load(weight)) : at.load(grad);
     };
 
-    // The gradient loses its parts along the constant row and along the normalized one.
-    const double along =
+    // grad_x = (g - mean(g) - n * mean(g * n)) * scale, where g is grad * weight and n is the
+    // normalized x. RMS norm has no mean(g).
+    const double grad_dot =
         sum_row<T>(width, [=](auto at) HWY_ATTR { return hn::Mul(weighted(at), normalized(at)); });
-    const auto slope = splat(d, along / static_cast<double>(width));
-    const auto level =
+    const auto dot_mean = splat(d, grad_dot / static_cast<double>(width));
+    const auto grad_mean =
         splat(d, norm.centered ? sum_row<T>(width, weighted) / static_cast<double>(width) : 0);
     for_row<T>(width, [=](auto at) HWY_ATTR {
       const auto v = normalized(at);
       const auto g = at.load(grad);
-      at.store(hn::Mul(hn::NegMulAdd(v, slope, hn::Sub(weighted(at), level)), scale), grad_x);
+      at.store(hn::Mul(hn::NegMulAdd(v, dot_mean, hn::Sub(weighted(at), grad_mean)), scale),
+               grad_x);
       at.store(hn::MulAdd(g, v, at.load(sums)), sums);
       at.store(hn::Add(g, at.load(sums + width)), sums + width);
     });
@@ -113,7 +115,8 @@ void row_norm_backward(const RowNorm<T>& norm, const T* grad, T* grad_x, T* grad
                        T* grad_bias) {
   const std::int64_t width = norm.width;
   if (width == 0) return;
-  // Each chunk of rows has sums of its own. Chunks follow from the shape, so results repeat.
+  // Each chunk of rows has its own partial sums. The chunks depend only on the shape, so the result
+  // does not depend on the number of threads.
   constexpr std::int64_t most_chunks = 128;
   constexpr std::int64_t least_rows = 16;
   const std::int64_t rows =

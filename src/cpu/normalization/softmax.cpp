@@ -17,7 +17,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 
-/// It may pass over a NaN, which the exponentials then carry into the whole row.
+/// The maximum may ignore a NaN, whose exponential still makes the whole row NaN.
 template <class T>
 HWY_INLINE T row_maximum(const T* x, std::int64_t width) {
   const hn::ScalableTag<T> d;

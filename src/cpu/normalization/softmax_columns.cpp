@@ -1,4 +1,5 @@
-// A task is a block of columns. It is passed over row by row, so each lane is a column of its own.
+// A task is a block of up to 256 columns, which it reads row by row. Each SIMD lane has a column of
+// its own, so there are no horizontal reductions.
 
 #include "cpu/normalization/softmax_columns.h"
 
@@ -59,7 +60,7 @@ void softmax_columns(AroundAxis shape, bool logarithm, const T* x, T* y) {
     T tops[softmax_block_width];
     T totals[softmax_block_width] = {};
     std::fill_n(tops, softmax_block_width, -std::numeric_limits<T>::infinity());
-    // A maximum may pass over a NaN, which the exponentials then carry into the whole column.
+    // The maximum may ignore a NaN, whose exponential still makes the whole column NaN.
     block.for_each([&](std::int64_t row, auto at, auto own)
                        HWY_ATTR { own.store(hn::Max(own.load(tops), at.load(x + row)), tops); });
     block.for_each([&](std::int64_t row, auto at, auto own) HWY_ATTR {
@@ -87,15 +88,16 @@ void softmax_columns_backward(AroundAxis shape, bool logarithm, const T* y, cons
     const hn::ScalableTag<T> d;
     T totals[softmax_block_width] = {};
     block.for_each([&](std::int64_t row, auto at, auto own) HWY_ATTR {
-      const auto pull = at.load(grad + row);
-      own.store(hn::Add(own.load(totals), logarithm ? pull : hn::Mul(pull, at.load(y + row))),
-                totals);
+      const auto gradient = at.load(grad + row);
+      own.store(
+          hn::Add(own.load(totals), logarithm ? gradient : hn::Mul(gradient, at.load(y + row))),
+          totals);
     });
     block.for_each([&](std::int64_t row, auto at, auto own) HWY_ATTR {
-      const auto pull = at.load(grad + row);
+      const auto gradient = at.load(grad + row);
       const auto value = at.load(y + row);
-      at.store(logarithm ? hn::NegMulAdd(exp_nonpositive(d, value), own.load(totals), pull)
-                         : hn::Mul(value, hn::Sub(pull, own.load(totals))),
+      at.store(logarithm ? hn::NegMulAdd(exp_nonpositive(d, value), own.load(totals), gradient)
+                         : hn::Mul(value, hn::Sub(gradient, own.load(totals))),
                grad_x + row);
     });
   });

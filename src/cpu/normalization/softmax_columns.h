@@ -9,7 +9,7 @@
 
 namespace weft::cpu {
 
-/// Columns must fill a vector, and be short enough to be summed plainly.
+/// There must be enough columns to fill a vector, each short enough to be summed accurately in T.
 inline bool suits_softmax_columns(const AroundAxis& shape) {
   return shape.outer > 0 && shape.inner >= 8 && shape.size > 0 && shape.size <= 256;
 }

@@ -1,9 +1,9 @@
-// A window's maximum is the maximum of its columns' maxima. So the rows under each output row are
-// first folded into one padded line, with contiguous loads, and only that line is read with a
-// stride. Lines are made a band at a time, since loads at an offset from a recent store would
-// stall.
+// Max pooling is separable. For each output row, the input rows under it are first reduced to one
+// padded row of column maxima, with contiguous loads. Only that row is then read with a stride. A
+// band of such rows is written before any is read, since an unaligned load from a recent store
+// would stall.
 //
-// 2x2 windows side by side, the usual kind in training, need no lines and stay in registers.
+// 2x2 windows with stride 2, the usual kind, need no such buffer and stay in registers.
 
 #include "cpu/pooling/max_pool.h"
 
@@ -46,8 +46,7 @@ struct RowCursor {
 };
 
 template <class D, class T>
-void pool_quads(D d, T* out, const T* x, PlaneWindows windows, std::int64_t begin,
-                std::int64_t end) {
+void pool_2x2(D d, T* out, const T* x, PlaneWindows windows, std::int64_t begin, std::int64_t end) {
   const std::int64_t width = windows.columns.input;
   const std::int64_t count = windows.columns.count;
   RowCursor cursor(windows, begin);
@@ -66,35 +65,36 @@ void pool_quads(D d, T* out, const T* x, PlaneWindows windows, std::int64_t begi
 
 /// The maximum of each column of `plane` over some of its rows.
 template <class T>
-HWY_INLINE void max_down_columns(T* line, const T* plane, std::int64_t width,
+HWY_INLINE void max_down_columns(T* padded_row, const T* plane, std::int64_t width,
                                  PoolWindows::Span rows, std::int64_t dilation) {
   using D = hn::ScalableTag<T>;
   const D d;
   if (rows.first >= rows.end) {
-    std::fill_n(line, width, padding_value<T>);
+    std::fill_n(padded_row, width, padding_value<T>);
   } else if (width < lanes_of<D>) {
     auto best = hn::Set(d, padding_value<T>);
     for (std::int64_t row = rows.first; row < rows.end; row += dilation) {
       best = larger(best, load_partial(d, plane + row * width, width, padding_value<T>));
     }
-    hn::StoreU(best, d, line);
+    hn::StoreU(best, d, padded_row);
   } else {
     for_each_vector(d, width, [&](std::int64_t i) HWY_ATTR {
       auto best = hn::LoadU(d, plane + rows.first * width + i);
       for (std::int64_t row = rows.first + dilation; row < rows.end; row += dilation) {
         best = larger(best, hn::LoadU(d, plane + row * width + i));
       }
-      hn::StoreU(best, d, line + i);
+      hn::StoreU(best, d, padded_row + i);
     });
   }
 }
 
-/// The maximum of each window of a padded line.
+/// The maximum of each window along a padded row.
 template <class T, class Load>
-HWY_INLINE void max_along_row(T* out, const T* line, const PoolWindows& columns, const Load& load) {
+HWY_INLINE void max_along_row(T* out, const T* padded_row, const PoolWindows& columns,
+                              const Load& load) {
   using D = hn::ScalableTag<T>;
   const auto fold = [&](std::int64_t first, std::int64_t count) HWY_ATTR {
-    const T* start = line + first * columns.stride;
+    const T* start = padded_row + first * columns.stride;
     auto best = load(start, count);
     for (std::int64_t tap = 1; tap < columns.kernel; ++tap) {
       best = larger(best, load(start + tap * columns.dilation, count));
@@ -111,22 +111,22 @@ HWY_INLINE void max_along_row(T* out, const T* line, const PoolWindows& columns,
 template <class T>
 void pool_rows(T* out, const T* x, PlaneWindows windows, std::int64_t begin, std::int64_t end) {
   const PoolWindows& columns = windows.columns;
-  const std::int64_t pitch = line_pitch<T>(columns);
+  const std::int64_t pitch = padded_row_length<T>(columns);
   const std::int64_t band =
       std::clamp<std::int64_t>(band_bytes / std::int64_t{sizeof(T)} / pitch, 1, end - begin);
   const Scratch<T> scratch(band * pitch);
-  T* const lines = scratch.data();
-  std::fill_n(lines, band * pitch, padding_value<T>);
+  T* const padded_rows = scratch.data();
+  std::fill_n(padded_rows, band * pitch, padding_value<T>);
   RowCursor cursor(windows, begin);
   for (; begin < end; begin += band) {
     const std::int64_t height = std::min(band, end - begin);
     for (std::int64_t i = 0; i < height; ++i, cursor.advance()) {
-      max_down_columns(lines + i * pitch + columns.padding, x + cursor.plane, columns.input,
+      max_down_columns(padded_rows + i * pitch + columns.padding, x + cursor.plane, columns.input,
                        windows.rows.inside(cursor.row), windows.rows.dilation);
     }
     with_strided_load<T>(columns.stride, [&](const auto& load) HWY_ATTR {
       for (std::int64_t i = 0; i < height; ++i) {
-        max_along_row(out + (begin + i) * columns.count, lines + i * pitch, columns, load);
+        max_along_row(out + (begin + i) * columns.count, padded_rows + i * pitch, columns, load);
       }
     });
   }
@@ -139,10 +139,10 @@ void max_pool_of(const Tensor& out, const Tensor& x, const PlaneWindows& windows
   const std::int64_t rows = out.numel() / windows.columns.count;
   const auto pool_range = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
     if constexpr (std::is_floating_point_v<T>) {
-      if (are_quads<T>(windows)) {
+      if (are_2x2_windows<T>(windows)) {
         return with_fitting_vector(
             hn::ScalableTag<T>(), windows.columns.count,
-            [&](auto d) HWY_ATTR { pool_quads(d, maxima, input, windows, begin, end); });
+            [&](auto d) HWY_ATTR { pool_2x2(d, maxima, input, windows, begin, end); });
       }
     }
     pool_rows(maxima, input, windows, begin, end);

@@ -13,11 +13,11 @@ class Epilogue;
 /// The largest element of each window of `x`, or NaN if it has one.
 void max_pool(const Tensor& out, const Tensor& x, const PlaneWindows& windows);
 
-// A window's winner is its last NaN, or else its first largest element, as in PyTorch. These two
-// are for f32 and f64.
+// A window's winner (its argmax) is its last NaN, or else its first largest element, as in PyTorch.
+// The two functions below take f32 and f64.
 
-/// Fills `out`, which is shaped like `x`, with the sum of the `values` of the windows that each
-/// element wins.
+/// The gradient. Each element of `out`, which is shaped like `x`, gets the sum of the `values` of
+/// the windows that it wins.
 void send_to_winners(const Tensor& out, const Tensor& x, const Tensor& values,
                      const PlaneWindows& windows, const Epilogue* epilogue);
 

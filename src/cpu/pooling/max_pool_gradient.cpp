@@ -1,5 +1,6 @@
-// The forward pass keeps no indices. The winners are found again from the input, which costs less
-// memory traffic than writing and reading them. The lanes of a vector are neighbouring windows.
+// The forward pass saves no indices. Each window's winner (its argmax) is found again from the
+// input, which takes less memory traffic than writing and reading indices. The lanes of a vector
+// are neighbouring windows.
 
 #include <weft/threads.h>
 
@@ -24,15 +25,15 @@ HWY_INLINE auto beats(V later, V earlier) {
   return hn::Or(hn::Gt(later, earlier), hn::IsNaN(later));
 }
 
-/// Where neighbouring windows have their winners, in taps down and across. The tap across is -1 if
-/// no element beat the padding.
+/// For each of a vector of windows, the row and the column of its winner within the window. The
+/// column is -1 if no element is larger than the padding.
 template <class T>
 struct Winners {
   hwy::MakeSigned<T> down[native_lanes<T>];
   hwy::MakeSigned<T> across[native_lanes<T>];
 };
 
-/// Searches `count` windows from the one at `first` on, in the given `rows` of padded lines.
+/// Searches `count` windows from the one at `first` on, in the given `rows` of a padded plane.
 template <class T, class Load>
 HWY_INLINE Winners<T> find_winners(const T* first, std::int64_t count, std::int64_t pitch,
                                    PoolWindows::Span rows, const PlaneWindows& windows,
@@ -66,11 +67,12 @@ template <class T>
 Scratch<std::int64_t> locate_winners(const T* plane, PlaneWindows windows) {
   constexpr std::int64_t lanes = native_lanes<T>;
   const PoolWindows& columns = windows.columns;
-  const std::int64_t pitch = line_pitch<T>(columns);
-  const Scratch<T> lines(checked_mul(windows.rows.input, pitch));
-  std::fill_n(lines.data(), windows.rows.input * pitch, padding_value<T>);
+  const std::int64_t pitch = padded_row_length<T>(columns);
+  const Scratch<T> padded_rows(checked_mul(windows.rows.input, pitch));
+  std::fill_n(padded_rows.data(), windows.rows.input * pitch, padding_value<T>);
   for (std::int64_t row = 0; row < windows.rows.input; ++row) {
-    std::copy_n(plane + row * columns.input, columns.input, &lines[row * pitch + columns.padding]);
+    std::copy_n(plane + row * columns.input, columns.input,
+                &padded_rows[row * pitch + columns.padding]);
   }
   Scratch<std::int64_t> offsets(windows.rows.count * columns.count);
   std::int64_t* next = offsets.data();
@@ -80,7 +82,7 @@ Scratch<std::int64_t> locate_winners(const T* plane, PlaneWindows windows) {
       for (std::int64_t first = 0; first < columns.count; first += lanes) {
         const std::int64_t count = std::min(lanes, columns.count - first);
         const Winners<T> winners =
-            find_winners(&lines[first * columns.stride], count, pitch, rows, windows, load);
+            find_winners(&padded_rows[first * columns.stride], count, pitch, rows, windows, load);
         for (std::int64_t i = 0; i < count; ++i) {
           const std::int64_t y = rows.first + winners.down[i] * windows.rows.dilation;
           std::int64_t x =
@@ -95,7 +97,7 @@ Scratch<std::int64_t> locate_winners(const T* plane, PlaneWindows windows) {
 }
 
 template <class D, class T>
-void send_to_quads(D d, T* out, const T* x, const T* values, PlaneWindows windows) {
+void send_to_2x2(D d, T* out, const T* x, const T* values, PlaneWindows windows) {
   const std::int64_t width = windows.columns.input;
   const std::int64_t count = windows.columns.count;
   for (std::int64_t row = 0; row < windows.rows.count; ++row) {
@@ -122,13 +124,13 @@ void send_to_quads(D d, T* out, const T* x, const T* values, PlaneWindows window
 
 template <class T>
 void send_plane(T* out, const T* x, const T* values, const PlaneWindows& windows) {
-  const bool quads = are_quads<T>(windows);
-  if (!quads || windows.rows.input % 2 != 0 || windows.columns.input % 2 != 0) {
+  const bool is_2x2 = are_2x2_windows<T>(windows);
+  if (!is_2x2 || windows.rows.input % 2 != 0 || windows.columns.input % 2 != 0) {
     std::fill_n(out, windows.rows.input * windows.columns.input, 0);
   }
-  if (quads) {
+  if (is_2x2) {
     with_fitting_vector(hn::ScalableTag<T>(), windows.columns.count,
-                        [&](auto d) HWY_ATTR { send_to_quads(d, out, x, values, windows); });
+                        [&](auto d) HWY_ATTR { send_to_2x2(d, out, x, values, windows); });
   } else {
     const Scratch<std::int64_t> winners = locate_winners(x, windows);
     for (std::int64_t i = 0; i < windows.rows.count * windows.columns.count; ++i) {

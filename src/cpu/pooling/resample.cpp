@@ -1,9 +1,10 @@
-// A task makes a band of output rows. It filters the input rows under the band along their length,
-// into lines that stay in the cache, and then sums those lines on whole vectors.
+// The filter is separable, and a task makes a band of output rows. It first filters the input rows
+// under the band horizontally, into a buffer that stays in the cache. Each output row is then a
+// weighted sum of rows of that buffer.
 //
-// Filtering along a row needs no gather instruction: neighbouring outputs read neighbouring inputs,
-// so a vector of outputs is a few steps of "load a window, shuffle it, multiply and add". The steps
-// are worked out once per call, and each is applied to several rows at a time.
+// The horizontal pass needs no gather instruction. Neighbouring outputs read neighbouring inputs,
+// so a vector of outputs takes a few steps of "load a vector, shuffle it, multiply and add". The
+// steps are worked out once per call, and each is applied to four rows at a time.
 
 #include "cpu/pooling/resample.h"
 
@@ -30,11 +31,12 @@ namespace {
 constexpr std::int64_t rows_at_once = 4;
 // Working out the steps costs as much as filtering this many rows without them.
 constexpr std::int64_t least_rows_for_steps = 16;
-// A band has about this many elements, unless that would be too few rows to be worth its edges.
+// A band has about this many elements, but at least `least_band_rows` rows, since the input rows at
+// its edges are filtered again for the next band.
 constexpr std::int64_t band_size = 8192;
 constexpr std::int64_t least_band_rows = 8;
 
-/// A filter, as steps on vectors.
+/// The horizontal pass of a filter, compiled to steps on vectors.
 template <class T>
 class RowFilter {
  public:
@@ -55,12 +57,13 @@ class RowFilter {
     }
   }
 
-  /// The length of a filtered line, which is whole vectors.
+  /// The length of a filtered row, rounded up to whole vectors.
   std::int64_t pitch() const { return round_up(filter_.outputs(), lanes); }
 
-  /// Filters the chosen rows of a plane. `lines` must have room for a multiple of `rows_at_once`.
-  void apply(T* lines, const T* plane, std::span<const std::int64_t> chosen) const {
-    if (ends_.empty()) return apply_taps(lines, plane, chosen);
+  /// Filters the chosen rows of a plane. `filtered` must hold their number rounded up to a multiple
+  /// of `rows_at_once`.
+  void apply(T* filtered, const T* plane, std::span<const std::int64_t> chosen) const {
+    if (ends_.empty()) return apply_taps(filtered, plane, chosen);
     const std::int64_t count = std::ssize(chosen);
     for (std::int64_t row = 0; row < count; row += rows_at_once) {
       const T* group[rows_at_once];
@@ -68,23 +71,24 @@ class RowFilter {
         group[i] = plane + chosen[std::min(row + i, count - 1)] * width_;
       }
       if (width_ >= lanes) {
-        apply_to_group<false>(lines + row * pitch(), group);
+        apply_to_group<false>(filtered + row * pitch(), group);
       } else {
-        apply_to_group<true>(lines + row * pitch(), group);
+        apply_to_group<true>(filtered + row * pitch(), group);
       }
     }
   }
 
  private:
-  /// Lane i gains `weights[i] * row[offset + picks[i]]`. One without weight takes no part, so that
-  /// an infinity that it happens to pick does not become NaN.
+  /// Adds `weights[i] * row[offset + picks[i]]` to lane i. Lanes with the weight 0 are masked,
+  /// since 0 times an infinite input would be NaN.
   struct Step {
     hwy::MakeSigned<T> picks[lanes];
     T weights[lanes];
     std::int64_t offset;
   };
 
-  /// Takes the next tap of each lane that one window can serve. False if none is left.
+  /// Adds a step with the next tap of each lane whose input lies within one vector load. Returns
+  /// false if no taps are left.
   bool add_step(std::span<const Tap>* pending) {
     std::int64_t lowest = width_;
     for (std::int64_t lane = 0; lane < lanes; ++lane) {
@@ -103,23 +107,23 @@ class RowFilter {
     return true;
   }
 
-  void apply_taps(T* lines, const T* plane, std::span<const std::int64_t> chosen) const {
+  void apply_taps(T* filtered, const T* plane, std::span<const std::int64_t> chosen) const {
     for (const std::int64_t number : chosen) {
       const T* row = plane + number * width_;
       for (std::int64_t i = 0; i < filter_.outputs(); ++i) {
         T sum = 0;
         for (const Tap& tap : filter_.taps(i)) sum += row[tap.source] * static_cast<T>(tap.weight);
-        lines[i] = sum;
+        filtered[i] = sum;
       }
-      std::fill(lines + filter_.outputs(), lines + pitch(), 0);
-      lines += pitch();
+      std::fill(filtered + filter_.outputs(), filtered + pitch(), 0);
+      filtered += pitch();
     }
   }
 
   template <bool Narrow>
-  HWY_INLINE void apply_to_group(T* lines, const T* const* rows) const {
+  HWY_INLINE void apply_to_group(T* filtered, const T* const* rows) const {
     const D d;
-    const std::int64_t line_pitch = pitch();
+    const std::int64_t row_pitch = pitch();
     const Step* const steps = steps_.data();
     std::size_t next = 0;
     for (const std::size_t end : ends_) {
@@ -137,15 +141,16 @@ class RowFilter {
           sums[i] = hn::MulAdd(picked, weights, sums[i]);
         }
       }
-      for (std::int64_t i = 0; i < rows_at_once; ++i) hn::Store(sums[i], d, lines + i * line_pitch);
-      lines += lanes;
+      for (std::int64_t i = 0; i < rows_at_once; ++i)
+        hn::Store(sums[i], d, filtered + i * row_pitch);
+      filtered += lanes;
     }
   }
 
   const Filter& filter_;
   std::int64_t width_;
   std::vector<Step> steps_;
-  std::vector<std::size_t> ends_;  // Of the steps of each vector of outputs.
+  std::vector<std::size_t> ends_;  // Where the steps of each vector of outputs end.
 };
 
 /// Stores `width` elements from `value(first)`, which gives a vector of them.
@@ -158,15 +163,16 @@ HWY_INLINE void store_row(T* out, std::int64_t width, const Value& value) {
   hn::StoreU(value(last), D(), out + last);
 }
 
-/// The weighted sum of each tap's `line(tap)`.
-template <class T, class Line>
-HWY_INLINE void sum_lines(T* out, std::int64_t width, std::span<const Tap> taps, const Line& line) {
+/// The vertical pass: the weighted sum of the rows `row_of(tap)`.
+template <class T, class RowOf>
+HWY_INLINE void sum_weighted_rows(T* out, std::int64_t width, std::span<const Tap> taps,
+                                  const RowOf& row_of) {
   const hn::ScalableTag<T> d;
   const auto weight = [&](const Tap& tap)
                           HWY_ATTR { return hn::Set(d, static_cast<T>(tap.weight)); };
   if (taps.size() == 2) {
-    const T* upper = line(taps[0]);
-    const T* lower = line(taps[1]);
+    const T* upper = row_of(taps[0]);
+    const T* lower = row_of(taps[1]);
     const auto upper_weight = weight(taps[0]);
     const auto lower_weight = weight(taps[1]);
     store_row(out, width, [&](std::int64_t i) HWY_ATTR {
@@ -176,7 +182,7 @@ HWY_INLINE void sum_lines(T* out, std::int64_t width, std::span<const Tap> taps,
   } else {
     store_row(out, width, [&](std::int64_t i) HWY_ATTR {
       auto sum = hn::Zero(d);
-      for (const Tap& tap : taps) sum = hn::MulAdd(hn::LoadU(d, line(tap) + i), weight(tap), sum);
+      for (const Tap& tap : taps) sum = hn::MulAdd(hn::LoadU(d, row_of(tap) + i), weight(tap), sum);
       return sum;
     });
   }
@@ -199,7 +205,7 @@ struct SourceRows {
   Scratch<std::int64_t> rows;
 };
 
-/// Output rows, and the stretch of the sources that they read.
+/// A range of output rows, and the range of `SourceRows::rows` that they read.
 struct Band {
   std::int64_t begin;
   std::int64_t end;
@@ -240,17 +246,18 @@ void resample_as(const Tensor& out, const Tensor& x, const Filter& rows, const F
   const std::int64_t width = columns.outputs();
   const std::int64_t tasks = out.numel() / (rows.outputs() * width) * std::ssize(bands);
   const auto run_tasks = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    const Scratch<T> lines(checked_mul(round_up(most_sources, rows_at_once), pitch));
+    const Scratch<T> filtered(checked_mul(round_up(most_sources, rows_at_once), pitch));
     for (std::int64_t task = begin; task < end; ++task) {
       const std::int64_t plane = task / std::ssize(bands);
       const Band band = bands[task % std::ssize(bands)];
-      across.apply(lines.data(), input + plane * rows.inputs() * columns.inputs(),
+      across.apply(filtered.data(), input + plane * rows.inputs() * columns.inputs(),
                    std::span(sources.rows.data() + band.first_source, band.sources));
-      const auto line = [&](const Tap& tap) {
-        return &lines[(sources.places[tap.source] - band.first_source) * pitch];
+      const auto row_of = [&](const Tap& tap) {
+        return &filtered[(sources.places[tap.source] - band.first_source) * pitch];
       };
       for (std::int64_t row = band.begin; row < band.end; ++row) {
-        sum_lines(results + (plane * rows.outputs() + row) * width, width, rows.taps(row), line);
+        sum_weighted_rows(results + (plane * rows.outputs() + row) * width, width, rows.taps(row),
+                          row_of);
       }
     }
   };
@@ -274,7 +281,7 @@ Filter Filter::transposed() const {
   Filter result(outputs_, inputs_, tap_count_);
   result.outputs_ = inputs_;
   result.tap_count_ = tap_count_;
-  // A counting sort, in which the end of each input's taps moves up from their start.
+  // A counting sort. `ends[i]` begins at the start of input i's taps, and ends at their end.
   std::int64_t* const ends = result.starts_.data() + 1;
   std::fill_n(ends, inputs_, 0);
   for (std::int64_t i = 0; i < tap_count_; ++i) ++ends[taps_[i].source];

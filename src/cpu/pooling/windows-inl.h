@@ -1,4 +1,4 @@
-// What max pooling and its gradient share: reading windows on vectors.
+// The SIMD loads of windows that max pooling and its gradient share.
 
 #if defined(WEFT_CPU_WINDOWS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef WEFT_CPU_WINDOWS_INL_H
@@ -38,9 +38,9 @@ HWY_INLINE void with_fitting_vector(D d, std::int64_t count, const Body& body) {
   body(d);
 }
 
-/// Whether the windows are 2x2, side by side, inside the plane, and enough in a row for a vector.
+/// Whether the windows are 2x2 with stride 2 and no padding, and a row of them fills 128 bits.
 template <class T>
-bool are_quads(const PlaneWindows& windows) {
+bool are_2x2_windows(const PlaneWindows& windows) {
   const auto are_pairs = [](const PoolWindows& axis) {
     return axis.kernel == 2 && axis.stride == 2 && axis.padding == 0 && axis.dilation == 1 &&
            axis.count == axis.input / 2;
@@ -49,16 +49,17 @@ bool are_quads(const PlaneWindows& windows) {
          windows.columns.count * sizeof(T) >= 16;
 }
 
-/// The length of a line that holds a row after its padding, all its windows, and whatever a strided
-/// load reads past them.
+/// The length of a buffer for one padded row. It covers the padding, all windows, and what a
+/// strided load reads past the last.
 template <class T>
-std::int64_t line_pitch(const PoolWindows& columns) {
+std::int64_t padded_row_length(const PoolWindows& columns) {
   const std::int64_t reach = std::max((columns.count - 1) * columns.stride + columns.extent(),
                                       columns.padding + columns.input);
   return checked_add(reach, 2 * native_lanes<T>);
 }
 
-/// Calls `body(load)`, where `load(from, count)` gives `count` elements of a line, `stride` apart.
+/// Calls `body(load)`, where `load(from, count)` gives `count` elements of a padded row, `stride`
+/// apart.
 template <class T, class Body>
 HWY_INLINE void with_strided_load(std::int64_t stride, const Body& body) {
   using D = hn::ScalableTag<T>;

@@ -47,7 +47,8 @@ void draw_with_replacement(std::span<std::int64_t> samples, Weights weights,
   }
 }
 
-/// Each index arrives after an exponential wait whose rate is its weight, and the first ones win.
+/// The exponential race, which is equivalent to Gumbel top-k: each index draws an exponential
+/// waiting time whose rate is its weight, and the earliest are the samples.
 void draw_without_replacement(std::span<std::int64_t> samples, Weights weights,
                               const double* uniforms) {
   struct Arrival {

@@ -26,7 +26,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 
-/// Each 64-bit lane works on one block. Its low half holds a word, and its high half is ignored.
+/// Each 64-bit lane computes one Philox block. The lane's low half holds a 32-bit word of the
+/// state, and its high half is ignored.
 void philox(std::uint32_t* words, Draw draw, std::uint64_t first_block, std::int64_t count) {
   using D = hn::ScalableTag<std::uint64_t>;
   const D d;

@@ -55,7 +55,7 @@ HWY_INLINE hn::TFromD<D> combine_lanes(D /*d*/, hn::Vec<D> v) {
   }
 }
 
-/// The vectors that take a row too short for those of `D`.
+/// The next narrower vector, for rows too short for `D`: 128 bits, and then a single lane.
 template <class D, class T = hn::TFromD<D>>
 using Narrower = hn::CappedTag<T, (lanes_of<D> * sizeof(T) > 16 ? 16 / sizeof(T) : 1)>;
 
@@ -145,8 +145,8 @@ void find_in_rows(std::int64_t* positions, const void* wanted, const void* sourc
   if constexpr (lanes > 1) {
     if (count < lanes) return find_in_rows<T, Narrower<D>>(positions, wanted, source, count, rows);
   }
-  // Where the element lies is a branch that cannot be predicted, so a whole word of matches is
-  // gathered before it is looked at.
+  // A branch on each vector's matches would be mispredicted, so the matches of 64 elements are
+  // collected in a bit mask before it is tested.
   constexpr std::int64_t word = 64;
   const D d;
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -155,7 +155,7 @@ void find_in_rows(std::int64_t* positions, const void* wanted, const void* sourc
     const auto matches_at = [&](std::int64_t at) HWY_ATTR {
       const auto v = hn::LoadU(d, values + at);
       auto matches = hn::Eq(v, value);
-      // A row that holds NaN has it for its extreme.
+      // If a row has a NaN, that is its maximum and its minimum.
       if constexpr (hwy::IsFloat<T>()) matches = hn::Or(matches, hn::IsNaN(v));
       std::uint64_t bits = 0;
       hn::StoreMaskBits(d, matches, reinterpret_cast<std::uint8_t*>(&bits));

@@ -15,13 +15,13 @@ struct FoldLoops {
   /// Combines the `count` elements, at least one, of each of `rows` rows, `stride` elements apart.
   void (*fold)(void* results, const void* values, std::int64_t count, std::int64_t rows,
                std::int64_t stride);
-  /// Combines each of `count` totals with its element of `rows` rows, `stride` elements apart.
+  /// Combines `rows` rows, `stride` elements apart, into `count` totals, column by column.
   void (*merge)(void* totals, const void* values, std::int64_t count, std::int64_t rows,
                 std::int64_t stride);
-  /// The sum of the products of two runs, whatever the reduction. Null unless they are floats.
+  /// The dot product of two arrays, whatever the reduction. Null unless they are floats.
   void (*sum_products)(void* result, const void* a, const void* b, std::int64_t count);
-  /// For each of `rows` adjacent rows, the position of the first element that is NaN or equals
-  /// the row's own of `wanted`. There must be one.
+  /// For each of `rows` contiguous rows, the position of the first element that is NaN or equals
+  /// `wanted[row]`. There must be one.
   void (*find)(std::int64_t* positions, const void* wanted, const void* values, std::int64_t count,
                std::int64_t rows);
 };

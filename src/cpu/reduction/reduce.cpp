@@ -1,7 +1,8 @@
-// Reductions run along whichever axes lie closest in memory: along each output's own elements, or
-// across a block of outputs at once. Short stretches are combined in the elements' type, and their
-// results in f64, so the error of an f32 sum does not grow with its length. When outputs are few,
-// their elements are cut into chunks by size alone, for threads to share.
+// Vectors run along whichever axes have the smallest stride: the reduced ones (fold_each), or the
+// kept ones, for a block of outputs at once (fold_across). Up to 1,024 elements along, or 32 rows
+// across, are combined in the elements' type and those partial results in f64, so the error of an
+// f32 sum does not grow with its length. With few outputs, the reduced axes are also split among
+// threads, into chunks that depend only on the shape.
 
 #include "cpu/reduction/reduce.h"
 
@@ -21,9 +22,9 @@
 namespace weft::cpu {
 namespace {
 
-constexpr std::int64_t reduce_block = 1024;     // Elements read at once.
-constexpr std::int64_t narrow_sum_terms = 32;   // Rows, or blocks, combined in the elements' type.
-constexpr std::int64_t least_vector_side = 16;  // Fewer elements than this are not worth vectors.
+constexpr std::int64_t reduce_block = 1024;       // Elements read at once.
+constexpr std::int64_t narrow_sum_terms = 32;     // Rows combined before widening to f64.
+constexpr std::int64_t least_vector_side = 16;    // Fewer elements than this are not worth vectors.
 constexpr std::int64_t least_across_outputs = 6;  // Fewer are better gathered one by one.
 constexpr std::int64_t least_uncopied_run = 128;
 constexpr std::int64_t enough_tasks = 64;
@@ -41,13 +42,14 @@ const void* view_block(const Elements& elements, std::int64_t position, std::int
   return buffer.bytes;
 }
 
-/// How many of `count` elements to take at once. Long runs are not joined, which would take a copy.
+/// How many of `count` elements to take at once. It stops at the end of a long contiguous run,
+/// since going on would need a copy.
 std::int64_t piece_at(const Elements& elements, std::int64_t position, std::int64_t count) {
   if (elements.stride() != 1 || elements.run_at(0).length < least_uncopied_run) return count;
   return std::min(count, elements.run_at(position).length);
 }
 
-/// The axes of `x` that are in `axes`. In memory order, if the order of elements does not matter.
+/// The elements of `x` along `axes` only. With `in_memory_order`, those axes are sorted by stride.
 Elements elements_along(const Tensor& x, AxisSet axes, bool in_memory_order) {
   Shape shape;
   Shape strides;
@@ -76,7 +78,7 @@ class Reducer {
         length_(x.numel() / outputs_),
         divisor_(divisor) {
     const bool kept_is_closer = std::abs(kept_.stride()) < std::abs(reduced_.stride());
-    // Short rows are better read across, unless many can be folded where they lie.
+    // Short rows are faster with vectors across the outputs, unless they can be read in place.
     const bool is_in_place = reduced_.direct(0, length_, loops_.type) && kept_.is_one_run();
     across_ = kept_is_closer
                   ? outputs_ >= least_across_outputs
@@ -121,7 +123,8 @@ class Reducer {
   }
 
  private:
-  /// Combines `totals` with some layers of `values`, or starts them so.
+  /// Widens `layers` rows of `count` partial results, and combines them into `totals`. With
+  /// `is_first`, the totals are overwritten.
   void accumulate(void* totals, const std::byte* values, std::int64_t count, std::int64_t layers,
                   bool is_first) const {
     if (is_first) {
@@ -225,7 +228,7 @@ void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
   if (blocks == 1) return parallel_for(positions.numel(), grain_for(length), search_short_rows);
 
   parallel_for(positions.numel(), grain_for(length), [&](std::int64_t begin, std::int64_t end) {
-    // The extreme of each block leads to the one block that has to be searched.
+    // Each block is reduced first, so that only the one with the extreme has to be searched.
     const Scratch<std::byte> extremes((blocks + 1) * size);
     std::byte* best = &extremes[blocks * size];
     BlockBuffer buffer;

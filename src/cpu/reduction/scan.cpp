@@ -1,5 +1,5 @@
-// Along a row of f32, each vector is summed within itself in log2(lanes) steps, so that only
-// one addition per vector waits for the one before. Along any other axis the lanes are columns.
+// Along a row of f32, each vector gets its own prefix sums in log2(lanes) steps, so only one
+// addition per vector depends on the vector before. Along any other axis, each lane sums a column.
 
 #include "cpu/reduction/scan.h"
 
@@ -23,7 +23,7 @@ namespace {
 
 // The sums of this many columns stay in the L1 cache.
 constexpr std::int64_t scan_block_width = 512;
-// A row of f32 is summed plainly for this many elements at a time.
+// A row of f32 does its compensated addition once in this many elements.
 constexpr std::int64_t scan_carry_interval = 128;
 // A shorter row would spend its time on the last, partial vector.
 constexpr std::int64_t least_vector_scan = 16;
@@ -31,9 +31,9 @@ constexpr std::int64_t least_vector_scan = 16;
 template <class T>
 using RunningSum = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
 
-/// Running sums of the lanes of a vector, whose groups of `GroupLanes` lanes hold theirs already:
-/// the upper group of each pair gains the total of the lower. In this order, sums of terms that are
-/// not negative never fall, however they round.
+/// The prefix sums of a vector's lanes, given those within each group of `GroupLanes` lanes
+/// (Sklansky's scan): the upper group of each pair adds the total of the lower. In this order, the
+/// sums of non-negative terms never decrease, however they round.
 template <std::int64_t GroupLanes, class D>
 HWY_INLINE hn::Vec<D> scan_lanes(D d, hn::Vec<D> v) {
   if constexpr (GroupLanes >= lanes_of<D>) {
@@ -61,8 +61,9 @@ void scan_row(T* out, const T* in, std::int64_t length) {
   }
 }
 
-/// The sum so far is `base + carry`. After each stretch the carry moves into the base, and keeps
-/// what that addition rounds off (Knuth's two-sum), so a long row does not drift.
+/// Compensated summation. The sum so far is `base + carry`. At each interval the carry is added to
+/// the base, and becomes the rounding error of that addition (Knuth's two-sum), so a long row does
+/// not drift.
 void scan_row(float* out, const float* in, std::int64_t length) {
   using D = hn::ScalableTag<float>;
   if (length < least_vector_scan) return scan_row<float>(out, in, length);

@@ -2,8 +2,8 @@
 // are dealt with once, on vectors. Keys are then sorted with their indices by a radix sort, which
 // is stable and has no branches to mispredict.
 //
-// When few results are wanted, a bound on their keys is found first, and a vector scan leaves
-// only the elements within it to be sorted: usually a few more than are wanted.
+// For top-k with a small k, an upper bound on the k smallest keys is found first. A SIMD scan then
+// picks the keys within that bound, usually a few more than k, and only those are sorted.
 
 #include "cpu/reduction/sort.h"
 
@@ -84,8 +84,8 @@ class RowSorter {
   template <int Bits>
   static constexpr int passes = (key_bits + Bits - 1) / Bits;
 
-  /// A key that at least `kept_` keys do not exceed: among the minima of `groups_` disjoint groups,
-  /// the one of that rank.
+  /// An upper bound on the `kept_` smallest keys. The keys are split into `groups_` groups, and the
+  /// bound is the `kept_`-th smallest of their minima.
   Key find_bound() const {
     const D d;
     const Key* keys = keys_.data();
@@ -148,7 +148,8 @@ class RowSorter {
     return count;
   }
 
-  /// An entry's place is the number of those that go before it, which takes no branch to count.
+  /// For few entries. An entry's position is the number of entries that precede it, which is
+  /// counted without branches.
   const SortEntry<Key>* rank_sort(std::int64_t count) const {
     const D d;
     const SortEntry<Key>* entries = entries_.data();

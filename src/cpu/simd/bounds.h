@@ -4,7 +4,7 @@
 
 namespace weft::cpu {
 
-/// min(max(x, low), high), which keeps NaN. Neither bound is NaN.
+/// The limits of a clamp, min(max(x, low), high), which keeps NaN. Neither limit is NaN.
 struct Bounds {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();

@@ -37,7 +37,7 @@ HWY_INLINE hn::Vec<D> load_wide(D d, const Half* from) {
   } else {
     const hn::RebindToUnsigned<D> du;
     const auto bits = hn::PromoteTo(du, packed);
-    // With its fields in f32's places, the value is off by the difference of the biases.
+    // Shifted to f32's bit positions, the value is too small by 2^112, from the exponent biases.
     const auto fields = hn::BitCast(d, hn::ShiftLeft<13>(hn::And(bits, hn::Set(du, 0x7FFF))));
     const auto finite = hn::Mul(fields, hn::Set(d, 0x1p112F));
     const auto special = hn::Or(fields, hn::Inf(d));

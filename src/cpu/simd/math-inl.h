@@ -41,7 +41,8 @@ HWY_INLINE hn::Vec<D> splat(D d, double value) {
   return hn::Set(d, static_cast<hn::TFromD<D>>(value));
 }
 
-/// c[0] + c[1] x + c[2] x^2 + ... In a long one, even and odd terms go apart to halve the latency.
+/// c[0] + c[1] x + c[2] x^2 + ... by Horner's rule. Long polynomials evaluate their even and odd
+/// terms separately, which halves the latency.
 template <class D, std::size_t Count>
 HWY_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, const std::array<double, Count>& c) {
   if constexpr (Count <= 4) {
@@ -162,8 +163,9 @@ HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
   return hn::CopySign(hn::Div(grown, hn::Add(grown, splat(d, 2))), x);
 }
 
-/// erf on 16 lanes of f32, where one permutation looks up a coefficient for each. Column i is a
-/// polynomial around i / 4, fitted at Chebyshev points. The last gives 1 at the limit.
+/// erf on 16 lanes of f32, as a piecewise polynomial whose coefficients are looked up with one
+/// shuffle each. Column i of the table is the polynomial around i / 4, fitted at Chebyshev points.
+/// The last gives 1 at the largest argument.
 template <class D>
 HWY_INLINE hn::Vec<D> erf_by_pieces(D d, hn::Vec<D> x) {
   alignas(64) static constexpr float fits[6][16] = {
@@ -198,8 +200,8 @@ HWY_INLINE hn::Vec<D> erf_by_pieces(D d, hn::Vec<D> x) {
   return hn::CopySign(sum, x);
 }
 
-/// The size of log(erfc(|x|)) in f32, with the sign of x. The polynomial is a minimax fit of
-/// log(erfc(x)) / x + 1 up to 3.93, from where erf rounds to 1.
+/// |log(erfc(|x|))| in f32, with the sign of x. The polynomial is a minimax fit of log(erfc(x)) / x
+/// + 1 up to 3.93, from where erf rounds to 1.
 template <class D>
 HWY_INLINE hn::Vec<D> erf_exponent(D d, hn::Vec<D> x) {
   constexpr std::array fit = {-0.128379211,    -0.636616468,   -0.102814451,   0.0193218254,
@@ -261,7 +263,7 @@ HWY_INLINE Logarithm<D> split_logarithm(D d, hn::Vec<D> x) {
   return {exponent, hn::NegMulAdd(s, hn::NegMulAdd(square, polynomial(d, square, series), f), f)};
 }
 
-/// Puts a logarithm's results for 0, infinity, negative numbers and NaN into `ordinary`.
+/// `ordinary`, with the logarithm's special values where x is 0, infinite, negative or NaN.
 template <class D>
 HWY_INLINE hn::Vec<D> with_logarithm_limits(D d, hn::Vec<D> x, hn::Vec<D> ordinary) {
   const auto not_positive = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), hn::Neg(hn::Inf(d)), hn::NaN(d));
@@ -284,7 +286,7 @@ HWY_INLINE hn::Vec<D> log2(D d, hn::Vec<D> x) {
 
 template <class D>
 HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
-  // What rounding took from 1 + x comes back, times the logarithm's slope.
+  // Corrects for the rounding error of 1 + x, times the logarithm's derivative there.
   const auto sum = hn::Add(x, splat(d, 1));
   const auto correction = hn::Div(hn::Sub(x, hn::Sub(sum, splat(d, 1))), sum);
   const auto result =
@@ -296,8 +298,8 @@ HWY_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
 template <class D>
 HWY_INLINE hn::Vec<D> fmod(D d, hn::Vec<D> x, hn::Vec<D> y) {
 #if HWY_NATIVE_FMA
-  // While whole numbers are exact, the quotient is right or one too large, and either way the
-  // remainder fits a float, so that a fused multiplication leaves it unrounded.
+  // While the quotient is small enough for floats to hold every integer, it is right or one too
+  // large. Either way the remainder fits a float, so a fused multiply-add gives it exactly.
   const auto divisor = hn::Abs(y);
   const auto quotient = hn::Trunc(hn::Div(hn::Abs(x), divisor));
   const auto is_exact = hn::Lt(quotient, splat(d, rounding_shift<D>));

@@ -1,5 +1,6 @@
-// Loops over a contiguous row whose body is written once, for whole vectors and for the last part
-// of one. The body is given a cursor, through which it loads and stores.
+// Loops over a contiguous row, with one body for both the whole vectors and the partial one at the
+// end. The body loads and stores through the cursor that it is given: a WholeVector or a
+// PartialVector.
 
 #if defined(WEFT_CPU_ROW_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef WEFT_CPU_ROW_INL_H
@@ -48,16 +49,16 @@ HWY_INLINE void for_row(std::int64_t length, const Body& body) {
   if (at < length) body(PartialVector<T>{at, length - at});
 }
 
-/// The sum of `term(cursor)` over a row. Four totals hide the latency of adding, and they are moved
-/// to an f64 now and then, so that the error does not grow with the length.
+/// The sum of `term(cursor)` over a row. Four accumulators hide the latency of adding. They are
+/// flushed to an f64 every 256 vectors, so that the error does not grow with the length.
 template <class T, class Term>
 HWY_INLINE double sum_row(std::int64_t length, const Term& term) {
   const hn::ScalableTag<T> d;
   constexpr std::int64_t lanes = native_lanes<T>;
-  constexpr std::int64_t stretch = 256 * lanes;
+  constexpr std::int64_t flush_interval = 256 * lanes;
   double total = 0;
   for (std::int64_t at = 0; at < length;) {
-    const std::int64_t end = std::min(length, at + stretch);
+    const std::int64_t end = std::min(length, at + flush_interval);
     auto a = hn::Zero(d);
     auto b = a;
     auto c = a;
@@ -79,8 +80,8 @@ HWY_INLINE double sum_row(std::int64_t length, const Term& term) {
   return total;
 }
 
-/// The mean of a row that is not empty. Summing the distances from its first element makes that of
-/// equal values exact, where a norm would magnify the rounding by 1 / sqrt(eps).
+/// The mean of a row that is not empty. Summing differences from the first element makes it exact
+/// for a constant row, where a norm would magnify any rounding error by 1 / sqrt(eps).
 template <class T>
 HWY_INLINE double mean_of_row(const T* x, std::int64_t length) {
   const auto first = hn::Set(hn::ScalableTag<T>(), x[0]);

@@ -58,7 +58,7 @@ constexpr auto cosine_series() {
   }
 }
 
-/// sin(x + extra_turns pi / 2). Lanes with huge angles go to `exact`.
+/// sin(x + extra_turns pi / 2). Lanes too large for the range reduction call `exact` instead.
 template <class D>
 HWY_INLINE hn::Vec<D> shifted_sine(D d, hn::Vec<D> x, int extra_turns, double (*exact)(double)) {
   const hn::RebindToUnsigned<D> du;

@@ -74,8 +74,8 @@ Box::Box(const Spec& tensor, void* data, const tile::Instruction& access, const 
   prefix_ = is_prefix && first_in_tile_ == 0 ? inside : 0;
 }
 
-std::int64_t Box::direct_lines(const Block* values, std::int64_t lanes, DType type,
-                               std::span<std::byte*, granule> starts) const {
+std::int64_t Box::direct_rows(const Block* values, std::int64_t lanes, DType type,
+                              std::span<std::byte*, granule> starts) const {
   if (type != dtype_ || !unmoved_) return 0;
   std::fill(starts.begin(), starts.end(), unmoved_);
   for (const auto [coordinate, size, stride_bytes] : thin_axes_) {
@@ -121,12 +121,12 @@ void Box::write(const void* tile, DType type) const {
                    const void* row) { elements.write(position, count, row, type); });
 }
 
-Places::Places(const Tensor& tensor, std::span<const Block> coordinates, const Block* mask,
-               std::int64_t count, std::byte* room)
+ScatteredAccess::ScatteredAccess(const Tensor& tensor, std::span<const Block> coordinates,
+                                 const Block* mask, std::int64_t count, std::byte* workspace)
     : first_(tensor.data_ptr()),
       dtype_(tensor.dtype()),
       count_(count),
-      offsets_(reinterpret_cast<std::int64_t*>(room)),
+      offsets_(reinterpret_cast<std::int64_t*>(workspace)),
       staged_(offsets_ + count) {
   for (std::int64_t i = 0; i < count; ++i) {
     offsets_[i] = !mask || as_bytes(mask->data())[mask->uniform() ? 0 : i] != std::byte{0}
@@ -147,7 +147,7 @@ Places::Places(const Tensor& tensor, std::span<const Block> coordinates, const B
   }
 }
 
-void Places::gather(void* tile, DType type, Block fill) const {
+void ScatteredAccess::gather(void* tile, DType type, Block fill) const {
   std::byte* raw = as_bytes(type == dtype_ ? tile : staged_);
   with_size(dtype_, [&](auto size) {
     constexpr std::int64_t zero = 0;
@@ -168,7 +168,7 @@ void Places::gather(void* tile, DType type, Block fill) const {
   });
 }
 
-void Places::scatter(const void* tile, DType type) const {
+void ScatteredAccess::scatter(const void* tile, DType type) const {
   convert(staged_, dtype_, tile, type, count_);
   with_size(dtype_, [&](auto size) {
     for (std::int64_t i = 0; i < count_; ++i) {
@@ -178,7 +178,7 @@ void Places::scatter(const void* tile, DType type) const {
   });
 }
 
-void Places::add(const void* tile) const {
+void ScatteredAccess::add(const void* tile) const {
   if (dtype_ == DType::f32) add_atomically<float>(first_, offsets_, tile, count_);
   if (dtype_ == DType::f64) add_atomically<double>(first_, offsets_, tile, count_);
   if (dtype_ == DType::i32) add_atomically<std::int32_t>(first_, offsets_, tile, count_);

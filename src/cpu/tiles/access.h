@@ -13,14 +13,15 @@
 
 namespace weft::cpu {
 
-/// A tile-shaped box in a tensor, which may reach past its edges.
+/// The part of a tensor that a `load` or a `store` covers. It may reach past the tensor's edges.
 class Box {
  public:
-  /// A `load` or `store` of `tensor`, whose first element is at `data`. `values` are the kernel's.
-  /// Along the axes where the tile has size 1 or no axis, it starts at 0 until it is moved.
+  /// `data` is the tensor's first element, and `values` has the kernel's values. Along the thin
+  /// axes, which are those where the tile has size 1 or no axis, the coordinates are left to
+  /// move_to().
   Box(const Spec& tensor, void* data, const tile::Instruction& access, const Block* values);
 
-  /// Takes the coordinates along those axes, from this lane of each value.
+  /// Sets the coordinates along the thin axes, from this lane of their values.
   void move_to(const Block* values, std::int64_t lane) {
     std::int64_t offset = 0;
     bool is_inside = true;
@@ -33,20 +34,21 @@ class Box {
     first_ = is_inside && unmoved_ ? unmoved_ + offset : nullptr;
   }
 
-  /// Where the box would start for each of the first `lanes`, and its prefix. That is 0 unless it
-  /// has this type, and is inside the tensor for all of them.
-  std::int64_t direct_lines(const Block* values, std::int64_t lanes, DType type,
-                            std::span<std::byte*, granule> starts) const;
+  /// Writes the box's address for the coordinates in each of the first `lanes` lanes, and returns
+  /// prefix(). Returns 0 instead if the tensor's dtype is not `type`, or any lane is out of range.
+  std::int64_t direct_rows(const Block* values, std::int64_t lanes, DType type,
+                           std::span<std::byte*, granule> starts) const;
 
   /// How many elements are inside the tensor.
   std::int64_t inside() const { return first_ ? inside_ : 0; }
-  /// The same, if they are the tile's first ones and lie in memory as in the tile. Otherwise 0.
+  /// inside(), if those elements are the start of the tile and are contiguous in the tensor.
+  /// Otherwise 0.
   std::int64_t prefix() const { return first_ ? prefix_ : 0; }
 
   /// The memory of the prefix, if it has this type. Otherwise null.
   void* direct(DType type) const { return type == dtype_ ? first_ : nullptr; }
 
-  // These pass over the tile's elements that are outside the tensor.
+  // These skip the tile's elements that are outside the tensor.
   void read(void* tile, DType type) const;
   void write(const void* tile, DType type) const;
 
@@ -73,13 +75,13 @@ class Box {
   std::int64_t prefix_ = 0;
 };
 
-/// The elements of a tensor that tiles of coordinates name.
-class Places {
+/// The elements of a tensor that a `gather`, a `scatter` or an `atomic_add` addresses.
+class ScatteredAccess {
  public:
-  /// `room` holds 16 bytes for each of the `count` elements. Those that `mask` rules out, if it is
-  /// given, count as outside.
-  Places(const Tensor& tensor, std::span<const Block> coordinates, const Block* mask,
-         std::int64_t count, std::byte* room);
+  /// `workspace` holds 16 bytes for each of the `count` elements. `mask` is optional, and elements
+  /// where it is false count as outside the tensor.
+  ScatteredAccess(const Tensor& tensor, std::span<const Block> coordinates, const Block* mask,
+                  std::int64_t count, std::byte* workspace);
 
   void gather(void* tile, DType type, Block fill) const;
   void scatter(const void* tile, DType type) const;

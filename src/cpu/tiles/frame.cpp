@@ -1,4 +1,4 @@
-// Running a planned kernel, block by block.
+// The general interpreter of tile kernels, which runs one block of the grid at a time.
 
 #include <algorithm>
 #include <cstring>
@@ -18,8 +18,8 @@ namespace weft::cpu {
 using tile::Opcode;
 using tile::ValueId;
 
-/// One thread's memory for running a kernel. Each value has a granule of its own for when it is
-/// uniform, as a value of one element always is. Larger ones have a buffer as well.
+/// One thread's memory for running a kernel. Each value has a granule, which holds it while it is
+/// uniform (the same in all elements), as a scalar always is. Larger values have a buffer as well.
 class TileProgram::Frame {
  public:
   Frame(const TileProgram& program, const tile::Launch& launch)
@@ -31,11 +31,13 @@ class TileProgram::Frame {
     const std::int64_t value_bytes = std::ssize(body_) * uniform_bytes + program.buffer_bytes_;
     memory_ = Scratch<std::byte>(value_bytes + 16 * program.largest_count_);
     buffers_ = memory_.data() + body_.size() * uniform_bytes;
-    room_ = memory_.data() + value_bytes;
+    workspace_ = memory_.data() + value_bytes;
     for (const Tensor& tensor : launch.tensors) data_.push_back(tensor.data_ptr());
     for (ValueId id = 0; id < std::ssize(body_); ++id) {
-      // Loops run on whole granules, so the rest of a small tile's must hold something.
-      if (steps_[id].count < granule) std::memset(home(id), 0, granule * size_of(body_[id].type));
+      // Loops read whole granules, so the elements past the end of a small tile must be
+      // initialized.
+      if (steps_[id].count < granule)
+        std::memset(storage_of(id), 0, granule * size_of(body_[id].type));
       if (steps_[id].is_invariant) execute(id);
     }
   }
@@ -53,7 +55,7 @@ class TileProgram::Frame {
         position = runs ? position + carry_count(id) : program_.partner_[position];
       } else if (opcode == Opcode::end) {
         const ValueId opening = body_[id].operands[0];
-        if (finish_round(opening, id))
+        if (finish_iteration(opening, id))
           position = program_.partner_[position] + carry_count(opening);
       } else {
         execute(id);
@@ -63,34 +65,35 @@ class TileProgram::Frame {
 
  private:
   std::byte* granule_of(ValueId id) const { return memory_.data() + id * uniform_bytes; }
-  std::byte* home(ValueId id) const {
+  std::byte* storage_of(ValueId id) const {
     return steps_[id].count == 1 ? granule_of(id) : buffers_ + steps_[id].buffer;
   }
   std::int64_t integer(ValueId id) const {
     return *static_cast<const std::int64_t*>(values_[id].data());
   }
 
-  /// Notes that the value has been written to its home.
-  void settle(ValueId id) {
+  /// Records that the value is now in its own storage. A scalar is broadcast to its whole granule.
+  void mark_written(ValueId id) {
     const bool is_single = steps_[id].count == 1;
-    if (is_single) steps_[id].spread(granule_of(id), granule_of(id), granule);
-    values_[id] = {home(id), is_single};
+    if (is_single) steps_[id].broadcast(granule_of(id), granule_of(id), granule);
+    values_[id] = {storage_of(id), is_single};
   }
 
   void set_number(ValueId id, Scalar number) {
     store_scalar(number, body_[id].type, granule_of(id));
-    settle(id);
+    mark_written(id);
   }
 
   void set_integer(ValueId id, std::int64_t number) {
-    steps_[id].spread(granule_of(id), &number, granule);
+    steps_[id].broadcast(granule_of(id), &number, granule);
     values_[id] = {granule_of(id), true};
   }
 
-  /// Writes out all elements of a block for a tile like `id`.
+  /// Copies `from` to `to` as a dense tile with the type and size of `id`, expanding it if it is
+  /// uniform.
   void write_out(void* to, Block from, ValueId id) const {
     if (from.uniform())
-      return steps_[id].spread(to, from.data(), std::max(steps_[id].count, granule));
+      return steps_[id].broadcast(to, from.data(), std::max(steps_[id].count, granule));
     std::memmove(to, from.data(), steps_[id].count * size_of(body_[id].type));
   }
 
@@ -102,8 +105,8 @@ class TileProgram::Frame {
 
   /// Copies a block into the value's own memory.
   void assign(ValueId id, Block from) {
-    write_out(home(id), from, id);
-    values_[id] = {home(id), steps_[id].count == 1};
+    write_out(storage_of(id), from, id);
+    values_[id] = {storage_of(id), steps_[id].count == 1};
   }
 
   int carry_count(ValueId opening) const {
@@ -112,7 +115,8 @@ class TileProgram::Frame {
     return count;
   }
 
-  /// Starts a region's carries, and tells whether it runs at all.
+  /// Initializes the carried values of a `loop` or a `when`, and returns whether its body runs at
+  /// all.
   bool enter(ValueId opening) {
     for (ValueId id = opening + 1; body_[id].opcode == Opcode::carry; ++id)
       assign(id, values_[body_[id].operands[0]]);
@@ -123,8 +127,8 @@ class TileProgram::Frame {
     return integer(opening) < integer(operands[1]);
   }
 
-  /// Passes on what was yielded, and tells whether the region runs again.
-  bool finish_round(ValueId opening, ValueId end) {
+  /// Copies the yielded values to the carried ones, and returns whether the loop runs again.
+  bool finish_iteration(ValueId opening, ValueId end) {
     for (ValueId id = end - carry_count(opening); id < end; ++id)
       assign(body_[id].operands[0], values_[id]);
     std::int64_t next = 0;
@@ -152,7 +156,7 @@ class TileProgram::Frame {
     values_[id] = {destination, is_uniform};
   }
 
-  void compute(ValueId id) { compute(id, home(id), steps_[id].count); }
+  void compute(ValueId id) { compute(id, storage_of(id), steps_[id].count); }
 
   using Blocks = SmallVector<Block, max_rank>;
 
@@ -175,20 +179,20 @@ class TileProgram::Frame {
     const std::int64_t count = steps_[id].count;
     const Box box = box_of(instruction);
     // A tensor that the kernel writes may change while the tile is in use.
-    const bool is_steady = !program_.function_.tensors[instruction.tensor].is_output;
+    const bool is_read_only = !program_.function_.tensors[instruction.tensor].is_output;
     const void* own = box.direct(instruction.type);
-    if (own && is_steady && box.prefix() == count && count >= granule) {
+    if (own && is_read_only && box.prefix() == count && count >= granule) {
       values_[id] = {own, false};
       return;
     }
     if (box.inside() < count) {
       const std::int64_t covered = box.prefix() - box.prefix() % granule;
-      steps_[id].spread(home(id) + covered * size_of(instruction.type),
-                        values_[instruction.operands.back()].data(),
-                        std::max(count, granule) - covered);
+      steps_[id].broadcast(storage_of(id) + covered * size_of(instruction.type),
+                           values_[instruction.operands.back()].data(),
+                           std::max(count, granule) - covered);
     }
-    box.read(home(id), instruction.type);
-    settle(id);
+    box.read(storage_of(id), instruction.type);
+    mark_written(id);
   }
 
   void store(const tile::Instruction& instruction) {
@@ -209,10 +213,10 @@ class TileProgram::Frame {
       const Block a = values_[product.operands[0]];
       const Block b = values_[product.operands[1]];
       if (!a.uniform() && !b.uniform())
-        return reduction.run_on_factors(home(id), a.data(), b.data());
+        return reduction.run_on_factors(storage_of(id), a.data(), b.data());
       compute(operand);
     }
-    reduction.run(home(id), dense(operand), room_);
+    reduction.run(storage_of(id), dense(operand), workspace_);
   }
 
   void access_scattered(ValueId id) {
@@ -220,25 +224,25 @@ class TileProgram::Frame {
     const Blocks coordinates = coordinates_of(instruction);
     const Block value = values_[instruction.operands[coordinates.size()]];
     const bool reads = instruction.opcode == Opcode::gather;
-    const Places places(launch_.tensors[instruction.tensor], coordinates,
-                        reads ? nullptr : &values_[instruction.operands.back()], steps_[id].count,
-                        room_);
+    const ScatteredAccess elements(launch_.tensors[instruction.tensor], coordinates,
+                                   reads ? nullptr : &values_[instruction.operands.back()],
+                                   steps_[id].count, workspace_);
     if (reads) {
-      places.gather(home(id), instruction.type, value);
-      return settle(id);
+      elements.gather(storage_of(id), instruction.type, value);
+      return mark_written(id);
     }
-    if (value.uniform()) write_out(home(id), value, id);
-    const void* tile = value.uniform() ? home(id) : value.data();
-    instruction.opcode == Opcode::scatter ? places.scatter(tile, instruction.type)
-                                          : places.add(tile);
+    if (value.uniform()) write_out(storage_of(id), value, id);
+    const void* tile = value.uniform() ? storage_of(id) : value.data();
+    instruction.opcode == Opcode::scatter ? elements.scatter(tile, instruction.type)
+                                          : elements.add(tile);
   }
 
   void dot(ValueId id) {
     const auto& operands = body_[id].operands;
-    multiply_tiles(body_[id], home(id), dense(operands[0]), dense(operands[1]),
+    multiply_tiles(body_[id], storage_of(id), dense(operands[0]), dense(operands[1]),
                    body_[operands[0]].shape[1]);
-    settle(id);
-    steps_[id].loop(home(id), {values_[id], values_[operands[2]], {}},
+    mark_written(id);
+    steps_[id].loop(storage_of(id), {values_[id], values_[operands[2]], {}},
                     std::max(steps_[id].count, granule));
   }
 
@@ -287,22 +291,22 @@ class TileProgram::Frame {
       case Opcode::permute:
         values_[id] = values_[first];
         if (values_[first].uniform()) return;
-        rearrange_tile(instruction, home(id), values_[first].data(), body_[first].shape);
+        rearrange_tile(instruction, storage_of(id), values_[first].data(), body_[first].shape);
         break;
       case Opcode::arange:
-        std::iota(reinterpret_cast<std::int64_t*>(home(id)),
-                  reinterpret_cast<std::int64_t*>(home(id)) + steps_[id].count, 0);
+        std::iota(reinterpret_cast<std::int64_t*>(storage_of(id)),
+                  reinterpret_cast<std::int64_t*>(storage_of(id)) + steps_[id].count, 0);
         break;
       case Opcode::reduce:
         reduce(id, first);
         break;
       case Opcode::scan:
-        scan_tile(instruction, home(id), dense(first));
+        scan_tile(instruction, storage_of(id), dense(first));
         break;
       default:
         return compute(id);
     }
-    settle(id);
+    mark_written(id);
   }
 
   const TileProgram& program_;
@@ -314,11 +318,11 @@ class TileProgram::Frame {
   std::array<std::int64_t, 3> block_ = {};
   Scratch<std::byte> memory_;
   std::byte* buffers_;
-  std::byte* room_;  // For one instruction's own use.
+  std::byte* workspace_;  // For one instruction's own use.
 };
 
 void TileProgram::run(const tile::Launch& launch) const {
-  if (line_length_ > 0) return run_lines(launch);
+  if (row_length_ > 0) return run_rows(launch);
   const std::array<std::int64_t, 3>& grid = launch.grid;
   parallel_for(grid[0] * grid[1] * grid[2], grain_, [&](std::int64_t begin, std::int64_t end) {
     Frame frame(*this, launch);

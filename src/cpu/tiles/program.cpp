@@ -1,4 +1,4 @@
-// Planning, which is done once per kernel: what runs when, and where each tile lives.
+// Prepares a kernel once for all launches: the order of its instructions, and each tile's buffer.
 
 #include "cpu/tiles/program.h"
 
@@ -17,7 +17,7 @@ using tile::ValueId;
 
 bool opens_region(Opcode opcode) { return opcode == Opcode::loop || opcode == Opcode::when; }
 
-/// These give another name to their operand's memory.
+/// These share their operand's memory.
 bool aliases_operand(Opcode opcode) {
   return opcode == Opcode::reshape || opcode == Opcode::result;
 }
@@ -27,7 +27,7 @@ bool aliases_operand(Opcode opcode) {
 TileProgram::TileProgram(tile::Function function) {
   if (std::optional<tile::Function> limited = with_limited_reductions(function)) {
     plan(std::move(*limited));
-    if (line_length_ > 0) return;
+    if (row_length_ > 0) return;
     *this = TileProgram();
   }
   plan(std::move(function));
@@ -38,7 +38,7 @@ void TileProgram::plan(tile::Function function) {
   std::int64_t work = 0;
   for (const tile::Instruction& instruction : function_.body) {
     Step step{.loop = loop_for(function_, instruction),
-              .spread = spreader_for(instruction.type),
+              .broadcast = broadcaster_for(instruction.type),
               .count = tile::count_of(instruction.shape)};
     const auto& operands = instruction.operands;
     if (is_elementwise(instruction.opcode))
@@ -62,7 +62,7 @@ void TileProgram::plan(tile::Function function) {
   defer_values();
   assign_buffers();
   schedule();
-  line_length_ = find_line_length();
+  row_length_ = find_row_length();
 }
 
 void TileProgram::defer_values() {
@@ -71,9 +71,9 @@ void TileProgram::defer_values() {
   for (const tile::Instruction& instruction : body) {
     for (const ValueId operand : instruction.operands) ++uses[operand];
   }
-  ValueId stretch_start = 0;
+  ValueId last_control = 0;
   for (ValueId id = 0; id < std::ssize(body); ++id) {
-    if (group_of(body[id].opcode) == tile::OpcodeGroup::control) stretch_start = id;
+    if (group_of(body[id].opcode) == tile::OpcodeGroup::control) last_control = id;
     if (body[id].operands.empty()) continue;
     const ValueId value =
         body[id].opcode == Opcode::reduce ? body[id].operands[0] : body[id].operands.back();
@@ -83,7 +83,7 @@ void TileProgram::defer_values() {
     if (body[id].opcode != Opcode::store && !sums_product) continue;
     Step& step = steps_[value];
     step.is_deferred = step.loop && is_elementwise(body[value].opcode) && step.count >= granule &&
-                       uses[value] == 1 && value > stretch_start;
+                       uses[value] == 1 && value > last_control;
   }
 }
 
@@ -92,7 +92,7 @@ std::vector<ValueId> TileProgram::last_uses() const {
   const std::vector<tile::Instruction>& body = function_.body;
   const auto count = static_cast<ValueId>(body.size());
   std::vector<ValueId> last(count);
-  // The regions around the instruction at hand, outermost first, as their openings and ends.
+  // The loops and branches around this instruction, outermost first, as their first and last ids.
   std::vector<std::pair<ValueId, ValueId>> regions;
   for (ValueId id = count - 1; id >= 0; --id) {
     const tile::Instruction& instruction = body[id];
@@ -104,7 +104,7 @@ std::vector<ValueId> TileProgram::last_uses() const {
                             instruction.opcode == Opcode::yield;
     for (const ValueId operand : instruction.operands) {
       last[operand] = std::max(last[operand], reads_late ? last[id] : id);
-      // A value from outside a loop is needed again in each round.
+      // A value from outside a loop is needed again in each iteration.
       const auto around = std::find_if(regions.begin(), regions.end(),
                                        [&](auto region) { return region.first > operand; });
       if (around != regions.end()) last[operand] = std::max(last[operand], around->second);
@@ -126,16 +126,16 @@ void TileProgram::assign_buffers() {
     if (steps_[id].count == 1) continue;
     const std::int64_t bytes = round_up(
         round_up(steps_[id].count, granule) * size_of(function_.type_of(id)), cache_line_bytes);
-    // Writing over an operand that is needed no more keeps fewer tiles in the cache. A loaded one
-    // will not do, since blocks that run together may share it.
-    const auto is_spent = [&](const Buffer& buffer) {
+    // Overwriting an operand at its last use keeps fewer tiles in the cache. A loaded operand is
+    // not overwritten, since blocks that run together may share its buffer.
+    const auto is_dying_operand = [&](const Buffer& buffer) {
       return steps_[id].loop && !steps_[id].is_deferred &&
              is_elementwise(function_.body[id].opcode) && buffer.busy_until == id &&
              is_elementwise(function_.body[buffer.holder].opcode) &&
              function_.type_of(buffer.holder) == function_.type_of(id) &&
              steps_[buffer.holder].count == steps_[id].count;
     };
-    auto free = std::ranges::find_if(buffers, is_spent);
+    auto free = std::ranges::find_if(buffers, is_dying_operand);
     if (free == buffers.end()) {
       free = std::ranges::find_if(buffers, [&](const Buffer& buffer) {
         return buffer.bytes == bytes && buffer.busy_until < id;
@@ -143,7 +143,7 @@ void TileProgram::assign_buffers() {
     }
     if (free == buffers.end()) {
       free = buffers.insert(free, {buffer_bytes_, bytes, 0, 0});
-      // The gap keeps equal places of two tiles from being a multiple of 4 KiB apart, which stalls.
+      // The gap avoids 4K aliasing: stalls when two tiles are a multiple of 4 KiB apart.
       buffer_bytes_ += bytes + 3 * cache_line_bytes;
     }
     free->holder = id;

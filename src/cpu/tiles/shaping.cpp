@@ -73,15 +73,15 @@ void TileReduction::run_on_factors(void* out, const void* a, const void* b) cons
   }
 }
 
-void TileReduction::run(void* out, const void* in, std::byte* room) const {
+void TileReduction::run(void* out, const void* in, std::byte* workspace) const {
   const std::int64_t size = size_of(loops_.type);
   const std::int64_t count = parts_.outer * parts_.size * parts_.inner;
   const auto* values = static_cast<const std::byte*>(in);
   auto* results = static_cast<std::byte*>(out);
   if (loops_.type != type_) {
-    convert(room, loops_.type, in, type_, count);
-    values = room;
-    results = room + count * size;
+    convert(workspace, loops_.type, in, type_, count);
+    values = workspace;
+    results = workspace + count * size;
   }
   if (parts_.inner == 1) {
     loops_.fold(results, values, parts_.size, parts_.outer, parts_.size);

@@ -19,18 +19,18 @@ class TileReduction {
  public:
   TileReduction(const tile::Instruction& instruction, const Shape& from);
 
-  /// `room` holds 16 bytes for each element of the operand.
-  void run(void* out, const void* in, std::byte* room) const;
+  /// `workspace` holds 16 bytes for each element of the operand.
+  void run(void* out, const void* in, std::byte* workspace) const;
 
-  /// Whether it can take the factors of a product in its place, which saves a pass.
+  /// Whether a sum of a * b can be computed as dot products of a and b, which saves a pass.
   bool takes_factors() const { return takes_factors_; }
   void run_on_factors(void* out, const void* a, const void* b) const;
-  /// The same for one line of any length.
+  /// The dot product of two rows of any length.
   void sum_products(void* out, const void* a, const void* b, std::int64_t length) const {
     loops_.sum_products(out, a, b, length);
   }
 
-  /// For a tile that is one line, the reduction of only its first `length` elements.
+  /// For a tile that is one row, the reduction of only its first `length` elements.
   TileReduction cut_to(std::int64_t length) const {
     TileReduction shorter = *this;
     shorter.parts_.size = length;
@@ -46,7 +46,7 @@ class TileReduction {
 
 void scan_tile(const tile::Instruction& instruction, void* out, const void* in);
 
-/// The product alone, without the third operand.
+/// The matrix product of a `dot`, without adding its third operand.
 void multiply_tiles(const tile::Instruction& instruction, void* out, const void* a, const void* b,
                     std::int64_t depth);
 

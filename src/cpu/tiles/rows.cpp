@@ -1,11 +1,12 @@
-// Running kernels in which each block works on one line, as norms and softmax do.
+// The interpreter for kernels in which each block works on a single row, as norms and softmax do.
 //
-// Such a block would spend as long on interpreting its instructions, and on waiting for its few
-// scalars one after another, as on its line. So several blocks take each instruction together, and
-// each has one lane of the vector that holds a scalar.
+// One such block alone would spend as long on dispatching instructions, and on the latency of its
+// scalar operations, as on its row. So up to 16 blocks run each instruction together. A scalar
+// value is then a vector, with one lane for each block.
 //
-// A tile is as long as a power of two, and past the tensors' ends all its elements are alike. Only
-// the body before that is in memory. The tail is computed as one more scalar.
+// A tile's length is a power of two, so it may reach past the end of the tensors' rows. All
+// elements of that tail are equal, so it is computed as one more scalar, and only the part before
+// it is stored.
 
 #include <algorithm>
 #include <cstring>
@@ -14,7 +15,7 @@
 
 #include "core/dtypes.h"
 #include "cpu/copy/convert.h"
-#include "cpu/elementwise/lookahead.h"
+#include "cpu/elementwise/prefetcher.h"
 #include "cpu/scratch.h"
 #include "cpu/tiles/access.h"
 #include "cpu/tiles/program.h"
@@ -25,8 +26,9 @@ namespace {
 using tile::Opcode;
 using tile::ValueId;
 
-/// The lines of a value that is computed stay in the L1 cache from one instruction to the next.
-/// Those of a tensor are read only once or twice, and the L2 cache will do.
+/// The bytes of one value's rows, over all blocks that run together. Computed rows should stay in
+/// the L1 cache from one instruction to the next. Rows that are only loaded are read once or twice,
+/// and the L2 cache will do.
 constexpr std::int64_t computed_bytes_at_once = 16 << 10;
 constexpr std::int64_t loaded_bytes_at_once = 64 << 10;
 
@@ -38,7 +40,8 @@ bool is_reshape_or_broadcast(Opcode opcode) {
 
 }  // namespace
 
-std::int64_t TileProgram::find_line_length() const {
+/// The length of a row if `RowBatch` can run the kernel, and otherwise 0.
+std::int64_t TileProgram::find_row_length() const {
   const std::vector<tile::Instruction>& body = function_.body;
   const auto is_in_memory = [&](ValueId id) {
     while (body[id].opcode == Opcode::reshape) id = body[id].operands[0];
@@ -46,32 +49,33 @@ std::int64_t TileProgram::find_line_length() const {
   };
   for (ValueId id = 0; id < std::ssize(body); ++id) {
     const auto& [opcode, type, operands, immediate, shape, axes, tensor, combiner] = body[id];
-    const bool is_line = steps_[id].count > 1;
-    if (is_line && (shape.back() != largest_count_ || steps_[id].count != largest_count_)) return 0;
+    const bool is_row = steps_[id].count > 1;
+    if (is_row && (shape.back() != largest_count_ || steps_[id].count != largest_count_)) return 0;
     bool fits = group_of(opcode) == tile::OpcodeGroup::input || opcode == Opcode::block_id ||
                 opcode == Opcode::size || (is_elementwise(opcode) && opcode != Opcode::check);
     if (is_reshape_or_broadcast(opcode))
       fits = opcode == Opcode::reshape || steps_[operands[0]].count == 1;
     if (opcode == Opcode::reduce) {
-      fits = !is_line && combiner != Opcode::mul && is_in_memory(operands[0]);
+      fits = !is_row && combiner != Opcode::mul && is_in_memory(operands[0]);
     }
     if (is_load_or_store(opcode)) {
       const int last_axis = function_.tensors[tensor].dim - 1;
-      fits = !is_line || (steps_[operands[last_axis]].is_invariant &&
-                          (opcode == Opcode::load || is_in_memory(operands.back())));
+      fits = !is_row || (steps_[operands[last_axis]].is_invariant &&
+                         (opcode == Opcode::load || is_in_memory(operands.back())));
     }
     if (!fits) return 0;
   }
   return largest_count_;
 }
 
-class TileProgram::Lines {
+/// One thread's memory for running several blocks together.
+class TileProgram::RowBatch {
  public:
-  Lines(const TileProgram& program, const tile::Launch& launch)
-      : program_(program), launch_(launch), vectors_(body_.size()), places_(body_.size()) {
+  RowBatch(const TileProgram& program, const tile::Launch& launch)
+      : program_(program), launch_(launch), vectors_(body_.size()), states_(body_.size()) {
     const std::int64_t granule_bytes = std::ssize(body_) * (1 + granule) * uniform_bytes;
-    if (granule_bytes > std::ssize(room_)) scratch_ = Scratch<std::byte>(granule_bytes);
-    granules_ = scratch_.data() ? scratch_.data() : room_;
+    if (granule_bytes > std::ssize(inline_memory_)) scratch_ = Scratch<std::byte>(granule_bytes);
+    granules_ = scratch_.data() ? scratch_.data() : inline_memory_;
     for (const Tensor& tensor : launch.tensors) {
       const auto* first = static_cast<const std::byte*>(tensor.data_ptr());
       ends_.push_back(tensor.is_contiguous() ? first + tensor.numel() * size_of(tensor.dtype())
@@ -80,17 +84,17 @@ class TileProgram::Lines {
     std::memset(granules_, 0, body_.size() * uniform_bytes);
     for (ValueId id = 0; id < std::ssize(body_); ++id) {
       const bool renames = is_reshape_or_broadcast(body_[id].opcode);
-      places_[id].owner = renames ? places_[body_[id].operands[0]].owner : id;
-      vectors_[id] = {vector_of(places_[id].owner), false};
+      states_[id].owner = renames ? states_[body_[id].operands[0]].owner : id;
+      vectors_[id] = {vector_of(states_[id].owner), false};
       if (steps_[id].is_invariant) compute_scalar(id);
       if (!steps_[id].is_invariant && !renames) varying_.push_back(id);
       if (is_load_or_store(body_[id].opcode)) add_box(id);
       if (body_[id].opcode == Opcode::reduce) {
-        seen_ = std::max(seen_, limit_of(id).value_or(program.line_length_));
+        used_length_ = std::max(used_length_, limit_of(id).value_or(program.row_length_));
         length_ = std::max(length_, limit_of(id).value_or(0));
       }
     }
-    length_ = std::min(round_up(length_, granule), program.line_length_);
+    length_ = std::min(round_up(length_, granule), program.row_length_);
     const bool computes = std::any_of(varying_.begin(), varying_.end(), [&](ValueId id) {
       return steps_[id].count > 1 && is_elementwise(body_[id].opcode) && !steps_[id].is_deferred;
     });
@@ -101,19 +105,19 @@ class TileProgram::Lines {
       return opcode == Opcode::reduce ||
              (steps_[id].count > 1 && opcode != Opcode::load && !steps_[id].is_deferred);
     });
-    share_ = ceil_div(length_ * element_size_, std::max<std::int64_t>(loops, 1));
+    prefetch_bytes_ = ceil_div(length_ * element_size_, std::max<std::int64_t>(loops, 1));
   }
 
   std::int64_t most_blocks() const { return most_blocks_; }
 
-  /// `count` blocks that follow each other along the first axis.
+  /// Runs `count` consecutive blocks along the grid's first axis.
   void run(const std::array<std::int64_t, 3>& first, std::int64_t count) {
     first_ = first;
     count_ = count;
-    lookahead_.drop_finished();
+    prefetcher_.drop_finished();
     for (const ValueId id : varying_) {
       const Opcode opcode = body_[id].opcode;
-      places_[id].is_spread = false;
+      states_[id].is_broadcast = false;
       if (opcode == Opcode::load) {
         load(id);
       } else if (opcode == Opcode::store) {
@@ -122,7 +126,7 @@ class TileProgram::Lines {
         reduce(id);
       } else {
         if (steps_[id].count == 1 || has_tails()) compute_scalar(id);
-        if (steps_[id].count > 1 && !steps_[id].is_deferred) compute_lines(id);
+        if (steps_[id].count > 1 && !steps_[id].is_deferred) compute_rows(id);
       }
     }
   }
@@ -131,33 +135,34 @@ class TileProgram::Lines {
   using EachBlock = std::array<Block, granule>;
   using Starts = std::array<std::byte*, granule>;
 
-  struct Place {
-    ValueId owner;   ///< The value that this one is another name for, or itself.
-    int box;         ///< Of a load or a store.
-    bool is_spread;  ///< Whether `lines` holds a scalar's present values.
-    EachBlock lines;
+  struct ValueState {
+    ValueId owner;      ///< The value that this one aliases, or itself.
+    int box;            ///< For a load or a store, its position in `boxes_`.
+    bool is_broadcast;  ///< For a scalar, whether `rows` is up to date.
+    EachBlock rows;
   };
 
-  bool has_tails() const { return length_ < program_.line_length_; }
+  bool has_tails() const { return length_ < program_.row_length_; }
 
   /// How many elements a reduction takes, if it has a limit.
   std::optional<std::int64_t> limit_of(ValueId reduction) const {
     const auto& operands = body_[reduction].operands;
     if (operands.size() == 1) return {};
     const auto* limit = static_cast<const std::int64_t*>(vectors_[operands[1]].data());
-    return std::clamp<std::int64_t>(*limit, 0, program_.line_length_);
+    return std::clamp<std::int64_t>(*limit, 0, program_.row_length_);
   }
 
-  /// A scalar or a tail, with a lane for each block.
+  /// The vector of a scalar, or of a row's tail, with one lane for each block.
   std::byte* vector_of(ValueId id) const { return granules_ + id * uniform_bytes; }
-  /// For one block's scalar in all lanes.
+  /// A granule for one block's scalar, broadcast to all lanes.
   std::byte* granule_of(ValueId id, std::int64_t block) const {
     return vector_of(static_cast<ValueId>(body_.size() + id * granule + block));
   }
   std::byte* lane_of(ValueId id, std::int64_t block) const {
-    return vector_of(places_[id].owner) + block * size_of(body_[id].type);
+    return vector_of(states_[id].owner) + block * size_of(body_[id].type);
   }
-  /// Many kernels go from tensor to tensor, and never ask. Room for a reduction follows the last.
+  /// A block's buffers. They are allocated on first use, since many kernels need none. The
+  /// workspace of reductions follows those of the last block.
   std::byte* buffers_of(std::int64_t block) {
     if (!buffers_.data()) {
       buffers_ = Scratch<std::byte>(most_blocks_ * program_.buffer_bytes_ + 16 * length_);
@@ -171,41 +176,41 @@ class TileProgram::Lines {
   void add_box(ValueId id) {
     const tile::Instruction& access = body_[id];
     const Tensor& tensor = launch_.tensors[access.tensor];
-    places_[id].box = static_cast<int>(boxes_.size());
+    states_[id].box = static_cast<int>(boxes_.size());
     boxes_.emplace_back(tensor.spec(), tensor.data_ptr(), access, vectors_.data());
     if (steps_[id].count == 1) return;
     const auto start =
         *static_cast<const std::int64_t*>(vectors_[access.operands[tensor.dim() - 1]].data());
-    const std::int64_t line = program_.line_length_;
-    if (start > -line && start < tensor.size(-1)) {
-      const std::int64_t inside = tensor.size(-1) - line > start ? line : tensor.size(-1) - start;
+    const std::int64_t row = program_.row_length_;
+    if (start > -row && start < tensor.size(-1)) {
+      const std::int64_t inside = tensor.size(-1) - row > start ? row : tensor.size(-1) - start;
       length_ = std::max(length_, inside);
-      if (access.opcode == Opcode::store) seen_ = std::max(seen_, inside);
+      if (access.opcode == Opcode::store) used_length_ = std::max(used_length_, inside);
     }
     element_size_ = std::max(element_size_, size_of(access.type));
   }
 
-  /// A value as an operand of each block's loop.
-  const EachBlock& lines_of(ValueId value) {
-    const ValueId id = places_[value].owner;
-    Place& place = places_[id];
-    if (steps_[id].count > 1 || place.is_spread) return place.lines;
-    place.is_spread = true;
+  /// Each block's row of a value. A scalar is broadcast to a uniform row.
+  const EachBlock& rows_of(ValueId value) {
+    const ValueId id = states_[value].owner;
+    ValueState& state = states_[id];
+    if (steps_[id].count > 1 || state.is_broadcast) return state.rows;
+    state.is_broadcast = true;
     if (steps_[id].is_invariant) {
-      place.lines.fill({vector_of(id), true});
-      return place.lines;
+      state.rows.fill({vector_of(id), true});
+      return state.rows;
     }
-    const Spreader spread = steps_[id].spread;
+    const Broadcaster broadcast = steps_[id].broadcast;
     const int size = size_of(body_[id].type);
     const std::byte* lane = vector_of(id);
     std::byte* to = granule_of(id, 0);
-    for (Block& line : std::span(place.lines).first(count_)) {
-      spread(to, lane, granule);
-      line = {to, true};
+    for (Block& row : std::span(state.rows).first(count_)) {
+      broadcast(to, lane, granule);
+      row = {to, true};
       lane += size;
       to += uniform_bytes;
     }
-    return place.lines;
+    return state.rows;
   }
 
   void run_loop(ValueId id, void* to, const std::array<Block, 3>& operands,
@@ -215,12 +220,12 @@ class TileProgram::Lines {
     const bool is_uniform = operands[0].uniform();
     convert(to, body_[id].type, operands[0].data(), body_[step.operands[0]].type,
             is_uniform ? 1 : count);
-    if (is_uniform) step.spread(to, to, count);
+    if (is_uniform) step.broadcast(to, to, count);
   }
 
   void set_number(ValueId id, Scalar number) const {
     store_scalar(number, body_[id].type, vector_of(id));
-    steps_[id].spread(vector_of(id), vector_of(id), granule);
+    steps_[id].broadcast(vector_of(id), vector_of(id), granule);
   }
 
   void compute_scalar(ValueId id) const {
@@ -249,56 +254,57 @@ class TileProgram::Lines {
 
   std::array<const Block*, 3> operands_of(ValueId id) {
     const auto [a, b, c] = steps_[id].operands;
-    return {lines_of(a).data(), lines_of(b).data(), lines_of(c).data()};
+    return {rows_of(a).data(), rows_of(b).data(), rows_of(c).data()};
   }
 
-  void compute_lines(ValueId id) {
+  void compute_rows(ValueId id) {
     const auto [a, b, c] = operands_of(id);
     for (std::int64_t block = 0; block < count_; ++block) {
-      lookahead_.advance(share_);
+      prefetcher_.advance(prefetch_bytes_);
       run_loop(id, buffer_of(id, block), {a[block], b[block], c[block]}, length_);
-      places_[id].lines[block] = {buffer_of(id, block), false};
+      states_[id].rows[block] = {buffer_of(id, block), false};
     }
   }
 
-  /// Whether a line that ends early may go on into the tensor's next elements, in place of its
-  /// fill.
+  /// Whether a row that ends early can be read in place, with the tensor's next elements instead of
+  /// the fill value. They must exist, and must not reach a store or a reduction.
   bool may_overrun(const tile::Instruction& load, const std::byte* start,
                    std::int64_t prefix) const {
-    return prefix >= seen_ && ends_[load.tensor] &&
+    return prefix >= used_length_ && ends_[load.tensor] &&
            ends_[load.tensor] - start >= length_ * size_of(load.type);
   }
 
-  /// Lines that follow each other in memory are likely to go on so in the next blocks.
-  void look_past(const tile::Instruction& access, const Starts& starts, std::int64_t prefix) {
+  /// If these blocks' rows are consecutive in memory, prefetches those that follow for the next
+  /// blocks.
+  void prefetch_after(const tile::Instruction& access, const Starts& starts, std::int64_t prefix) {
     const std::int64_t bytes = prefix * size_of(access.type);
     if (count_ < 2 || starts[1] != starts[0] + bytes) return;
     if (launch_.tensors[access.tensor].numel() * size_of(access.type) <
-        Lookahead::least_tensor_bytes)
+        Prefetcher::least_tensor_bytes)
       return;
-    lookahead_.add(reinterpret_cast<std::uintptr_t>(starts[0]) + count_ * bytes, count_ * bytes);
+    prefetcher_.add(reinterpret_cast<std::uintptr_t>(starts[0]) + count_ * bytes, count_ * bytes);
   }
 
   void load(ValueId id) {
     const tile::Instruction& access = body_[id];
     const ValueId fill = access.operands.back();
     std::memcpy(vector_of(id), vectors_[fill].data(), uniform_bytes);
-    Box& box = boxes_[places_[id].box];
-    EachBlock& lines = places_[id].lines;
-    // A tensor that the kernel writes may change while the line is in use.
-    const bool is_steady = !program_.function_.tensors[access.tensor].is_output;
+    Box& box = boxes_[states_[id].box];
+    EachBlock& rows = states_[id].rows;
+    // A tensor that the kernel writes may change while the row is in use.
+    const bool is_read_only = !program_.function_.tensors[access.tensor].is_output;
     Starts starts;
-    const std::int64_t prefix = is_steady && steps_[id].count > 1
-                                    ? box.direct_lines(vectors_.data(), count_, access.type, starts)
+    const std::int64_t prefix = is_read_only && steps_[id].count > 1
+                                    ? box.direct_rows(vectors_.data(), count_, access.type, starts)
                                     : 0;
-    if (prefix > 0) look_past(access, starts, prefix);
+    if (prefix > 0) prefetch_after(access, starts, prefix);
     for (std::int64_t block = 0; block < count_; ++block) {
       if (prefix == length_ || (prefix > 0 && may_overrun(access, starts[block], prefix))) {
-        lines[block] = {starts[block], false};
+        rows[block] = {starts[block], false};
         continue;
       }
       if (prefix > 0 && block > 0 && starts[block] == starts[0] && steps_[fill].is_invariant) {
-        lines[block] = lines[0];
+        rows[block] = rows[0];
         continue;
       }
       box.move_to(vectors_.data(), block);
@@ -306,41 +312,41 @@ class TileProgram::Lines {
         box.read(lane_of(id, block), access.type);
         continue;
       }
-      std::byte* line = buffer_of(id, block);
+      std::byte* row = buffer_of(id, block);
       const std::int64_t covered = box.prefix() - box.prefix() % granule;
-      steps_[id].spread(line + covered * size_of(access.type), lane_of(fill, block),
-                        length_ - covered);
-      box.read(line, access.type);
-      lines[block] = {line, false};
+      steps_[id].broadcast(row + covered * size_of(access.type), lane_of(fill, block),
+                           length_ - covered);
+      box.read(row, access.type);
+      rows[block] = {row, false};
     }
   }
 
   void store(ValueId id) {
     const DType type = body_[id].type;
     const ValueId value = body_[id].operands.back();
-    Box& box = boxes_[places_[id].box];
+    Box& box = boxes_[states_[id].box];
     if (steps_[value].is_deferred) {
       Starts starts;
-      const std::int64_t length = box.direct_lines(vectors_.data(), count_, type, starts);
+      const std::int64_t length = box.direct_rows(vectors_.data(), count_, type, starts);
       if (length >= granule) return store_directly(value, starts, length);
-      compute_lines(value);
+      compute_rows(value);
     }
     for (std::int64_t block = 0; block < count_; ++block) {
-      lookahead_.advance(share_);
+      prefetcher_.advance(prefetch_bytes_);
       box.move_to(vectors_.data(), block);
-      box.write(steps_[id].count == 1 ? lane_of(value, block) : lines_of(value)[block].data(),
-                type);
+      box.write(steps_[id].count == 1 ? lane_of(value, block) : rows_of(value)[block].data(), type);
     }
   }
 
-  /// No operand is the tensor's memory, so a ragged end can be written as one more whole granule.
+  /// Computes `value` straight into the tensor. No operand aliases that tensor, so a row's
+  /// remainder can be written as a whole granule that overlaps the one before.
   void store_directly(ValueId value, const Starts& starts, std::int64_t length) {
     const std::array<const Block*, 3> operands = operands_of(value);
     const Step& step = steps_[value];
     const std::int64_t last = length - granule;
     for (std::int64_t i = 0; i < count_; ++i) {
       std::array<Block, 3> blocks = {operands[0][i], operands[1][i], operands[2][i]};
-      lookahead_.advance(share_);
+      prefetcher_.advance(prefetch_bytes_);
       step.loop(starts[i], blocks, length - length % granule);
       if (length % granule == 0) continue;
       for (std::size_t j = 0; j < blocks.size(); ++j) {
@@ -367,17 +373,17 @@ class TileProgram::Lines {
     std::byte* const results = vector_of(id);
     if (is_deferred && !a->uniform() && !b->uniform()) {
       for (std::int64_t i = 0; i < count_; ++i) {
-        lookahead_.advance(share_);
+        prefetcher_.advance(prefetch_bytes_);
         reduction.sum_products(results + i * size, a[i].data(), b[i].data(), length);
       }
     } else {
-      if (is_deferred) compute_lines(operand);
+      if (is_deferred) compute_rows(operand);
       const TileReduction of_body = reduction.cut_to(length);
-      const EachBlock& lines = lines_of(operand);
-      std::byte* room = buffers_of(most_blocks_);
+      const EachBlock& rows = rows_of(operand);
+      std::byte* workspace = buffers_of(most_blocks_);
       for (std::int64_t i = 0; i < count_; ++i) {
-        lookahead_.advance(share_);
-        of_body.run(results + i * size, lines[i].data(), room);
+        prefetcher_.advance(prefetch_bytes_);
+        of_body.run(results + i * size, rows[i].data(), workspace);
       }
     }
     if (has_tails() && !limit) add_tail(id, operand);
@@ -388,8 +394,8 @@ class TileProgram::Lines {
     Block tail = vectors_[operand];
     if (body_[id].combiner == Opcode::add) {
       std::byte* total = granule_of(id, 0);
-      store_scalar(program_.line_length_ - length_, body_[id].type, total);
-      step.spread(total, total, granule);
+      store_scalar(program_.row_length_ - length_, body_[id].type, total);
+      step.broadcast(total, total, granule);
       step.multiply(total, {tail, Block(total, false), {}}, granule);
       tail = {total, false};
     }
@@ -402,31 +408,31 @@ class TileProgram::Lines {
   const tile::Launch& launch_;
   SmallVector<ValueId, 32> varying_;
   SmallVector<Block, 32> vectors_;
-  std::vector<Place> places_;
+  std::vector<ValueState> states_;
   SmallVector<Box, 4> boxes_;
   SmallVector<const std::byte*, 8> ends_;  // Of the tensors that are contiguous.
-  Lookahead lookahead_;
+  Prefetcher prefetcher_;
   std::byte* granules_;
   Scratch<std::byte> scratch_;
   Scratch<std::byte> buffers_;
-  std::int64_t length_ = granule;  // Of a line's body.
-  std::int64_t seen_ = 0;          // The elements of a line that reach a store or a reduction.
-  std::int64_t share_ = 0;         // The bytes of each stream that are fetched before each loop.
+  std::int64_t length_ = granule;    // Of a row, without its tail.
+  std::int64_t used_length_ = 0;     // How many elements of a row reach a store or a reduction.
+  std::int64_t prefetch_bytes_ = 0;  // Bytes to prefetch from each tensor before each loop.
   int element_size_ = 1;
   std::int64_t most_blocks_ = 1;
   std::array<std::int64_t, 3> first_ = {};
   std::int64_t count_ = 0;
-  alignas(64) std::byte room_[24 * (1 + granule) * uniform_bytes];
+  alignas(64) std::byte inline_memory_[24 * (1 + granule) * uniform_bytes];
 };
 
-void TileProgram::run_lines(const tile::Launch& launch) const {
+void TileProgram::run_rows(const tile::Launch& launch) const {
   const std::array<std::int64_t, 3>& grid = launch.grid;
   parallel_for(grid[0] * grid[1] * grid[2], grain_, [&](std::int64_t begin, std::int64_t end) {
-    Lines lines(*this, launch);
+    RowBatch rows(*this, launch);
     std::array block = {begin % grid[0], begin / grid[0] % grid[1], begin / grid[0] / grid[1]};
     while (begin < end) {
-      const std::int64_t count = std::min({lines.most_blocks(), end - begin, grid[0] - block[0]});
-      lines.run(block, count);
+      const std::int64_t count = std::min({rows.most_blocks(), end - begin, grid[0] - block[0]});
+      rows.run(block, count);
       begin += count;
       block[0] += count - 1;
       for (int axis = 0; axis < 3 && ++block[axis] == grid[axis]; ++axis) block[axis] = 0;

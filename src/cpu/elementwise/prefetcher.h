@@ -10,12 +10,12 @@
 
 namespace weft::cpu {
 
-/// Fetches the memory of the next block while this one is computed.
+/// Prefetches the next block's memory while this block is computed.
 ///
-/// An interpreter touches tensors only in a block's first and last instructions, so memory would
-/// lie idle during the others, and the processor during those two. The fetches are spread over the
-/// instructions, since a core has only a few under way at once and waits when asked for more.
-class Lookahead {
+/// An interpreter accesses tensors only in a block's first and last instructions, so without
+/// prefetching, memory traffic and arithmetic would not overlap. The prefetches are spread over all
+/// instructions, since a core stalls when more than a few are outstanding.
+class Prefetcher {
  public:
   /// Smaller tensors are likely to be in the L2 cache already.
   static constexpr std::int64_t least_tensor_bytes = 256 << 10;
@@ -26,7 +26,7 @@ class Lookahead {
     streams_.resize(std::remove_if(streams_.begin(), streams_.end(), is_finished) -
                     streams_.begin());
   }
-  /// The memory need not exist.
+  /// Adds a range to prefetch. It may lie outside any allocation.
   void add(std::uintptr_t first, std::int64_t bytes) {
     if (streams_.size() < most_streams) streams_.push_back({first, first + bytes});
   }
