@@ -40,9 +40,10 @@ struct Encoder::Parts {
   }
 
   CompileOptions compile_options() const {
-    const VaryingAxis batch = {.name = "batch", .inputs = {{0, 0}, {1, 0}}, .outputs = {{0, 0}}};
+    // The second input is the mask, whose zeros hide the padding.
+    const VaryingAxis batch = {.name = "batch", .inputs = {{0, 0, 0}, {1, 0, 0}}, .outputs = {{0, 0}}};
     const VaryingAxis length = {
-        .name = "length", .inputs = {{0, 1}, {1, 1}}, .buckets = buckets_up_to(head.max_length)};
+        .name = "length", .inputs = {{0, 1, 0}, {1, 1, 0}}, .buckets = buckets_up_to(head.max_length)};
     return {.inference = true, .axes = {batch, length}};
   }
 

@@ -117,7 +117,9 @@ void bind_plans(nb::module_& module) {
       .def_ro("evictions", &Statistics::evictions)
       .def_ro("entries", &Statistics::entries)
       .def_ro("slots", &Statistics::slots)
-      .def_ro("bytes", &Statistics::bytes);
+      .def_ro("bytes", &Statistics::bytes)
+      .def_ro("fallbacks", &Statistics::fallbacks)
+      .def_ro("fallback_reasons", &Statistics::fallback_reasons);
   Keywords(Field{"max_entries", &PlanCacheOptions::max_entries},
            Field{"max_bytes", &PlanCacheOptions::max_bytes})
       .constructor(cache)
@@ -125,12 +127,18 @@ void bind_plans(nb::module_& module) {
       .def("clear", &PlanCache::clear, NoGil());
 }
 
+using InputAxis = std::tuple<std::size_t, std::int64_t>;
+using FilledInputAxis = std::tuple<std::size_t, std::int64_t, std::optional<Scalar>>;
+
 void make_axis(VaryingAxis* self, const std::string& name,
-               const std::vector<std::tuple<std::size_t, std::int64_t, Scalar>>& inputs,
+               const std::vector<std::variant<InputAxis, FilledInputAxis>>& inputs,
                const std::vector<std::tuple<std::size_t, std::int64_t>>& outputs,
                const std::vector<std::int64_t>& buckets) {
   new (self) VaryingAxis{name, {}, {}, buckets};
-  for (const auto& [input, axis, fill] : inputs) self->inputs.push_back({input, axis, fill});
+  const auto add_input = [&](const auto&... fields) { self->inputs.push_back({fields...}); };
+  for (const auto& input : inputs) {
+    std::visit([&](const auto& fields) { std::apply(add_input, fields); }, input);
+  }
   for (const auto& [output, axis] : outputs) self->outputs.push_back({output, axis});
 }
 

@@ -19,12 +19,17 @@
 namespace weft {
 
 /// A size that varies from call to call, such as a batch's. Inputs are padded along it to the next
-/// of a few sizes, so that a few plans serve all. The padding must not change the other results.
+/// of a few sizes, so that a few plans serve all.
+///
+/// Without a `fill`, results are always the eager function's: inputs are padded only where the ops
+/// prove that this changes nothing, and otherwise each size gets its own plan.
 struct VaryingAxis {
   struct OfInput {
     std::size_t input;
     std::int64_t axis;
-    Scalar fill = 0;
+    /// With this, the axis is always padded, and the caller answers for the results. The axis's
+    /// other inputs get 0 unless they have a `fill` too.
+    std::optional<Scalar> fill = {};
   };
   struct OfOutput {
     std::size_t output;

@@ -33,9 +33,12 @@ constexpr int size_of(DType dtype) {
   }
 }
 
-constexpr bool is_floating_point(DType dtype) { return dtype >= DType::f8; }
+constexpr bool is_floating_point(DType dtype) {
+  using enum DType;
+  return dtype == f8 || dtype == f16 || dtype == bf16 || dtype == f32 || dtype == f64;
+}
 /// True for the integers, which do not include `boolean`.
-constexpr bool is_integer(DType dtype) { return dtype >= DType::u8 && dtype <= DType::i64; }
+constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_floating_point(dtype); }
 
 /// The name in messages and printed tensors: "f32", "bool".
 std::string_view to_string(DType dtype);

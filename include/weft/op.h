@@ -4,16 +4,20 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include <weft/op_facts.h>
 #include <weft/tensor.h>
 
 #pragma GCC visibility push(default)
 
 namespace weft {
+
+class Epilogue;
 
 /// A set of positions in an op's list of inputs or of outputs: `{0, 2}`, `{}` or `all()`.
 class Positions {
@@ -45,7 +49,8 @@ class Positions {
 struct Traits {
   /// The inputs that it changes in place.
   Positions writes = {};
-  /// The inputs that its kernels want contiguous. Others come as they are.
+  /// The inputs that its kernels want contiguous, and that `outputs` sees so. Others come as they
+  /// are.
   Positions contiguous = {};
   /// The outputs that gradients flow through, if they are floating point.
   Positions differentiable = Positions::all();
@@ -56,6 +61,18 @@ struct Traits {
   /// It reads each element before it writes that element and no later, so an input may be the very
   /// memory that it writes.
   bool elementwise = false;
+  /// Its type, name and `parameters` tell all that it holds, and its forwards do nothing but compute
+  /// its outputs and `writes`. A plan may then merge equal calls, drop unused ones, run those on
+  /// constants ahead, and replay its launches.
+  bool pure = false;
+  /// A plan may call `cpu_with_epilogue`.
+  bool cpu_epilogue = false;
+  /// A plan may call `portable_with_epilogue`.
+  bool portable_epilogue = false;
+  /// The outputs go to the devices that `outputs` names, and not to that of the inputs.
+  bool chooses_device = false;
+  /// It is one launch of a kernel, and a profile lists it among those.
+  bool launch = false;
 };
 
 /// What an op's gradient rule needs kept.
@@ -124,8 +141,47 @@ class Op {
 
   virtual Traits traits() const;
 
-  /// The values that tell two ops of one name apart.
+  /// The values that tell two ops of one type and name apart.
   virtual OpParameters parameters() const;
+
+  // What a plan may do with a `pure` op. It knows nothing else about any op, built in or not. Each
+  // default says that there is nothing to gain. Members that take tensors are traced, as a compiled
+  // function is, and `constant` are the inputs that stay the same from call to call.
+
+  /// The expression that gives its one output, if it is elementwise. It is then fused.
+  virtual std::optional<Formula> formula(const Specs& in) const;
+
+  /// What it reduces, if that is all that it does. It is then fused with the formulas around it.
+  virtual std::optional<Reduction> reduction() const;
+
+  /// The outputs, computed with other pure ops, some of which take only constant inputs: one that
+  /// packs a weight, say. The plan runs those ahead. An empty list declines.
+  virtual Tensors prepacked(const Tensors& in, Positions constant) const;
+
+  /// `cpu` and `portable`, which also run the ops that follow on the first output. They are called
+  /// only for an op with the matching trait, and may decline. See `<weft/epilogue.h>`.
+  virtual bool cpu_with_epilogue(const Tensors& in, const Tensors& out,
+                                 const Epilogue& epilogue) const;
+  virtual bool portable_with_epilogue(const Tensors& in, const Tensors& out,
+                                      const Epilogue& epilogue) const;
+
+  /// Whether a plan may call `in_channels_last`. The first input and the one output are images of
+  /// [batch, channels, ...].
+  virtual ChannelsLast channels_last(const Specs& in, Positions constant) const;
+  /// The output, computed with other ops so that its channels are innermost in memory. The first
+  /// input may come in either layout.
+  virtual Tensor in_channels_last(const Tensors& in) const;
+
+  /// The scale and shift, computed from its other inputs, if it only applies those to its first.
+  virtual std::optional<ChannelAffine> channel_affine(const Tensors& in) const;
+  /// Its inputs, changed so that its output has `affine` applied. An empty list declines.
+  virtual Tensors absorb(const Tensors& in, Positions constant, const ChannelAffine& affine) const;
+
+  /// Whether the positions along `axis` of its outputs, or of what it writes, are independent, as
+  /// the members of a batch are: each is the same function of that position along one axis of some
+  /// inputs, and of the whole of the others. If so, those axes. It lets a plan pad a `VaryingAxis`.
+  /// The default knows this of an op with a `formula`.
+  virtual std::optional<InputAxes> independent_along(const Specs& in, int axis) const;
 
  protected:
   Op() = default;

@@ -195,23 +195,31 @@ class Tensor {
   /// const, this counts as an in-place change.
   template <class T>
   std::span<T> span() const {
-    return {static_cast<T*>(expose(dtype_of<T>, !std::is_const_v<T>)),
+    return {static_cast<T*>(span_data(dtype_of<T>, !std::is_const_v<T>)),
             static_cast<std::size_t>(numel())};
   }
-  /// For CPU kernels: the first element, from which `strides()` lead to the others.
+  /// The first element of a CPU tensor, from which `strides()` lead to the others. Unless `T` is
+  /// const or the tensor is an operand of the running op, plans must expect a write at any later
+  /// time, and stop keeping packed copies of it.
   template <class T>
   T* data() const {
-    return static_cast<T*>(typed_data(dtype_of<T>));
+    require_dtype(dtype_of<T>);
+    if constexpr (std::is_const_v<T>) {
+      return static_cast<T*>(const_data_ptr());
+    } else {
+      return static_cast<T*>(data_ptr());
+    }
   }
   /// Like `data`, for any dtype.
   void* data_ptr() const;
+  const void* const_data_ptr() const;
 
  private:
   friend struct detail::TensorAccess;
 
   Tensor readable(DType dtype, bool single) const;
-  void* expose(DType dtype, bool writable) const;
-  void* typed_data(DType dtype) const;
+  void* span_data(DType dtype, bool writable) const;
+  void require_dtype(DType dtype) const;
 
   detail::TensorHead* head_ = nullptr;
 };

@@ -35,6 +35,9 @@ void run_ranges(std::int64_t count, std::int64_t grain, RangeFunction call, cons
 /// Calls `body(begin, end)` on ranges that cover [0, count) once, each of at least `grain` items
 /// unless it is the only one. Ranges may run at once or in turn, so they must not wait for each
 /// other. If some throw, the lowest one's exception reaches the caller.
+///
+/// Each range runs in the caller's modes, such as `NoGrad` and `Autocast`. While a function is
+/// traced, the loop runs on the caller's thread.
 template <class Body>
 void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {
   detail::run_ranges(

@@ -10,6 +10,7 @@
 
 #include "core/block_cache.h"
 #include "core/recycler.h"
+#include "core/modes.h"
 
 namespace weft {
 
@@ -78,7 +79,7 @@ class Allocation {
  public:
   Allocation() = default;
   Allocation(Allocator& allocator, std::int64_t bytes) : allocator_(&allocator), bytes_(bytes) {
-    if (Recycler* recycler = Recycler::current(); recycler && allocator.is_of_cpu()) {
+    if (Recycler* recycler = thread_modes.recycler; recycler && allocator.is_of_cpu()) {
       take_from(*recycler);
     } else {
       data_ = allocator.allocate(bytes);

@@ -73,6 +73,11 @@ DType default_dtype(Scalar value) {
   return value.dtype() == DType::f64 ? DType::f32 : value.dtype();
 }
 
+DType widened_for(DType so_far, Scalar value) {
+  const DType own = default_dtype(value);
+  return is_floating_point(so_far) || own == DType::boolean ? so_far : own;
+}
+
 bool fits(Scalar value, DType dtype) {
   if (is_floating_point(dtype)) return true;
   return (value.dtype() != DType::f64 || is_64_bit_integer(value.to_double())) &&

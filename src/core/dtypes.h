@@ -19,6 +19,10 @@ double largest_finite(DType dtype);
 /// The dtype that a tensor of this number has by default: bool, i64 or f32.
 DType default_dtype(Scalar value);
 
+/// The default dtype for `value` together with numbers whose default is `so_far`: f32 if there is
+/// a float, and otherwise i64 if there is an integer.
+DType widened_for(DType so_far, Scalar value);
+
 /// Whether `value` can be an element of `dtype`. Floats round, integers must be exact, and bool
 /// takes any integer.
 bool fits(Scalar value, DType dtype);

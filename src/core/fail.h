@@ -12,26 +12,27 @@
 #include <weft/scalar.h>
 #include <weft/spec.h>
 
+#include "core/modes.h"
+
 namespace weft {
 
 /// Names the public op that the user called, for the messages of errors thrown while it lives.
 /// The outermost scope on a thread wins, so an op that is built from others keeps its own name.
 class OpScope {
  public:
-  explicit OpScope(std::string_view name) : outermost_(current_.empty()) {
-    if (outermost_) current_ = name;
+  explicit OpScope(std::string_view name) : outermost_(thread_modes.op_name.empty()) {
+    if (outermost_) thread_modes.op_name = name;
   }
   OpScope(const OpScope&) = delete;
   OpScope& operator=(const OpScope&) = delete;
   ~OpScope() {
-    if (outermost_) current_ = {};
+    if (outermost_) thread_modes.op_name = {};
   }
 
   /// Empty outside all ops.
-  static std::string_view current() { return current_; }
+  static std::string_view current() { return thread_modes.op_name; }
 
  private:
-  static constinit inline thread_local std::string_view current_;
   bool outermost_;
 };
 

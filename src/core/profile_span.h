@@ -6,6 +6,8 @@
 
 #include <weft/profiler.h>
 
+#include "core/modes.h"
+
 namespace weft {
 
 /// Times its own life as one event, for every profiler at work. With none, it costs one load.
@@ -39,7 +41,6 @@ class ProfileSpan {
 
  private:
   friend class Profiler;
-  struct Open;
 
   void begin(Activity activity, std::string_view name, Device device);
   void end() noexcept;
@@ -47,8 +48,7 @@ class ProfileSpan {
   // WEFT_PROFILE counts as one until the first span has read it, so no static initializer has to.
   static constinit inline std::atomic<int> listeners_ = 1;
   static constinit inline std::atomic<int> waiters_ = 0;
-  static constinit inline thread_local Open* innermost_ = nullptr;
-  Open* open_ = nullptr;
+  OpenSpan* open_ = nullptr;
 };
 
 }  // namespace weft

@@ -99,9 +99,16 @@ int thread_number() {
 
 }  // namespace
 
-struct ProfileSpan::Open {
+struct OpenSpan {
+  /// The innermost span, unless this is a worker that has inherited it. Only the thread that began
+  /// a span changes it, and a worker's time is no part of that thread's.
+  static OpenSpan* innermost_own() {
+    OpenSpan* span = thread_modes.span;
+    return span && span->event.thread == thread_number() ? span : nullptr;
+  }
+
   Profile::Event event;
-  Open* outer = innermost_;
+  OpenSpan* outer = thread_modes.span;
   int exceptions = std::uncaught_exceptions();
 };
 
@@ -120,7 +127,7 @@ void ProfileSpan::begin(Activity activity, std::string_view name, Device device)
   if (trouble) std::rethrow_exception(trouble);
   if (!is_wanted()) return;
 
-  auto open = std::make_unique<Open>();
+  auto open = std::make_unique<OpenSpan>();
   Profile::Event& event = open->event;
   event.activity = activity;
   event.device = device;
@@ -130,16 +137,16 @@ void ProfileSpan::begin(Activity activity, std::string_view name, Device device)
     event.caller = caller.substr(0, Profile::longest_text);
   }
   event.start = Profile::Clock::now();
-  innermost_ = open_ = open.release();
+  thread_modes.span = open_ = open.release();
 }
 
 void ProfileSpan::end() noexcept {
-  const std::unique_ptr<Open> open(open_);
+  const std::unique_ptr<OpenSpan> open(open_);
   Profile::Event& event = open->event;
   event.duration = Profile::Clock::now() - event.start;
   event.failed = std::uncaught_exceptions() > open->exceptions;
-  innermost_ = open->outer;
-  if (innermost_) innermost_->event.nested += event.duration;
+  thread_modes.span = open->outer;
+  if (OpenSpan* span = OpenSpan::innermost_own()) span->event.nested += event.duration;
   try {
     const std::lock_guard lock(Active::get().mutex);
     for (Profile* profile : Active::get().profiles) profile->add(event);
@@ -148,11 +155,11 @@ void ProfileSpan::end() noexcept {
 }
 
 void ProfileSpan::reclassify(Activity activity) {
-  if (innermost_) innermost_->event.activity = activity;
+  if (OpenSpan* span = OpenSpan::innermost_own()) span->event.activity = activity;
 }
 
 void ProfileSpan::describe_innermost(std::string_view detail) {
-  if (innermost_) innermost_->event.detail = detail;
+  if (OpenSpan* span = OpenSpan::innermost_own()) span->event.detail = detail;
 }
 
 void ProfileSpan::describe(std::string detail) {

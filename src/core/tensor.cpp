@@ -1,11 +1,37 @@
 #include <weft/tensor.h>
 
+#include <algorithm>
+
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/spare_blocks.h"
 #include "core/tensor_impl.h"
 
 namespace weft {
+namespace {
+
+void notify_plans(Storage& storage) {
+  if (!storage.is_captured.exchange(false)) return;
+  if (const auto drop_dead_plans = on_captured_storage_change.load()) drop_dead_plans();
+}
+
+/// Whether the op that is running was given this memory. `apply` accounts for what ops write.
+bool is_operand(const Tensor& tensor) {
+  const Operands* operands = thread_modes.operands;
+  const auto shares = [&](const Tensor& each) {
+    return each.defined() && each.shares_storage(tensor);
+  };
+  return operands &&
+         (std::ranges::any_of(operands->out, shares) || std::ranges::any_of(operands->in, shares));
+}
+
+}  // namespace
+
+void expose(Storage& storage) {
+  if (storage.exposed.load(std::memory_order_relaxed)) return;
+  storage.exposed = true;
+  notify_plans(storage);
+}
 
 void detail::destroy(TensorHead* head) noexcept {
   auto* impl = static_cast<TensorImpl*>(head);
@@ -48,9 +74,10 @@ void replace_contents(const Tensor& target, const Tensor& source) {
   const std::shared_ptr<Storage> storage = impl_of(source).storage;
   // A graph that saved `target` must find that it has changed.
   storage->version += impl.storage->version + 1;
-  ++impl.storage->replacements;
+  const std::shared_ptr<Storage> left = std::exchange(impl.storage, storage);
   impl.spec = source.spec();
-  impl.storage = storage;
+  ++left->replacements;
+  notify_plans(*left);
 }
 
 bool Tensor::shares_storage(const Tensor& other) const {
@@ -74,6 +101,12 @@ Tensor Tensor::requires_grad_(bool enabled) const {
 }
 
 void* Tensor::data_ptr() const {
+  void* first = address_of(*this);
+  if (!is_operand(*this)) expose(*impl_of(*this).storage);
+  return first;
+}
+
+const void* Tensor::const_data_ptr() const {
   const TensorImpl& impl = impl_of(*this);
   if (!impl.storage->data) fail(ErrorKind::trace, "{} comes from a trace and has no data", spec());
   if (!device().is_cpu()) {
@@ -83,11 +116,10 @@ void* Tensor::data_ptr() const {
   return first_byte(*this);
 }
 
-void* Tensor::typed_data(DType dtype) const {
+void Tensor::require_dtype(DType dtype) const {
   if (dtype != this->dtype()) {
     fail(ErrorKind::dtype, "cannot access the elements of {} as {}", spec(), dtype);
   }
-  return data_ptr();
 }
 
 }  // namespace weft

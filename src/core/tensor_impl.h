@@ -24,11 +24,21 @@ struct Storage {
   std::atomic<std::uint64_t> version = 0;
   /// Counts the tensors that have left it for other memory, so that plans can follow them.
   std::atomic<std::uint32_t> replacements = 0;
-  /// Whether the user can write the memory without weft's knowledge.
+  /// Whether the user can write the memory without weft's knowledge. See `expose`.
   std::atomic<bool> exposed = false;
+  /// Whether a plan may rest on the two members above.
+  std::atomic<bool> is_captured = false;
   Allocation allocation;        // For memory that weft allocated.
   std::shared_ptr<void> owner;  // For borrowed memory.
 };
+
+/// Called when a storage with `is_captured` is exposed or replaced, so that the plans which can
+/// never run again let go of their memory.
+inline constinit std::atomic<void (*)()> on_captured_storage_change = nullptr;
+
+/// Notes that the user has a way to write this memory at any time. Plans then read it anew in each
+/// call, and keep no folded or packed copy.
+void expose(Storage& storage);
 
 struct TensorImpl : detail::TensorHead {
   TensorImpl(std::shared_ptr<Storage> memory, const Spec& layout)
@@ -59,6 +69,15 @@ inline TensorImpl& impl_of(const Tensor& tensor) { return detail::TensorAccess::
 inline std::byte* first_byte(const Tensor& tensor) {
   const TensorImpl& impl = impl_of(tensor);
   return impl.storage->data + impl.spec.offset * size_of(impl.spec.dtype);
+}
+
+/// `data_ptr()` for the library's own code, which keeps no pointer and so exposes nothing.
+inline void* address_of(const Tensor& tensor) { return const_cast<void*>(tensor.const_data_ptr()); }
+
+/// `data<T>()`, likewise.
+template <class T>
+T* elements_of(const Tensor& tensor) {
+  return const_cast<T*>(tensor.data<const T>());
 }
 
 /// An untracked tensor that sees `storage` through `spec`.

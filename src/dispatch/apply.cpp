@@ -1,7 +1,5 @@
 // The gate that every op passes: check, make the outputs, run or record, and note the history.
 
-#include <array>
-
 #include <weft/autocast.h>
 #include <weft/grad_mode.h>
 #include <weft/op.h>
@@ -14,7 +12,6 @@
 #include "dispatch/history.h"
 #include "dispatch/profiled_call.h"
 #include "dispatch/recorder.h"
-#include "dispatch/transfer.h"
 
 namespace weft {
 namespace {
@@ -25,6 +22,22 @@ std::string describe(const Specs& specs) {
   return list;
 }
 
+bool run_own_forward(const Op& op, DeviceKind kind, const Tensors& in, const Tensors& out) {
+  switch (kind) {
+    case DeviceKind::cpu:
+      return op.cpu(in, out);
+    case DeviceKind::cuda:
+      return op.cuda(in, out);
+    case DeviceKind::rocm:
+      return op.rocm(in, out);
+    case DeviceKind::metal:
+      return op.metal(in, out);
+    case DeviceKind::vulkan:
+      return op.vulkan(in, out);
+  }
+  return false;
+}
+
 class Call {
  public:
   Call(const Op& op, const Tensors& in) : op_(op), traits_(op.traits()), in_(in) {
@@ -32,7 +45,7 @@ class Call {
   }
 
   Tensors perform(detail::CopyOp copy_op) {
-    Specs results = op_.outputs(specs_);
+    Specs results = describe_outputs();
     check_writes();
     Tensors out;
     bool has_history = false;
@@ -75,6 +88,20 @@ class Call {
     specs_.push_back(impl.spec);
   }
 
+  /// The op's rule sees the inputs in the layouts that its kernels will get.
+  Specs describe_outputs() const {
+    if (traits_.contiguous.empty() || traits_.view) return op_.outputs(specs_);
+    Specs as_passed = specs_;
+    for (std::size_t i = 0; i < specs_.size(); ++i) {
+      if (specs_[i] && needs_contiguous_copy(i)) as_passed[i] = specs_[i].contiguous();
+    }
+    return op_.outputs(as_passed);
+  }
+
+  bool needs_contiguous_copy(std::size_t position) const {
+    return traits_.contiguous.contains(position) && !specs_[position].is_contiguous();
+  }
+
   bool writes(std::size_t position) const {
     return traits_.writes.contains(position) && in_[position].defined();
   }
@@ -105,7 +132,7 @@ class Call {
   bool draws_from_cpu() const { return traits_.random && device_ && device_->is_cpu(); }
 
   /// Whether the outputs go where the op's rule says, and not to the inputs' device.
-  bool chooses_device() const { return draws_from_cpu() || dynamic_cast<const Transfer*>(&op_); }
+  bool chooses_device() const { return draws_from_cpu() || traits_.chooses_device; }
 
   Tensor make_output(Spec& spec) const {
     if (device_ && spec.device != *device_ && !chooses_device()) spec.device = *device_;
@@ -132,7 +159,7 @@ class Call {
   /// Whether the kernel must read a copy of this input.
   bool needs_copy(std::size_t position) const {
     if (!specs_[position]) return false;
-    if (traits_.contiguous.contains(position) && !specs_[position].is_contiguous()) return true;
+    if (needs_contiguous_copy(position)) return true;
     if (writes(position)) return false;
     for (std::size_t i = 0; !traits_.writes.empty() && i < in_.size(); ++i) {
       if (!writes(i) || !may_overlap(in_[i], in_[position])) continue;
@@ -155,14 +182,16 @@ class Call {
     }
   }
 
+  bool run_kernel(DeviceKind kind, const Tensors& in, const Tensors& out) const {
+    const Operands operands = {in, out};
+    const Override running(thread_modes.operands, &operands);
+    return run_own_forward(op_, kind, in, out) || op_.portable(in, out);
+  }
+
   void compute(const Tensors& in, Tensors& out) const {
     const bool follows_output = !out.empty() && (!device_ || draws_from_cpu());
     const Device device = follows_output ? out[0].device() : device_.value_or(Device());
-    // In the order of DeviceKind.
-    static constexpr std::array forwards = {&Op::cpu, &Op::cuda, &Op::rocm, &Op::metal,
-                                            &Op::vulkan};
-    const auto forward = forwards[static_cast<std::size_t>(device.kind())];
-    if ((op_.*forward)(in, out) || op_.portable(in, out)) return;
+    if (run_kernel(device.kind(), in, out)) return;
     ProfileSpan::reclassify(Activity::no_kernel);
     const Tensors results = op_.definition(in);
     if (results.empty()) {

@@ -3,21 +3,16 @@
 #include "core/fail.h"
 
 namespace weft {
-namespace {
 
-constinit thread_local std::optional<DType> current;
-
-}  // namespace
-
-Autocast::Autocast(std::optional<DType> dtype) : outer_(current) {
+Autocast::Autocast(std::optional<DType> dtype) : outer_(thread_modes.autocast) {
   if (dtype && dtype != DType::f16 && dtype != DType::bf16) {
     fail(ErrorKind::dtype, "Autocast: expected f16 or bf16, got {}", *dtype);
   }
-  current = dtype;
+  thread_modes.autocast = dtype;
 }
 
-Autocast::~Autocast() { current = outer_; }
+Autocast::~Autocast() { thread_modes.autocast = outer_; }
 
-std::optional<DType> Autocast::dtype() { return current; }
+std::optional<DType> Autocast::dtype() { return thread_modes.autocast; }
 
 }  // namespace weft

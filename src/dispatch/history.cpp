@@ -9,8 +9,6 @@
 namespace weft {
 namespace {
 
-thread_local bool grad_enabled = true;
-
 /// Deleting a node drops the last references to earlier ones. They wait in a list, since recursion
 /// would overflow the stack on a long chain.
 void delete_node(Node* node) {
@@ -30,11 +28,11 @@ SavedTensor save(Tensor tensor) {
 
 }  // namespace
 
-bool is_grad_enabled() { return grad_enabled; }
+bool is_grad_enabled() { return thread_modes.grad_enabled; }
 
-GradMode::GradMode(bool enabled) : outer_(std::exchange(grad_enabled, enabled)) {}
+GradMode::GradMode(bool enabled) : outer_(std::exchange(thread_modes.grad_enabled, enabled)) {}
 
-GradMode::~GradMode() { grad_enabled = outer_; }
+GradMode::~GradMode() { thread_modes.grad_enabled = outer_; }
 
 Edge Edge::of(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.requires_grad()) return {};

@@ -30,7 +30,7 @@ bool KernelOp::portable(const Tensors& in, const Tensors& /*out*/) const {
 }
 
 Traits KernelOp::traits() const {
-  Traits traits;
+  Traits traits{.pure = true, .launch = true};
   const std::vector<tile::TensorParameter>& tensors = variant_->function().tensors;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].is_output) traits.writes.add(i);

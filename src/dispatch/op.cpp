@@ -1,6 +1,7 @@
 #include <weft/op.h>
 
 #include "core/fail.h"
+#include "dispatch/formula.h"
 
 namespace weft {
 
@@ -25,6 +26,42 @@ Saved Op::saved(Positions /*needs*/) const { return {Positions::all(), Positions
 Traits Op::traits() const { return {}; }
 
 OpParameters Op::parameters() const { return {}; }
+
+std::optional<Formula> Op::formula(const Specs& /*in*/) const { return {}; }
+
+std::optional<Reduction> Op::reduction() const { return {}; }
+
+Tensors Op::prepacked(const Tensors& /*in*/, Positions /*constant*/) const { return {}; }
+
+bool Op::cpu_with_epilogue(const Tensors& /*in*/, const Tensors& /*out*/,
+                           const Epilogue& /*epilogue*/) const {
+  return false;
+}
+
+bool Op::portable_with_epilogue(const Tensors& /*in*/, const Tensors& /*out*/,
+                                const Epilogue& /*epilogue*/) const {
+  return false;
+}
+
+ChannelsLast Op::channels_last(const Specs& /*in*/, Positions /*constant*/) const {
+  return ChannelsLast::unsupported;
+}
+
+Tensor Op::in_channels_last(const Tensors& /*in*/) const {
+  fail(ErrorKind::unsupported, "{} overrides channels_last, but not in_channels_last", name());
+}
+
+std::optional<ChannelAffine> Op::channel_affine(const Tensors& /*in*/) const { return {}; }
+
+Tensors Op::absorb(const Tensors& /*in*/, Positions /*constant*/,
+                   const ChannelAffine& /*affine*/) const {
+  return {};
+}
+
+std::optional<InputAxes> Op::independent_along(const Specs& in, int axis) const {
+  if (!formula(in)) return {};
+  return broadcast_input_axes(in, axis);
+}
 
 std::string to_string(const Op& op) {
   std::string list;

@@ -1,7 +1,6 @@
 #include "dispatch/profiled_call.h"
 
 #include "core/profile_span.h"
-#include "dispatch/kernel_op.h"
 #include "dispatch/recorder.h"
 #include "gpu/context.h"
 #include "gpu/registry.h"
@@ -26,8 +25,7 @@ Tensors profile_call(const Op& op, const Tensors& in, const std::function<Tensor
   if (Recording::current()) return call();  // Nothing runs.
   Device device;
   const std::string inputs = "(" + survey(in, device) + ")";
-  const bool is_launch = dynamic_cast<const KernelOp*>(&op) != nullptr;
-  ProfileSpan span(is_launch ? Activity::launch : Activity::op, op.name(), device);
+  ProfileSpan span(op.traits().launch ? Activity::launch : Activity::op, op.name(), device);
   span.describe(inputs);
 
   Tensors out = call();

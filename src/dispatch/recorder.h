@@ -5,6 +5,8 @@
 
 #include <weft/op.h>
 
+#include "core/modes.h"
+
 namespace weft {
 
 /// Takes the ops that a thread applies, in place of running them.
@@ -29,19 +31,15 @@ class Recorder {
 /// Sends this thread's ops to a recorder while it lives.
 class Recording {
  public:
-  explicit Recording(Recorder& recorder) : outer_(current_) { current_ = &recorder; }
+  explicit Recording(Recorder& recorder) : recorder_(thread_modes.recorder, &recorder) {}
   /// Lets ops run again meanwhile.
-  explicit Recording(std::nullptr_t) : outer_(current_) { current_ = nullptr; }
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording() { current_ = outer_; }
+  explicit Recording(std::nullptr_t) : recorder_(thread_modes.recorder, nullptr) {}
 
   /// Null when ops run.
-  static Recorder* current() { return current_; }
+  static Recorder* current() { return thread_modes.recorder; }
 
  private:
-  static constinit inline thread_local Recorder* current_ = nullptr;
-  Recorder* outer_;
+  Override<Recorder*> recorder_;
 };
 
 }  // namespace weft

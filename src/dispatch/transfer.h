@@ -2,12 +2,10 @@
 
 #include <weft/op.h>
 
-#include "dispatch/built_in.h"
-
 namespace weft {
 
-/// Copies a tensor to another device. Its output goes where its rule says.
-class Transfer final : public BuiltIn {
+/// Copies a tensor to another device.
+class Transfer final : public Op {
  public:
   explicit Transfer(Device target) : target_(target) {}
 
@@ -16,6 +14,10 @@ class Transfer final : public BuiltIn {
   bool portable(const Tensors& in, const Tensors& out) const override;
   Tensors backward(const Backward& context) const override;
   Saved saved(Positions /*needs*/) const override { return {}; }
+  Traits traits() const override { return {.pure = true, .chooses_device = true}; }
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int axis) const override {
+    return InputAxes{axis};
+  }
   OpParameters parameters() const override { return {{"device", to_string(target_)}}; }
 
  private:

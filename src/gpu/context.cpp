@@ -10,6 +10,7 @@
 #include "gpu/generate.h"
 #include "gpu/process.h"
 #include "gpu/replay.h"
+#include "core/modes.h"
 
 namespace weft::gpu {
 
@@ -42,7 +43,7 @@ Context::Context(const DeviceInfo& info, std::unique_ptr<Driver> driver)
       max_grid_(capabilities_.max_grid) {}
 
 Context::Lock Context::enter() {
-  if (LaunchCapture* capture = CaptureScope::current()) capture->is_repeatable = false;
+  if (LaunchCapture* capture = thread_modes.capture) capture->is_repeatable = false;
   return enter_to_launch();
 }
 
@@ -58,7 +59,7 @@ Transfers Context::transfers() {
 
 void Context::launch(const PackedLaunch& launch) {
   const Lock lock = enter_to_launch();
-  if (LaunchCapture* capture = CaptureScope::current()) capture->add(launch, max_grid_);
+  if (LaunchCapture* capture = thread_modes.capture) capture->add(launch, max_grid_);
   if (!launch.failures->empty()) launch.words[status_word] = checks_.next_status();
   const auto dispatch = [&](const std::array<std::int64_t, 3>& first) {
     std::array<std::int64_t, 3> part = {};
@@ -102,7 +103,7 @@ bool Context::multiply(const Driver::Product& product, const Tensors& factors,
 
 void Context::upload(const Tensor& to, const Tensor& from) {
   const std::int64_t bytes = from.numel() * size_of(from.dtype());
-  const auto* source = static_cast<const std::byte*>(from.data_ptr());
+  const auto* source = static_cast<const std::byte*>(address_of(from));
   ProfileSpan span(Activity::transfer, "upload", to.device());
   if (span) span.describe(fmt::format("{}, {} bytes", from.spec(), bytes));
   const Lock lock = enter();
@@ -113,7 +114,7 @@ void Context::upload(const Tensor& to, const Tensor& from) {
 
 void Context::download(const Tensor& to, const Tensor& from) {
   const std::int64_t bytes = from.numel() * size_of(from.dtype());
-  auto* target = static_cast<std::byte*>(to.data_ptr());
+  auto* target = static_cast<std::byte*>(address_of(to));
   ProfileSpan span(Activity::transfer, "download", from.device());
   Lock lock = enter();
   if (span) {

@@ -10,7 +10,7 @@
 
 namespace weft::gpu {
 
-/// The launches that were made under a `CaptureScope`.
+/// The launches that were made while it was `Modes::capture`. They still ran as usual.
 struct LaunchCapture {
   struct Launch {
     const Driver::Kernel* kernel;
@@ -28,21 +28,6 @@ struct LaunchCapture {
   /// False if the work did something that a replay cannot: it allocated, copied, waited, split a
   /// grid, or launched a kernel that can fail.
   bool is_repeatable = true;
-};
-
-/// Captures this thread's GPU launches while it lives. They still run as usual.
-class CaptureScope {
- public:
-  explicit CaptureScope(LaunchCapture& capture) : outer_(current_) { current_ = &capture; }
-  CaptureScope(const CaptureScope&) = delete;
-  CaptureScope& operator=(const CaptureScope&) = delete;
-  ~CaptureScope() { current_ = outer_; }
-
-  static LaunchCapture* current() { return current_; }
-
- private:
-  static constinit inline thread_local LaunchCapture* current_ = nullptr;
-  LaunchCapture* outer_;
 };
 
 class Replay {

@@ -45,7 +45,7 @@ Managed* lend(const Tensor& x) {
     Tensor tensor;  // A view, since `Module::to` may give a parameter other memory.
     Spec spec;
   };
-  void* first = x.data_ptr();
+  void* first = address_of(x);
   auto* loan = new Loan{{}, x.detach(), x.spec()};
   loan->managed.array = {first,
                          dlpack::cpu,
@@ -59,7 +59,7 @@ Managed* lend(const Tensor& x) {
                          0};
   loan->managed.context = loan;
   loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->context); };
-  impl_of(x).storage->exposed = true;
+  expose(*impl_of(x).storage);
   return &loan->managed;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/damage.h"
+#include "core/tensor_impl.h"
 
 namespace weft {
 
@@ -20,7 +21,7 @@ Spec checked_spec(std::string_view name, DType dtype, const Shape& shape) {
 
 void require_valid_bools(std::string_view name, const Tensor& tensor) {
   if (tensor.dtype() != DType::boolean) return;
-  const auto* bytes = static_cast<const std::uint8_t*>(tensor.data_ptr());
+  const auto* bytes = static_cast<const std::uint8_t*>(address_of(tensor));
   if (std::any_of(bytes, bytes + tensor.numel(), [](std::uint8_t byte) { return byte > 1; })) {
     refuse("the bool tensor '{:.200}' holds a byte above 1", name);
   }

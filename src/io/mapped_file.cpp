@@ -14,7 +14,7 @@ Tensor MappedFile::tensor_at(std::int64_t offset, const Spec& spec) const {
   const std::int64_t bytes = spec.numel() * size_of(spec.dtype);
   if (offset % size_of(spec.dtype) != 0) {
     Tensor copy = allocate_tensor(spec);
-    auto* to = static_cast<std::byte*>(copy.data_ptr());
+    auto* to = static_cast<std::byte*>(address_of(copy));
     // Most of the time goes to page faults, which threads take side by side.
     parallel_for(bytes, 1 << 20, [&](std::int64_t begin, std::int64_t end) {
       std::memcpy(to + begin, first + begin, static_cast<std::size_t>(end - begin));

@@ -154,7 +154,7 @@ Listing::Entry entry_for(const std::string& name, const Header& header, std::uin
     const Tensor tensor = data(header.data_offset, spec);
     require_valid_bools(name, tensor);
     if (header.code[0] == '>') {
-      auto* bytes = static_cast<std::byte*>(tensor.data_ptr());
+      auto* bytes = static_cast<std::byte*>(address_of(tensor));
       const int size = size_of(spec.dtype);
       for (std::uint64_t at = 0; at < needed; at += size)
         std::reverse(bytes + at, bytes + at + size);
@@ -187,7 +187,7 @@ std::string header_for(const std::string& name, const Tensor& tensor) {
 }
 
 std::string_view bytes_of(const Tensor& host) {
-  return {static_cast<const char*>(host.data_ptr()),
+  return {static_cast<const char*>(address_of(host)),
           static_cast<std::size_t>(host.numel() * size_of(host.dtype()))};
 }
 

@@ -11,6 +11,7 @@
 #include "core/fail.h"
 #include "io/bytes.h"
 #include "io/file_kind.h"
+#include "core/tensor_impl.h"
 
 namespace weft {
 
@@ -125,7 +126,7 @@ std::unique_ptr<AtomicFile> write_uncommitted(const std::string& path, const Sta
   file->write(json);
   for (const Record* record : by_place) {
     const Tensor host = tensors.at(record->name).to(Device()).contiguous();
-    file->write({static_cast<const char*>(host.data_ptr()),
+    file->write({static_cast<const char*>(address_of(host)),
                  static_cast<std::size_t>(record->end - record->begin)});
   }
   return file;

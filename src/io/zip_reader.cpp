@@ -187,7 +187,7 @@ Tensor Member::tensor_at(std::int64_t offset, const Spec& spec) const {
   std::string skipped(offset, '\0');
   reader.read(skipped.data(), skipped.size());
   Tensor tensor = allocate_tensor(spec);
-  reader.read(tensor.data_ptr(), spec.numel() * size_of(spec.dtype));
+  reader.read(address_of(tensor), spec.numel() * size_of(spec.dtype));
   return tensor;
 }
 

@@ -12,19 +12,15 @@
 #include "core/axes.h"
 #include "core/dtypes.h"
 #include "nn/arguments.h"
+#include "core/tensor_impl.h"
 
 namespace weft::nn {
-namespace {
 
-thread_local int no_init_depth = 0;
+NoInit::NoInit() : outer_(std::exchange(thread_modes.skips_init, true)) {}
 
-}  // namespace
+NoInit::~NoInit() { thread_modes.skips_init = outer_; }
 
-NoInit::NoInit() { ++no_init_depth; }
-
-NoInit::~NoInit() { --no_init_depth; }
-
-bool NoInit::is_active() { return no_init_depth > 0; }
+bool NoInit::is_active() { return thread_modes.skips_init; }
 
 }  // namespace weft::nn
 
@@ -135,7 +131,7 @@ Tensor trunc_normal_(const Tensor& x, double mean, double stddev, double low, do
   const double first = normal_cdf((low - mean) / scale);
   const double last = normal_cdf((high - mean) / scale);
   const Tensor values = rand(x.shape(), {.dtype = DType::f64});
-  auto* data = values.data<double>();
+  auto* data = elements_of<double>(values);
   parallel_for(values.numel(), 4096, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const double z = normal_quantile(first + data[i] * (last - first));

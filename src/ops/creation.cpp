@@ -11,7 +11,7 @@
 #include "core/fail.h"
 #include "cpu/copy/copy.h"
 #include "cpu/copy/elements.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/copy.h"
 #include "ops/portable/sequence.h"
 
@@ -19,7 +19,7 @@ namespace weft {
 namespace {
 
 /// A tensor of one value, or of none.
-class Full final : public BuiltIn {
+class Full final : public PureOp {
  public:
   Full(Spec spec, std::optional<Scalar> value) : spec_(std::move(spec)), value_(value) {}
 
@@ -27,6 +27,9 @@ class Full final : public BuiltIn {
   Specs outputs(const Specs& /*in*/) const override {
     if (value_) require_fits(*value_, spec_.dtype);
     return {spec_};
+  }
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int /*axis*/) const override {
+    return InputAxes();
   }
   bool cpu(const Tensors& /*in*/, const Tensors& out) const override {
     if (value_) cpu::fill(out[0], *value_);
@@ -37,7 +40,7 @@ class Full final : public BuiltIn {
     return true;
   }
   OpParameters parameters() const override {
-    return {{"spec", to_string(spec_)}, {"value", value_.value_or(0)}};
+    return {{"value", value_.value_or(0)}};
   }
 
  private:
@@ -47,7 +50,7 @@ class Full final : public BuiltIn {
 
 /// Evenly spaced values, computed in i64 or f64 like `step`. The second half is measured from
 /// `last`, which makes both ends exact.
-class Sequence final : public BuiltIn {
+class Sequence final : public PureOp {
  public:
   Sequence(Spec spec, Scalar first, Scalar step, Scalar last)
       : spec_(std::move(spec)), first_(first), step_(step), last_(last) {}

@@ -54,11 +54,11 @@ Tensor tensor(const NestedList& values, const TensorOptions& options) {
   std::vector<Scalar> numbers;
   flatten(values, shape, 0, numbers);
   DType dtype = numbers.empty() ? DType::f32 : DType::boolean;
-  for (const Scalar number : numbers) dtype = std::max(dtype, default_dtype(number));
+  for (const Scalar number : numbers) dtype = widened_for(dtype, number);
   dtype = options.dtype.value_or(dtype);
 
   const Tensor result = allocate_tensor({dtype, shape});
-  auto* element = static_cast<std::byte*>(result.data_ptr());
+  auto* element = static_cast<std::byte*>(address_of(result));
   for (const Scalar number : numbers) {
     store_scalar(number, dtype, element);
     element += size_of(dtype);
@@ -74,7 +74,7 @@ Tensor detail::copy_from_host(const void* values, DType dtype, std::size_t count
     fail(ErrorKind::shape, "{} values do not make the shape {}", count, shape);
   }
   const Tensor result = allocate_tensor(spec);
-  cpu::convert(result.data_ptr(), spec.dtype, values, dtype, spec.numel());
+  cpu::convert(address_of(result), spec.dtype, values, dtype, spec.numel());
   return placed(result, options);
 }
 
@@ -108,7 +108,7 @@ Tensor Tensor::readable(DType dtype, bool single) const {
   }
   const NoGrad no_grad;
   Tensor values = to(Device()).to(dtype).contiguous();
-  const void* first = values.data_ptr();  // Refuses a tensor without data, in the caller's name.
+  const void* first = address_of(values);  // Refuses a tensor without data, in the caller's name.
   // In borrowed memory any nonzero byte is true, but C++ may read only 0 or 1 as a bool.
   if (single && dtype == DType::boolean && *static_cast<const std::uint8_t*>(first) > 1) {
     return values.to(DType::u8).to(DType::boolean);
@@ -116,20 +116,21 @@ Tensor Tensor::readable(DType dtype, bool single) const {
   return values;
 }
 
-void* Tensor::expose(DType dtype, bool writable) const {
+void* Tensor::span_data(DType dtype, bool writable) const {
   const OpScope scope("span");
   require_not_tracing();
   if (!is_contiguous()) {
     fail(ErrorKind::shape, "{} with the strides {} is not contiguous; call contiguous() first",
          spec(), strides());
   }
-  void* first = typed_data(dtype);
+  require_dtype(dtype);
+  void* first = address_of(*this);
   if (writable) {
     if (requires_grad() && is_grad_enabled()) {
       fail(ErrorKind::autograd, "a tracked tensor gives only a span of const, outside NoGrad");
     }
     Storage& storage = *impl_of(*this).storage;
-    storage.exposed = true;
+    expose(storage);
     ++storage.version;
   }
   return first;

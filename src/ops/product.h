@@ -1,22 +1,27 @@
 #pragma once
 
-#include "core/fail.h"
-#include "ops/portable/parts/epilogue.h"
 #include "ops/producer.h"
 
 namespace weft {
 
-/// A matrix product or a convolution, into whose store a plan can put what follows on any device.
+/// A base for matrix products and convolutions, which take an epilogue on every device.
 class Product : public Producer {
  public:
   /// `produce` for the one result.
   virtual void multiply(const Tensors& in, const Tensor& out,
                         const cpu::Epilogue* epilogue) const = 0;
 
-  /// The same for any device. Only products that run on the CPU alone leave it out.
-  virtual void multiply_portably(const Tensors& /*in*/, const Tensor& /*out*/,
-                                 portable::EpilogueCall& /*epilogue*/) const {
-    fail(ErrorKind::unsupported, "{} has no portable kernel", name());
+  /// The same for any device.
+  virtual void multiply_portably(const Tensors& in, const Tensor& out,
+                                 portable::EpilogueCall& epilogue) const = 0;
+
+  Traits traits() const override {
+    return {.pure = true, .cpu_epilogue = true, .portable_epilogue = true};
+  }
+
+  bool produce(const Tensors& in, const Tensors& out, const cpu::Epilogue* epilogue) const final {
+    multiply(in, out[0], epilogue);
+    return true;
   }
 
   bool portable(const Tensors& in, const Tensors& out) const final {
@@ -25,8 +30,9 @@ class Product : public Producer {
     return true;
   }
 
-  bool produce(const Tensors& in, const Tensors& out, const cpu::Epilogue* epilogue) const final {
-    multiply(in, out[0], epilogue);
+  bool portable_with_epilogue(const Tensors& in, const Tensors& out,
+                              const Epilogue& epilogue) const final {
+    multiply_portably(in, out[0], *detail::EpilogueAccess::state(epilogue).in_kernel);
     return true;
   }
 };

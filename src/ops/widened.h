@@ -2,6 +2,8 @@
 
 #include <weft/tensor.h>
 
+#include "core/tensor_impl.h"
+
 namespace weft {
 
 /// `x` in the dtype that arithmetic on it is done in, if it is a 16-bit float. Ops that are built
@@ -21,7 +23,7 @@ class WideOperands {
   }
   template <class T>
   T* out(std::size_t position) const {
-    return out_[position].data<T>();
+    return elements_of<T>(out_[position]);
   }
 
   /// Narrows the results into the real outputs.

@@ -9,6 +9,8 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "core/axes.h"
+#include "plan/tracer.h"
 
 namespace weft::plan {
 namespace {
@@ -48,6 +50,18 @@ Tensor extended(const Tensor& x, std::int64_t dim, std::int64_t amount, Scalar f
   return pad(x, amounts, {.value = fill});
 }
 
+Tensor with_last_repeated(const Tensor& x, std::int64_t dim, std::int64_t size) {
+  if (x.size(dim) == size) return x;
+  const Tensor last = x.narrow(dim, x.size(dim) - 1, 1);
+  Shape shape = x.shape();
+  shape[wrap_axis(dim, x.dim())] = size - x.size(dim);
+  return cat({x, last.expand(shape)}, dim);
+}
+
+bool has_fill(const VaryingAxis& axis) {
+  return std::ranges::any_of(axis.inputs, [](const auto& each) { return each.fill.has_value(); });
+}
+
 }  // namespace
 
 void check_axes(const std::vector<VaryingAxis>& axes) {
@@ -70,15 +84,54 @@ Padded::Padded(const std::vector<VaryingAxis>& axes, const Tensors& inputs)
     const VaryingAxis::OfInput& first = axis.inputs[0];
     const std::int64_t size = size_along(axis, "input", inputs, first.input, first.axis);
     const std::int64_t bucket = bucket_for(axis, size);
-    sizes_.push_back({size, bucket});
+    sizes_.push_back({size, has_fill(axis) ? bucket : size, bucket});
     for (const auto& [input, dim, fill] : axis.inputs) {
       if (const std::int64_t other = size_along(axis, "input", inputs, input, dim); other != size) {
         fail(ErrorKind::shape, "the varying axis '{}' is {} in input {}, but {} in input {}",
              axis.name, size, first.input, other, input);
       }
-      padded_[input] = extended(padded_[input], dim, bucket - padded_[input].size(dim), fill);
+      if (!has_fill(axis)) continue;
+      Tensor& x = padded_[input];
+      x = extended(x, dim, bucket - x.size(dim), fill.value_or(0));
     }
   }
+  note_versions();
+}
+
+bool Padded::has_open_axes() const { return std::ranges::any_of(sizes_, &Sizes::is_open); }
+
+void Padded::pad_open_axes() {
+  const OpScope scope("compile");
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    if (!sizes_[i].is_open()) continue;
+    for (const VaryingAxis::OfInput& each : axes_[i].inputs) {
+      padded_[each.input] = with_last_repeated(padded_[each.input], each.axis, sizes_[i].bucket);
+    }
+    sizes_[i].padded = sizes_[i].bucket;
+  }
+  note_versions();
+}
+
+Tensors Padded::fully_padded_placeholders() const {
+  Tracer discarded;
+  for (const Tensor& input : padded_) discarded.add_input(input);
+  const Recording recording(discarded);
+  Padded whole = *this;
+  whole.pad_open_axes();
+  return whole.padded_;
+}
+
+std::vector<Trim> Padded::open_trims() const {
+  std::vector<Trim> trims;
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    if (!sizes_[i].is_open()) continue;
+    for (const auto& [output, dim] : axes_[i].outputs) trims.push_back({output, dim});
+  }
+  return trims;
+}
+
+void Padded::note_versions() {
+  versions_.clear();
   for (const Tensor& input : padded_) {
     versions_.push_back(input.defined() ? impl_of(input).storage->version.load() : 0);
   }
@@ -92,7 +145,7 @@ Tensors Padded::copied() const {
   return list;
 }
 
-bool Padded::parts_aliases() const {
+bool Padded::breaks_alias() const {
   return std::ranges::any_of(copied(), [&](const Tensor& original) {
     const auto overlaps = [&](const Tensor& x) { return x.defined() && may_overlap(x, original); };
     return std::ranges::count_if(given_, overlaps) > 1;
@@ -115,6 +168,7 @@ void Padded::finish(Tensors& outputs) const {
         fail(ErrorKind::shape, "the varying axis '{}' is {}, but axis {} of output {}, {}, is not",
              axes_[i].name, sizes_[i].padded, dim, output, outputs[output].spec());
       }
+      if (sizes_[i].padded == sizes_[i].given) continue;
       outputs[output] = outputs[output].narrow(dim, 0, sizes_[i].given);
     }
   }

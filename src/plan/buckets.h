@@ -5,12 +5,17 @@
 
 #include <weft/compile.h>
 
+#include "plan/independence.h"
+
 namespace weft::plan {
 
 /// Throws if an axis cannot be right for any call.
 void check_axes(const std::vector<VaryingAxis>& axes);
 
 /// One call's inputs, padded along the varying axes.
+///
+/// An axis with a `fill` is always padded. One without is "open": it keeps its size until
+/// `pad_open_axes` is called, which needs a proof that padding changes no result.
 class Padded {
  public:
   /// Both arguments must outlive it.
@@ -18,19 +23,34 @@ class Padded {
 
   const Tensors& inputs() const { return axes_.empty() ? given_ : padded_; }
 
-  /// The true inputs that have been copied.
-  Tensors copied() const;
-  /// Whether one of those overlaps another input.
-  bool parts_aliases() const;
+  /// Whether an open axis is shorter than its bucket.
+  bool has_open_axes() const;
+  /// Repeats the last position along each open axis, up to the size of its bucket.
+  void pad_open_axes();
+  /// Tensors without data, like what `inputs` would be after that.
+  Tensors fully_padded_placeholders() const;
+  /// The outputs' axes that would then have to be trimmed.
+  std::vector<Trim> open_trims() const;
 
-  /// Trims the outputs, and gives the true inputs what the call has written to their copies.
+  /// The caller's inputs that padding has copied.
+  Tensors copied() const;
+  /// Whether one of those overlaps another input, so that the copy has broken an alias.
+  bool breaks_alias() const;
+
+  /// Trims the outputs, and gives the caller's inputs what the call has written to their copies.
   void finish(Tensors& outputs) const;
 
  private:
   struct Sizes {
+    /// An empty axis has no last position to repeat.
+    bool is_open() const { return padded != bucket && given > 0; }
+
     std::int64_t given;
     std::int64_t padded;
+    std::int64_t bucket;
   };
+
+  void note_versions();
 
   const std::vector<VaryingAxis>& axes_;
   const Tensors& given_;

@@ -5,6 +5,7 @@
 #include <weft/threads.h>
 
 #include "core/fail.h"
+#include "core/immortal.h"
 
 namespace weft::plan {
 namespace {
@@ -14,7 +15,53 @@ constexpr int usual_gpu_slots = 3;
 
 bool is_done(const std::unique_ptr<Slot>& slot) { return slot->progress().is_done(); }
 
+struct AllCaches {
+  static AllCaches& get() {
+    static const Immortal<AllCaches> all;
+    return *all;
+  }
+
+  std::mutex mutex;
+  std::vector<std::weak_ptr<Cache>> caches;
+};
+
 }  // namespace
+
+std::shared_ptr<Cache> Cache::make(const PlanCacheOptions& options) {
+  std::shared_ptr<Cache> cache(new Cache(options));
+  AllCaches& all = AllCaches::get();
+  const Lock lock(all.mutex);
+  if (all.caches.size() == all.caches.capacity()) {
+    std::erase_if(all.caches, [](const auto& each) { return each.expired(); });
+    all.caches.reserve(2 * all.caches.size());
+  }
+  all.caches.push_back(cache);
+  on_captured_storage_change = drop_dead_everywhere;
+  return cache;
+}
+
+void Cache::drop_dead_everywhere() {
+  AllCaches& all = AllCaches::get();
+  Lock lock(all.mutex);
+  const std::vector<std::weak_ptr<Cache>> caches = all.caches;
+  lock.unlock();
+  for (const std::weak_ptr<Cache>& each : caches) {
+    if (const std::shared_ptr<Cache> cache = each.lock()) cache->drop_dead();
+  }
+}
+
+void Cache::drop_dead() {
+  padding_proofs_.drop_dead();
+  Entries removed;
+  const Lock lock(mutex_);
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    if (!entry->plan || !entry->plan->is_dead()) continue;
+    unlist(*entry);
+    if (entry->users == 0) removed.splice(removed.end(), remove(entry));
+  }
+  changed_.notify_all();
+}
 
 Cache::Cache(const PlanCacheOptions& options) : options_(options) {
   if (options.max_entries < 1 || options.max_bytes.value_or(0) < 0) {
@@ -46,7 +93,7 @@ std::optional<Cache::Lease> Cache::acquire(const Request& request) {
 }
 
 std::optional<Cache::Entries::iterator> Cache::enter(Lock& lock, const Request& request) {
-  std::optional<Line::Waiter> waiter;
+  std::optional<FairQueue::Waiter> waiter;
   while (true) {
     const auto found = by_key_.find(request.key);
     if (found != by_key_.end()) {
@@ -113,9 +160,9 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
     entry.idle.erase(place);
     return slot;
   };
-  Line::Waiter waiter(entry.for_slot, lock, changed_);
+  FairQueue::Waiter waiter(entry.for_slot, lock, changed_);
   // A plan that has no slot yet can only wait for bytes, and meanwhile no other takes more.
-  Line::Waiter for_bytes(for_bytes_, lock, changed_);
+  FairQueue::Waiter for_bytes(for_bytes_, lock, changed_);
   while (true) {
     if (entry.slot_count == 0 || waiter.may_go()) {
       // The slot that was used last is the likeliest to be in the CPU's cache.
@@ -232,6 +279,12 @@ void Cache::count_slot(Entry& entry, int change) {
   statistics_.slots += change;
 }
 
+void Cache::count_fallback(const char* reason) {
+  const Lock lock(mutex_);
+  ++statistics_.fallbacks;
+  ++statistics_.fallback_reasons[reason];
+}
+
 PlanCache::Statistics Cache::statistics() const {
   const Lock lock(mutex_);
   PlanCache::Statistics now = statistics_;
@@ -240,6 +293,7 @@ PlanCache::Statistics Cache::statistics() const {
 }
 
 void Cache::clear(std::string_view prefix) {
+  padding_proofs_.clear(prefix);
   Entries removed;
   const Lock lock(mutex_);
   for (auto next = entries_.begin(); next != entries_.end();) {
@@ -257,7 +311,7 @@ namespace weft {
 
 PlanCache::PlanCache(const PlanCacheOptions& options) {
   const OpScope scope("PlanCache");
-  cache_ = std::make_shared<plan::Cache>(options);
+  cache_ = plan::Cache::make(options);
 }
 
 PlanCache::Statistics PlanCache::statistics() const { return cache_->statistics(); }

@@ -11,8 +11,9 @@
 
 #include <weft/plan.h>
 
-#include "plan/line.h"
+#include "plan/fair_queue.h"
 #include "plan/prepared.h"
+#include "plan/padding_proofs.h"
 
 namespace weft::plan {
 
@@ -22,7 +23,7 @@ class Cache {
     std::string key;
     std::shared_ptr<const Prepared> plan = nullptr;  // Null while it is being prepared.
     std::vector<std::unique_ptr<Slot>> idle = {};    // The one returned longest ago is first.
-    Line for_slot = {};
+    FairQueue for_slot = {};
     int slot_count = 0;
     int users = 0;
     bool is_listed = true;  // False once no new call may take it.
@@ -64,16 +65,26 @@ class Cache {
     bool may_wait;
   };
 
-  explicit Cache(const PlanCacheOptions& options);
+  /// The cache drops a plan as soon as a tensor that the plan captured moves to other memory.
+  static std::shared_ptr<Cache> make(const PlanCacheOptions& options);
 
   /// Nothing only if it would have to wait, and may not.
   std::optional<Lease> acquire(const Request& request);
 
+  PaddingProofs& padding_proofs() { return padding_proofs_; }
+
+  void count_fallback(const char* reason);
   PlanCache::Statistics statistics() const;
   /// Drops the idle plans whose keys begin so.
   void clear(std::string_view prefix);
 
  private:
+  explicit Cache(const PlanCacheOptions& options);
+
+  /// Drops the plans that can never run again, from every cache. Busy ones go when they are idle.
+  static void drop_dead_everywhere();
+  void drop_dead();
+
   std::optional<Lease> find_or_prepare(const Request& request);
   /// Finds the plan, or lists an entry for it that has none yet.
   std::optional<Entries::iterator> enter(Lock& lock, const Request& request);
@@ -95,12 +106,13 @@ class Cache {
   const PlanCacheOptions options_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  Line for_entry_;
-  Line for_bytes_;
+  FairQueue for_entry_;
+  FairQueue for_bytes_;
   Entries entries_;  // The one used longest ago is first.
   std::unordered_map<std::string_view, Entries::iterator> by_key_;
   std::unordered_map<const Constant*, int> constant_users_;
   PlanCache::Statistics statistics_;
+  PaddingProofs padding_proofs_;
 };
 
 }  // namespace weft::plan

@@ -56,42 +56,63 @@ struct detail::CompiledFunction::State {
     return cache.cache_->acquire({prefix + arguments.key(), prepare, options.slots, may_wait});
   }
 
+  void pad_open_axes_if_harmless(plan::Padded& padded) const {
+    if (!padded.has_open_axes()) return;
+    if (!cache.cache_->padding_proofs().allows(prefix, function, padded)) return;
+    const GradMode as_given(!options.inference);
+    padded.pad_open_axes();
+  }
+
+  /// Runs the function itself, with the padding that the caller has asked for by a `fill`.
+  Tensors run_unplanned(const Tensors& inputs, const plan::Padded& padded) const {
+    if (padded.breaks_alias()) return function(inputs);
+    Tensors outputs = function(padded.inputs());
+    const auto is_newly_tracked = [&](const Tensor& x) {
+      const auto is_x = [&](const Tensor& input) { return input.defined() && input.is_same(x); };
+      return plan::is_tracked(x) && !x.is_leaf() && std::ranges::none_of(padded.inputs(), is_x);
+    };
+    const GradMode as_returned(
+        tracks() || (!options.inference && std::ranges::any_of(outputs, is_newly_tracked)));
+    padded.finish(outputs);
+    return outputs;
+  }
+
   /// Nothing if it would have to wait, and may not. It adds the GPUs that a plan has used.
   std::optional<Tensors> run(const Tensors& inputs, bool may_wait,
                              SmallVector<Device, 4>& gpus) const {
     const GradMode mode(tracks());
-    const plan::Padded padded = pad(inputs);
-    // Within a trace its ops join the outer plan. Within a plan it could wait for itself.
-    if (!is_compiling_enabled() || Recording::current() || plan::Slot::is_running()) {
-      if (padded.parts_aliases()) return function(inputs);
-      Tensors outputs = function(padded.inputs());
-      const auto is_newly_tracked = [&](const Tensor& x) {
-        const auto is_x = [&](const Tensor& input) { return input.defined() && input.is_same(x); };
-        return plan::is_tracked(x) && !x.is_leaf() && std::ranges::none_of(padded.inputs(), is_x);
-      };
-      const GradMode as_returned(
-          tracks() || (!options.inference && std::ranges::any_of(outputs, is_newly_tracked)));
-      padded.finish(outputs);
-      return outputs;
+    plan::Padded padded = pad(inputs);
+    // Within a trace its ops join the outer plan.
+    if (Recording::current()) return run_unplanned(inputs, padded);
+    // Within a running plan it could wait for a slot that this very thread holds.
+    if (!is_compiling_enabled() || thread_modes.is_in_plan) {
+      cache.cache_->count_fallback(thread_modes.is_in_plan ? "it is called from an op of a plan"
+                                                           : "WEFT_COMPILE is 0");
+      return run_unplanned(inputs, padded);
     }
     for (const Tensor& input : inputs) {
       if (input.defined()) require_data(input);
     }
+    pad_open_axes_if_harmless(padded);
     const plan::Arguments arguments(padded.inputs());
+    const char* obstacle = nullptr;
     try {
       const std::optional<plan::Cache::Lease> leased = lease(arguments, may_wait);
       if (!leased) return {};
       const plan::Prepared& prepared = *leased->plan();
-      const bool loses_history = prepared.overrides_no_grad() && !options.inference;
-      if (!loses_history && prepared.serves(padded) && prepared.serves(arguments)) {
+      obstacle = prepared.overrides_no_grad() && !options.inference
+                     ? "the function turns gradients on under NoGrad, and returns a tracked result"
+                     : prepared.obstacle_to(arguments, padded);
+      if (!obstacle) {
         Tensors outputs = prepared.run(leased->slot(), arguments);
         padded.finish(outputs);
         for (const Device device : prepared.program().gpus) gpus.push_back(device);
         return outputs;
       }
     } catch (const plan::Untraceable&) {
-      return function(inputs);
+      obstacle = "an input is used as a parameter, or a gradient is taken through it";
     }
+    cache.cache_->count_fallback(obstacle);
     return function(inputs);
   }
 
@@ -102,7 +123,9 @@ struct detail::CompiledFunction::State {
     for (const Tensor& input : inputs) discarded.add_input(input);
     const plan::Padded padded = [&] {
       const Recording recording(discarded);
-      return pad(inputs);
+      plan::Padded made = pad(inputs);
+      pad_open_axes_if_harmless(made);
+      return made;
     }();
     const Recording running(nullptr);
     const std::optional<plan::Cache::Lease> leased = lease(plan::Arguments(padded.inputs()), true);

@@ -5,7 +5,6 @@
 
 #include "core/fail.h"
 #include "core/layout.h"
-#include "dispatch/built_in.h"
 
 namespace weft::plan {
 namespace {
@@ -30,11 +29,7 @@ Tensor viewed_as(const Tensor& operand, const Shape& shape) {
 
 bool Step::is_pure() const {
   const Traits traits = op->traits();
-  return dynamic_cast<const BuiltIn*>(op.get()) && traits.writes.empty() && !traits.random;
-}
-
-bool Step::is_built_in(std::string_view name) const {
-  return op->name() == name && dynamic_cast<const BuiltIn*>(op.get());
+  return traits.pure && traits.writes.empty() && !traits.random;
 }
 
 Tensors Step::written() const {
@@ -56,11 +51,7 @@ Tensors Step::operands() const {
 }
 
 std::string Step::signature() const {
-  const Op& called = *op;
-  std::string text = fmt::format("{} {}(", typeid(called).name(), called.name());
-  for (const OpParameter& parameter : called.parameters()) {
-    text += std::visit([](const auto& value) { return exactly(value); }, parameter.value) + ",";
-  }
+  std::string text = identity_of(*op);
   for (const Tensor& input : in) text += input.defined() ? signature_of(input.spec()) : "none";
   text += ")";
   for (const Tensor& output : out) text += signature_of(output.spec());
@@ -108,6 +99,23 @@ Tensors Usage::needed_after(const std::vector<Step>& steps) const {
     if (is_output(buffer) || users(buffer) > inner_users) results.push_back(step.out[0]);
   }
   return results;
+}
+
+Specs specs_of(const Tensors& tensors) {
+  Specs specs;
+  for (const Tensor& tensor : tensors) specs.push_back(tensor.defined() ? tensor.spec() : Spec());
+  return specs;
+}
+
+std::string identity_of(const Op& op) {
+  // Types in two files' anonymous namespaces can have one name, so the type is told by address.
+  std::string text = fmt::format("{} {}(", static_cast<const void*>(&typeid(op)),
+                                 exactly(std::string(op.name())));
+  for (const OpParameter& parameter : op.parameters()) {
+    text += std::string(parameter.name) + '=' +
+            std::visit([](const auto& value) { return exactly(value); }, parameter.value) + ',';
+  }
+  return text;
 }
 
 std::string signature_of(const Spec& spec) {

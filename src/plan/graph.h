@@ -47,16 +47,9 @@ inline Buffer region_of(const Tensor& tensor) {
 struct Step {
   /// Whether the outputs follow from the inputs and the op's parameters, and nothing else happens.
   bool is_pure() const;
-  bool is_built_in(std::string_view name) const;
   Tensors written() const;
   /// Its inputs and outputs, without the absent ones.
   Tensors operands() const;
-  /// One that the op is known to have.
-  template <class T>
-  T parameter(std::string_view name) const {
-    const OpParameters all = op->parameters();
-    return std::get<T>(std::ranges::find(all, name, &OpParameter::name)->value);
-  }
   /// Equal for two pure ops only if they compute the same from the same inputs.
   std::string signature() const;
 
@@ -106,6 +99,12 @@ class Usage {
   Buffers written_;
   Buffers outputs_;
 };
+
+/// Absent tensors give absent specs.
+Specs specs_of(const Tensors& tensors);
+
+/// Equal for two pure ops only if they have one type and hold the same.
+std::string identity_of(const Op& op);
 
 /// Text that differs for any two layouts.
 std::string signature_of(const Spec& spec);

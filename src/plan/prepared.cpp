@@ -80,18 +80,25 @@ Prepared::Prepared(const Function& function, const Arguments& arguments) {
   program_ = std::make_unique<Program>(std::move(graph));
 }
 
-bool Prepared::serves(const Arguments& arguments) const {
-  if (walks_past_inputs_ || (writes_outside_ && arguments.has_hidden_overlap())) return false;
-  return std::ranges::none_of(arguments.tensors(), [&](const Tensor& input) {
-    return input.defined() && (writes_outside_ || (input.requires_grad() && is_grad_enabled())) &&
-           assumptions_.overlaps_captured(input);
-  });
-}
-
-bool Prepared::serves(const Padded& padded) const {
-  const auto is_captured = [&](const Tensor& x) { return assumptions_.overlaps_captured(x); };
-  return !writes_outside_ ||
-         (!padded.parts_aliases() && std::ranges::none_of(padded.copied(), is_captured));
+const char* Prepared::obstacle_to(const Arguments& arguments, const Padded& padded) const {
+  if (walks_past_inputs_) return "a backward pass goes on past an input";
+  const auto is_captured = [&](const Tensor& x) {
+    return x.defined() && assumptions_.overlaps_captured(x);
+  };
+  const auto is_tracked_and_captured = [&](const Tensor& x) {
+    return is_tracked(x) && is_captured(x);
+  };
+  if (is_grad_enabled() && std::ranges::any_of(arguments.tensors(), is_tracked_and_captured)) {
+    return "a tracked input is also captured";
+  }
+  if (!writes_outside_) return nullptr;
+  if (arguments.has_hidden_overlap()) return "the function writes, and borrowed inputs overlap";
+  if (padded.breaks_alias()) return "the function writes, and a padded input overlaps another";
+  if (std::ranges::any_of(arguments.tensors(), is_captured) ||
+      std::ranges::any_of(padded.copied(), is_captured)) {
+    return "the function writes, and an input is also captured";
+  }
+  return nullptr;
 }
 
 Tensors Prepared::run(Slot& slot, const Arguments& arguments) const {

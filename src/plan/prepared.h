@@ -12,8 +12,6 @@
 
 namespace weft::plan {
 
-using Function = std::function<Tensors(const Tensors&)>;
-
 /// A trace has failed in a way that the function need not, on the true inputs.
 struct Untraceable : Error {
   explicit Untraceable(const Error& cause) : Error(cause) {}
@@ -31,10 +29,12 @@ class Prepared {
 
   /// False once what it captured has changed in more than its values.
   bool is_current() const { return assumptions_.hold(); }
-  /// False for the rare inputs with which the function does what its trace did not.
-  bool serves(const Arguments& arguments) const;
-  /// False if padding has copied an input that must see a write, or show one.
-  bool serves(const Padded& padded) const;
+  /// Whether it can never be current again.
+  bool is_dead() const { return assumptions_.is_dead(); }
+
+  /// Why this call must run eagerly, in the rare case that the function would do with its inputs
+  /// what the trace did not. Otherwise null.
+  const char* obstacle_to(const Arguments& arguments, const Padded& padded) const;
 
   /// Whether it was traced without gradients, and the function tracks a result all the same.
   bool overrides_no_grad() const { return overrides_no_grad_; }

@@ -13,7 +13,7 @@ namespace {
 std::vector<std::shared_ptr<Constant>> run_passes(Graph& graph) {
   drop_dead_steps(graph);
   merge_common_steps(graph);
-  fold_batch_norms(graph);
+  fold_channel_affines(graph);
   choose_layouts(graph);
   pack_weights(graph);
   std::vector<std::shared_ptr<Constant>> constants = fold_constants(graph);

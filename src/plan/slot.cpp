@@ -7,9 +7,7 @@
 
 #include "core/fail.h"
 #include "core/profile_span.h"
-#include "dispatch/built_in.h"
 #include "dispatch/execute.h"
-#include "dispatch/kernel_op.h"
 #include "gpu/registry.h"
 
 namespace weft::plan {
@@ -17,9 +15,8 @@ namespace {
 
 /// The GPU that holds all operands, if the op's launches depend on nothing but their addresses.
 gpu::Context* steady_context(const Step& step) {
-  const Op* op = step.op.get();
-  const bool is_ours = dynamic_cast<const BuiltIn*>(op) || dynamic_cast<const KernelOp*>(op);
-  if (!is_ours || op->traits().random) return nullptr;
+  const Traits traits = step.op->traits();
+  if (!traits.pure || traits.random) return nullptr;
   std::optional<Device> device;
   for (const Tensor& operand : step.operands()) {
     if (device.value_or(operand.device()) != operand.device()) return nullptr;
@@ -103,11 +100,11 @@ Tensors Slot::run(const Bindings& inputs) {
     impl.spec.offset = offset_in(bindings[position], impl.spec, offset);
   }
 
-  ++depth_;
   try {
+    const Override in_plan(thread_modes.is_in_plan, true);
     const NoGrad no_grad;
     const Autocast as_traced({});
-    const Recycler::Scope recycling(recycler_.get());
+    const Override recycling(thread_modes.recycler, recycler_.get());
     // The first run compiles kernels, and a plan that runs only once gains nothing by recording.
     ++runs_ == 2 ? run_and_record_calls() : run_calls();
   } catch (...) {
@@ -124,7 +121,6 @@ Tensors Slot::run(const Bindings& inputs) {
 }
 
 void Slot::unbind() {
-  --depth_;
   for (const Moving& each : moving_) impl_of(each.operand).storage = no_data_;
 }
 
@@ -162,7 +158,7 @@ void Slot::run_and_record_calls() {
     gpu::LaunchCapture capture;
     {
       const OpScope scope(call.step->caller);
-      const gpu::CaptureScope capturing(capture);
+      const Override capturing(thread_modes.capture, call.steady_on ? &capture : nullptr);
       execute(*call.step->op, call.in, call.out);
     }
     const bool repeats = call.steady_on && capture.is_repeatable;

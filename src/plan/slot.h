@@ -23,9 +23,6 @@ class Slot {
   /// Of the last call.
   const Progress& progress() const { return progress_; }
 
-  /// Whether this thread is inside `run`.
-  static bool is_running() { return depth_ > 0; }
-
  private:
   struct Call {
     const Step* step;
@@ -51,8 +48,6 @@ class Slot {
   void run_calls();
   void run_and_record_calls();
   void unbind();
-
-  static constinit inline thread_local int depth_ = 0;
 
   const Program& program_;
   Tensors arenas_;

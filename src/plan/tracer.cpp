@@ -9,18 +9,23 @@ namespace weft::plan {
 
 void Assumptions::add(const Tensor& captured) {
   const std::shared_ptr<Storage>& storage = impl_of(captured).storage;
+  storage->is_captured = true;
   captures_.push_back(
       {captured, storage, storage->replacements, captured.requires_grad(), storage->exposed});
 }
 
 bool Assumptions::hold() const {
-  const auto is_unchanged = [](const Capture& each) {
-    return each.storage->replacements == each.replacements &&
-           each.storage->exposed == each.exposed &&
-           each.tensor.requires_grad() == each.requires_grad;
+  const auto is_tracked_as_before = [](const Capture& each) {
+    return each.tensor.requires_grad() == each.requires_grad;
   };
-  return std::ranges::all_of(captures_, is_unchanged) &&
+  return !is_dead() && std::ranges::all_of(captures_, is_tracked_as_before) &&
          std::ranges::all_of(conditions_, [](const auto& condition) { return condition(); });
+}
+
+bool Assumptions::is_dead() const {
+  return std::ranges::any_of(captures_, [](const Capture& each) {
+    return each.storage->replacements != each.replacements || each.storage->exposed != each.exposed;
+  });
 }
 
 bool Assumptions::overlaps_captured(const Tensor& tensor) const {

@@ -9,6 +9,8 @@
 
 namespace weft::plan {
 
+using Function = std::function<Tensors(const Tensors&)>;
+
 /// What a trace took for granted.
 class Assumptions {
  public:
@@ -17,6 +19,8 @@ class Assumptions {
   void add(const Tensor& captured);
 
   bool hold() const;
+  /// Whether they can never hold again. Unlike `hold`, it may run beside any other thread.
+  bool is_dead() const;
   bool overlaps_captured(const Tensor& tensor) const;
 
  private:

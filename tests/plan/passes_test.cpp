@@ -133,7 +133,7 @@ TEST(Passes, PutAnActivationsGradientInTheStoreOfThatOfPooling) {
     }
   }
   const std::string plan = compile(slope).plan(randn({2, 3, 8, 8}).requires_grad_()).explain();
-  const std::size_t pooling = plan.find("send_to_maxima");
+  const std::size_t pooling = plan.find("max_pool_backward");
   ASSERT_NE(pooling, std::string::npos) << plan;
   EXPECT_LT(plan.find("tanh_backward", pooling), plan.find('\n', pooling)) << plan;
 }

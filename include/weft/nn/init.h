@@ -21,6 +21,9 @@ class NoInit {
   ~NoInit();
 
   static bool is_active();
+
+ private:
+  bool outer_;
 };
 
 }  // namespace weft::nn

@@ -11,6 +11,7 @@
 #include "core/layout.h"
 #include "cpu/copy/elements.h"
 #include "cpu/copy/transpose.h"
+#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {
@@ -112,10 +113,10 @@ void copy_to_tensor(const Tensor& to, void* from, DType dtype, const Shape& stri
     const auto across = static_cast<std::size_t>(std::find(axes.from.begin(), axes.from.end(), 1) -
                                                  axes.from.begin());
     if (across < axes.shape.size() && axes.shape[across] >= least_transposed_side) {
-      return copy_transposed(to.data_ptr(), from, dtype, axes, across);
+      return copy_transposed(address_of(to), from, dtype, axes, across);
     }
   }
-  const Elements destination(to.data_ptr(), to.dtype(), axes.shape, axes.to);
+  const Elements destination(address_of(to), to.dtype(), axes.shape, axes.to);
   const Elements source(from, dtype, axes.shape, axes.from);
   parallel_for(to.numel(), parallel_grain, [&](std::int64_t begin, std::int64_t end) {
     copy_range(destination, source, begin, end);
@@ -125,7 +126,7 @@ void copy_to_tensor(const Tensor& to, void* from, DType dtype, const Shape& stri
 }  // namespace
 
 void copy(const Tensor& to, const Tensor& from) {
-  copy_to_tensor(to, from.data_ptr(), from.dtype(), broadcast_strides(from.spec(), to.shape()));
+  copy_to_tensor(to, address_of(from), from.dtype(), broadcast_strides(from.spec(), to.shape()));
 }
 
 void fill(const Tensor& to, Scalar value) {

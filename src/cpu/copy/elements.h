@@ -6,6 +6,8 @@
 
 #include <weft/tensor.h>
 
+#include "core/tensor_impl.h"
+
 namespace weft::cpu {
 
 /// The fewest elements for which cheap work is worth another thread.
@@ -29,7 +31,7 @@ class Elements {
   explicit Elements(const Tensor& tensor) : Elements(tensor, tensor.shape()) {}
   /// As if `tensor` were broadcast to `shape`.
   Elements(const Tensor& tensor, const Shape& shape)
-      : Elements(tensor.data_ptr(), tensor.dtype(), shape, tensor.shape(), tensor.strides()) {}
+      : Elements(address_of(tensor), tensor.dtype(), shape, tensor.shape(), tensor.strides()) {}
 
   DType dtype() const { return dtype_; }
 

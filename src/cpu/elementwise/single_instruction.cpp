@@ -174,7 +174,7 @@ bool ElementLoop::run_directly(const Tensors& in, std::span<const Scalar> number
         by_row.push_back({i, elements, steps_[id].broadcast});
         continue;
       }
-      std::memcpy(granules[i], in[id].data_ptr(), size_of(source.type));
+      std::memcpy(granules[i], address_of(in[id]), size_of(source.type));
     }
     steps_[id].broadcast(granules[i], granules[i], granule);
     start.operands[i] = {granules[i], true};

@@ -75,8 +75,8 @@ class IndexWalk {
   IndexWalk(Transfer transfer, const Tensor& table, const Tensor& items, const CheckedIndex& index)
       : kernel_(run_kernel(transfer, table.dtype())),
         writes_table_(transfer != Transfer::gather),
-        table_(static_cast<std::byte*>(table.data_ptr())),
-        items_(static_cast<std::byte*>(items.data_ptr())),
+        table_(static_cast<std::byte*>(address_of(table))),
+        items_(static_cast<std::byte*>(address_of(items))),
         index_(index.data()),
         element_size_(size_of(table.dtype())),
         count_(items.numel()),
@@ -229,7 +229,7 @@ void scatter_add(const Tensor& table, const Tensor& initial, const Tensor& items
   const bool copies_first = !by_rows || !initial.is_contiguous();
   if (copies_first && !table.is_same(initial)) copy(table, initial);
   if (!by_rows) return IndexWalk(Transfer::scatter_add, table, items, index).run();
-  add_rows({.out = table.data<float>(),
+  add_rows({.out = elements_of<float>(table),
             .initial = (copies_first ? table : initial).data<const float>(),
             .items = items.data<const float>(),
             .index = index.data(),

@@ -18,6 +18,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/pooling/windows-inl.h"
+#include "core/tensor_impl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -134,7 +135,7 @@ void pool_rows(T* out, const T* x, PlaneWindows windows, std::int64_t begin, std
 
 template <class T>
 void max_pool_of(const Tensor& out, const Tensor& x, const PlaneWindows& windows) {
-  T* const maxima = out.data<T>();
+  T* const maxima = elements_of<T>(out);
   const T* const input = x.data<const T>();
   const std::int64_t rows = out.numel() / windows.columns.count;
   const auto pool_range = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {

@@ -15,6 +15,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/pooling/windows-inl.h"
+#include "core/tensor_impl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -155,7 +156,7 @@ void for_each_plane(void (*kernel)(T*, const T*, const T*, const PlaneWindows&),
   const std::int64_t planes = x.numel() / input_size;
   const std::int64_t out_size = out.numel() / planes;
   const std::int64_t values_size = values.numel() / planes;
-  T* const first_out = out.data<T>();
+  T* const first_out = elements_of<T>(out);
   const T* const first_input = x.data<const T>();
   const T* const first_value = values.data<const T>();
   parallel_for(planes, grain_for(input_size), [&](std::int64_t begin, std::int64_t end) {

@@ -23,6 +23,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/simd-inl.h"
+#include "core/tensor_impl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -241,7 +242,7 @@ void resample_as(const Tensor& out, const Tensor& x, const Filter& rows, const F
   std::int64_t most_sources = 0;
   for (const Band& band : bands) most_sources = std::max(most_sources, band.sources);
 
-  T* const results = out.data<T>();
+  T* const results = elements_of<T>(out);
   const T* const input = x.data<const T>();
   const std::int64_t width = columns.outputs();
   const std::int64_t tasks = out.numel() / (rows.outputs() * width) * std::ssize(bands);

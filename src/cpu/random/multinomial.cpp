@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "cpu/copy/elements.h"
 #include "cpu/scratch.h"
+#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {
@@ -75,7 +76,7 @@ void multinomial(const Tensor& samples, const Tensor& weights, const Tensor& uni
   const std::int64_t choices = weights.size(-1);
   const auto draw_rows = [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t row = begin; row < end; ++row) {
-      draw({samples.data<std::int64_t>() + row * count, static_cast<std::size_t>(count)},
+      draw({elements_of<std::int64_t>(samples) + row * count, static_cast<std::size_t>(count)},
            {weights.data<const double>() + row * choices, static_cast<std::size_t>(choices)},
            uniforms.data<const double>() + row * uniforms.size(-1));
     }

@@ -22,6 +22,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"
+#include "core/tensor_impl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -75,7 +76,7 @@ using RandomBits = hwy::MakeUnsigned<T>;
 template <class T, class Transform>
 void fill_chunks(const Tensor& out, Draw draw, const Transform& transform) {
   constexpr std::int64_t per_block = 16 / sizeof(T);
-  auto* const first = static_cast<std::byte*>(out.data_ptr());
+  auto* const first = static_cast<std::byte*>(address_of(out));
   const std::int64_t total = out.numel();
   const DType dtype = out.dtype();
   const auto fill_range = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {

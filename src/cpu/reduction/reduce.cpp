@@ -18,6 +18,7 @@
 #include "cpu/copy/convert.h"
 #include "cpu/copy/elements.h"
 #include "cpu/scratch.h"
+#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {
@@ -63,7 +64,7 @@ Elements elements_along(const Tensor& x, AxisSet axes, bool in_memory_order) {
   } else {
     for (int axis = 0; axis < x.dim(); ++axis) take(axis);
   }
-  return {x.data_ptr(), x.dtype(), shape, strides};
+  return {address_of(x), x.dtype(), shape, strides};
 }
 
 class Reducer {
@@ -214,7 +215,7 @@ void find_extremes(Fold fold, const Tensor& positions, const Tensor& x) {
   const Elements elements(x);
   const std::int64_t length = x.size(-1);
   const std::int64_t blocks = ceil_div(length, reduce_block);
-  auto* results = positions.data<std::int64_t>();
+  auto* results = elements_of<std::int64_t>(positions);
   const auto search_short_rows = [&](std::int64_t begin, std::int64_t end) {
     BlockBuffer buffer;
     BlockBuffer extremes;

@@ -8,7 +8,6 @@
 
 #include "core/fail.h"
 #include "core/os/machine.h"
-#include "core/recycler.h"
 #include "cpu/threads/thread_pool.h"
 
 namespace weft {
@@ -18,7 +17,6 @@ namespace {
 constexpr int ranges_per_thread = 4;
 
 std::atomic<int> process_threads = 0;  // 0 until it is first needed.
-thread_local int thread_limit = cpu::max_threads;
 
 int checked_count(int count, const char* source) {
   if (count < 1 || count > cpu::max_threads) {
@@ -47,9 +45,8 @@ struct Loop {
 
   void run(int range) noexcept {
     try {
-      const OpScope scope(op);
-      const Recycler::Scope recycling(recycler);
-      const ThreadLimit alone(1);
+      const Override inherited(thread_modes, modes);
+      thread_modes.thread_limit = 1;
       call(body, begin_of(range), begin_of(range + 1));
     } catch (...) {
       const std::lock_guard lock(mutex);
@@ -64,8 +61,7 @@ struct Loop {
   int ranges;
   detail::RangeFunction call;
   const void* body;
-  std::string_view op = OpScope::current();
-  Recycler* recycler = Recycler::current();
+  Modes modes = thread_modes;
   std::mutex mutex = {};
   std::exception_ptr error = {};
   int failed_range = 0;
@@ -79,16 +75,16 @@ int num_threads() {
     const int initial = default_threads();
     if (process_threads.compare_exchange_strong(count, initial)) count = initial;
   }
-  return std::min(count, thread_limit);
+  return std::min(count, thread_modes.thread_limit);
 }
 
 void set_num_threads(int count) { process_threads = checked_count(count, "set_num_threads"); }
 
-ThreadLimit::ThreadLimit(int count) : outer_(thread_limit) {
-  thread_limit = std::min(outer_, checked_count(count, "ThreadLimit"));
+ThreadLimit::ThreadLimit(int count) : outer_(thread_modes.thread_limit) {
+  thread_modes.thread_limit = std::min(outer_, checked_count(count, "ThreadLimit"));
 }
 
-ThreadLimit::~ThreadLimit() { thread_limit = outer_; }
+ThreadLimit::~ThreadLimit() { thread_modes.thread_limit = outer_; }
 
 void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeFunction call,
                         const void* body) {
@@ -96,7 +92,8 @@ void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeFunction ca
   const std::int64_t most_ranges = count <= grain ? 1 : count / std::max<std::int64_t>(grain, 1);
   const int threads =
       most_ranges == 1 ? 1 : static_cast<int>(std::min<std::int64_t>(most_ranges, num_threads()));
-  if (threads == 1) return call(body, 0, count);
+  // Ops and launches that are being recorded must come in one order, from one thread.
+  if (threads == 1 || thread_modes.recorder || thread_modes.capture) return call(body, 0, count);
 
   // With few items each is a range, and stealing balances them. Otherwise shares are equal.
   const std::int64_t limit = std::int64_t{threads} * ranges_per_thread;

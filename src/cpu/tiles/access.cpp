@@ -7,6 +7,7 @@
 
 #include "cpu/copy/convert.h"
 #include "cpu/copy/elements.h"
+#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {
@@ -123,7 +124,7 @@ void Box::write(const void* tile, DType type) const {
 
 ScatteredAccess::ScatteredAccess(const Tensor& tensor, std::span<const Block> coordinates,
                                  const Block* mask, std::int64_t count, std::byte* workspace)
-    : first_(tensor.data_ptr()),
+    : first_(address_of(tensor)),
       dtype_(tensor.dtype()),
       count_(count),
       offsets_(reinterpret_cast<std::int64_t*>(workspace)),

@@ -12,6 +12,7 @@
 #include "cpu/tiles/access.h"
 #include "cpu/tiles/program.h"
 #include "cpu/tiles/shaping.h"
+#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 
@@ -32,7 +33,7 @@ class TileProgram::Frame {
     memory_ = Scratch<std::byte>(value_bytes + 16 * program.largest_count_);
     buffers_ = memory_.data() + body_.size() * uniform_bytes;
     workspace_ = memory_.data() + value_bytes;
-    for (const Tensor& tensor : launch.tensors) data_.push_back(tensor.data_ptr());
+    for (const Tensor& tensor : launch.tensors) data_.push_back(address_of(tensor));
     for (ValueId id = 0; id < std::ssize(body_); ++id) {
       // Loops read whole granules, so the elements past the end of a small tile must be
       // initialized.

@@ -19,6 +19,7 @@
 #include "cpu/scratch.h"
 #include "cpu/tiles/access.h"
 #include "cpu/tiles/program.h"
+#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {
@@ -77,7 +78,7 @@ class TileProgram::RowBatch {
     if (granule_bytes > std::ssize(inline_memory_)) scratch_ = Scratch<std::byte>(granule_bytes);
     granules_ = scratch_.data() ? scratch_.data() : inline_memory_;
     for (const Tensor& tensor : launch.tensors) {
-      const auto* first = static_cast<const std::byte*>(tensor.data_ptr());
+      const auto* first = static_cast<const std::byte*>(address_of(tensor));
       ends_.push_back(tensor.is_contiguous() ? first + tensor.numel() * size_of(tensor.dtype())
                                              : nullptr);
     }
@@ -177,7 +178,7 @@ class TileProgram::RowBatch {
     const tile::Instruction& access = body_[id];
     const Tensor& tensor = launch_.tensors[access.tensor];
     states_[id].box = static_cast<int>(boxes_.size());
-    boxes_.emplace_back(tensor.spec(), tensor.data_ptr(), access, vectors_.data());
+    boxes_.emplace_back(tensor.spec(), address_of(tensor), access, vectors_.data());
     if (steps_[id].count == 1) return;
     const auto start =
         *static_cast<const std::int64_t*>(vectors_[access.operands[tensor.dim() - 1]].data());

@@ -16,11 +16,13 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/attention/attention.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/linalg/matrices.h"
 #include "ops/narrowing.h"
 #include "ops/portable/attention.h"
 #include "ops/widened.h"
+#include "dispatch/formula.h"
+#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {
@@ -52,7 +54,7 @@ Spec statistics_spec(const Spec& query) {
 
 /// What the forward and the backward op have in common. Their operands have at least three axes,
 /// the same ones before the heads, and as many key heads as value heads.
-struct AttentionOp : BuiltIn {
+struct AttentionOp : PureOp {
   AttentionOp(double score_scale, bool is_causal) : scale(score_scale), causal(is_causal) {}
 
   OpParameters parameters() const override {
@@ -103,7 +105,7 @@ struct AttentionOp : BuiltIn {
   }
 
   static cpu::ResultBatch target(const Tensors& in, const Tensor& result, bool of_keys) {
-    return {result.data_ptr(), result.stride(-2),
+    return {address_of(result), result.stride(-2),
             grouped(in, matrices_of(result, result.shape()), of_keys).strides};
   }
 
@@ -152,7 +154,7 @@ struct AttentionBackward : AttentionOp {
     if (is_empty(in)) return false;
     cpu::attend_backward(describe(in), {.output = source(in, output),
                                         .output_gradient = source(in, output_gradient),
-                                        .statistics = in[statistics].data_ptr(),
+                                        .statistics = address_of(in[statistics]),
                                         .query = target(in, out[queries], false),
                                         .key = target(in, out[keys], true),
                                         .value = target(in, out[values], true)});
@@ -193,11 +195,16 @@ struct Attention : AttentionOp {
     return {laid_out_like(query, in[values].size(-1)), statistics_spec(query)};
   }
 
-  Traits traits() const override { return {.differentiable = {0}}; }
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (axis >= in[queries].dim() - 3) return {};
+    return broadcast_input_axes(in, axis);
+  }
+
+  Traits traits() const override { return {.differentiable = {0}, .pure = true}; }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
     if (is_empty(in)) return false;
-    cpu::attend(describe(in), target(in, out[0], false), out[1].data_ptr());
+    cpu::attend(describe(in), target(in, out[0], false), address_of(out[1]));
     return true;
   }
 

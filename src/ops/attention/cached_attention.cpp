@@ -10,7 +10,7 @@
 
 #include "core/dtypes.h"
 #include "core/fail.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 
 #include "ops/portable/cached_attention.h"
 
@@ -20,7 +20,7 @@ namespace {
 /// The last two are i64, with a value for each of the batch. The length may be absent.
 enum Input : std::uint8_t { queries, keys, values, position, length };
 
-struct CachedAttention : BuiltIn {
+struct CachedAttention : PureOp {
   explicit CachedAttention(double score_scale) : scale(score_scale) {}
 
   std::string_view name() const override { return "cached_attention"; }

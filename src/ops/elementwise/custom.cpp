@@ -11,36 +11,13 @@
 #include "ops/elementwise/map_call.h"
 #include "ops/elementwise/map_op.h"
 #include "tile/derivative.h"
-#include "tile/emitter.h"
 #include "tile/simplify.h"
+#include "dispatch/formula.h"
 
 namespace weft {
 namespace {
 
 constexpr MapOptions user_options = {.takes = Takes::numbers};
-
-/// Runs the user's `lambda`, which must give `count` values. Plain numbers among those become
-/// `type`. `what` names the lambda in errors.
-tile::Function build(const Elementwise::Function& lambda, const char* what,
-                     const std::vector<DType>& parameter_types, std::size_t count, DType type) {
-  tile::Emitter emitter(parameter_types);
-  tile::Values results = lambda(emitter.parameters());
-  if (results.size() != count) {
-    fail(ErrorKind::argument, "the {} gave {} values, and must give {}", what, results.size(),
-         count);
-  }
-  for (tile::Value& result : results) {
-    if (tile::Emitter::is_number(result)) result = emitter.cast(result, type);
-  }
-  tile::Function function = emitter.finish(results);
-  for (const tile::Instruction& instruction : function.body) {
-    if (instruction.opcode > tile::Opcode::select) {
-      fail(ErrorKind::argument, "the {} uses {}, which is not elementwise; write a tile::Kernel",
-           what, to_string(instruction.opcode));
-    }
-  }
-  return function;
-}
 
 /// A rule that forgets the chain rule's factor would be wrong in silence.
 void check_gradient(const tile::Function& gradient, int operand) {
@@ -94,11 +71,11 @@ class Elementwise::State {
     }
     // The lambdas are the user's code, so they run without the lock.
     const tile::Function function =
-        build(expression_, "expression", std::vector(arity_, type), 1, type);
+        trace_expression(expression_, "expression", std::vector(arity_, type), 1, type);
     std::optional<tile::Function> gradient;
     if (gradient_ && is_floating_point(type) &&
         is_floating_point(function.type_of(function.results[0]))) {
-      gradient = build(gradient_, "gradient", tile::gradient_parameters(function), arity_, type);
+      gradient = trace_expression(gradient_, "gradient", tile::gradient_parameters(function), arity_, type);
       for (int i = 0; i < function.parameter_count; ++i) check_gradient(*gradient, i);
     }
     auto made = std::make_shared<const MapProgram>(name_, function, std::move(gradient));

@@ -46,7 +46,7 @@ DType shared_dtype(const MapOptions& options, std::span<const Operand> operands)
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const Operand& operand = operands[i];
     if (!operand.is_tensor()) {
-      of_numbers = std::max(of_numbers, default_dtype(operand.number()));
+      of_numbers = widened_for(of_numbers, operand.number());
       continue;
     }
     const Spec& spec = operand.tensor().spec();

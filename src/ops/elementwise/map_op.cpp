@@ -5,6 +5,7 @@
 #include "ops/broadcast.h"
 #include "tile/derivative.h"
 #include "tile/simplify.h"
+#include "dispatch/formula.h"
 
 namespace weft {
 
@@ -106,7 +107,7 @@ Tensors MapOp::backward(const Backward& context) const {
 }
 
 Traits MapOp::traits() const {
-  Traits traits{.elementwise = true};
+  Traits traits{.elementwise = true, .pure = true};
   for (std::size_t i = 0; i < written_count(); ++i) traits.writes.add(i);
   return traits;
 }
@@ -117,6 +118,15 @@ OpParameters MapOp::parameters() const {
       {"output", std::string(output_dtype_ ? to_string(*output_dtype_) : "in place")}};
   for (const Scalar number : numbers_) list.push_back({"number", number});
   return list;
+}
+
+std::optional<Formula> MapOp::formula(const Specs& /*in*/) const {
+  if (!output_dtype_) return {};
+  return Formula({owner_, &program_->function()}, numbers_);
+}
+
+std::optional<InputAxes> MapOp::independent_along(const Specs& in, int axis) const {
+  return broadcast_input_axes(in, axis);
 }
 
 }  // namespace weft

@@ -9,7 +9,7 @@
 #include <weft/op.h>
 
 #include "cpu/elementwise/interpreter.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/map.h"
 #include "tile/ir.h"
 
@@ -51,9 +51,9 @@ class MapProgram {
 
 /// The one op behind all elementwise functions. Where an operand is a plain number, the input is
 /// undefined and the op holds the number.
-class MapOp final : public BuiltIn {
+class MapOp final : public PureOp {
  public:
-  using Numbers = SmallVector<Scalar, 4>;
+  using Numbers = Formula::Numbers;
 
   /// Without a dtype for the output, the results are written to the leading inputs. `owner` is
   /// the program, or one that it is a gradient of. Built-in programs are never freed and have
@@ -65,9 +65,6 @@ class MapOp final : public BuiltIn {
         numbers_(numbers),
         output_dtype_(output_dtype) {}
 
-  const MapProgram& program() const { return *program_; }
-  const Numbers& numbers() const { return numbers_; }
-
   std::string_view name() const override { return program_->name(); }
   Specs outputs(const Specs& in) const override;
   bool cpu(const Tensors& in, const Tensors& out) const override;
@@ -76,6 +73,8 @@ class MapOp final : public BuiltIn {
   Saved saved(Positions needs) const override;
   Traits traits() const override;
   OpParameters parameters() const override;
+  std::optional<Formula> formula(const Specs& in) const override;
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override;
 
  private:
   std::size_t written_count() const {

@@ -10,7 +10,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/indexing/indexing.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "dispatch/recorder.h"
 #include "ops/broadcast.h"
 #include "ops/indexing/indexing.h"
@@ -54,7 +54,7 @@ struct Addressing {
 };
 
 /// Inputs: x and the index.
-struct Gather : BuiltIn {
+struct Gather : PureOp {
   explicit Gather(Addressing addressing) : where(addressing) {}
 
   std::string_view name() const override {
@@ -64,6 +64,12 @@ struct Gather : BuiltIn {
 
   Specs outputs(const Specs& in) const override {
     return {Spec(in[0].dtype, where.picked_shape(in[0], in[1]))};
+  }
+
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int axis) const override {
+    const bool picks_slices = where.unit == Unit::slice;
+    if (axis == where.axis) return InputAxes{std::nullopt, picks_slices ? 0 : axis};
+    return picks_slices ? InputAxes{axis} : InputAxes{axis, axis};
   }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
@@ -86,7 +92,7 @@ enum class Update : std::uint8_t { replace, add };
 enum class Destination : std::uint8_t { copy, input };
 
 /// Inputs: x, the index and the source.
-struct Scatter : BuiltIn {
+struct Scatter : PureOp {
   Scatter(Addressing addressing, Update how, Destination destination = Destination::copy)
       : where(addressing), update(how), in_place(destination == Destination::input) {}
 
@@ -95,7 +101,7 @@ struct Scatter : BuiltIn {
     if (where.unit == Unit::slice) name = update == Update::add ? "index_add_" : "index_copy_";
     return in_place ? name : name.substr(0, name.size() - 1);
   }
-  Traits traits() const override { return {.writes = in_place ? Positions{0} : Positions{}}; }
+  Traits traits() const override { return {.writes = in_place ? Positions{0} : Positions{}, .pure = true}; }
   OpParameters parameters() const override { return {{"dim", Scalar(where.axis)}}; }
 
   Specs outputs(const Specs& in) const override {

@@ -8,18 +8,19 @@
 #include <weft/ops/reduction.h>
 
 #include "core/fail.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/indexing.h"
+#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {
 
 /// The coordinates of the `count` true elements of a bool tensor.
-struct Nonzero : BuiltIn {
+struct Nonzero : PureOp {
   explicit Nonzero(std::int64_t true_count) : count(true_count) {}
 
   std::string_view name() const override { return "nonzero"; }
-  Traits traits() const override { return {.contiguous = {0}}; }
+  Traits traits() const override { return {.contiguous = {0}, .pure = true}; }
   OpParameters parameters() const override { return {{"count", Scalar(count)}}; }
 
   Specs outputs(const Specs& in) const override { return {Spec(DType::i64, {count, in[0].dim()})}; }
@@ -30,8 +31,8 @@ struct Nonzero : BuiltIn {
     const int rank = in[0].dim();
     const int last = rank - 1;
     const std::int64_t length = shape[last];
-    const auto* row = static_cast<const std::uint8_t*>(in[0].data_ptr());
-    auto* next = out[0].data<std::int64_t>();
+    const auto* row = static_cast<const std::uint8_t*>(address_of(in[0]));
+    auto* next = elements_of<std::int64_t>(out[0]);
     const std::int64_t* const end = next + out[0].numel();
     constexpr std::int64_t block = 1024;
     std::array<std::int64_t, block> columns;

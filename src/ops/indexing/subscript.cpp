@@ -14,25 +14,29 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "cpu/indexing/indexing.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/indexing/indexing.h"
 #include "ops/portable/indexing.h"
+#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {
 
 /// Turns i64 indices that may count from the end into ones in [0, size).
-struct WrapIndex : BuiltIn {
+struct WrapIndex : PureOp {
   explicit WrapIndex(std::int64_t axis_size) : size(axis_size) {}
 
   std::string_view name() const override { return "wrap_index"; }
-  Traits traits() const override { return {.contiguous = {0}}; }
+  Traits traits() const override { return {.contiguous = {0}, .pure = true}; }
   OpParameters parameters() const override { return {{"size", Scalar(size)}}; }
   Specs outputs(const Specs& in) const override { return {in[0].contiguous()}; }
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int axis) const override {
+    return InputAxes{axis};
+  }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
     const auto* given = in[0].data<const std::int64_t>();
-    auto* wrapped = out[0].data<std::int64_t>();
+    auto* wrapped = elements_of<std::int64_t>(out[0]);
     const std::int64_t count = in[0].numel();
     for (std::int64_t i = 0; i < count; ++i) {
       if (given[i] < -size || given[i] >= size) cpu::fail_index(given[i], size);

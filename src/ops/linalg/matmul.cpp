@@ -15,6 +15,9 @@
 #include "ops/portable/matmul.h"
 #include "ops/product.h"
 #include "ops/widened.h"
+#include "ops/linalg/packed_product.h"
+#include "dispatch/formula.h"
+#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {
@@ -76,6 +79,21 @@ struct Matmul : Product {
     return {Spec(a.dtype, shape)};
   }
 
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    const Spec& a = in[0];
+    const Spec& b = in[1];
+    const Specs batches = {Spec(a.dtype, leading_axes(a.shape, 2)),
+                           Spec(b.dtype, leading_axes(b.shape, 2))};
+    const int batch_rank = std::max(batches[0].dim(), batches[1].dim());
+    if (axis < batch_rank) return broadcast_input_axes(batches, axis);
+    const bool is_rows = axis == batch_rank && a.dim() > 1;
+    return is_rows ? InputAxes{a.dim() - 2} : InputAxes{std::nullopt, b.dim() - 1};
+  }
+
+  Tensors prepacked(const Tensors& in, Positions constant) const override {
+    return constant.contains(1) ? packed_product(in[0], in[1], {}) : Tensors();
+  }
+
   void multiply(const Tensors& in, const Tensor& out,
                 const cpu::Epilogue* epilogue) const override {
     const Tensor& a = in[0];
@@ -87,7 +105,7 @@ struct Matmul : Product {
                .depth = a.size(-1),
                .a = left_matrices(a, batch),
                .b = right_matrices(b, batch),
-               .c = out.data_ptr(),
+               .c = address_of(out),
                .c_dtype = a.dtype(),
                .epilogue = epilogue});
   }
@@ -146,7 +164,16 @@ struct Linear : Product {
     return {Spec(x.dtype, with_axes(leading_axes(x.shape, 1), {weight.size(0)}))};
   }
 
-  Traits traits() const override { return {.contiguous = {2}}; }
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (axis == in[0].dim() - 1) return {};
+    return InputAxes{axis};
+  }
+
+  Tensors prepacked(const Tensors& in, Positions constant) const override {
+    return constant.contains(1) ? packed_product(in[0], in[1].transpose(0, 1), in[2]) : Tensors();
+  }
+
+  Traits traits() const override { return {.contiguous = {2}, .pure = true, .cpu_epilogue = true, .portable_epilogue = true}; }
 
   void multiply(const Tensors& in, const Tensor& out,
                 const cpu::Epilogue* epilogue) const override {
@@ -160,8 +187,8 @@ struct Linear : Product {
                .depth = x.size(-1),
                .a = left_matrices(x, batch),
                .b = left_matrices(weight, batch).transposed(),
-               .bias = bias.defined() ? bias.data_ptr() : nullptr,
-               .c = out.data_ptr(),
+               .bias = bias.defined() ? address_of(bias) : nullptr,
+               .c = address_of(out),
                .c_dtype = x.dtype(),
                .epilogue = epilogue});
   }

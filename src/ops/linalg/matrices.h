@@ -4,6 +4,7 @@
 
 #include "core/layout.h"
 #include "cpu/matmul/matrix.h"
+#include "core/tensor_impl.h"
 
 // Ops that see a tensor as a batch of matrices in its last two axes.
 
@@ -23,7 +24,7 @@ inline Shape with_axes(Shape leading, std::initializer_list<std::int64_t> last) 
 /// The matrices of `x`, read as if it were broadcast to `shape`.
 inline cpu::MatrixBatch matrices_of(const Tensor& x, const Shape& shape) {
   const Shape strides = broadcast_strides(x.spec(), shape);
-  return {{x.data_ptr(), x.dtype(), strides[strides.size() - 2], strides.back()},
+  return {{address_of(x), x.dtype(), strides[strides.size() - 2], strides.back()},
           leading_axes(strides, 2)};
 }
 

@@ -133,7 +133,7 @@ class BatchNormTraining final : public BatchNormBase {
                  {context.in[0], context.in[1], context.grads[0], context.out[1], context.out[2]});
   }
   Saved saved(Positions /*needs*/) const override { return {.inputs = {0, 1}, .outputs = {1, 2}}; }
-  Traits traits() const override { return {.differentiable = {0}}; }
+  Traits traits() const override { return {.differentiable = {0}, .pure = true, .cpu_epilogue = true}; }
 };
 
 class BatchNormInference final : public BatchNormBase {
@@ -144,6 +144,16 @@ class BatchNormInference final : public BatchNormBase {
   Specs outputs(const Specs& in) const override {
     check(in);
     return {in[0].contiguous()};
+  }
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int axis) const override {
+    if (axis == 1) return {};
+    return InputAxes{axis};
+  }
+  std::optional<ChannelAffine> channel_affine(const Tensors& in) const override {
+    Tensor scale = rsqrt(widened(in[4]) + eps_);
+    if (in[1].defined()) scale = scale * widened(in[1]);
+    const Tensor shift = -widened(in[3]) * scale;
+    return ChannelAffine{scale, in[2].defined() ? shift + widened(in[2]) : shift};
   }
   bool produce(const Tensors& in, const Tensors& out,
                const cpu::Epilogue* epilogue) const override {

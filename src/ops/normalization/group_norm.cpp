@@ -8,7 +8,7 @@
 #include "core/axes.h"
 #include "core/fail.h"
 #include "cpu/normalization/channel_norm.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/normalization/standardize.h"
 #include "ops/widened.h"
 
@@ -41,7 +41,7 @@ bool suits_kernel(const Tensors& in) {
 }
 
 /// Both directions on the CPU. Their inputs begin with x and the weight.
-class GroupNormBase : public BuiltIn {
+class GroupNormBase : public PureOp {
  public:
   GroupNormBase(std::int64_t groups, double eps) : groups_(groups), eps_(eps) {}
 
@@ -92,6 +92,10 @@ class GroupNorm final : public GroupNormBase {
 
   std::string_view name() const override { return "group_norm"; }
   Specs outputs(const Specs& in) const override { return {in[0].contiguous()}; }
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int axis) const override {
+    if (axis != 0) return {};
+    return InputAxes{0};
+  }
   bool cpu(const Tensors& in, const Tensors& out) const override {
     return run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
       cpu::group_norm(describe<T>(in[0], wide), wide.in<T>(2), wide.out<T>(0));

@@ -10,7 +10,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/normalization/row_norm.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/broadcast.h"
 #include "ops/normalization/standardize.h"
 #include "ops/portable/normalization.h"
@@ -20,7 +20,7 @@ namespace weft {
 namespace {
 
 /// What both directions of layer norm and RMS norm know. Their inputs begin with x and the weight.
-class RowNormBase : public BuiltIn {
+class RowNormBase : public PureOp {
  public:
   RowNormBase(Shape row, double eps, bool centered)
       : row_(std::move(row)), eps_(eps), centered_(centered) {}
@@ -103,6 +103,10 @@ class RowNorm final : public RowNormBase {
     require_parameter(x, in[1], row_, "the weight");
     require_parameter(x, in[2], row_, "the bias");
     return {x.contiguous()};
+  }
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (axis >= in[0].dim() - std::ssize(row_)) return {};
+    return InputAxes{axis};
   }
   bool cpu(const Tensors& in, const Tensors& out) const override {
     return run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {

@@ -9,7 +9,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/normalization/softmax_columns.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/softmax.h"
 #include "ops/widened.h"
 
@@ -19,7 +19,7 @@ namespace {
 constexpr ReduceOptions keep = {.keepdim = true};
 
 /// The axis counts from the end. Only on the CPU can it be another than the last.
-class SoftmaxBase : public BuiltIn {
+class SoftmaxBase : public PureOp {
  public:
   SoftmaxBase(bool logarithm, int axis) : logarithm_(logarithm), axis_(axis) {}
 
@@ -74,6 +74,10 @@ class Softmax final : public SoftmaxBase {
   Specs outputs(const Specs& in) const override {
     require_floating(in[0]);
     return {in[0].contiguous()};
+  }
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (axis == in[0].dim() + axis_) return {};
+    return InputAxes{axis};
   }
   bool cpu(const Tensors& in, const Tensors& out) const override {
     return run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {

@@ -161,7 +161,7 @@ bool is_depthwise(const Convolution& conv) {
 /// The tensors are in the layout that `grouped` gives.
 void compute_output(const Convolution& conv, const Tensor& input, const Tensor& weight,
                     const Tensor& bias, const Tensor& output, EpilogueCall& epilogue) {
-  static const Immortal<ProductKernel> kernel("convolution", output_block);
+  static const Immortal<EpilogueKernel> kernel("convolution", output_block);
   const ProductSizes sizes{conv.groups, conv.out_channels, conv.batch * conv.output_pixels(),
                            conv.in_channels * conv.taps()};
   const Tiling tiling = is_depthwise(conv) ? Tiling{.rows = 1, .columns = 256, .depth = 1}
@@ -243,7 +243,7 @@ void convolve_transposed(const Convolution& conv, const Tensor& output, const Te
 
 void convolve_for_weight(const Convolution& conv, const Tensor& input, const Tensor& output,
                          const Tensor& weight) {
-  static const Immortal<ProductKernel> kernel("convolution_weight", weight_block);
+  static const Immortal<EpilogueKernel> kernel("convolution_weight", weight_block);
   const Tensor inputs = grouped(input, 1, conv.groups);
   const Tensor outputs = grouped(output, 1, conv.groups);
   const ProductSizes sizes{conv.groups, conv.out_channels, conv.in_channels * conv.taps(),

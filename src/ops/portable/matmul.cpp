@@ -48,7 +48,7 @@ Tiling tiling_for(const ProductSizes& sizes, const Tensor& a, const Tensor& b) {
 
 void multiply_batch(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result,
                     EpilogueCall& epilogue) {
-  static const Immortal<ProductKernel> kernel("matmul", multiply_block);
+  static const Immortal<EpilogueKernel> kernel("matmul", multiply_block);
   const ProductSizes sizes{result.size(0), result.size(1), result.size(2), a.size(-1)};
   launch_product(*kernel, sizes, tiling_for(sizes, a, b), result, {a, b, bias}, epilogue);
 }

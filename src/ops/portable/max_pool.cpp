@@ -138,7 +138,7 @@ void max_pool(const Tensor& out, const Tensor& x, const cpu::PlaneWindows& windo
 
 void send_to_winners(const Tensor& out, const Tensor& x, const Tensor& values,
                      const cpu::PlaneWindows& windows) {
-  static const Immortal<WindowKernel> kernel("send_to_maxima", WindowFold::sum, 2, axis_numbers,
+  static const Immortal<WindowKernel> kernel("max_pool_backward", WindowFold::sum, 2, axis_numbers,
                                              sum_won_values);
   kernel->launch(out, {winning_scores(x, values.shape(), windows), values},
                  over_windows(windows.rows), over_windows(windows.columns));
@@ -146,7 +146,7 @@ void send_to_winners(const Tensor& out, const Tensor& x, const Tensor& values,
 
 void take_from_winners(const Tensor& out, const Tensor& x, const Tensor& values,
                        const cpu::PlaneWindows& windows) {
-  static const Immortal<WindowKernel> kernel("take_from_maxima", WindowFold::sum, 2, 0,
+  static const Immortal<WindowKernel> kernel("max_pool_double_backward", WindowFold::sum, 2, 0,
                                              read_winner);
   kernel->launch(out, {winning_scores(x, out.shape(), windows), values}, {1, {}}, {1, {}});
 }

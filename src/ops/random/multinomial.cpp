@@ -4,7 +4,7 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/random/multinomial.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/multinomial.h"
 
 namespace weft {
@@ -14,11 +14,11 @@ constexpr std::int64_t uniform_range = std::int64_t{1} << portable::uniform_digi
 
 /// Inputs: the weights, and uniform integers below `uniform_range`: one for each sample with
 /// replacement, and one for each weight without.
-struct Multinomial : BuiltIn {
+struct Multinomial : PureOp {
   Multinomial(std::int64_t count, bool replace) : samples(count), replacement(replace) {}
 
   std::string_view name() const override { return "multinomial"; }
-  Traits traits() const override { return {.contiguous = {0, 1}}; }
+  Traits traits() const override { return {.contiguous = {0, 1}, .pure = true}; }
   OpParameters parameters() const override {
     return {{"num_samples", Scalar(samples)}, {"replacement", Scalar(replacement)}};
   }

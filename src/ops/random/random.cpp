@@ -15,7 +15,7 @@
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "cpu/random/random.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "dispatch/recorder.h"
 #include "ops/portable/random.h"
 #include "ops/widened.h"
@@ -34,7 +34,7 @@ enum StateField : std::uint8_t { seed_field, draws_field };
 
 /// Threads may share a generator, so every access to its state is atomic.
 std::atomic_ref<std::int64_t> field(const Tensor& state, StateField which) {
-  return std::atomic_ref(state.data<std::int64_t>()[which]);
+  return std::atomic_ref(elements_of<std::int64_t>(state)[which]);
 }
 
 /// It is not made by an op, so it has data even during a trace.
@@ -51,9 +51,9 @@ cpu::Draw next_draw(const Tensor& state) {
 }
 
 /// Inputs: the state to write, and the one to read.
-struct CopyState : BuiltIn {
+struct CopyState : PureOp {
   std::string_view name() const override { return "copy_random_state"; }
-  Traits traits() const override { return {.writes = {0}, .contiguous = {1}}; }
+  Traits traits() const override { return {.writes = {0}, .contiguous = {1}, .pure = true}; }
 
   Specs outputs(const Specs& in) const override {
     require_defined(in[1], "the state");
@@ -75,14 +75,14 @@ enum class Distribution : std::uint8_t { uniform, normal, integers, dropout_mask
 
 /// Input: the generator's state, which stays on the CPU. A kernel on another device gets the seed
 /// and the number of the draw as scalars.
-struct Random : BuiltIn {
+struct Random : PureOp {
   Random(Distribution kind, Spec spec) : distribution(kind), result(std::move(spec)) {}
 
   std::string_view name() const override {
     constexpr std::string_view names[] = {"rand", "randn", "randint", "dropout_mask"};
     return names[static_cast<int>(distribution)];
   }
-  Traits traits() const override { return {.writes = {0}, .random = true}; }
+  Traits traits() const override { return {.writes = {0}, .random = true, .pure = true}; }
 
   OpParameters parameters() const override {
     OpParameters list{{"shape", result.shape}, {"dtype", std::string(to_string(result.dtype))}};

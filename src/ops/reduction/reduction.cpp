@@ -14,7 +14,7 @@
 #include "core/fail.h"
 #include "cpu/copy/copy.h"
 #include "cpu/reduction/reduce.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/copy.h"
 #include "ops/portable/reduction.h"
 #include "ops/widened.h"
@@ -31,18 +31,30 @@ struct KindFacts {
   Fold fold;
   /// The result for no elements, if there is one.
   std::optional<double> of_nothing;
+  /// What a plan can fuse it as.
+  std::optional<Reduction::Kind> fused_as = {};
 };
 
 constexpr KindFacts facts_of(Kind kind) {
-  constexpr KindFacts table[] = {
-      {"sum", Fold::sum, 0},   {"mean", Fold::sum, std::numeric_limits<double>::quiet_NaN()},
-      {"prod", Fold::prod, 1}, {"amax", Fold::max, {}},
-      {"amin", Fold::min, {}}, {"all", Fold::min, 1},
-      {"any", Fold::max, 0}};
-  return table[static_cast<int>(kind)];
+  switch (kind) {
+    case Kind::sum:
+      return {"sum", Fold::sum, 0, Reduction::Kind::sum};
+    case Kind::mean:
+      return {"mean", Fold::sum, std::numeric_limits<double>::quiet_NaN(), Reduction::Kind::mean};
+    case Kind::prod:
+      return {"prod", Fold::prod, 1};
+    case Kind::amax:
+      return {"amax", Fold::max, {}, Reduction::Kind::amax};
+    case Kind::amin:
+      return {"amin", Fold::min, {}, Reduction::Kind::amin};
+    case Kind::all:
+      return {"all", Fold::min, 1};
+    default:
+      return {"any", Fold::max, 0};
+  }
 }
 
-class Reduce final : public BuiltIn {
+class Reduce final : public PureOp {
  public:
   Reduce(Kind kind, AxisSet axes, bool keepdim) : kind_(kind), axes_(axes), keepdim_(keepdim) {}
 
@@ -58,6 +70,20 @@ class Reduce final : public BuiltIn {
     if ((kind_ == Kind::sum || kind_ == Kind::prod) && !is_floating_point(dtype))
       dtype = DType::i64;
     return {Spec(dtype, result_shape(x, keepdim_))};
+  }
+
+  std::optional<Reduction> reduction() const override {
+    const std::optional<Reduction::Kind> kind = facts_of(kind_).fused_as;
+    if (!kind) return {};
+    return Reduction{*kind, axis_list(axes_)};
+  }
+
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    for (int source = 0, result = 0; source < in[0].dim(); ++source) {
+      if (result == axis && !axes_[source]) return InputAxes{source};
+      if (!axes_[source] || keepdim_) ++result;
+    }
+    return {};
   }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
@@ -150,7 +176,7 @@ class Reduce final : public BuiltIn {
 };
 
 /// The position of the largest or smallest element along the last axis.
-class FindExtreme final : public BuiltIn {
+class FindExtreme final : public PureOp {
  public:
   explicit FindExtreme(Fold fold) : fold_(fold) {}
 
@@ -159,6 +185,9 @@ class FindExtreme final : public BuiltIn {
     require_computable(in[0]);
     if (in[0].size(-1) == 0) fail(ErrorKind::shape, "the axis holds no elements");
     return {Spec(DType::i64, std::span(in[0].shape).first(in[0].dim() - 1))};
+  }
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int axis) const override {
+    return InputAxes{axis};
   }
   bool cpu(const Tensors& in, const Tensors& out) const override {
     // Any nonzero byte is true, and they must tie.
@@ -170,7 +199,7 @@ class FindExtreme final : public BuiltIn {
     portable::find_extremes(fold_, out[0], in[0]);
     return true;
   }
-  Traits traits() const override { return {.contiguous = {0}}; }
+  Traits traits() const override { return {.contiguous = {0}, .pure = true}; }
 
  private:
   Fold fold_;

@@ -7,24 +7,29 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/reduction/scan.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/scan.h"
 #include "ops/widened.h"
+#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {
 
 /// Takes f32, f64 or i64.
-struct Cumsum : BuiltIn {
+struct Cumsum : PureOp {
   explicit Cumsum(int dim) : axis(dim) {}
 
   std::string_view name() const override { return "cumsum"; }
-  Traits traits() const override { return {.contiguous = {0}}; }
+  Traits traits() const override { return {.contiguous = {0}, .pure = true}; }
   OpParameters parameters() const override { return {{"dim", Scalar(axis)}}; }
   Specs outputs(const Specs& in) const override { return {in[0].contiguous()}; }
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int along) const override {
+    if (along == axis) return {};
+    return InputAxes{along};
+  }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
-    cpu::cumsum(out[0].data_ptr(), in[0].data_ptr(), in[0].dtype(), {in[0].shape(), axis});
+    cpu::cumsum(address_of(out[0]), address_of(in[0]), in[0].dtype(), {in[0].shape(), axis});
     return true;
   }
 

@@ -11,7 +11,7 @@
 #include "core/tensor_impl.h"
 #include "cpu/copy/copy.h"
 #include "cpu/reduction/sort.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/broadcast.h"
 #include "ops/portable/indexing.h"
 #include "ops/portable/sort.h"
@@ -20,7 +20,7 @@ namespace weft {
 namespace {
 
 /// The first `kept` values along the last axis, in sorted order, and their indices.
-struct Sort : BuiltIn {
+struct Sort : PureOp {
   Sort(std::int64_t count, bool down) : kept(count), descending(down) {}
 
   std::string_view name() const override { return "sort"; }
@@ -39,6 +39,11 @@ struct Sort : BuiltIn {
     return {Spec(in[0].dtype, shape), Spec(DType::i64, shape)};
   }
 
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (axis == in[0].dim() - 1) return {};
+    return InputAxes{axis};
+  }
+
   bool cpu(const Tensors& in, const Tensors& out) const override {
     if (out[0].numel() == 0) return true;
     // The kernel's indices are as wide as its values.
@@ -50,9 +55,9 @@ struct Sort : BuiltIn {
     const Tensor values =
         dtype == out[0].dtype() ? out[0] : allocate_tensor({dtype, out[0].shape()});
     cpu::sort({.dtype = dtype,
-               .input = input.data_ptr(),
-               .values = values.data_ptr(),
-               .indices = out[1].data<std::int64_t>(),
+               .input = address_of(input),
+               .values = address_of(values),
+               .indices = elements_of<std::int64_t>(out[1]),
                .rows = values.numel() / kept,
                .length = input.size(-1),
                .kept = kept,

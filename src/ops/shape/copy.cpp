@@ -7,18 +7,35 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/layout.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/copy.h"
+#include "dispatch/formula.h"
 
 namespace weft {
 namespace {
 
-class Copy final : public BuiltIn {
+/// Whether a formula's load and store convert as `Tensor::to` does, and as fast.
+bool is_plain_conversion(const Spec& from, DType to) {
+  const auto both = [&](auto accepts) { return accepts(from.dtype) && accepts(to); };
+  const auto is_computed_as_it_is = [](DType dtype) { return tile::tile_dtype(dtype) == dtype; };
+  const auto is_computed_in_f32 = [](DType dtype) { return tile::tile_dtype(dtype) == DType::f32; };
+  if (from.dtype == DType::f8 || to == DType::f8 || !from.is_contiguous()) return false;
+  return from.dtype != to && (both(is_computed_as_it_is) || both(is_computed_in_f32));
+}
+
+class Copy final : public PureOp {
  public:
   explicit Copy(DType dtype) : dtype_(dtype) {}
 
   std::string_view name() const override { return "copy"; }
   Specs outputs(const Specs& in) const override { return {Spec(dtype_, in[0].shape)}; }
+  std::optional<Formula> formula(const Specs& in) const override {
+    if (!is_plain_conversion(in[0], dtype_)) return {};
+    return Formula(in, [](const tile::Values& values) { return values[0]; });
+  }
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    return broadcast_input_axes(in, axis);
+  }
   bool cpu(const Tensors& in, const Tensors& out) const override {
     cpu::copy(out[0], in[0]);
     return true;
@@ -37,7 +54,7 @@ class Copy final : public BuiltIn {
   DType dtype_;
 };
 
-class CopyInto final : public BuiltIn {
+class CopyInto final : public PureOp {
  public:
   std::string_view name() const override { return "copy_"; }
   Specs outputs(const Specs& in) const override {
@@ -49,6 +66,9 @@ class CopyInto final : public BuiltIn {
     }
     return {};
   }
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    return broadcast_input_axes(in, axis);
+  }
   bool cpu(const Tensors& in, const Tensors& /*out*/) const override {
     cpu::copy(in[0], in[1]);
     return true;
@@ -57,10 +77,10 @@ class CopyInto final : public BuiltIn {
     portable::copy(in[0], in[1]);
     return true;
   }
-  Traits traits() const override { return {.writes = {0}}; }
+  Traits traits() const override { return {.writes = {0}, .pure = true}; }
 };
 
-class Fill final : public BuiltIn {
+class Fill final : public PureOp {
  public:
   explicit Fill(Scalar value) : value_(value) {}
 
@@ -70,6 +90,9 @@ class Fill final : public BuiltIn {
     require_fits(value_, in[0].dtype);
     return {};
   }
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    return broadcast_input_axes(in, axis);
+  }
   bool cpu(const Tensors& in, const Tensors& /*out*/) const override {
     cpu::fill(in[0], value_);
     return true;
@@ -78,7 +101,7 @@ class Fill final : public BuiltIn {
     portable::fill(in[0], value_);
     return true;
   }
-  Traits traits() const override { return {.writes = {0}}; }
+  Traits traits() const override { return {.writes = {0}, .pure = true}; }
   OpParameters parameters() const override { return {{"value", value_}}; }
 
  private:

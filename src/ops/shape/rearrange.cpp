@@ -6,13 +6,13 @@
 
 #include "core/arithmetic.h"
 #include "core/axes.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/spatial/window.h"
 
 namespace weft {
 namespace {
 
-class Cat final : public BuiltIn {
+class Cat final : public PureOp {
  public:
   explicit Cat(int axis) : axis_(axis) {}
 
@@ -31,6 +31,10 @@ class Cat final : public BuiltIn {
     }
     shape[axis_] = total;
     return {Spec(in[0].dtype, shape)};
+  }
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (axis == axis_) return {};
+    return InputAxes(in.size(), axis);
   }
   bool portable(const Tensors& in, const Tensors& out) const override {
     std::int64_t start = 0;

@@ -5,6 +5,7 @@
 #include <weft/op.h>
 #include <weft/ops/convolution.h>
 #include <weft/ops/reduction.h>
+#include <weft/ops/elementwise.h>
 
 #include <algorithm>
 
@@ -17,6 +18,7 @@
 #include "ops/portable/convolution.h"
 #include "ops/product.h"
 #include "ops/widened.h"
+#include "ops/spatial/channels_last.h"
 
 namespace weft {
 namespace {
@@ -56,11 +58,41 @@ struct Convolve : Product {
     return {{"stride", geometry.stride},
             {"padding", geometry.padding},
             {"dilation", geometry.dilation},
-            {"groups", Scalar(geometry.groups)},
-            {"shape", shape}};
+            {"groups", Scalar(geometry.groups)}};
   }
 
   Specs outputs(const Specs& in) const override { return {Spec(in[0].dtype, shape)}; }
+
+  std::optional<InputAxes> independent_along(const Specs& /*in*/, int axis) const override {
+    if (axis != 0 || direction == Direction::weight) return {};
+    return InputAxes{0};
+  }
+
+  ChannelsLast channels_last(const Specs& in, Positions constant) const override {
+    const bool gains = direction == Direction::output && constant.contains(1) &&
+                       can_convolve_channels_last(describe(in[0].shape, in[1].shape), in[0]);
+    return gains ? ChannelsLast::faster : ChannelsLast::unsupported;
+  }
+
+  Tensor in_channels_last(const Tensors& in) const override {
+    return convolve_channels_last(describe(in[0].shape(), in[1].shape()), in[0], in[1], in[2]);
+  }
+
+  Tensors absorb(const Tensors& in, Positions constant,
+                 const ChannelAffine& affine) const override {
+    const Tensor& weight = in[1];
+    const Tensor& bias = in[2];
+    // Scaled weights would lose too much in 16 bits.
+    const bool is_wide = size_of(weight.dtype()) >= 4 && affine.scale.dtype() == weight.dtype();
+    if (direction != Direction::output || !constant.contains(1) || !constant.contains(2) ||
+        !is_wide) {
+      return {};
+    }
+    Tensor per_filter = affine.scale;
+    while (per_filter.dim() < weight.dim()) per_filter = per_filter.unsqueeze(-1);
+    return {in[0], weight * per_filter,
+            bias.defined() ? bias * affine.scale + affine.shift : affine.shift};
+  }
 
   void multiply(const Tensors& in, const Tensor& out,
                 const cpu::Epilogue* epilogue) const override {

@@ -11,10 +11,11 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/pooling/max_pool.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/max_pool.h"
 #include "ops/producer.h"
 #include "ops/spatial/resample.h"
+#include "ops/spatial/channels_last.h"
 
 namespace weft {
 namespace {
@@ -79,11 +80,15 @@ PlaneWindows make_windows(const Tensor& x, int axes, const Ints& kernel_size,
 }
 
 /// What the ops on windows share. Their first input is x, in a compute dtype.
-template <class Base = BuiltIn>
+template <class Base = PureOp>
 struct WindowOp : Base {
   explicit WindowOp(const PlaneWindows& plane_windows) : windows(plane_windows) {}
 
-  Traits traits() const override { return {.contiguous = Positions::all()}; }
+  Traits traits() const override {
+    Traits all_contiguous = Base::traits();
+    all_contiguous.contiguous = Positions::all();
+    return all_contiguous;
+  }
   Saved saved(Positions /*needs*/) const override { return {.inputs = {0}}; }
 
   OpParameters parameters() const override {
@@ -108,38 +113,39 @@ struct WindowOp : Base {
   PlaneWindows windows;
 };
 
-enum class Direction : std::uint8_t { to_winners, from_winners };
+enum class Unpooling : std::uint8_t { scatter, gather };
 
-/// Inputs: x, and values to move between its windows and their largest elements. Each direction is
-/// the other's gradient. Small changes to x change no winner, so x gets none.
-struct RouteByMaxima : WindowOp<Producer> {
-  RouteByMaxima(const PlaneWindows& plane_windows, Direction way)
-      : WindowOp(plane_windows), sends(way == Direction::to_winners) {}
+/// Max pooling's gradient, and the gradient of that. It takes x and a tensor of values. One way it
+/// scatters a value for each window to the place of that window's maximum in x, and the other way
+/// it gathers from those places. Small changes to x move no maximum, so x gets no gradient.
+struct MaxUnpool : WindowOp<Producer> {
+  MaxUnpool(const PlaneWindows& plane_windows, Unpooling way)
+      : WindowOp(plane_windows), scatters(way == Unpooling::scatter) {}
 
-  std::string_view name() const override { return sends ? "send_to_maxima" : "take_from_maxima"; }
+  std::string_view name() const override { return scatters ? "max_pool_backward" : "max_pool_double_backward"; }
   Specs outputs(const Specs& in) const override {
-    return {sends ? in[0].contiguous() : pooled(in[0])};
+    return {scatters ? in[0].contiguous() : pooled(in[0])};
   }
 
   bool produce(const Tensors& in, const Tensors& out,
                const cpu::Epilogue* epilogue) const override {
-    const auto kernel = sends ? cpu::send_to_winners : cpu::take_from_winners;
+    const auto kernel = scatters ? cpu::send_to_winners : cpu::take_from_winners;
     if (out[0].numel() > 0) kernel(out[0], in[0], in[1], windows, epilogue);
     return true;
   }
 
   bool portable(const Tensors& in, const Tensors& out) const override {
-    const auto kernel = sends ? portable::send_to_winners : portable::take_from_winners;
+    const auto kernel = scatters ? portable::send_to_winners : portable::take_from_winners;
     if (out[0].numel() > 0) kernel(out[0], in[0], in[1], windows);
     return true;
   }
 
   Tensors backward(const Backward& context) const override {
-    const RouteByMaxima back(windows, sends ? Direction::from_winners : Direction::to_winners);
+    const MaxUnpool back(windows, scatters ? Unpooling::gather : Unpooling::scatter);
     return {Tensor(), apply(back, {context.in[0], context.grads[0]})[0]};
   }
 
-  bool sends;
+  bool scatters;
 };
 
 struct MaxPool : WindowOp<> {
@@ -147,6 +153,27 @@ struct MaxPool : WindowOp<> {
 
   std::string_view name() const override { return "max_pool"; }
   Specs outputs(const Specs& in) const override { return {pooled(in[0])}; }
+
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (axis >= in[0].dim() - 2) return {};
+    return InputAxes{axis};
+  }
+
+  ChannelsLast channels_last(const Specs& in, Positions /*constant*/) const override {
+    return can_pool_channels_last(in[0]) ? ChannelsLast::supported : ChannelsLast::unsupported;
+  }
+
+  Tensor in_channels_last(const Tensors& in) const override {
+    const auto along = [](const PoolWindows& each) {
+      return cpu::ConvAxis{each.input,  each.count,   each.kernel,
+                           each.stride, each.padding, each.dilation};
+    };
+    return pool_channels_last({.batch = in[0].size(0),
+                               .groups = in[0].size(1),
+                               .y = along(windows.rows),
+                               .x = along(windows.columns)},
+                              in[0]);
+  }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
     if (out[0].numel() > 0) cpu::max_pool(out[0], in[0], windows);
@@ -159,7 +186,7 @@ struct MaxPool : WindowOp<> {
   }
 
   Tensors backward(const Backward& context) const override {
-    return apply(RouteByMaxima(windows, Direction::to_winners), {context.in[0], context.grads[0]});
+    return apply(MaxUnpool(windows, Unpooling::scatter), {context.in[0], context.grads[0]});
   }
 };
 

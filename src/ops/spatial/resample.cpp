@@ -8,7 +8,7 @@
 #include "core/dtypes.h"
 #include "cpu/copy/copy.h"
 #include "cpu/pooling/resample.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/portable/resample.h"
 #include "ops/widened.h"
 
@@ -108,12 +108,12 @@ void describe(OpParameters& list, const AxisMap& map) {
 }
 
 /// The map is linear, so its gradient is its transpose, and that one's gradient is the map again.
-struct Resample : BuiltIn {
+struct Resample : PureOp {
   Resample(const AxisMap& down, const AxisMap& across, bool adjoint)
       : rows(down), columns(across), transposed(adjoint) {}
 
   std::string_view name() const override { return "resample"; }
-  Traits traits() const override { return {.contiguous = {0}}; }
+  Traits traits() const override { return {.contiguous = {0}, .pure = true}; }
 
   OpParameters parameters() const override {
     OpParameters list{{"transposed", Scalar(transposed)}};
@@ -128,6 +128,11 @@ struct Resample : BuiltIn {
     shape[shape.size() - 2] = transposed ? rows.inputs : rows.outputs;
     shape.back() = transposed ? columns.inputs : columns.outputs;
     return {Spec(in[0].dtype, shape)};
+  }
+
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (axis >= in[0].dim() - 2) return {};
+    return InputAxes{axis};
   }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {

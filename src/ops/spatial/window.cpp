@@ -8,7 +8,7 @@
 
 #include "core/arithmetic.h"
 #include "core/axes.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -84,7 +84,7 @@ class Diagonal final : public ViewOp {
 };
 
 /// The adjoint of `Unfold`: it adds each window back to its place.
-class Fold final : public BuiltIn {
+class Fold final : public PureOp {
  public:
   Fold(int axis, std::int64_t step, Shape shape)
       : axis_(axis), step_(step), shape_(std::move(shape)) {}

@@ -6,15 +6,15 @@
 
 #include "core/dtypes.h"
 #include "core/fail.h"
-#include "dispatch/built_in.h"
+#include "ops/pure_op.h"
 #include "ops/broadcast.h"
 
 namespace weft {
 
 /// The base of the ops that give views.
-class ViewOp : public BuiltIn {
+class ViewOp : public PureOp {
  public:
-  Traits traits() const override { return {.view = true}; }
+  Traits traits() const override { return {.view = true, .pure = true}; }
   Saved saved(Positions /*needs*/) const override { return {}; }
 };
 
@@ -49,7 +49,7 @@ class Window final : public ViewOp {
 /// A copy of `x` in which the elements that `view` shows are replaced by `source`. With zeros for
 /// `x`, it is the gradient of any view that shows no element twice.
 template <class View>
-class Overwrite final : public BuiltIn {
+class Overwrite final : public PureOp {
  public:
   explicit Overwrite(View view) : view_(std::move(view)) {}
 

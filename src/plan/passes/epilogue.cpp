@@ -4,9 +4,10 @@
 #include <algorithm>
 
 #include "dispatch/execute.h"
-#include "ops/product.h"
+#include "ops/epilogue.h"
 #include "plan/passes/fused_map.h"
 #include "plan/passes/passes.h"
+#include "core/fail.h"
 
 namespace weft::plan {
 namespace {
@@ -19,73 +20,99 @@ std::vector<bool> which_are_tensors(const Tensors& in) {
 
 /// Takes the producer's inputs and then the map's. The map's first is the producer's first result,
 /// and is left out.
-class WithEpilogue final : public BuiltIn {
+class WithEpilogue final : public Op {
  public:
-  WithEpilogue(const Step& producer, const Step& map)
-      : producer_(std::static_pointer_cast<const Producer>(producer.op)),
-        map_(std::static_pointer_cast<const FusedMap>(map.op)),
-        on_gpu_(map_->program().function(), which_are_tensors(map.in)) {
-    for (const Tensor& result : producer.out) results_.push_back(result.spec());
+  /// With `in_kernel`, the producer may pass on values that it has not rounded to their dtype.
+  WithEpilogue(const Step& producer, std::shared_ptr<const FusedMap> map, const Tensors& map_in,
+               bool in_kernel)
+      : producer_(producer.op),
+        own_input_count_(producer.in.size()),
+        results_(specs_of(producer.out)),
+        map_(std::move(map)),
+        fused_kernels_(map_->program().function(), which_are_tensors(map_in)),
+        on_cpu_(producer_->traits().cpu_epilogue),
+        in_kernel_(in_kernel) {
+    const Positions contiguous = producer_->traits().contiguous;
+    for (std::size_t i = 0; i < own_input_count_; ++i) {
+      if (contiguous.contains(i)) traits_.contiguous.add(i);
+    }
   }
 
   std::string_view name() const override { return producer_->name(); }
   Specs outputs(const Specs& /*in*/) const override { return results_; }
-  Traits traits() const override { return producer_->traits(); }
+  Traits traits() const override { return traits_; }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
     const Tensors own = producer_inputs(in);
     const Tensors arguments = map_inputs(in, out[0]);
-    const cpu::Epilogue epilogue(map_->program().loop(), arguments, map_->numbers(), out[0]);
-    if (!producer_->produce(own, out, &epilogue)) execute(*producer_, own, out);
-    epilogue.finish();
+    const cpu::Epilogue blocks(map_->program().loop(), arguments, map_->numbers(), out[0]);
+    EpilogueAccess::State state{.on_cpu = &blocks, .element_count = out[0].numel()};
+    const bool is_done = on_cpu_ ? producer_->cpu_with_epilogue(own, out, EpilogueAccess::wrap(state))
+                                 : producer_->cpu(own, out);
+    if (!is_done) return false;
+    if (state.applied != 0 && state.applied != state.element_count) {
+      fail(ErrorKind::argument, "{} applied its epilogue to {} elements, but its output has {}",
+           name(), state.applied.load(), state.element_count);
+    }
+    blocks.finish();
     return true;
   }
 
   bool portable(const Tensors& in, const Tensors& out) const override {
+    const Tensors own = producer_inputs(in);
     const Tensors arguments = map_inputs(in, out[0]);
-    portable::EpilogueCall call{&on_gpu_};
+    portable::EpilogueCall call{&fused_kernels_};
     for (std::size_t i = 1; i < arguments.size(); ++i) {
       call.arguments.push_back(arguments[i].defined() ? arguments[i].expand(results_[0].shape)
                                                       : tile::Argument(map_->numbers()[i]));
     }
-    dynamic_cast<const Product&>(*producer_).multiply_portably(producer_inputs(in), out[0], call);
-    if (!call.is_done) map_->program().kernels().run(arguments, map_->numbers(), {});
-    return true;
+    EpilogueAccess::State state{.in_kernel = &call};
+    if (!in_kernel_ || !producer_->portable_with_epilogue(own, out, EpilogueAccess::wrap(state))) {
+      execute(*producer_, own, out);
+    }
+    if (call.is_done) return true;
+    if (out[0].device().is_cpu()) return map_->cpu(arguments, {out[0]});
+    return map_->portable(arguments, {});
   }
 
  private:
-  std::size_t split(const Tensors& in) const { return in.size() + 1 - map_->numbers().size(); }
-  Tensors producer_inputs(const Tensors& in) const { return std::span(in.data(), split(in)); }
+  using EpilogueAccess = detail::EpilogueAccess;
+
+  Tensors producer_inputs(const Tensors& in) const {
+    return std::span(in.data(), own_input_count_);
+  }
   Tensors map_inputs(const Tensors& in, const Tensor& result) const {
     Tensors list = {result};
-    list.append(std::span(in.data(), in.size()).subspan(split(in)));
+    list.append(std::span(in.data(), in.size()).subspan(own_input_count_));
     return list;
   }
 
-  std::shared_ptr<const Producer> producer_;
-  std::shared_ptr<const FusedMap> map_;
-  portable::Epilogue on_gpu_;
+  std::shared_ptr<const Op> producer_;
+  std::size_t own_input_count_;
   Specs results_;
+  std::shared_ptr<const FusedMap> map_;
+  portable::FusedKernels fused_kernels_;
+  bool on_cpu_;
+  bool in_kernel_;
+  Traits traits_ = {.pure = true};
 };
 
-bool takes_epilogue(const Step& producer, const Step& map) {
-  if (map.out[0].device().is_cpu()) return dynamic_cast<const Producer*>(producer.op.get());
-  return dynamic_cast<const Product*>(producer.op.get()) && may_stay_unstored(producer, map);
-}
-
-/// Nothing if `map` reads the producer's first result in any other way than as it lies.
-std::optional<Step> joined(const Step& producer, const Step& map) {
+/// Nothing if `producer` takes no epilogue, or if `map` reads its first result in another layout.
+std::optional<Step> with_epilogue(const Step& producer, const Step& map) {
   const Tensor& result = producer.out[0];
-  if (!takes_epilogue(producer, map) || result.spec() != map.out[0].spec()) return {};
+  if (!producer.is_pure() || result.spec() != map.out[0].spec()) return {};
+  const Traits traits = producer.op->traits();
+  const bool in_kernel = traits.portable_epilogue && may_stay_unstored(producer, map);
+  if (!in_kernel && !(traits.cpu_epilogue && result.device().is_cpu())) return {};
   FormulaWriter writer;
   writer.add_input(result);
   writer.add(map);
-  const Step reordered = writer.finish(map.out);
-  if (std::ranges::count(reordered.in, buffer_of(result), buffer_of) > 1) return {};
+  const Tensors& map_in = writer.inputs();
+  if (std::ranges::count(map_in, buffer_of(result), buffer_of) > 1) return {};
 
   Step step = producer;
-  step.op = std::make_shared<WithEpilogue>(producer, reordered);
-  step.in.append(std::span(reordered.in.data(), reordered.in.size()).subspan(1));
+  step.op = std::make_shared<WithEpilogue>(producer, writer.make_op(map.out), map_in, in_kernel);
+  step.in.append(std::span(map_in.data(), map_in.size()).subspan(1));
   step.out[0] = map.out[0];
   step.parts.insert(step.parts.end(), map.parts.begin(), map.parts.end());
   return step;
@@ -119,7 +146,7 @@ void fuse_epilogues(Graph& graph) {
       // The producer may not pass a write, nor a step that may need its other results.
       const bool moves_down = source > last_write && producer.out.size() == 1;
       if (!moves_down && !may_move_up(map, input, source, last_write, usage)) continue;
-      std::optional<Step> step = joined(producer, map);
+      std::optional<Step> step = with_epilogue(producer, map);
       if (!step) continue;
       (moves_down ? producer : map).op = nullptr;
       (moves_down ? map : producer) = std::move(*step);

@@ -3,11 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include <weft/grad_mode.h>
-#include <weft/ops/elementwise.h>
-
 #include "plan/passes/passes.h"
-#include "plan/tracer.h"
 
 namespace weft::plan {
 namespace {
@@ -29,31 +25,6 @@ bool are_among(const Tensors& operands, const Buffers& buffers) {
   return std::ranges::all_of(operands, [&](const Tensor& operand) {
     return !operand.defined() || buffers.contains(buffer_of(operand));
   });
-}
-
-/// The steps that give a weight and a bias with `norm` in them, and `convolution` with those.
-std::vector<Step> with_norm(const Step& convolution, const Step& norm) {
-  Tracer tracer;
-  for (const Tensor& input : convolution.in) tracer.add_input(input);
-  for (const Tensor& input : norm.in) tracer.add_input(input);
-  const Recording recording(tracer);
-  const NoGrad no_grad;
-
-  const Tensor& weight = convolution.in[1];
-  const Tensor& bias = convolution.in[2];
-  Tensor scale = rsqrt(norm.in[4] + std::get<Scalar>(norm.op->parameters()[0].value));
-  if (norm.in[1].defined()) scale = scale * norm.in[1];
-  Tensor shift = (bias.defined() ? bias - norm.in[3] : -norm.in[3]) * scale;
-  if (norm.in[2].defined()) shift = shift + norm.in[2];
-  while (scale.dim() < weight.dim()) scale = scale.unsqueeze(-1);
-
-  Step merged = convolution;
-  merged.in = {convolution.in[0], weight * scale, shift};
-  merged.out = norm.out;
-  merged.parts.push_back(norm.parts[0]);
-  std::vector<Step> steps = tracer.take_steps();
-  steps.push_back(std::move(merged));
-  return steps;
 }
 
 /// The steps that `buffer` depends on, in order.
@@ -102,39 +73,6 @@ Buffers find_constants(const Graph& graph) {
     }
   }
   return constants;
-}
-
-void fold_batch_norms(Graph& graph) {
-  const Usage usage(graph);
-  const Buffers constants = find_constants(graph);
-  std::vector<std::vector<Step>> rewritten;
-  for (const Step& step : graph.steps) {
-    rewritten.push_back({step});
-    const int source = step.is_built_in("batch_norm") ? usage.sole_source(step.in[0]) : -1;
-    if (source < 0) continue;
-    const Step& before = graph.steps[source];
-    if (!before.is_built_in("conv1d") && !before.is_built_in("conv2d")) continue;
-
-    const Tensors parameters = {before.in[1], before.in[2], step.in[1],
-                                step.in[2],   step.in[3],   step.in[4]};
-    // Scaled weights would lose too much in 16 bits.
-    const DType dtype = step.out[0].dtype();
-    const auto is_wide = [&](const Tensor& each) {
-      return !each.defined() || (each.dtype() == dtype && size_of(dtype) >= 4);
-    };
-    if (!are_among(parameters, constants) || !std::ranges::all_of(parameters, is_wide)) continue;
-    // What gives the norm's parameters may come later, but a write may not be passed.
-    const auto between = std::span(graph.steps).first(rewritten.size()).subspan(source);
-    if (std::ranges::any_of(between, [](const Step& each) { return !each.written().empty(); })) {
-      continue;
-    }
-    rewritten.back() = with_norm(before, step);
-    rewritten[source].clear();
-  }
-  graph.steps.clear();
-  for (const std::vector<Step>& steps : rewritten) {
-    graph.steps.insert(graph.steps.end(), steps.begin(), steps.end());
-  }
 }
 
 std::vector<std::shared_ptr<Constant>> fold_constants(Graph& graph) {

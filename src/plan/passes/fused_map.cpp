@@ -4,6 +4,8 @@
 #include <bit>
 
 #include "tile/simplify.h"
+#include "core/fail.h"
+#include "core/layout.h"
 
 namespace weft::plan {
 namespace {
@@ -12,17 +14,6 @@ bool is_same_number(Scalar a, Scalar b) {
   if (a.dtype() != b.dtype()) return false;
   if (!is_floating_point(a.dtype())) return a.to_integer() == b.to_integer();
   return std::bit_cast<std::uint64_t>(a.to_double()) == std::bit_cast<std::uint64_t>(b.to_double());
-}
-
-/// Whether a function's load and store convert as `Tensor::to` does, and as fast.
-bool is_plain_conversion(const Spec& from, const Spec& to) {
-  const auto is_computed_as = [&](auto accepts) {
-    return accepts(from.dtype) && accepts(to.dtype);
-  };
-  const auto itself = [](DType dtype) { return tile::tile_dtype(dtype) == dtype; };
-  const auto f32 = [](DType dtype) { return tile::tile_dtype(dtype) == DType::f32; };
-  if (from.dtype == DType::f8 || to.dtype == DType::f8 || !from.is_contiguous()) return false;
-  return from.dtype != to.dtype && (is_computed_as(itself) || is_computed_as(f32));
 }
 
 bool gives_halves(const Step& step) {
@@ -34,11 +25,11 @@ bool is_continuous(const Step& step) {
   using enum tile::Opcode;
   const auto leaps = [](const tile::Instruction& instruction) {
     const tile::Opcode code = instruction.opcode;
-    return is_comparison(code) || (code >= floor && code <= trunc) || code == rem || code == cast ||
+    return is_comparison(code) || is_rounding(code) || code == rem || code == cast ||
            code == bit_cast;
   };
   const std::optional<Formula> formula = formula_of(step);
-  return formula && std::ranges::none_of(formula->function.body, leaps);
+  return formula && std::ranges::none_of(formula->function().body, leaps);
 }
 
 }  // namespace
@@ -60,25 +51,36 @@ OpParameters FusedMap::parameters() const {
 }
 
 std::optional<Formula> formula_of(const Step& step) {
-  if (step.out.empty()) return {};
-  if (const auto* fused = dynamic_cast<const FusedMap*>(step.op.get())) {
-    return Formula{fused->program().function(), fused->numbers()};
+  if (step.out.empty() || !step.is_pure()) return {};
+  std::optional<Formula> formula = step.op->formula(specs_of(step.in));
+  if (!formula || !formula->function().failures.empty()) return {};
+  const auto broadcasts = [&](const Tensor& input) {
+    return !input.defined() || broadcasts_to(input.shape(), step.out[0].shape());
+  };
+  if (formula->function().parameter_count != std::ssize(step.in) ||
+      formula->function().results.size() != step.out.size() ||
+      !std::ranges::all_of(step.in, broadcasts)) {
+    fail(ErrorKind::shape,
+         "{} has a formula, so it must give one output, to which all of its inputs broadcast",
+         step.op->name());
   }
-  if (const auto* map = dynamic_cast<const MapOp*>(step.op.get())) {
-    if (!map->program().function().failures.empty()) return {};
-    return Formula{map->program().function(), map->numbers()};
-  }
-  if (!step.is_built_in("copy") || !is_plain_conversion(step.in[0].spec(), step.out[0].spec())) {
-    return {};
-  }
-  const tile::Instruction parameter{
-      tile::Opcode::parameter, tile::tile_dtype(step.in[0].dtype()), {}, 0};
-  return Formula{{.body = {parameter}, .parameter_count = 1, .results = {0}}, {Scalar()}};
+  if (!step.out[0].is_contiguous()) return {};
+  return formula;
+}
+
+bool is_conversion(const Step& step) {
+  const std::optional<Formula> formula = formula_of(step);
+  return formula && formula->function().results[0] < formula->function().parameter_count;
+}
+
+std::optional<Reduction> reduction_of(const Step& step) {
+  if (step.in.size() != 1 || step.out.size() != 1 || !step.is_pure()) return {};
+  return step.op->reduction();
 }
 
 bool may_stay_unstored(const Step& source, const Step& user) {
   const DType dtype = source.out[0].dtype();
-  return tile::tile_dtype(dtype) == dtype || (gives_halves(source) && !source.is_built_in("copy") &&
+  return tile::tile_dtype(dtype) == dtype || (gives_halves(source) && !is_conversion(source) &&
                                               gives_halves(user) && is_continuous(user));
 }
 
@@ -108,7 +110,12 @@ tile::ValueId FormulaWriter::argument(const Tensor& tensor, Scalar number, DType
 }
 
 void FormulaWriter::add(const Step& step) {
-  const auto [function, numbers] = formula_of(step).value_or(Formula());
+  if (const std::optional<Formula> formula = formula_of(step)) add(step, *formula);
+}
+
+void FormulaWriter::add(const Step& step, const Formula& formula) {
+  const tile::Function& function = formula.function();
+  const Formula::Numbers& numbers = formula.numbers();
   std::vector<tile::ValueId> renamed;
   for (tile::Instruction instruction : function.body) {
     if (instruction.opcode == tile::Opcode::parameter) {
@@ -127,15 +134,18 @@ void FormulaWriter::add(const Step& step) {
   parts_.insert(parts_.end(), step.parts.begin(), step.parts.end());
 }
 
-Step FormulaWriter::finish(const Tensors& results) const {
+std::shared_ptr<const FusedMap> FormulaWriter::make_op(const Tensors& results) const {
   tile::Function function = function_;
   Specs specs;
   for (const Tensor& result : results) {
     function.results.push_back(value_of(result));
     specs.push_back(result.spec());
   }
-  return {std::make_shared<FusedMap>(tile::with_parameters_first(function), numbers_, specs), in_,
-          results, caller_, parts_};
+  return std::make_shared<FusedMap>(tile::with_parameters_first(function), numbers_, specs);
+}
+
+Step FormulaWriter::finish(const Tensors& results) const {
+  return {make_op(results), in_, results, caller_, parts_};
 }
 
 }  // namespace weft::plan

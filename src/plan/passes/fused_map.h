@@ -11,7 +11,7 @@ namespace weft::plan {
 
 /// An elementwise function with several results of one shape. As in `MapOp`, a number stands where
 /// an input is absent.
-class FusedMap final : public BuiltIn {
+class FusedMap final : public PureOp {
  public:
   FusedMap(const tile::Function& function, MapOp::Numbers numbers, Specs results)
       : program_(std::make_shared<MapProgram>("fused", function)),
@@ -26,6 +26,9 @@ class FusedMap final : public BuiltIn {
   bool cpu(const Tensors& in, const Tensors& out) const override;
   bool portable(const Tensors& in, const Tensors& out) const override;
   OpParameters parameters() const override;
+  std::optional<Formula> formula(const Specs& /*in*/) const override {
+    return Formula({program_, &program_->function()}, numbers_);
+  }
 
  private:
   std::shared_ptr<const MapProgram> program_;
@@ -33,14 +36,14 @@ class FusedMap final : public BuiltIn {
   Specs results_;
 };
 
-/// What an elementwise step computes.
-struct Formula {
-  tile::Function function;
-  MapOp::Numbers numbers;
-};
-
 /// Nothing for a step that is not elementwise, works in place or can fail.
 std::optional<Formula> formula_of(const Step& step);
+
+/// Whether its formula only changes the dtype.
+bool is_conversion(const Step& step);
+
+/// Nothing for a step that is not a plain reduction.
+std::optional<Reduction> reduction_of(const Step& step);
 
 /// Whether a result may be passed on without being stored. Integers must wrap around. A 16-bit
 /// float keeps the precision of f32, unless the user has converted it or its rounding could be
@@ -54,10 +57,15 @@ class FormulaWriter {
   void add_input(const Tensor& input) { argument(input, {}, tile::tile_dtype(input.dtype())); }
   /// Its operands must be results of the steps so far, as those gave them, or come from outside.
   void add(const Step& step);
+  /// The same, for a step whose operands are no longer those that its op was applied to.
+  void add(const Step& step, const Formula& formula);
   /// Where `result`, which a step gave, is computed.
   tile::ValueId value_of(const Tensor& result) const { return values_.at(buffer_of(result)); }
 
-  /// The step that gives these results.
+  /// The op that gives these results from `inputs()`.
+  std::shared_ptr<const FusedMap> make_op(const Tensors& results) const;
+  const Tensors& inputs() const { return in_; }
+  /// That op as a step.
   Step finish(const Tensors& results) const;
 
  private:

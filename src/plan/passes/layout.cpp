@@ -1,20 +1,20 @@
-// One layout across a convolutional network. An image that a convolution gives with its channels
-// last is the twin of the traced one. Steps that can work on twins do, and give twins in turn. Each
-// is also copied to the traced layout for the others, and most of those copies are dead.
+// Keeps the images of a convolutional network in the channels-last layout.
+//
+// A step that is faster in that layout gives its result in a new, channels-last buffer, and later
+// steps that can work in that layout read it from there and pass the layout on. Each such result is
+// also copied to the buffer that was traced, for all other steps. Most of those copies have no
+// reader, and are dropped at the end.
 
 #include <algorithm>
 
-#include <weft/grad_mode.h>
-
-#include "plan/passes/channels_last_ops.h"
 #include "plan/passes/fused_map.h"
 #include "plan/passes/passes.h"
-#include "plan/tracer.h"
+#include "plan/passes/rewriting.h"
 
 namespace weft::plan {
 namespace {
 
-/// The same elements, broadcast to so many axes, with the second axis last.
+/// The same elements, broadcast to `dim` axes, with the second axis moved to the end.
 Tensor with_channels_last(const Tensor& operand, int dim) {
   Spec spec = operand.spec();
   for (Shape* list : {&spec.shape, &spec.strides}) {
@@ -24,22 +24,31 @@ Tensor with_channels_last(const Tensor& operand, int dim) {
   return tensor_on(impl_of(operand).storage, spec);
 }
 
-Tensor with_channels_first(const Tensor& twin) {
-  Spec spec = twin.spec();
+/// The inverse of `with_channels_last`.
+Tensor with_channels_first(const Tensor& image) {
+  Spec spec = image.spec();
   for (Shape* list : {&spec.shape, &spec.strides}) {
     std::rotate(list->begin() + 1, list->end() - 1, list->end());
   }
-  return tensor_on(impl_of(twin).storage, spec);
+  return tensor_on(impl_of(image).storage, spec);
 }
 
-bool is_map(const Step& step) {
-  return step.out.size() == 1 && !step.is_built_in("copy") && formula_of(step);
+/// Whether it is elementwise, and so as good in one layout as in the other.
+bool passes_any_layout(const Step& step) {
+  return step.out.size() == 1 && formula_of(step) && !is_conversion(step);
 }
 
-/// The convolutions that feed another or are fed by one, through steps that can work on twins. One
-/// that stands alone would lose more by two transpositions than it gains.
-std::unordered_set<const Step*> find_linked_convolutions(const Graph& graph) {
-  const Buffers constants = find_constants(graph);
+ChannelsLast support_for_channels_last(const Step& step, const Buffers& constants) {
+  if (!step.is_pure() || step.in.empty() || step.out.size() != 1 || step.out[0].dim() < 3 ||
+      constants.contains(buffer_of(step.out[0]))) {
+    return ChannelsLast::unsupported;
+  }
+  return step.op->channels_last(specs_of(step.in), constant_inputs(step, constants));
+}
+
+/// The steps that are faster with channels last, and that feed another such step or are fed by one.
+/// One that stands alone would lose more by transposing its input and output than it gains.
+std::unordered_set<const Step*> find_linked_steps(const Graph& graph, const Buffers& constants) {
   std::unordered_set<const Step*> linked;
   std::unordered_map<Buffer, std::vector<const Step*>> sources;
   for (const Step& step : graph.steps) {
@@ -51,12 +60,12 @@ std::unordered_set<const Step*> find_linked_convolutions(const Graph& graph) {
         if (std::ranges::find(before, source) == before.end()) before.push_back(source);
       }
     }
-    if (can_convolve_channels_last(step) && constants.contains(buffer_of(step.in[1])) &&
-        !constants.contains(buffer_of(step.out[0]))) {
+    const ChannelsLast support = support_for_channels_last(step, constants);
+    if (support == ChannelsLast::faster) {
       linked.insert(before.begin(), before.end());
       if (!before.empty()) linked.insert(&step);
       sources[buffer_of(step.out[0])] = {&step};
-    } else if (!before.empty() && (is_map(step) || can_pool_channels_last(step))) {
+    } else if (!before.empty() && (support == ChannelsLast::supported || passes_any_layout(step))) {
       sources[buffer_of(step.out[0])] = std::move(before);
     }
   }
@@ -66,83 +75,92 @@ std::unordered_set<const Step*> find_linked_convolutions(const Graph& graph) {
 class LayoutRewriter {
  public:
   explicit LayoutRewriter(const Graph& graph)
-      : usage_(graph), linked_(find_linked_convolutions(graph)) {}
+      : usage_(graph),
+        constants_(find_constants(graph)),
+        linked_(find_linked_steps(graph, constants_)) {}
 
   void add(const Step& step) {
-    const auto has_twin = [&](const Tensor& input) {
-      return twin_of(input).defined() && input.shape() == step.out[0].shape();
+    if (linked_.contains(&step) ||
+        (!step.in.empty() && is_moved(step.in[0]) &&
+         support_for_channels_last(step, constants_) == ChannelsLast::supported)) {
+      return add_in_channels_last(step);
+    }
+    const auto is_whole_image = [&](const Tensor& input) {
+      return is_moved(input) && input.shape() == step.out[0].shape();
     };
-    if (linked_.contains(&step)) return add_convolution(step);
-    if (can_pool_channels_last(step) && twin_of(step.in[0]).defined()) {
-      return add_giving_twin(step, pooled_channels_last(step, twin_of(step.in[0])));
+    if (step.out.size() == 1 && std::ranges::any_of(step.in, is_whole_image) &&
+        passes_any_layout(step)) {
+      return add_elementwise(step);
     }
-    Step changed = step;
-    if (is_map(step) && std::ranges::any_of(step.in, has_twin)) {
-      for (Tensor& input : changed.in) {
-        if (input.defined()) input = with_channels_last(in_twin(input), step.out[0].dim());
-      }
-      return add_giving_twin(step, std::move(changed));
+    Step& kept = steps_.emplace_back(step);
+    // Sums are as fast in either layout.
+    const std::optional<Reduction> reduction = reduction_of(step);
+    if (reduction &&
+        (reduction->kind == Reduction::Kind::sum || reduction->kind == Reduction::Kind::mean)) {
+      kept.in[0] = best_copy_of(step.in[0]);
     }
-    // These are as fast in either layout.
-    if (step.is_built_in("mean") || step.is_built_in("sum")) changed.in[0] = in_twin(step.in[0]);
-    steps_.push_back(std::move(changed));
   }
 
   std::vector<Step> finish() { return std::move(steps_); }
 
  private:
-  struct Twins {
+  /// A traced result, and its copy with the same shape and its channels innermost.
+  struct Moved {
     Tensor traced;
-    Tensor twin;
+    Tensor channels_last;
   };
 
-  Tensor twin_of(const Tensor& operand) const {
-    const auto found = twins_.find(buffer_of(operand));
-    const bool is_whole = found != twins_.end() && is_same_operand(found->second.traced, operand);
-    return is_whole ? found->second.twin : Tensor();
+  bool is_moved(const Tensor& operand) const {
+    const auto found = moved_.find(buffer_of(operand));
+    return found != moved_.end() && is_same_operand(found->second.traced, operand);
   }
 
-  /// The operand as a view of its twin, if it has one.
-  Tensor in_twin(const Tensor& operand) const {
-    const Tensor twin = twin_of(operand);
-    return twin.defined() ? with_channels_first(twin) : operand;
+  /// The operand's channels-last copy if it has one, and otherwise itself.
+  Tensor best_copy_of(const Tensor& operand) const {
+    return is_moved(operand) ? moved_.at(buffer_of(operand)).channels_last : operand;
   }
 
-  /// Adds a step that copies `from` to contiguous memory.
-  Step& add_copy(const Tensor& from, const std::string& caller) {
-    Tracer tracer;
-    tracer.add_input(from);
-    const Recording recording(tracer);
-    const NoGrad no_grad;
-    from.clone();
-    Step& copy = steps_.emplace_back(std::move(tracer.take_steps()[0]));
-    copy.caller = caller;
-    return copy;
+  static Tensor new_image_for(const Tensor& result) {
+    return placeholder(with_channels_last(result, result.dim()).spec().contiguous());
   }
 
-  void add_convolution(const Step& step) {
-    const Tensor input = in_twin(step.in[0]);
-    Tensor image = with_channels_last(input, input.dim());
-    const bool stays_first = !image.is_contiguous() && can_read_channels_first(step);
-    if (!stays_first && !image.is_contiguous()) image = add_copy(image, step.caller).out[0];
-    std::vector<Step> made =
-        convolved_channels_last(step, stays_first ? input : image, !stays_first);
-    steps_.insert(steps_.end(), made.begin(), made.end() - 1);
-    add_giving_twin(step, std::move(made.back()));
+  void add_in_channels_last(const Step& step) {
+    Tensors in = step.in;
+    in[0] = best_copy_of(in[0]);
+    Fragment fragment = trace_fragment(
+        in, step.caller, [&] { return Tensors{step.op->in_channels_last(in).movedim(1, -1)}; });
+    const Tensor image = new_image_for(step.out[0]);
+    for (Step& each : in_place_of(step, std::move(fragment), {image})) {
+      steps_.push_back(std::move(each));
+    }
+    note_moved(step, image);
   }
 
-  void add_giving_twin(const Step& traced, Step changed) {
+  /// The step becomes its formula, since its own forward may rely on the traced shapes.
+  void add_elementwise(const Step& step) {
+    Step permuted = step;
+    for (Tensor& input : permuted.in) {
+      if (input.defined()) input = with_channels_last(best_copy_of(input), step.out[0].dim());
+    }
+    permuted.out = {new_image_for(step.out[0])};
+    FormulaWriter writer;
+    writer.add(permuted, *formula_of(step));  // NOLINT(bugprone-unchecked-optional-access)
+    steps_.push_back(writer.finish(permuted.out));
+    note_moved(step, permuted.out[0]);
+  }
+
+  void note_moved(const Step& traced, const Tensor& image) {
     const Tensor& result = traced.out[0];
-    const Tensor twin = placeholder(with_channels_last(result, result.dim()).spec().contiguous());
-    changed.out = {twin};
-    steps_.push_back(std::move(changed));
-    add_copy(with_channels_first(twin), traced.caller).out = {result};
-    if (!usage_.is_written(buffer_of(result))) twins_[buffer_of(result)] = {result, twin};
+    const Tensor channels_last = with_channels_first(image);
+    steps_.push_back(copy_step(channels_last, result, traced.caller));
+    // A later write would reach only the traced buffer.
+    if (!usage_.is_written(buffer_of(result))) moved_[buffer_of(result)] = {result, channels_last};
   }
 
   const Usage usage_;
+  const Buffers constants_;
   const std::unordered_set<const Step*> linked_;
-  std::unordered_map<Buffer, Twins> twins_;
+  std::unordered_map<Buffer, Moved> moved_;
   std::vector<Step> steps_;
 };
 

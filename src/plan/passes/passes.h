@@ -7,7 +7,7 @@
 #include "plan/graph.h"
 
 // Each pass leaves a graph that computes the same. None merges, drops or reorders a write, a random
-// draw or a user's op.
+// draw or an op that is not pure. They know an op only by the public members of `Op`.
 
 namespace weft::plan {
 
@@ -20,14 +20,14 @@ void merge_common_steps(Graph& graph);
 /// The buffers whose values change only when a captured tensor is changed between calls.
 Buffers find_constants(const Graph& graph);
 
-/// Moves a constant batch norm into the weight and bias of the convolution before it.
-void fold_batch_norms(Graph& graph);
+/// Moves a constant scale and shift of each channel, such as a batch norm, into the weights of the
+/// step before it, such as a convolution.
+void fold_channel_affines(Graph& graph);
 
-/// Keeps the channels of images last from one convolution to the next, on the CPU, and packs those
-/// convolutions' constant weights.
+/// Keeps images in the channels-last layout between the steps that are faster in it.
 void choose_layouts(Graph& graph);
 
-/// Has products on the CPU read constant weights in the order that their kernel wants.
+/// Replaces each step that has constant inputs by its op's `prepacked` form, if there is one.
 void pack_weights(Graph& graph);
 
 /// Takes the steps that give constants out of the graph. The rest read what this returns.
@@ -39,7 +39,7 @@ void fuse_rows(Graph& graph);
 /// Makes one step of each chain of elementwise ops on one shape.
 void fuse_maps(Graph& graph);
 
-/// Moves the elementwise step after a product or a norm into that op's store.
+/// Moves the elementwise step after an op that takes an epilogue into that op.
 void fuse_epilogues(Graph& graph);
 
 }  // namespace weft::plan

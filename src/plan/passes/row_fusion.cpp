@@ -2,7 +2,6 @@
 // gives each row a block.
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include <weft/tile.h>
@@ -20,12 +19,12 @@ constexpr std::int64_t shortest_row = 32;
 constexpr std::int64_t longest_row = 4096;
 
 bool reduces_rows(const Step& step) {
-  const auto is_step = [&](const char* name) { return step.is_built_in(name); };
-  if (std::ranges::none_of(std::array{"sum", "mean", "amax", "amin"}, is_step)) return false;
+  const std::optional<Reduction> reduction = reduction_of(step);
+  if (!reduction || step.out[0].dtype() != DType::f32 || !step.out[0].is_contiguous()) return false;
   const Tensor& x = step.in[0];
   return x.dtype() == DType::f32 && x.numel() > 0 && x.dim() > 0 && x.size(-1) >= shortest_row &&
          x.size(-1) <= longest_row &&
-         std::get<Shape>(step.op->parameters()[0].value) == Shape{x.dim() - 1};
+         reduction->axes == Shape{x.dim() - 1};
 }
 
 /// `operand` broadcast to the rows of `shape`, as a matrix of one column or of all, if it can be.
@@ -38,17 +37,17 @@ Tensor as_rows(const Tensor& operand, Shape shape) {
                    {spec.numel() / shape.back(), shape.back()});
 }
 
-tile::Value reduce_row(std::string_view name, const tile::Value& row, std::int64_t length) {
+tile::Value reduce_row(Reduction::Kind kind, const tile::Value& row, std::int64_t length) {
   const std::int64_t width = tile::next_power_of_two(length);
   const auto padded_with = [&](double neutral) {
     const tile::Value whole = broadcast_to(row, {1, width});
     return width == length ? whole : where(tile::arange(width) < length, whole, neutral);
   };
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (name == "amax") return amax(padded_with(-infinity), 1);
-  if (name == "amin") return amin(padded_with(infinity), 1);
+  if (kind == Reduction::Kind::amax) return amax(padded_with(-infinity), 1);
+  if (kind == Reduction::Kind::amin) return amin(padded_with(infinity), 1);
   const tile::Value total = sum(padded_with(0), 1);
-  return name == "mean" ? total / length : total;
+  return kind == Reduction::Kind::mean ? total / length : total;
 }
 
 /// Steps that follow each other, and work on the rows of one shape.
@@ -111,13 +110,16 @@ struct RowGroup {
     };
     const auto compute = [&](const Step& step) {
       const std::optional<Formula> formula = formula_of(step);
-      if (!formula) return reduce_row(step.op->name(), value_of(step.in[0]), shape.back());
+      if (!formula) {
+        const Reduction::Kind kind = reduction_of(step).value_or(Reduction()).kind;
+        return reduce_row(kind, value_of(step.in[0]), shape.back());
+      }
       tile::Values arguments;
       for (std::size_t i = 0; i < step.in.size(); ++i) {
         arguments.push_back(step.in[i].defined() ? value_of(step.in[i])
-                                                 : tile::Value(formula->numbers[i]));
+                                                 : tile::Value(formula->numbers()[i]));
       }
-      const tile::Value result = tile::inline_function(formula->function, arguments)[0];
+      const tile::Value result = tile::inline_function(formula->function(), arguments)[0];
       return broadcast_to(cast(result, step.out[0].dtype()), tile_for(step.out[0]));
     };
     for (const Step& step : steps) made.emplace(buffer_of(step.out[0]), compute(step));
@@ -135,7 +137,7 @@ struct RowGroup {
 };
 
 /// Takes its inputs as matrices.
-class FusedRows final : public BuiltIn {
+class FusedRows final : public PureOp {
  public:
   FusedRows(const tile::Kernel& kernel, const Tensors& results) : kernel_(kernel) {
     for (const Tensor& result : results) results_.push_back(result.spec());

@@ -1,23 +1,27 @@
 #include "ops/portable/parts/epilogue.h"
 
+#include <span>
+
 #include <weft/tile/math.h>
 
 #include "tile/emitter.h"
+#include "ops/epilogue.h"
 
 namespace weft::portable {
 
-const tile::Kernel& Epilogue::kernel_for(const ProductKernel& product) const {
+const tile::Kernel& FusedKernels::kernel_for(const EpilogueKernel& kernel) const {
+  const auto& definition = detail::EpilogueAccess::definition(kernel);
   const std::lock_guard lock(mutex_);
-  if (const auto known = kernels_.find(&product); known != kernels_.end()) return known->second;
+  if (const auto known = kernels_.find(definition); known != kernels_.end()) return known->second;
   std::vector<tile::Parameter> parameters;
   for (int i = 1; i < function_.parameter_count; ++i) {
     parameters.push_back(is_tensor_[i] ? tile::Parameter{tile::Role::in}
                                        : tile::Parameter{tile::Role::scalar, function_.type_of(i)});
   }
   const auto count = std::ssize(parameters);
-  parameters.insert(parameters.end(), product.parameters_.begin(), product.parameters_.end());
+  parameters.insert(parameters.end(), definition->parameters.begin(), definition->parameters.end());
 
-  const auto body = [this, &product, count](const tile::Bindings& bindings) {
+  const auto body = [this, definition, count](const tile::Bindings& bindings) {
     const Finish finish = [&](const tile::Value& sums, const tile::Values& coordinates) {
       tile::Values arguments = {sums};
       for (const tile::Binding& binding : std::span(bindings).first(count)) {
@@ -26,17 +30,17 @@ const tile::Kernel& Epilogue::kernel_for(const ProductKernel& product) const {
       }
       return cast(tile::inline_function(function_, arguments)[0], sums.dtype());
     };
-    product.body_(finish, {bindings.begin() + count, bindings.end()});
+    definition->body(finish, {bindings.begin() + count, bindings.end()});
   };
-  return kernels_.try_emplace(&product, product.name_ + "_fused", parameters, body).first->second;
+  return kernels_.try_emplace(definition, kernel.plain().name() + "_fused", parameters, body).first->second;
 }
 
 void EpilogueCall::view_as_result(const std::function<Tensor(const Tensor&)>& view) {
   for (tile::Argument& argument : arguments) {
     const auto* tensor = std::get_if<Tensor>(&argument.value());
-    if (!tensor || !epilogue) continue;
+    if (!tensor || !kernels) continue;
     argument = view(*tensor);
-    if (!std::get<Tensor>(argument.value()).defined()) epilogue = nullptr;
+    if (!std::get<Tensor>(argument.value()).defined()) kernels = nullptr;
   }
 }
 

@@ -41,17 +41,17 @@ Tiling Tiling::choose(const ProductSizes& sizes, bool a_transposed, bool b_trans
   return {side(sizes.rows), side(sizes.columns), dot_depth, a_transposed, b_transposed};
 }
 
-void launch_product(const ProductKernel& kernel, const ProductSizes& sizes, Tiling tiling,
+void launch_product(const EpilogueKernel& kernel, const ProductSizes& sizes, Tiling tiling,
                     const Tensor& result, tile::Arguments operands, EpilogueCall& epilogue) {
   const SplitK split(
       {ceil_div(sizes.columns, tiling.columns), ceil_div(sizes.rows, tiling.rows), sizes.batch},
       ceil_div(sizes.depth, tiling.depth), tiling.rows == 1 ? most_row_steps : most_dot_steps);
   const Tensor partials = split.partials_for(result);
   operands.insert(operands.begin(), {partials, tiling.packed()});
-  if (epilogue.epilogue && partials.shares_storage(result)) {
+  if (epilogue.kernels && partials.shares_storage(result)) {
     operands.insert(operands.begin(), epilogue.arguments.begin(), epilogue.arguments.end());
     epilogue.is_done = true;
-    return split.launch(epilogue.epilogue->kernel_for(kernel), std::move(operands));
+    return split.launch(epilogue.kernels->kernel_for(kernel), std::move(operands));
   }
   split.launch(kernel.plain(), std::move(operands));
   SplitK::reduce_partials(partials, result);

@@ -44,7 +44,7 @@ bool is_tiny(const ProductSizes& sizes);
 /// Fills `result`. The kernel takes its partial sums, the packed tiling, `operands`, and the three
 /// parameters of a `SplitKBlock`. The epilogue is fused only if the kernel writes `result`
 /// directly, and `epilogue.is_done` says whether it was.
-void launch_product(const ProductKernel& kernel, const ProductSizes& sizes, Tiling tiling,
+void launch_product(const EpilogueKernel& kernel, const ProductSizes& sizes, Tiling tiling,
                     const Tensor& result, tile::Arguments operands, EpilogueCall& epilogue);
 
 /// An operand's elements at rows and columns that broadcast. It must give 0 beyond the depth.

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <weft/tensor.h>
+#include <weft/tile/value.h>
+
+// The values in which an `Op` tells a plan what it computes. See docs/ops-in-plans.md.
+
+namespace weft::tile {
+struct Function;
+}
+
+#pragma GCC visibility push(default)
+
+namespace weft {
+
+/// A scalar expression that gives each element of an op's output from the elements of its inputs,
+/// which broadcast.
+class Formula {
+ public:
+  using Numbers = SmallVector<Scalar, 4>;
+
+  /// `expression` gets one value of the tile language for each of `in`, as an `elementwise` lambda
+  /// does. It runs at once.
+  Formula(const Specs& in, const std::function<tile::Value(const tile::Values&)>& expression);
+
+  /// For an expression that has been traced. `numbers[i]` is its argument where input i is absent.
+  Formula(std::shared_ptr<const tile::Function> function, Numbers numbers)
+      : function_(std::move(function)), numbers_(std::move(numbers)) {}
+
+  const tile::Function& function() const { return *function_; }
+  const Numbers& numbers() const { return numbers_; }
+
+ private:
+  std::shared_ptr<const tile::Function> function_;
+  Numbers numbers_;
+};
+
+/// A reduction of an op's only input.
+struct Reduction {
+  enum class Kind : std::uint8_t { sum, mean, amax, amin };
+
+  Kind kind;
+  Shape axes;  ///< Counted from 0, in rising order.
+};
+
+/// `x * scale + shift`, where both are vectors with one element for each channel: axis 1 of `x`.
+struct ChannelAffine {
+  Tensor scale;
+  Tensor shift;
+};
+
+/// What an op gains from images whose channels are innermost in memory.
+enum class ChannelsLast : std::uint8_t {
+  unsupported,
+  supported,  ///< It can pass that layout on, as pooling does.
+  faster,     ///< It gains enough to start that layout, as a convolution does.
+};
+
+/// For each input of an op, one of its axes or nothing. Missing entries at the end are nothing.
+using InputAxes = std::vector<std::optional<int>>;
+
+}  // namespace weft
+
+#pragma GCC visibility pop

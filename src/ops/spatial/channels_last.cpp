@@ -1,0 +1,175 @@
+#include "ops/spatial/channels_last.h"
+
+#include "core/axes.h"
+#include "cpu/convolution/channels_last.h"
+#include "cpu/copy/copy.h"
+#include "cpu/matmul/gemm_packed.h"
+#include "cpu/matmul/micro_kernel.h"
+#include "cpu/winograd/winograd.h"
+#include "ops/producer.h"
+#include "core/tensor_impl.h"
+
+namespace weft {
+namespace {
+
+/// How a convolution is computed, and so how its weight is packed.
+enum class ConvMethod : std::uint8_t { product, product_from_channels_first, depthwise, winograd };
+
+bool is_f32_on_cpu(const Spec& x) {
+  return x.device.is_cpu() && x.dtype == DType::f32 && x.numel() > 0;
+}
+
+/// [batch, y, x, channels], without y for a rank of 3.
+Spec channels_last_result(const cpu::Convolution& conv, int rank) {
+  const std::int64_t channels = conv.groups * conv.out_channels;
+  return {DType::f32, rank == 4 ? Shape{conv.batch, conv.y.output, conv.x.output, channels}
+                                : Shape{conv.batch, conv.x.output, channels}};
+}
+
+OpParameters window_parameters(const cpu::Convolution& conv) {
+  const auto of = [](const cpu::ConvAxis& axis) {
+    return Shape{axis.kernel, axis.stride, axis.padding, axis.dilation};
+  };
+  return {{"y", of(conv.y)}, {"x", of(conv.x)}, {"groups", conv.groups}};
+}
+
+class PackFilters final : public PureOp {
+ public:
+  explicit PackFilters(ConvMethod method) : method_(method) {}
+
+  std::string_view name() const override { return "pack_filters"; }
+  OpParameters parameters() const override {
+    return {{"method", Scalar(static_cast<int>(method_))}};
+  }
+  Traits traits() const override { return {.contiguous = {0}, .pure = true}; }
+
+  Specs outputs(const Specs& in) const override {
+    const Spec& weight = in[0];
+    std::int64_t size = weight.numel();
+    if (method_ == ConvMethod::winograd) {
+      size = cpu::packed_filters_size(weight.size(1), weight.size(0));
+    } else if (method_ != ConvMethod::depthwise) {
+      size = size / weight.size(0) * round_up(weight.size(0), cpu::panel_width<float>());
+    }
+    return {Spec(DType::f32, {size})};
+  }
+
+  bool cpu(const Tensors& in, const Tensors& out) const override {
+    const Tensor& weight = in[0];
+    const std::int64_t filters = weight.size(0);
+    const std::int64_t depth = weight.numel() / filters;
+    auto* packed = elements_of<float>(out[0]);
+    if (method_ == ConvMethod::winograd) {
+      cpu::pack_filters(weight.size(1), filters, weight.data<const float>(), packed);
+    } else if (method_ == ConvMethod::depthwise) {
+      cpu::copy(out[0].view({depth, filters}), weight.view({filters, depth}).transpose(0, 1));
+    } else {
+      const Tensor rows =
+          method_ == ConvMethod::product ? weight.movedim(1, -1).contiguous() : weight;
+      cpu::pack_all_panels(cpu::any_matrix(rows.data<const float>(), 1, depth), depth, filters,
+                           packed);
+    }
+    return true;
+  }
+
+ private:
+  ConvMethod method_;
+};
+
+/// Takes the image, the packed weight, a bias that may be absent, and for Winograd's method the
+/// unpacked weight too, since that method declines some values.
+class PackedConvolution final : public Producer {
+ public:
+  PackedConvolution(const cpu::Convolution& conv, ConvMethod method)
+      : conv_(conv), method_(method) {}
+
+  std::string_view name() const override { return "conv_channels_last"; }
+  OpParameters parameters() const override {
+    OpParameters list = window_parameters(conv_);
+    list.push_back({"method", Scalar(static_cast<int>(method_))});
+    return list;
+  }
+  Traits traits() const override {
+    return {.contiguous = {0, 2}, .pure = true, .cpu_epilogue = true};
+  }
+  Specs outputs(const Specs& in) const override {
+    return {channels_last_result(conv_, in[0].dim())};
+  }
+
+  bool produce(const Tensors& in, const Tensors& out,
+               const cpu::Epilogue* epilogue) const override {
+    cpu::PackedOperands operands{.input = in[0].data<const float>(),
+                                 .weight = in[1].data<const float>(),
+                                 .bias = in[2].defined() ? in[2].data<const float>() : nullptr,
+                                 .output = elements_of<float>(out[0]),
+                                 .epilogue = epilogue};
+    if (method_ == ConvMethod::depthwise) {
+      cpu::convolve_depthwise_channels_last(conv_, operands);
+      return true;
+    }
+    Tensor panels;
+    if (method_ == ConvMethod::winograd) {
+      if (cpu::winograd_convolve_channels_last(conv_, operands)) return true;
+      panels = apply(PackFilters(ConvMethod::product), {in[3]})[0];
+      operands.weight = panels.data<const float>();
+    }
+    cpu::convolve_into_channels_last(conv_, method_ != ConvMethod::product_from_channels_first,
+                                     operands);
+    return true;
+  }
+
+ private:
+  cpu::Convolution conv_;
+  ConvMethod method_;
+};
+
+class ChannelsLastMaxPool final : public PureOp {
+ public:
+  explicit ChannelsLastMaxPool(const cpu::Convolution& windows) : windows_(windows) {}
+
+  std::string_view name() const override { return "max_pool_channels_last"; }
+  OpParameters parameters() const override { return window_parameters(windows_); }
+  Specs outputs(const Specs& /*in*/) const override { return {channels_last_result(windows_, 4)}; }
+  bool cpu(const Tensors& in, const Tensors& out) const override {
+    cpu::max_pool_channels_last(windows_, in[0].data<const float>(), elements_of<float>(out[0]));
+    return true;
+  }
+
+ private:
+  cpu::Convolution windows_;
+};
+
+}  // namespace
+
+bool can_convolve_channels_last(const cpu::Convolution& conv, const Spec& x) {
+  if (!is_f32_on_cpu(x)) return false;
+  if (conv.groups == 1) return conv.out_channels >= cpu::least_window_channels;
+  return conv.in_channels == 1 && conv.out_channels == 1 &&
+         conv.groups >= cpu::least_window_channels;
+}
+
+Tensor convolve_channels_last(const cpu::Convolution& conv, const Tensor& x, const Tensor& weight,
+                              const Tensor& bias) {
+  const Tensor image = x.movedim(1, -1);
+  // An input with few channels, such as a network's first, is faster to read than to transpose.
+  const bool stays_first =
+      !image.is_contiguous() && x.is_contiguous() && x.size(1) < cpu::least_window_channels;
+  ConvMethod method =
+      cpu::winograd_pays_when_packed(conv) ? ConvMethod::winograd : ConvMethod::product;
+  if (conv.groups > 1) method = ConvMethod::depthwise;
+  if (stays_first) method = ConvMethod::product_from_channels_first;
+
+  Tensors in = {stays_first ? x : image.contiguous(), apply(PackFilters(method), {weight})[0], bias};
+  if (method == ConvMethod::winograd) in.push_back(weight);
+  return apply(PackedConvolution(conv, method), in)[0].movedim(-1, 1);
+}
+
+bool can_pool_channels_last(const Spec& x) {
+  return is_f32_on_cpu(x) && x.dim() == 4 && x.size(1) >= cpu::least_window_channels;
+}
+
+Tensor pool_channels_last(const cpu::Convolution& windows, const Tensor& x) {
+  return apply(ChannelsLastMaxPool(windows), {x.movedim(1, -1).contiguous()})[0].movedim(-1, 1);
+}
+
+}  // namespace weft

@@ -1,0 +1,25 @@
+// Convolution and max pooling into images whose channels are innermost in memory, for plans on the
+// CPU. The tensors that go in and out keep the shape [batch, channels, ...].
+
+#pragma once
+
+#include <weft/op.h>
+
+#include "cpu/convolution/convolution.h"
+
+namespace weft {
+
+/// Whether `convolve_channels_last` takes this input.
+bool can_convolve_channels_last(const cpu::Convolution& conv, const Spec& x);
+
+/// The weight is packed by an op of its own, which a plan runs ahead. `bias` may be absent.
+Tensor convolve_channels_last(const cpu::Convolution& conv, const Tensor& x, const Tensor& weight,
+                              const Tensor& bias);
+
+/// Whether `pool_channels_last` takes this input.
+bool can_pool_channels_last(const Spec& x);
+
+/// `windows` has one group for each channel.
+Tensor pool_channels_last(const cpu::Convolution& windows, const Tensor& x);
+
+}  // namespace weft

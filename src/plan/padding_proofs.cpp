@@ -1,0 +1,104 @@
+#include "plan/padding_proofs.h"
+
+#include <algorithm>
+
+#include "plan/arguments.h"
+#include "plan/independence.h"
+
+namespace weft::plan {
+namespace {
+
+/// Past this many, all are forgotten, which bounds their memory to a few megabytes.
+constexpr std::size_t most_verdicts = 1024;
+
+/// Placeholders like the inputs, but contiguous where `longer` has another shape, as its own are.
+Tensors comparable_placeholders(const Tensors& inputs, const Tensors& longer) {
+  Tensors made = inputs;
+  for (std::size_t i = 0; i < made.size(); ++i) {
+    if (!made[i].defined() || made[i].shape() == longer[i].shape()) continue;
+    made[i] = placeholder(made[i].spec().contiguous());
+    impl_of(made[i]).requires_grad = longer[i].requires_grad();
+  }
+  return Arguments(made).placeholders();
+}
+
+/// Nothing if a result is tracked. The gradients of weights are sums over all positions, and a zero
+/// for the padding times an infinity would make them NaN.
+std::optional<Graph> trace_untracked(Tracer& tracer, const Function& function,
+                                     const Tensors& inputs) {
+  Graph graph;
+  for (const Tensor& input : inputs) {
+    tracer.add_input(input);
+    graph.inputs.push_back(operand_for(input));
+  }
+  const Recording recording(tracer);
+  for (const Tensor& output : function(inputs)) {
+    if (is_tracked(output)) return {};
+    graph.outputs.push_back(tracer.admit(output));
+  }
+  graph.steps = tracer.take_steps();
+  return graph;
+}
+
+bool prove(Tracer& tracer, const Function& function, const Padded& exact) {
+  const Tensors longer = exact.fully_padded_placeholders();
+  std::optional<Graph> exact_graph;
+  try {
+    exact_graph =
+        trace_untracked(tracer, function, comparable_placeholders(exact.inputs(), longer));
+  } catch (const Error&) {
+    return false;  // Making the plan for the exact size meets the error again, and handles it.
+  }
+  if (!exact_graph) return false;
+  try {
+    Tracer second;
+    const std::optional<Graph> padded_graph =
+        trace_untracked(second, function, Arguments(longer).placeholders());
+    return padded_graph && padding_is_harmless(*padded_graph, *exact_graph, exact.open_trims());
+  } catch (const std::exception&) {
+    return false;  // The function takes the exact size, and not the padded one.
+  }
+}
+
+}  // namespace
+
+bool PaddingProofs::allows(const std::string& prefix, const Function& function,
+                           const Padded& exact) {
+  const std::string key = prefix + Arguments(exact.inputs()).key();
+  std::shared_ptr<const Verdict> verdict;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = verdicts_.find(key); found != verdicts_.end()) verdict = found->second;
+  }
+  if (verdict && verdict->assumptions.hold()) return verdict->is_harmless;
+
+  Tracer tracer;
+  const bool is_harmless = prove(tracer, function, exact);
+  verdict = std::make_shared<Verdict>(Verdict{is_harmless, tracer.assumptions()});
+  decltype(verdicts_) forgotten;  // They are destroyed outside the lock.
+  const std::lock_guard lock(mutex_);
+  if (verdicts_.size() >= most_verdicts) forgotten.swap(verdicts_);
+  verdicts_[key].swap(verdict);
+  return is_harmless;
+}
+
+template <class Test>
+void PaddingProofs::drop_if(const Test& test) {
+  std::vector<std::shared_ptr<const Verdict>> dropped;  // They are destroyed outside the lock.
+  const std::lock_guard lock(mutex_);
+  std::erase_if(verdicts_, [&](const auto& entry) {
+    if (!test(entry.first, *entry.second)) return false;
+    dropped.push_back(entry.second);
+    return true;
+  });
+}
+
+void PaddingProofs::clear(std::string_view prefix) {
+  drop_if([&](const std::string& key, const Verdict&) { return key.starts_with(prefix); });
+}
+
+void PaddingProofs::drop_dead() {
+  drop_if([](const std::string&, const Verdict& each) { return each.assumptions.is_dead(); });
+}
+
+}  // namespace weft::plan

@@ -1,0 +1,108 @@
+#include "plan/passes/rewriting.h"
+
+#include <algorithm>
+
+#include <weft/autocast.h>
+#include <weft/grad_mode.h>
+
+#include "core/fail.h"
+#include "ops/pure_op.h"
+#include "plan/tracer.h"
+
+namespace weft::plan {
+namespace {
+
+/// A copy into a layout that is given, where `clone` would make a contiguous one.
+class CopyToLayout final : public PureOp {
+ public:
+  explicit CopyToLayout(Spec layout) : layout_(std::move(layout)) {}
+
+  std::string_view name() const override { return "copy"; }
+  Specs outputs(const Specs& /*in*/) const override { return {layout_}; }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    out[0].copy_(in[0]);
+    return true;
+  }
+
+ private:
+  Spec layout_;
+};
+
+bool has_same_bytes(const Tensor& a, const Tensor& b) {
+  const bool are_rows = a.is_contiguous() && b.is_contiguous() && a.storage_offset() == 0;
+  return buffer_of(a)->bytes == buffer_of(b)->bytes && (are_rows || a.spec() == b.spec());
+}
+
+/// Makes the step that gives `result` write to the buffer of `output` instead, and returns that
+/// step. Null if there is none, or if the layouts differ.
+Step* redirect(Fragment& fragment, const Tensor& result, const Tensor& output) {
+  const Buffer from = buffer_of(result);
+  const auto source = std::ranges::find_if(fragment.steps, [&](const Step& step) {
+    return std::ranges::find(step.out, from, buffer_of) != step.out.end();
+  });
+  const bool is_shared = std::ranges::count(fragment.results, from, buffer_of) > 1;
+  if (source == fragment.steps.end() || is_shared || !has_same_bytes(result, output)) {
+    return nullptr;
+  }
+  for (Step& step : fragment.steps) {
+    for (Tensors* operands : {&step.in, &step.out}) {
+      for (Tensor& operand : *operands) {
+        if (buffer_of(operand) != from) continue;
+        operand = tensor_on(impl_of(output).storage, operand.spec());
+      }
+    }
+  }
+  return &*source;
+}
+
+}  // namespace
+
+Positions constant_inputs(const Step& step, const Buffers& constants) {
+  Positions positions;
+  // Later positions share one flag.
+  constexpr std::size_t separate_positions = 63;
+  for (std::size_t i = 0; i < std::min(step.in.size(), separate_positions); ++i) {
+    if (!step.in[i].defined() || constants.contains(buffer_of(step.in[i]))) positions.add(i);
+  }
+  return positions;
+}
+
+Fragment trace_fragment(const Tensors& in, const std::string& caller,
+                        const std::function<Tensors()>& compute) {
+  Tracer tracer;
+  for (const Tensor& input : in) tracer.add_input(input);
+  const OpScope scope(caller);
+  const Recording recording(tracer);
+  const NoGrad no_grad;
+  const Autocast as_traced({});
+  Fragment fragment;
+  for (const Tensor& result : compute()) fragment.results.push_back(tracer.admit(result));
+  fragment.steps = tracer.take_steps();
+  return fragment;
+}
+
+std::vector<Step> in_place_of(const Step& traced, Fragment fragment, const Tensors& out) {
+  const OpScope scope(traced.caller);
+  if (fragment.results.size() != out.size()) {
+    fail(ErrorKind::shape, "another form of {} gave {} outputs, but its rule says {}",
+         traced.op->name(), fragment.results.size(), out.size());
+  }
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    const Tensor& result = fragment.results[i];
+    const Spec given = result.defined() ? result.spec().contiguous() : Spec();
+    if (given != out[i].spec().contiguous()) {
+      fail(ErrorKind::shape, "another form of {} gave {}, but its rule says {}", traced.op->name(),
+           given, out[i].spec());
+    }
+    Step* source = redirect(fragment, result, out[i]);
+    if (!source) fragment.steps.push_back(copy_step(result, out[i], traced.caller));
+    if (source && i == 0) source->parts = traced.parts;
+  }
+  return std::move(fragment.steps);
+}
+
+Step copy_step(const Tensor& from, const Tensor& to, const std::string& caller) {
+  return {std::make_shared<CopyToLayout>(to.spec()), {from}, {to}, caller, {"copy"}};
+}
+
+}  // namespace weft::plan
