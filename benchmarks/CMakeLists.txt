@@ -19,7 +19,8 @@ target_include_directories(weft_benchmark_networks PUBLIC ${CMAKE_CURRENT_SOURCE
 add_executable(weft-plans plans.cpp)
 target_link_libraries(weft-plans PRIVATE weft_benchmark_networks benchmark::benchmark_main)
 
-add_executable(weft-bench cpu/limits.cpp cpu/main.cpp cpu/server.cpp cpu/workloads.cpp)
+add_executable(weft-bench cpu/limits.cpp)
+weft_add_batches(weft-bench bench cpu/main.cpp cpu/server.cpp cpu/workloads.cpp)
 target_link_libraries(weft-bench PRIVATE weft_benchmark_networks Threads::Threads)
 set_source_files_properties(cpu/limits.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")
 

@@ -1,12 +1,15 @@
-add_executable(fashion_mnist
-  fashion_mnist/idx.cpp
-  fashion_mnist/main.cpp
-  fashion_mnist/progress_bar.cpp
-  fashion_mnist/settings.cpp)
-target_link_libraries(fashion_mnist PRIVATE weft::distributed ZLIB::ZLIB)
+# The time goes to the library, and optimizing its callers further only slows the build.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+add_executable(fashion_mnist)
+weft_add_batches(fashion_mnist fashion_mnist
+  fashion_mnist/idx.cpp fashion_mnist/main.cpp fashion_mnist/progress_bar.cpp)
+weft_add_batches(fashion_mnist fashion_mnist_options fashion_mnist/settings.cpp OPTIONS -O0)
+target_link_libraries(fashion_mnist PRIVATE weft::distributed ZLIB::ZLIB CLI11::CLI11)
 
 add_executable(serving serving.cpp)
 target_link_libraries(serving PRIVATE weft::weft)
+weft_precompile_headers(serving PRIVATE <iostream> <weft/weft.h>)
 
 add_executable(lora lora.cpp)
 target_link_libraries(lora PRIVATE weft::models)
@@ -22,6 +25,7 @@ foreach(source ${sources})
   add_executable(example_${name} ${source})
   target_include_directories(example_${name} PRIVATE .)
   target_link_libraries(example_${name} PRIVATE weft::weft)
+  weft_precompile_headers(example_${name} REUSE_FROM serving)
   set_property(GLOBAL APPEND PROPERTY WEFT_EXAMPLES example_${name})
 endforeach()
 

@@ -5,20 +5,29 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(WEFT_TEXT REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8>=10.40 libutf8proc)
 find_path(WEFT_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
 
+weft_add_library(weft_models)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 if(WEFT_STB_INCLUDE_DIR)
   list(FILTER sources EXCLUDE REGEX "/images/no_pixels[.]cpp$")
-  include_directories(SYSTEM ${WEFT_STB_INCLUDE_DIR})
+  target_include_directories(weft_models SYSTEM PRIVATE ${WEFT_STB_INCLUDE_DIR})
+  target_sources(weft_models PRIVATE images/pixels.cpp)
 else()
   message(WARNING "stb_image.h was not found, so weft::models will not decode JPEG and PNG files. "
     "WEFT_STB_INCLUDE_DIR names its folder.")
-  list(FILTER sources EXCLUDE REGEX "/images/pixels[.]cpp$")
 endif()
-weft_add_library(weft_models ${sources})
+list(FILTER sources EXCLUDE REGEX "/images/pixels[.]cpp$")
+
+# Tokenizers and sampling have loops of their own. The rest leaves its work to the library.
+set(hot "/(text/[^/]+|sampling)[.]cpp$")
+set(hot_sources ${sources})
+list(FILTER hot_sources INCLUDE REGEX ${hot})
+list(FILTER sources EXCLUDE REGEX ${hot})
+weft_add_batches(weft_models text ${hot_sources})
+weft_add_batches(weft_models models ${sources} OPTIONS $<${WEFT_IS_OPTIMIZED}:-O1>)
 target_include_directories(weft_models PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(weft_models
   PUBLIC weft::weft
-  PRIVATE fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT)
 
 # stb shifts negative numbers, and defines functions that are not needed here.
 set_source_files_properties(images/pixels.cpp PROPERTIES

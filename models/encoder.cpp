@@ -41,9 +41,11 @@ struct Encoder::Parts {
 
   CompileOptions compile_options() const {
     // The second input is the mask, whose zeros hide the padding.
-    const VaryingAxis batch = {.name = "batch", .inputs = {{0, 0, 0}, {1, 0, 0}}, .outputs = {{0, 0}}};
-    const VaryingAxis length = {
-        .name = "length", .inputs = {{0, 1, 0}, {1, 1, 0}}, .buckets = buckets_up_to(head.max_length)};
+    const VaryingAxis batch = {
+        .name = "batch", .inputs = {{0, 0, 0}, {1, 0, 0}}, .outputs = {{0, 0}}};
+    const VaryingAxis length = {.name = "length",
+                                .inputs = {{0, 1, 0}, {1, 1, 0}},
+                                .buckets = buckets_up_to(head.max_length)};
     return {.inference = true, .axes = {batch, length}};
   }
 

@@ -6,8 +6,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 2.15 CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/weft)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(weft-python NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(weft-python NB_STATIC NB_SUPPRESS_WARNINGS)
+weft_add_batches(weft-python python ${sources})
+target_include_directories(weft-python PRIVATE .)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(nanobind-static PRIVATE -w)
 # GCC takes the casters' empty optionals for uninitialized.
 target_compile_options(weft-python PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

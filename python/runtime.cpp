@@ -13,8 +13,7 @@ namespace {
 
 void bind_dtypes(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType");
-  for (int number = 0; number <= static_cast<int>(DType::f64); ++number) {
-    const auto dtype = static_cast<DType>(number);
+  for (const DType dtype : all_dtypes) {
     dtypes.value(dtype == DType::boolean ? "boolean" : std::string(to_string(dtype)).c_str(),
                  dtype);
   }

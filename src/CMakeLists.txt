@@ -1,41 +1,89 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
-if(WEFT_VULKAN)
-  list(FILTER sources EXCLUDE REGEX "/vulkan/no_vulkan[.]cpp$")
-else()
-  list(FILTER sources EXCLUDE REGEX "/vulkan/(api|buffers|compiler|driver|hardware)[.]cpp$")
-endif()
+# The library is made of three parts, each optimized as far as it gains.
 
-weft_add_library(weft ${sources})
+weft_add_library(weft)
 target_compile_features(weft PUBLIC cxx_std_20)
 target_include_directories(weft
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
-  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(weft PRIVATE
-  fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS}
-  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(weft PRIVATE fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 
-# Only Highway's headers are used. Its shared library calibrates a timer when it is loaded, which
-# would add about 6 ms to the start of every program.
-target_include_directories(weft SYSTEM PRIVATE
-  $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(weft PRIVATE HWY_IS_DEBUG_BUILD=0)
+function(add_part part optimization)
+  add_library(${part} OBJECT)
+  weft_compile_as_library(${part} ${optimization})
+  target_include_directories(${part} PRIVATE . ../include)
+  target_link_libraries(${part} PRIVATE fmt::fmt ZLIB::ZLIB nlohmann_json::nlohmann_json)
+  # Results stay IEEE: a multiply and an add fuse only where the source says so.
+  target_compile_options(${part} PRIVATE
+    -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
+  weft_precompile_headers(${part} PRIVATE <algorithm> <array> <atomic> <cmath> <cstring> <map>
+    <mutex> <unordered_map> <weft/op.h> <weft/threads.h> core/fail.h core/tensor_impl.h ${ARGN})
+  target_sources(weft PRIVATE $<TARGET_OBJECTS:${part}>)
+endfunction()
+
+# The CPU's kernels, which gain from the loop vectorizer.
+add_part(weft_kernels -O3)
+# What each call of an op or of a plan goes through.
+add_part(weft_hot -O2 <weft/ops.h> <weft/tile.h>)
+# What runs once for a model, a plan, a GPU kernel or a file.
+add_part(weft_cold -O1 <weft/ops.h> <weft/tile.h>)
+
+file(GLOB_RECURSE remaining RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+
+# Gives a part the remaining sources that match a pattern, as batches called `name`.
+function(take part name pattern)
+  set(taken ${remaining})
+  list(FILTER taken INCLUDE REGEX "${pattern}")
+  list(REMOVE_ITEM remaining ${taken})
+  set(remaining ${remaining} PARENT_SCOPE)
+  weft_add_batches(${part} ${name} ${taken} ${ARGN})
+endfunction()
 
 # Every GPU library is opened at run time, so that programs start where there is none.
 if(WEFT_VULKAN)
-  target_include_directories(weft SYSTEM PRIVATE ${WEFT_VULKAN_INCLUDE_DIR})
-  target_link_libraries(weft PRIVATE
-    glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
+  list(REMOVE_ITEM remaining gpu/drivers/vulkan/no_vulkan.cpp)
+  set(glslang glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
+  target_link_libraries(weft PRIVATE ${glslang})
+  target_link_libraries(weft_cold PRIVATE ${glslang})
+  target_include_directories(weft_cold SYSTEM PRIVATE ${WEFT_VULKAN_INCLUDE_DIR})
   # glslang is built without type information, which UndefinedBehaviorSanitizer would ask it for.
-  set_source_files_properties(gpu/drivers/vulkan/compiler.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti)
+  take(weft_cold glslang "/vulkan/compiler[.]cpp$" OPTIONS -fno-rtti)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/batch/glslang_1.cpp
+    PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+else()
+  list(FILTER remaining EXCLUDE REGEX "/vulkan/(api|buffers|compiler|driver|hardware)[.]cpp$")
 endif()
 
-# Results stay IEEE: a multiply and an add fuse only where the source says so.
-target_compile_options(weft PRIVATE
-  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
+# Highway includes each batch of these again for each instruction set.
+set(vectorized "")
+foreach(source ${remaining})
+  file(STRINGS ${source} is_vectorized REGEX "^#include <hwy/foreach_target[.]h>")
+  if(is_vectorized)
+    list(APPEND vectorized ${source})
+  endif()
+endforeach()
+list(REMOVE_ITEM remaining ${vectorized})
+weft_add_batches(weft_kernels simd ${vectorized} WEIGHT 2
+  OPTIONS -DHWY_TARGET_INCLUDE=__BASE_FILE__)
 
-# Kernels gain from -O3's loop vectorizer. Elsewhere it only costs size and build time.
-set(kernel_options $<${WEFT_IS_OPTIMIZED}:-O3>)
+take(weft_kernels cpu "^cpu/")
+take(weft_cold json "^core/json[.]cpp$")
+take(weft_hot core "^core/")
+take(weft_cold gpu "^(tile|gpu)/")
+take(weft_hot dispatch "^(dispatch|autograd)/")
+take(weft_cold portable "^ops/portable/")
+take(weft_hot ops "^ops/")
+take(weft_cold passes "^plan/(passes/|explain|gradient|independence|padding|tracer)")
+take(weft_hot plan "^plan/")
+take(weft_cold training "^(nn|optim)/")
+take(weft_cold io "^io/")
+if(remaining)
+  message(FATAL_ERROR "src/CMakeLists.txt gives no part to ${remaining}")
+endif()
+
+# Only Highway's headers are used. Its shared library calibrates a timer when it is loaded, which
+# would add about 6 ms to the start of every program.
+target_include_directories(weft_kernels SYSTEM PRIVATE
+  $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(weft_kernels PRIVATE HWY_IS_DEBUG_BUILD=0)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # AVX3_DL would be one more copy of every kernel, and its processors run the AVX-512 ones.
   set(disabled HWY_AVX3_DL)
@@ -46,16 +94,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
       set(disabled "(${disabled}|${name})")
     endif()
   endforeach()
-  list(APPEND kernel_options -mssse3 "-DHWY_DISABLED_TARGETS=${disabled}")
+  target_compile_options(weft_kernels PRIVATE -mssse3 "-DHWY_DISABLED_TARGETS=${disabled}")
 else()
   # Kernels keep vectors in arrays, which needs a length that is known when compiling: NEON's.
-  list(APPEND kernel_options -DHWY_COMPILE_ONLY_STATIC
+  target_compile_options(weft_kernels PRIVATE -DHWY_COMPILE_ONLY_STATIC
     "-DHWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
-endif()
-set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
-
-if(WEFT_PRECOMPILE_HEADERS)
-  target_precompile_headers(weft PRIVATE <algorithm> <cmath> <functional> <memory> <mutex> <optional>
-    <span> <string> <variant> <vector> <fmt/core.h>)
-  set_source_files_properties(${kernel_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -4,31 +4,39 @@ find_package(rapidcheck REQUIRED)
 include(devices.cmake)
 cmake_language(DEFER CALL assign_devices)
 
-# Tests spend their time in the library, and optimizing them further only slows the build.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+# Tests spend their time in the library, and optimizing them only slows the build.
+add_compile_options(-O0)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-add_library(weft_test_support STATIC ${support_sources})
+add_library(weft_test_support STATIC)
+weft_add_batches(weft_test_support support ${support_sources})
 target_include_directories(weft_test_support PUBLIC
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(weft_test_support PUBLIC
   weft::weft fmt::fmt GTest::gtest GTest::gtest_main rapidcheck)
 list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
-set_source_files_properties(support/new_process.cpp PROPERTIES
-  COMPILE_DEFINITIONS WEFT_EMULATOR="${emulator}")
-if(WEFT_PRECOMPILE_HEADERS)
-  target_precompile_headers(weft_test_support PRIVATE <cmath> <random> <thread> <gtest/gtest.h>)
-endif()
+target_compile_definitions(weft_test_support PUBLIC WEFT_EMULATOR="${emulator}")
+# A test that expects an error has no use for the result.
+target_compile_options(weft_test_support PUBLIC -Wno-unused-result)
+weft_precompile_headers(weft_test_support PRIVATE
+  <cmath> <filesystem> <fstream> <random> <thread> <gtest/gtest.h> <weft/weft.h>)
 
 # Each folder's tests are one program, weft_FOLDER_test.
 function(add_test_program folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   string(REPLACE / _ name ${folder})
-  add_executable(weft_${name}_test ${sources})
+  add_executable(weft_${name}_test)
+  # A file with options of its own is compiled alone.
+  foreach(source ${sources})
+    get_source_file_property(options ${source} COMPILE_OPTIONS)
+    if(options)
+      target_sources(weft_${name}_test PRIVATE ${source})
+      list(REMOVE_ITEM sources ${source})
+    endif()
+  endforeach()
+  weft_add_batches(weft_${name}_test ${name}_test ${sources})
   target_link_libraries(weft_${name}_test PRIVATE weft_test_support)
-  if(WEFT_PRECOMPILE_HEADERS)
-    target_precompile_headers(weft_${name}_test REUSE_FROM weft_test_support)
-  endif()
+  weft_precompile_headers(weft_${name}_test REUSE_FROM weft_test_support)
 endfunction()
 
 # Further arguments go to add_test.
@@ -41,13 +49,12 @@ endfunction()
 foreach(folder core tile cpu dispatch ops table autograd nn optim io plan models)
   add_test_folder(${folder})
 endforeach()
-target_link_libraries(weft_dispatch_test PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(weft_table_test PRIVATE WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(weft_io_test PRIVATE
   WEFT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/io/data")
 
 function(use_tiny_models program)
-  target_link_libraries(${program} PRIVATE weft::models nlohmann_json::nlohmann_json)
+  target_link_libraries(${program} PRIVATE weft::models)
   target_compile_definitions(${program} PRIVATE
     WEFT_TINY_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models/data")
 endfunction()

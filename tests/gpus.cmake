@@ -2,7 +2,7 @@
 
 if(WEFT_VULKAN)
   add_test_folder(gpu)
-  set_source_files_properties(gpu/native_test.cpp PROPERTIES COMPILE_DEFINITIONS HAS_VULKAN)
+  target_compile_definitions(weft_gpu_test PRIVATE HAS_VULKAN)
 else()
   add_test_program(gpu)
 endif()
@@ -12,7 +12,6 @@ target_link_libraries(weft_gpu_client PRIVATE weft::weft ${CMAKE_DL_LIBS})
 add_dependencies(weft_gpu_test weft_gpu_client)
 
 # Each test that needs a vendor's headers or compiler is skipped where those are not installed.
-add_test_folder(gpu/vendors)
 find_path(WEFT_CUDA_INCLUDE_DIR cublasLt.h HINTS $ENV{CUDA_HOME}/include /usr/local/cuda/include)
 find_path(WEFT_HIP_INCLUDE_DIR hip/hip_deprecated.h HINTS $ENV{ROCM_PATH}/include /opt/rocm/include)
 foreach(vendor CUDA HIP)
@@ -23,6 +22,7 @@ foreach(vendor CUDA HIP)
       COMPILE_OPTIONS "-isystem;${WEFT_${vendor}_INCLUDE_DIR};-DHAS_HEADERS;-D__HIP_PLATFORM_AMD__")
   endif()
 endforeach()
+add_test_folder(gpu/vendors)
 target_compile_definitions(weft_gpu_vendors_test PRIVATE STAND_INS="${PROJECT_BINARY_DIR}/stand-ins")
 add_dependencies(weft_gpu_vendors_test weft_stand_in_cuda weft_stand_in_rocm)
 
@@ -33,8 +33,8 @@ target_link_libraries(weft_compile_kernels PRIVATE weft::weft)
 
 add_test_program(gpu/emulated)
 add_dependencies(weft_gpu_emulated_test weft_gpu_client)
-set_source_files_properties(gpu/emulated/cuda_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS WEFT_INCLUDE_DIR="${PROJECT_SOURCE_DIR}/include")
+target_compile_definitions(weft_gpu_emulated_test PRIVATE
+  WEFT_INCLUDE_DIR="${PROJECT_SOURCE_DIR}/include")
 
 function(add_emulated_test kind name program)
   add_test(NAME emulated/${kind}/${name}

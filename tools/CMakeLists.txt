@@ -1,20 +1,18 @@
-add_executable(weft-replay
-  replay/arguments.cpp replay/command_line.cpp replay/main.cpp replay/operations.cpp
-  replay/program.cpp replay/suite.cpp)
-target_link_libraries(weft-replay PRIVATE weft::weft nlohmann_json::nlohmann_json)
-# The time goes to the library, and optimizing the JSON code further only slows the build.
-target_compile_options(weft-replay PRIVATE $<$<CONFIG:Release>:-O1>)
+# These programs spend their time in the library, so optimizing them only slows the build.
 
-find_package(CLI11 REQUIRED)
+add_executable(weft-replay)
+weft_add_batches(weft-replay replay replay/arguments.cpp replay/main.cpp replay/operations.cpp
+  replay/program.cpp replay/suite.cpp OPTIONS $<$<CONFIG:Release>:-O1>)
+weft_add_batches(weft-replay replay_options replay/command_line.cpp OPTIONS -O0)
+target_link_libraries(weft-replay PRIVATE weft::weft CLI11::CLI11)
 
 # The library's target has the name that this program's file has.
-add_executable(weft-cli
-  weft/console.cpp weft/files.cpp weft/machine.cpp weft/main.cpp weft/models.cpp)
+add_executable(weft-cli)
+weft_add_batches(weft-cli weft
+  weft/console.cpp weft/files.cpp weft/machine.cpp weft/main.cpp weft/models.cpp OPTIONS -O0)
 set_target_properties(weft-cli PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft-cli PRIVATE weft::models fmt::fmt CLI11::CLI11)
 target_compile_definitions(weft-cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
-# Optimizing the parser would only slow the build.
-target_compile_options(weft-cli PRIVATE $<$<CONFIG:Release>:-O0>)
 if(WEFT_INSTALL)
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   if(BUILD_SHARED_LIBS)

@@ -14,6 +14,11 @@ namespace weft {
 /// The type of a tensor's elements. `f8` is for storage and conversion only.
 enum class DType : std::uint8_t { boolean, u8, i8, i16, i32, u32, i64, f8, f16, bf16, f32, f64 };
 
+/// Every dtype.
+inline constexpr DType all_dtypes[] = {DType::boolean, DType::u8,   DType::i8,  DType::i16,
+                                       DType::i32,     DType::u32,  DType::i64, DType::f8,
+                                       DType::f16,     DType::bf16, DType::f32, DType::f64};
+
 /// Bytes per element.
 constexpr int size_of(DType dtype) {
   switch (dtype) {
@@ -38,7 +43,9 @@ constexpr bool is_floating_point(DType dtype) {
   return dtype == f8 || dtype == f16 || dtype == bf16 || dtype == f32 || dtype == f64;
 }
 /// True for the integers, which do not include `boolean`.
-constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_floating_point(dtype); }
+constexpr bool is_integer(DType dtype) {
+  return dtype != DType::boolean && !is_floating_point(dtype);
+}
 
 /// The name in messages and printed tensors: "f32", "bool".
 std::string_view to_string(DType dtype);

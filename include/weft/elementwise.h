@@ -37,7 +37,7 @@ class Elementwise {
 
   /// The operands are numbers, and tensors of one float or integer dtype, which broadcast. The
   /// result has that dtype too, unless the expression gives another type than it takes.
-  Tensor operator()(std::span<const Operand> operands) const;
+  [[nodiscard]] Tensor operator()(std::span<const Operand> operands) const;
 
   /// Writes the result to the first operand, by the rules of in-place ops, and returns that.
   Tensor in_place(std::span<const Operand> operands) const;
@@ -45,7 +45,7 @@ class Elementwise {
   // The same two, with the operands written out.
 
   template <std::convertible_to<Operand>... Each>
-  Tensor operator()(const Each&... each) const {
+  [[nodiscard]] Tensor operator()(const Each&... each) const {
     return (*this)(std::array<Operand, sizeof...(Each)>{each...});
   }
   template <std::convertible_to<Operand>... Each>

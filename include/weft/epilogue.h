@@ -30,13 +30,12 @@ class EpilogueKernel {
   /// `Finish` gives back its values.
   template <class... Types>
   EpilogueKernel(const std::string& name, void (*block)(const Finish&, Types...))
-      : EpilogueKernel(
-            name, {tile::detail::ParameterOf<std::decay_t<Types>>::value...},
-            [block](const Finish& finish, const tile::Bindings& bindings) {
-              const auto typed = [&](Types... each) { block(finish, each...); };
-              tile::detail::Signature<decltype(&decltype(typed)::operator())>::call(typed,
-                                                                                    bindings);
-            }) {}
+      : EpilogueKernel(name, {tile::detail::ParameterOf<std::decay_t<Types>>::value...},
+                       [block](const Finish& finish, const tile::Bindings& bindings) {
+                         const auto typed = [&](Types... each) { block(finish, each...); };
+                         tile::detail::Signature<decltype(&decltype(typed)::operator())>::call(
+                             typed, bindings);
+                       }) {}
 
   /// The kernel without an epilogue.
   const tile::Kernel& plain() const { return definition_->plain; }

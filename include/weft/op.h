@@ -61,9 +61,9 @@ struct Traits {
   /// It reads each element before it writes that element and no later, so an input may be the very
   /// memory that it writes.
   bool elementwise = false;
-  /// Its type, name and `parameters` tell all that it holds, and its forwards do nothing but compute
-  /// its outputs and `writes`. A plan may then merge equal calls, drop unused ones, run those on
-  /// constants ahead, and replay its launches.
+  /// Its type, name and `parameters` tell all that it holds, and its forwards do nothing but
+  /// compute its outputs and `writes`. A plan may then merge equal calls, drop unused ones, run
+  /// those on constants ahead, and replay its launches.
   bool pure = false;
   /// A plan may call `cpu_with_epilogue`.
   bool cpu_epilogue = false;
@@ -152,7 +152,7 @@ class Op {
   virtual std::optional<Formula> formula(const Specs& in) const;
 
   /// What it reduces, if that is all that it does. It is then fused with the formulas around it.
-  virtual std::optional<Reduction> reduction() const;
+  virtual std::optional<AxisReduction> axis_reduction() const;
 
   /// The outputs, computed with other pure ops, some of which take only constant inputs: one that
   /// packs a weight, say. The plan runs those ahead. An empty list declines.

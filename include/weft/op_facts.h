@@ -42,7 +42,7 @@ class Formula {
 };
 
 /// A reduction of an op's only input.
-struct Reduction {
+struct AxisReduction {
   enum class Kind : std::uint8_t { sum, mean, amax, amin };
 
   Kind kind;

@@ -59,7 +59,7 @@ class PlanCache {
     std::int64_t evictions = 0;
     std::int64_t entries = 0;
     std::int64_t slots = 0;
-    std::int64_t bytes = 0;  ///< What `max_bytes` bounds. A shared constant counts once.
+    std::int64_t bytes = 0;      ///< What `max_bytes` bounds. A shared constant counts once.
     std::int64_t fallbacks = 0;  ///< Calls that ran eagerly, without a plan.
     /// How many of those had each reason.
     std::map<std::string, std::int64_t> fallback_reasons = {};

@@ -92,43 +92,45 @@ class Tensor {
   // Views, which share the storage.
 
   /// The same elements in another shape; one size may be -1. Copies only if no view can do it.
-  Tensor reshape(const Shape& shape) const;
+  [[nodiscard]] Tensor reshape(const Shape& shape) const;
   /// Like `reshape`, but an error where that would copy.
-  Tensor view(const Shape& shape) const;
+  [[nodiscard]] Tensor view(const Shape& shape) const;
   /// Merges the axes from `start` to `end`, both included, as `reshape` would.
-  Tensor flatten(std::int64_t start = 0, std::int64_t end = -1) const;
+  [[nodiscard]] Tensor flatten(std::int64_t start = 0, std::int64_t end = -1) const;
   /// Splits one axis into `sizes`, one of which may be -1.
-  Tensor unflatten(std::int64_t dim, const Shape& sizes) const;
-  Tensor permute(const Ints& dims) const;
-  Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
+  [[nodiscard]] Tensor unflatten(std::int64_t dim, const Shape& sizes) const;
+  [[nodiscard]] Tensor permute(const Ints& dims) const;
+  [[nodiscard]] Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
   /// Moves one axis, and keeps the order of the others.
-  Tensor movedim(std::int64_t source, std::int64_t destination) const;
+  [[nodiscard]] Tensor movedim(std::int64_t source, std::int64_t destination) const;
   /// Drops those of `dims` that have size 1; by default, all such axes.
-  Tensor squeeze(const Ints& dims = {}) const;
-  Tensor unsqueeze(std::int64_t dim) const;
+  [[nodiscard]] Tensor squeeze(const Ints& dims = {}) const;
+  [[nodiscard]] Tensor unsqueeze(std::int64_t dim) const;
   /// Broadcasts to `shape`, in which -1 keeps a size.
-  Tensor expand(const Shape& shape) const;
-  Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
+  [[nodiscard]] Tensor expand(const Shape& shape) const;
+  [[nodiscard]] Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
   /// Python's `start:stop:step` along one axis. The step must be positive.
-  Tensor slice(std::int64_t dim, std::optional<std::int64_t> start = {},
-               std::optional<std::int64_t> stop = {}, std::int64_t step = 1) const;
+  [[nodiscard]] Tensor slice(std::int64_t dim, std::optional<std::int64_t> start = {},
+                             std::optional<std::int64_t> stop = {}, std::int64_t step = 1) const;
   /// The slice at `index`, without that axis.
-  Tensor select(std::int64_t dim, std::int64_t index) const;
+  [[nodiscard]] Tensor select(std::int64_t dim, std::int64_t index) const;
   /// All windows of `size` elements, `step` apart, with the window as a new last axis.
-  Tensor unfold(std::int64_t dim, std::int64_t size, std::int64_t step) const;
+  [[nodiscard]] Tensor unfold(std::int64_t dim, std::int64_t size, std::int64_t step) const;
   /// Drops two axes, and appends their diagonal.
-  Tensor diagonal(std::int64_t offset = 0, std::int64_t dim1 = 0, std::int64_t dim2 = 1) const;
+  [[nodiscard]] Tensor diagonal(std::int64_t offset = 0, std::int64_t dim1 = 0,
+                                std::int64_t dim2 = 1) const;
   /// Parts of `size` elements along `dim`; the last may be shorter.
-  Tensors split(std::int64_t size, std::int64_t dim = 0) const;
+  [[nodiscard]] Tensors split(std::int64_t size, std::int64_t dim = 0) const;
   /// Parts of the given sizes, which must add up to the axis.
-  Tensors split(std::initializer_list<std::int64_t> sizes, std::int64_t dim = 0) const;
-  Tensors split(const Shape& sizes, std::int64_t dim = 0) const;
+  [[nodiscard]] Tensors split(std::initializer_list<std::int64_t> sizes,
+                              std::int64_t dim = 0) const;
+  [[nodiscard]] Tensors split(const Shape& sizes, std::int64_t dim = 0) const;
   /// At most `chunks` parts of equal size; the last may be shorter.
-  Tensors chunk(std::int64_t chunks, std::int64_t dim = 0) const;
+  [[nodiscard]] Tensors chunk(std::int64_t chunks, std::int64_t dim = 0) const;
   /// Every slice along `dim`, without that axis.
-  Tensors unbind(std::int64_t dim = 0) const;
+  [[nodiscard]] Tensors unbind(std::int64_t dim = 0) const;
   /// A view that gradients do not flow through.
-  Tensor detach() const;
+  [[nodiscard]] Tensor detach() const;
 
   /// Python's `x[...]`, with integers, `Slice`, `ellipsis`, `new_axis` and tensors. Without tensors
   /// the result is a view, and can be assigned to. With them it is a copy; see `index_put_`.
@@ -138,13 +140,13 @@ class Tensor {
   // Conversion.
 
   /// This tensor if it is contiguous, and otherwise a contiguous copy.
-  Tensor contiguous() const;
+  [[nodiscard]] Tensor contiguous() const;
   /// A contiguous copy in new storage.
-  Tensor clone() const;
+  [[nodiscard]] Tensor clone() const;
   /// This tensor if it has that dtype, and otherwise a converted copy. Floats become integers by
   /// truncation.
-  Tensor to(DType dtype) const;
-  Tensor to(Device device) const;
+  [[nodiscard]] Tensor to(DType dtype) const;
+  [[nodiscard]] Tensor to(Device device) const;
 
   // In-place ops. They write through views, refuse tracked tensors unless gradients are off, and
   // act as if a source that overlaps the destination were copied first.

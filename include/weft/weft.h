@@ -10,6 +10,7 @@
 #include <weft/dlpack.h>
 #include <weft/elementwise.h>
 #include <weft/encoding.h>
+#include <weft/epilogue.h>
 #include <weft/index.h>
 #include <weft/io.h>
 #include <weft/kernel_cache.h>

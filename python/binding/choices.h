@@ -2,6 +2,9 @@
 
 #pragma once
 
+#include <algorithm>
+#include <array>
+
 #include <weft/dialect.h>
 #include <weft/nn/init.h>
 #include <weft/ops/activation.h>
@@ -14,39 +17,63 @@
 
 namespace weft::python {
 
-/// The names in the enumerators' order, as the stubs show them.
+/// An enum's names, as the stubs show them, and the value that each stands for.
+template <class Names, class Values>
+struct Choices {
+  Names names;
+  Values values;
+};
+template <class Names, class Values>
+Choices(Names, Values) -> Choices<Names, Values>;
+
 template <class Enum>
 inline constexpr auto choices = nullptr;
 
 using nb::detail::const_name;
 template <>
-inline constexpr auto choices<GeluApproximation> = const_name("'none', 'tanh'");
+inline constexpr auto choices<GeluApproximation> = Choices{
+    const_name("'none', 'tanh'"), std::array{GeluApproximation::none, GeluApproximation::tanh}};
 template <>
-inline constexpr auto choices<InterpolateMode> = const_name("'nearest', 'linear', 'bilinear'");
+inline constexpr auto choices<InterpolateMode> = Choices{
+    const_name("'nearest', 'linear', 'bilinear'"),
+    std::array{InterpolateMode::nearest, InterpolateMode::linear, InterpolateMode::bilinear}};
 template <>
-inline constexpr auto choices<Reduction> = const_name("'none', 'mean', 'sum'");
+inline constexpr auto choices<Reduction> =
+    Choices{const_name("'none', 'mean', 'sum'"),
+            std::array{Reduction::none, Reduction::mean, Reduction::sum}};
 template <>
 inline constexpr auto choices<PadMode> =
-    const_name("'constant', 'reflect', 'replicate', 'circular'");
+    Choices{const_name("'constant', 'reflect', 'replicate', 'circular'"),
+            std::array{PadMode::constant, PadMode::reflect, PadMode::replicate, PadMode::circular}};
 template <>
-inline constexpr auto choices<nn::init::FanMode> = const_name("'fan_in', 'fan_out'");
+inline constexpr auto choices<nn::init::FanMode> =
+    Choices{const_name("'fan_in', 'fan_out'"),
+            std::array{nn::init::FanMode::fan_in, nn::init::FanMode::fan_out}};
 template <>
-inline constexpr auto choices<optim::AnnealStrategy> = const_name("'cos', 'linear'");
+inline constexpr auto choices<optim::AnnealStrategy> =
+    Choices{const_name("'cos', 'linear'"),
+            std::array{optim::AnnealStrategy::cos, optim::AnnealStrategy::linear}};
 template <>
-inline constexpr auto choices<Dialect> = const_name("'glsl', 'cuda', 'hip', 'msl'");
+inline constexpr auto choices<Dialect> =
+    Choices{const_name("'glsl', 'cuda', 'hip', 'msl'"),
+            std::array{Dialect::glsl, Dialect::cuda, Dialect::hip, Dialect::msl}};
 
 template <class Enum>
 struct ChoiceCaster : Caster<Enum, ChoiceCaster<Enum>> {
   // NOLINTNEXTLINE(readability-identifier-naming): nanobind chooses the name.
-  static constexpr auto Name = const_name("typing.Literal[") + choices<Enum> + const_name("]");
+  static constexpr auto Name =
+      const_name("typing.Literal[") + choices<Enum>.names + const_name("]");
 
   static nb::object names() {
-    return nb::str(choices<Enum>.text).attr("strip")("'").attr("split")("', '");
+    return nb::str(choices<Enum>.names.text).attr("strip")("'").attr("split")("', '");
   }
   static std::optional<Enum> read(nb::handle object) {
-    return static_cast<Enum>(nb::cast<int>(names().attr("index")(object)));
+    return choices<Enum>.values.at(nb::cast<std::size_t>(names().attr("index")(object)));
   }
-  static nb::object write(Enum choice) { return names()[static_cast<int>(choice)]; }
+  static nb::object write(Enum choice) {
+    const auto& values = choices<Enum>.values;
+    return names()[std::find(values.begin(), values.end(), choice) - values.begin()];
+  }
 };
 
 }  // namespace weft::python

@@ -9,8 +9,8 @@
 #include <weft/memory.h>
 
 #include "core/block_cache.h"
-#include "core/recycler.h"
 #include "core/modes.h"
+#include "core/recycler.h"
 
 namespace weft {
 

@@ -6,6 +6,7 @@
 #include <limits>
 #include <ostream>
 
+#include "core/enum_names.h"
 #include "core/fail.h"
 
 namespace weft {
@@ -32,9 +33,11 @@ bool holds(DType dtype, std::int64_t value) {
 }  // namespace
 
 std::string_view to_string(DType dtype) {
-  static constexpr std::array<std::string_view, 12> names = {
-      "bool", "u8", "i8", "i16", "i32", "u32", "i64", "f8", "f16", "bf16", "f32", "f64"};
-  return names.at(static_cast<std::size_t>(dtype));
+  static constexpr EnumName<DType> names[] = {
+      {DType::boolean, "bool"}, {DType::u8, "u8"},     {DType::i8, "i8"},   {DType::i16, "i16"},
+      {DType::i32, "i32"},      {DType::u32, "u32"},   {DType::i64, "i64"}, {DType::f8, "f8"},
+      {DType::f16, "f16"},      {DType::bf16, "bf16"}, {DType::f32, "f32"}, {DType::f64, "f64"}};
+  return name_in(names, dtype);
 }
 
 std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }

@@ -1,4 +1,5 @@
 #include "core/profile.h"
+#include "core/enum_names.h"
 
 #include <algorithm>
 #include <array>
@@ -14,8 +15,13 @@ namespace {
 constexpr std::size_t most_names = 4096;
 
 std::string_view label_of(Activity activity) {
-  constexpr std::array labels = {"op", "no kernel", "launch", "compile", "transfer", "wait"};
-  return labels[static_cast<std::size_t>(activity)];
+  static constexpr EnumName<Activity> labels[] = {{Activity::op, "op"},
+                                                  {Activity::no_kernel, "no kernel"},
+                                                  {Activity::launch, "launch"},
+                                                  {Activity::compile, "compile"},
+                                                  {Activity::transfer, "transfer"},
+                                                  {Activity::wait, "wait"}};
+  return name_in(labels, activity);
 }
 
 double microseconds(std::chrono::nanoseconds time) {

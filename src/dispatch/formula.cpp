@@ -22,8 +22,7 @@ tile::Function trace_expression(const std::function<tile::Values(const tile::Val
   tile::Function function = emitter.finish(results);
   for (const tile::Instruction& instruction : function.body) {
     const tile::Opcode opcode = instruction.opcode;
-    if (!is_elementwise(opcode) && group_of(opcode) != tile::OpcodeGroup::input &&
-        opcode != tile::Opcode::check) {
+    if (!is_elementwise(opcode) && group_of(opcode) != tile::OpcodeGroup::input) {
       fail(ErrorKind::argument, "the {} uses {}, which is not elementwise; write a tile::Kernel",
            what, to_string(opcode));
     }
@@ -31,8 +30,7 @@ tile::Function trace_expression(const std::function<tile::Values(const tile::Val
   return function;
 }
 
-Formula::Formula(const Specs& in,
-                 const std::function<tile::Value(const tile::Values&)>& expression)
+Formula::Formula(const Specs& in, const std::function<tile::Value(const tile::Values&)>& expression)
     : numbers_(in.size()) {
   if (in.empty()) fail(ErrorKind::argument, "a formula needs at least one input");
   std::vector<DType> types;

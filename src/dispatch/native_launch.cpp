@@ -52,13 +52,17 @@ std::array<T, 3> checked_sizes(const Shape& sizes, std::string_view what, std::i
   return result;
 }
 
+bool is_for_vulkan(Language language) {
+  return language == Language::glsl || language == Language::spirv;
+}
+
 std::array<int, 3> checked_threads(const Shape& sizes, Language language, std::int64_t most) {
   const auto threads = checked_sizes<int>(sizes, "threads", 1, {most, most, most});
   const std::int64_t count = std::int64_t{threads[0]} * threads[1] * threads[2];
   if (count > most) {
     fail(ErrorKind::shape, "a block can have {} threads in all, got {}", most, sizes);
   }
-  if (count > 1 && (language == Language::cuda_tile || language >= Language::glsl)) {
+  if (count > 1 && (language == Language::cuda_tile || is_for_vulkan(language))) {
     fail(ErrorKind::argument, "a kernel in {} chooses its own threads, so leave them out; got {}",
          to_string(language), sizes);
   }
@@ -162,7 +166,7 @@ void LaunchContext::launch_packed(const Kernel& kernel, const Grid& grid,
          grid.shared_bytes);
   }
   // Push constants come in whole words.
-  if (language >= Language::glsl) arguments.resize(round_up(std::ssize(arguments), 4));
+  if (is_for_vulkan(language)) arguments.resize(round_up(std::ssize(arguments), 4));
   if (std::ssize(arguments) > can.inline_argument_bytes) {
     fail(ErrorKind::argument, "the device passes {} bytes of arguments, got {}",
          can.inline_argument_bytes, arguments.size());

@@ -29,7 +29,7 @@ OpParameters Op::parameters() const { return {}; }
 
 std::optional<Formula> Op::formula(const Specs& /*in*/) const { return {}; }
 
-std::optional<Reduction> Op::reduction() const { return {}; }
+std::optional<AxisReduction> Op::axis_reduction() const { return {}; }
 
 Tensors Op::prepacked(const Tensors& /*in*/, Positions /*constant*/) const { return {}; }
 

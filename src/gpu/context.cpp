@@ -5,12 +5,12 @@
 
 #include "core/fail.h"
 #include "core/layout.h"
+#include "core/modes.h"
 #include "core/profile_span.h"
 #include "core/tensor_impl.h"
 #include "gpu/generate.h"
 #include "gpu/process.h"
 #include "gpu/replay.h"
-#include "core/modes.h"
 
 namespace weft::gpu {
 

@@ -24,8 +24,7 @@ Code code_of(DType dtype) {
 }
 
 DType dtype_in(const dlpack::Array& array) {
-  for (int number = 0; number <= static_cast<int>(DType::f64) && array.lanes == 1; ++number) {
-    const auto dtype = static_cast<DType>(number);
+  for (const DType dtype : all_dtypes) {
     if (code_of(dtype) == array.code && 8 * size_of(dtype) == array.bits) return dtype;
   }
   fail(ErrorKind::dtype, "weft has no dtype with DLPack's code {}, {} bits and {} lanes",

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "io/damage.h"
 #include "core/tensor_impl.h"
+#include "io/damage.h"
 
 namespace weft {
 

@@ -223,7 +223,7 @@ Listing list_npz(const std::vector<zip::Member>& members) {
 
 void save_npy(const std::string& path, const std::string& name, const Tensor& tensor) {
   const std::string header = header_for(name, tensor);
-  AtomicFile file(path);
+  os::AtomicFile file(path);
   file.write(header);
   file.write(bytes_of(tensor.to(Device()).contiguous()));
   file.commit();

@@ -9,9 +9,9 @@
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 #include "io/bytes.h"
 #include "io/file_kind.h"
-#include "core/tensor_impl.h"
 
 namespace weft {
 
@@ -98,8 +98,8 @@ void File::fail_damaged(std::string_view cause) const {
   fail(ErrorKind::format, "'{}' cannot be read as safetensors: {}", path_, cause);
 }
 
-std::unique_ptr<AtomicFile> write_uncommitted(const std::string& path, const StateDict& tensors,
-                                              const Metadata& metadata) {
+std::unique_ptr<os::AtomicFile> write_uncommitted(const std::string& path, const StateDict& tensors,
+                                                  const Metadata& metadata) {
   const NoGrad no_grad;
   Header header = {.records = {}, .metadata = metadata};
   for (const auto& [name, tensor] : tensors) {
@@ -121,7 +121,7 @@ std::unique_ptr<AtomicFile> write_uncommitted(const std::string& path, const Sta
   const std::string json = print_header(header);
   const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{json.size()});
 
-  auto file = std::make_unique<AtomicFile>(path);
+  auto file = std::make_unique<os::AtomicFile>(path);
   file->write({length.data(), length.size()});
   file->write(json);
   for (const Record* record : by_place) {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "io/atomic_file.h"
+#include <weft/os.h>
 #include "io/mapped_file.h"
 #include "io/safetensors_header.h"
 
@@ -38,7 +38,7 @@ bool is_likely(std::string_view content);
 /// Whether one of those two holds, as in a damaged file.
 bool could_be(std::string_view content);
 
-std::unique_ptr<AtomicFile> write_uncommitted(const std::string& path, const StateDict& tensors,
-                                              const Metadata& metadata);
+std::unique_ptr<os::AtomicFile> write_uncommitted(const std::string& path, const StateDict& tensors,
+                                                  const Metadata& metadata);
 
 }  // namespace weft::safetensors

@@ -2,8 +2,8 @@
 
 #include <weft/json.h>
 
+#include <weft/os.h>
 #include "core/arithmetic.h"
-#include "io/atomic_file.h"
 #include "io/damage.h"
 #include "io/listing.h"
 #include "io/safetensors_file.h"
@@ -86,7 +86,7 @@ void save(const std::string& path, const StateDict& tensors, const FileOptions& 
 
   // The old shards stay whole until all the new ones have been written.
   const std::string stem = path.substr(0, path.size() - suffix.size());
-  std::vector<std::unique_ptr<AtomicFile>> files;
+  std::vector<std::unique_ptr<os::AtomicFile>> files;
   std::string map;
   for (const StateDict& part : parts) {
     const std::string shard =
@@ -98,11 +98,11 @@ void save(const std::string& path, const StateDict& tensors, const FileOptions& 
                          safetensors::json_string(shard.substr(shard.rfind('/') + 1)));
     }
   }
-  files.push_back(std::make_unique<AtomicFile>(path));
+  files.push_back(std::make_unique<os::AtomicFile>(path));
   files.back()->write(
       fmt::format("{{\n  \"metadata\": {{\"total_size\": {}}},\n  \"weight_map\": {{{}\n  }}\n}}\n",
                   total, map));
-  for (const std::unique_ptr<AtomicFile>& file : files) file->commit();
+  for (const std::unique_ptr<os::AtomicFile>& file : files) file->commit();
 }
 
 }  // namespace weft::shards

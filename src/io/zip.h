@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/atomic_file.h"
+#include <weft/os.h>
 #include "io/mapped_file.h"
 
 namespace weft::zip {
@@ -48,7 +48,7 @@ class Writer {
   void commit();
 
  private:
-  AtomicFile file_;
+  os::AtomicFile file_;
   std::string directory_;
   std::uint64_t count_ = 0;
   std::uint64_t offset_ = 0;

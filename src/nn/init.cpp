@@ -11,8 +11,8 @@
 
 #include "core/axes.h"
 #include "core/dtypes.h"
-#include "nn/arguments.h"
 #include "core/tensor_impl.h"
+#include "nn/arguments.h"
 
 namespace weft::nn {
 

@@ -11,9 +11,9 @@
 #include "core/fail.h"
 #include "cpu/copy/copy.h"
 #include "cpu/copy/elements.h"
-#include "ops/pure_op.h"
 #include "ops/portable/copy.h"
 #include "ops/portable/sequence.h"
+#include "ops/pure_op.h"
 
 namespace weft {
 namespace {
@@ -39,9 +39,7 @@ class Full final : public PureOp {
     if (value_) portable::fill(out[0], *value_);
     return true;
   }
-  OpParameters parameters() const override {
-    return {{"value", value_.value_or(0)}};
-  }
+  OpParameters parameters() const override { return {{"value", value_.value_or(0)}}; }
 
  private:
   Spec spec_;

@@ -6,10 +6,10 @@
 #include <weft/grad_mode.h>
 #include <weft/ops/rearrange.h>
 
+#include "core/axes.h"
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
-#include "core/axes.h"
 #include "plan/tracer.h"
 
 namespace weft::plan {

@@ -12,8 +12,8 @@
 #include <weft/plan.h>
 
 #include "plan/fair_queue.h"
-#include "plan/prepared.h"
 #include "plan/padding_proofs.h"
+#include "plan/prepared.h"
 
 namespace weft::plan {
 

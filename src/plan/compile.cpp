@@ -17,7 +17,7 @@ namespace {
 
 bool is_compiling_enabled() {
   static const bool enabled = [] {
-    const char* setting = std::getenv("WEFT_COMPILE");  // NOLINT(concurrency-mt-unsafe)
+    const char* setting = std::getenv("WEFT_COMPILE");
     const std::string_view value = setting ? setting : "";
     if (value != "0" && value != "1" && !value.empty()) {
       fail(ErrorKind::argument, "WEFT_COMPILE must be 0 or 1, got '{}'", value);

@@ -9,7 +9,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::backward_test {
 namespace {
 
 using test::has_values;
@@ -190,4 +190,4 @@ TEST(Gradients, AddAndScaleForMicroBatches) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::backward_test

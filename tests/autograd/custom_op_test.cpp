@@ -4,7 +4,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::custom_op_test {
 namespace {
 
 using test::has_values;
@@ -99,4 +99,4 @@ TEST(Gradcheck, NeedsTrackedF64Inputs) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::custom_op_test

@@ -11,7 +11,7 @@
 #include "dispatch/recorder.h"
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::elementwise_test {
 namespace {
 
 using test::has_values;
@@ -233,4 +233,4 @@ TEST(Elementwise, IsSharedByThreadsFromItsFirstUse) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::elementwise_test

@@ -4,7 +4,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::accessor_test {
 namespace {
 
 using test::has_values;
@@ -51,4 +51,4 @@ TEST(Accessor, RefusesWhatIsNotThere) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::accessor_test

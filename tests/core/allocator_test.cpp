@@ -3,7 +3,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::allocator_test {
 namespace {
 
 using test::has_values;
@@ -99,4 +99,4 @@ TEST_F(Allocator, RefusesImpossibleSizesAndWorksAfterwards) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::allocator_test

@@ -5,7 +5,7 @@
 
 #include <weft/half.h>
 
-namespace weft {
+namespace weft::half_test {
 namespace {
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
@@ -59,4 +59,4 @@ TEST(NarrowFloats, OverflowToInfinityOrForF8ToNan) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::half_test

@@ -5,7 +5,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::json_test {
 namespace {
 
 testing::AssertionResult refuses_json(std::string_view text, std::string_view cause) {
@@ -103,4 +103,4 @@ TEST(Json, ScansInOrderUpToAFault) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::json_test

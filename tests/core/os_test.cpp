@@ -12,7 +12,7 @@
 #include "support/expect.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::os_test {
 namespace {
 
 using std::filesystem::perms;
@@ -140,4 +140,4 @@ TEST(ByteOrderMark, ShowsUtf16InEitherOrder) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::os_test

@@ -13,7 +13,7 @@
 #include "support/expect.h"
 #include "support/new_process.h"
 
-namespace weft {
+namespace weft::process_test {
 namespace {
 
 /// Large enough for the thread pool and for the allocator's cache.
@@ -75,4 +75,4 @@ TEST(Process, RunsOpsInAChildForkedWhileAnotherThreadComputes) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::process_test

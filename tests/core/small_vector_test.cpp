@@ -6,7 +6,7 @@
 
 #include <weft/small_vector.h>
 
-namespace weft {
+namespace weft::small_vector_test {
 namespace {
 
 using Strings = SmallVector<std::string, 2>;
@@ -51,4 +51,4 @@ TEST(SmallVector, DestroysEachElementOnce) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::small_vector_test

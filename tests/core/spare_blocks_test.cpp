@@ -9,7 +9,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::spare_blocks_test {
 namespace {
 
 TEST(SpareBlocks, HoldAllTheBytesOfEachSizeThatSharesThem) {
@@ -42,4 +42,4 @@ TEST(SpareBlocks, TensorsMayOutliveTheSparesOfTheirThread) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::spare_blocks_test

@@ -5,7 +5,7 @@
 #include "core/layout.h"
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::tensor_test {
 namespace {
 
 using test::throws;
@@ -80,4 +80,4 @@ TEST(Layout, FindsOverlapOnlyWhereElementsShareMemory) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::tensor_test

@@ -10,7 +10,7 @@
 #include "host_array.h"
 #include "thread_count.h"
 
-namespace weft::test {
+namespace weft::test::attention_test {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -234,4 +234,4 @@ TEST(AttentionKernel, GivesTheSameBitsOnAnyNumberOfThreads) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::attention_test

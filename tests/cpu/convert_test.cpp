@@ -7,7 +7,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::convert_test {
 namespace {
 
 using test::has_values;
@@ -87,4 +87,4 @@ TEST(Convert, AnyNonzeroByteIsTrue) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::convert_test

@@ -9,7 +9,7 @@
 #include "host_array.h"
 #include "thread_count.h"
 
-namespace weft::test {
+namespace weft::test::convolution_test {
 namespace {
 
 using cpu::ConvAxis;
@@ -242,4 +242,4 @@ TEST(Convolution, GivesTheSameBitsOnAnyNumberOfThreads) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::convolution_test

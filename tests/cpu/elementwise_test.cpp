@@ -7,7 +7,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::elementwise_test {
 namespace {
 
 using test::matches;
@@ -95,4 +95,4 @@ TEST(SingleInstruction, TakesRowsOfAnyLengthFromAnywhere) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::elementwise_test

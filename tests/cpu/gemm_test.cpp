@@ -10,7 +10,7 @@
 #include "host_array.h"
 #include "thread_count.h"
 
-namespace weft::test {
+namespace weft::test::gemm_test {
 namespace {
 
 enum class Layout : std::uint8_t { row_major, column_major, scattered };
@@ -214,4 +214,4 @@ TEST(Gemm, KeepsAnInfinityInItsOwnRowAndColumn) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::gemm_test

@@ -10,7 +10,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::math_test {
 namespace {
 
 using Exact = long double;
@@ -141,4 +141,4 @@ TEST(Math, PowersOfTwoHaveExactLogarithms) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::math_test

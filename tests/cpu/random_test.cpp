@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-namespace weft::cpu {
+namespace weft::cpu::random_test {
 namespace {
 
 using Block = std::array<std::uint32_t, 4>;
@@ -37,4 +37,4 @@ TEST(Philox, EveryLaneGivesItsOwnBlockAcrossACarry) {
 }
 
 }  // namespace
-}  // namespace weft::cpu
+}  // namespace weft::cpu::random_test

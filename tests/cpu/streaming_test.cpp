@@ -9,7 +9,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::streaming_test {
 namespace {
 
 using test::has_values;
@@ -228,4 +228,4 @@ TEST(Streaming, LongF32SumsStayAccurate) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::streaming_test

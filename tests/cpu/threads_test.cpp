@@ -9,7 +9,7 @@
 #include "core/fail.h"
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::threads_test {
 namespace {
 
 using test::throws;
@@ -99,4 +99,4 @@ TEST_F(Threads, RefuseImpossibleCounts) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::threads_test

@@ -6,7 +6,7 @@
 #include "dispatch/recorder.h"
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::apply_test {
 namespace {
 
 using test::has_values;
@@ -151,4 +151,4 @@ TEST(Recorder, StillRefusesMixedDevices) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::apply_test

@@ -8,7 +8,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::forward_test {
 namespace {
 
 using test::has_values;
@@ -116,4 +116,4 @@ TEST(Forward, IsChosenByTheKindOfDevice) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::forward_test

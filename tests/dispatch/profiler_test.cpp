@@ -11,7 +11,7 @@
 #include "support/expect.h"
 #include "support/scratch_folder.h"
 
-namespace weft {
+namespace weft::profiler_test {
 namespace {
 
 using test::throws;
@@ -148,4 +148,4 @@ TEST(Profiler, SavesItsTraceOrSaysWhyNot) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::profiler_test

@@ -9,7 +9,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::distributed_test {
 namespace {
 
 using namespace distributed;
@@ -111,4 +111,4 @@ TEST(DataParallel, SharesBuffersAndReportsGradientsThatDiffer) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::distributed_test

@@ -21,6 +21,12 @@ foreach(page ${pages})
   target_link_libraries(weft_docs_${name} PRIVATE weft::models weft::distributed)
   # An example may name a result only to show it, and may reuse an earlier example's name.
   target_compile_options(weft_docs_${name} PRIVATE -Wno-unused -Wno-shadow)
+  if(first_program)
+    weft_precompile_headers(weft_docs_${name} REUSE_FROM ${first_program})
+  else()
+    set(first_program weft_docs_${name})
+    weft_precompile_headers(${first_program} PRIVATE <iostream> <weft/weft.h>)
+  endif()
   add_test(NAME docs_${name} COMMAND weft_docs_${name})
 endforeach()
 

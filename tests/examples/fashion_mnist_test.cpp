@@ -10,7 +10,7 @@
 
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::fashion_mnist_test {
 namespace {
 
 constexpr char count = 10;
@@ -115,4 +115,4 @@ TEST_F(FashionMnist, NamesAMissingOrDamagedFile) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::fashion_mnist_test

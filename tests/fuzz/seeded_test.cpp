@@ -8,7 +8,7 @@
 
 #include "fuzz/targets.h"
 
-namespace weft::test {
+namespace weft::test::seeded_test {
 namespace {
 
 void mutate(std::string& bytes, std::mt19937& random) {
@@ -48,4 +48,4 @@ TEST(Fuzzing, ChangedFilesAreReadOrRefused) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::seeded_test

@@ -8,7 +8,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::cooperation_test {
 namespace {
 
 using tile::Value;
@@ -132,4 +132,4 @@ TEST(Cooperation, CarriesBetweenTheHalvesOfAnAtomicSum) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::cooperation_test

@@ -8,7 +8,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::irregular_ops_test {
 namespace {
 
 using testing::AssertionResult;
@@ -230,4 +230,4 @@ TEST(PortableResample, InterpolatesAtThePositionsOfTheCpu) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::irregular_ops_test

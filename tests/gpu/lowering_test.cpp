@@ -9,7 +9,7 @@
 #include "support/expect.h"
 #include "tile/emitter.h"
 
-namespace weft::test {
+namespace weft::test::lowering_test {
 namespace {
 
 using tile::In;
@@ -211,4 +211,4 @@ TEST(Glsl, HoldsOnlyTheRoutinesThatAKernelUses) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::lowering_test

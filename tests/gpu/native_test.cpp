@@ -11,7 +11,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::native_test {
 namespace {
 
 using native::LaunchContext;
@@ -198,4 +198,4 @@ TEST(Native, TakesSpirvAndRefusesWhatWouldCrashADriver) {
 #endif
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::native_test

@@ -14,7 +14,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::numerics_test {
 namespace {
 
 using tile::Value;
@@ -279,4 +279,4 @@ TEST(GpuLoops, ThatTheDriverCutsShortAreAnErrorAndNeverAWrongAnswer) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::numerics_test

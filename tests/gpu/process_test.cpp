@@ -6,7 +6,7 @@
 #include "support/gpu.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::process_test {
 namespace {
 
 class Process : public testing::Test {
@@ -89,4 +89,4 @@ TEST_F(Process, ListsFewerDevicesWhenTheLoaderCannotBeLoaded) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::process_test

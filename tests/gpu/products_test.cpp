@@ -11,7 +11,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::products_test {
 namespace {
 
 using Function = std::function<Tensor(const Tensors&)>;
@@ -174,4 +174,4 @@ TEST(GpuAttention, TakesTheWidestHeadsThatFitATileAndWiderOnes) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::products_test

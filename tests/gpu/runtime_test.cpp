@@ -19,7 +19,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::runtime_test {
 namespace {
 
 const Device device = test_gpu();
@@ -170,4 +170,4 @@ TEST(GpuFailures, ReachOnlyTheThreadThatPassedABadIndex) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::runtime_test

@@ -9,7 +9,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::streaming_ops_test {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -204,4 +204,4 @@ TEST(PortableBatchNorm, TrainingInferenceAndGradients) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::streaming_ops_test

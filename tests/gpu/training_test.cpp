@@ -6,7 +6,7 @@
 #include "support/gpu.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::training_test {
 namespace {
 
 using MakeOptimizer = optim::Optimizer (*)(const Tensors& parameters);
@@ -141,4 +141,4 @@ TEST(PrintingOnAGpu, ShowsTheValuesAndTheDevice) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::training_test

@@ -5,7 +5,7 @@
 #include "support/new_process.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::checkpoint_test {
 namespace {
 
 /// A run that uses all there is to restore: buffers, dropout, random data and a cycled momentum.
@@ -178,4 +178,4 @@ TEST_F(Checkpoint, OpensAVersion1FileWhole) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::checkpoint_test

@@ -8,7 +8,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::dlpack_test {
 namespace {
 
 /// Another library's array: the floats 1 to 6, after one that is not part of it.
@@ -102,4 +102,4 @@ TEST(DLPack, RefusesATrackedTensor) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::dlpack_test

@@ -12,7 +12,7 @@
 #include "support/names.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::files_test {
 namespace {
 
 std::string data(const std::string& name) { return WEFT_TEST_DATA "/" + name; }
@@ -202,4 +202,4 @@ TEST_F(Files, RefusesWhatIsPastItsLimits) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::files_test

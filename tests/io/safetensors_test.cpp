@@ -15,7 +15,7 @@
 #include "support/names.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::safetensors_test {
 namespace {
 
 template <class T>
@@ -278,4 +278,4 @@ TEST_F(Safetensors, AnyChangedByteGivesTensorsOrAFormatError) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::safetensors_test

@@ -2,7 +2,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::size_test {
 namespace {
 
 constexpr std::int64_t past_32_bits = (std::int64_t{1} << 31) + 8;
@@ -29,4 +29,4 @@ TEST(Size, ElementwiseOpsCopiesAndIndicesReachPast32BitPositions) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::size_test

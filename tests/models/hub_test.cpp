@@ -7,7 +7,7 @@
 #include "support/expect.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::hub_test {
 namespace {
 
 using namespace models;
@@ -165,4 +165,4 @@ TEST_F(Hub, SaysWhyAModelCannotBeHad) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::hub_test

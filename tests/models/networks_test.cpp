@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <thread>
 
 #include <weft/models.h>
@@ -7,7 +8,7 @@
 #include "support/expect.h"
 #include "support/tiny_models.h"
 
-namespace weft::test {
+namespace weft::test::networks_test {
 namespace {
 
 using namespace models;
@@ -276,4 +277,4 @@ TEST(Images, AreRefusedIfCutOffOrOfAnotherKind) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::networks_test

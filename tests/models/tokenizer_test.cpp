@@ -3,7 +3,7 @@
 #include "support/expect.h"
 #include "support/tiny_models.h"
 
-namespace weft::test {
+namespace weft::test::tokenizer_test {
 namespace {
 
 using namespace models;
@@ -132,4 +132,4 @@ TEST(Tokenizer, RefusesDamagedFilesAndText) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::tokenizer_test

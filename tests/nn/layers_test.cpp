@@ -7,7 +7,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::layers_test {
 namespace {
 
 constexpr Tolerance close = {.rtol = 1e-5, .atol = 1e-6};
@@ -252,4 +252,4 @@ TEST(Init, OrthogonalGivesOrthonormalRowsOrColumns) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::layers_test

@@ -5,7 +5,7 @@
 #include "support/expect.h"
 #include "support/names.h"
 
-namespace weft::test {
+namespace weft::test::module_test {
 namespace {
 
 struct Block : nn::Module {
@@ -224,4 +224,4 @@ TEST(ModuleList, NamesItsModulesByPosition) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::module_test

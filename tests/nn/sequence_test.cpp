@@ -6,7 +6,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::sequence_test {
 namespace {
 
 using Vector = std::vector<double>;
@@ -228,4 +228,4 @@ TEST(SequenceLayers, HaveTheGradientsOfFiniteDifferences) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::sequence_test

@@ -7,7 +7,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::attention_test {
 namespace {
 
 Tensor noise(const Shape& shape) { return randn(shape, {.dtype = DType::f64}); }
@@ -140,4 +140,4 @@ TEST(Attention, TakesMemoryInProportionToTheLengthInBothDirections) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::attention_test

@@ -7,7 +7,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::convolution_test {
 namespace {
 
 Tensor noise(const Shape& shape) { return randn(shape, {.dtype = DType::f64}); }
@@ -112,4 +112,4 @@ TEST(Conv, RefusesSizesThatOverflow) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::convolution_test

@@ -8,7 +8,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::creation_test {
 namespace {
 
 using test::has_values;
@@ -123,4 +123,4 @@ TEST(Printing, AbridgesLargeTensorsAndWrapsLongRows) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::creation_test

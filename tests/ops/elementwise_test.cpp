@@ -7,7 +7,7 @@
 #include "ops/elementwise/map.h"
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::elementwise_test {
 namespace {
 
 using test::has_values;
@@ -152,4 +152,4 @@ TEST(Map, UpdatesSeveralTensorsInOnePass) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::elementwise_test

@@ -2,7 +2,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::indexing_test {
 namespace {
 
 /// The same values, with the axes laid out in memory in reverse.
@@ -230,4 +230,4 @@ TEST(MaskedSelect, BroadcastsBothOperands) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::indexing_test

@@ -5,7 +5,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::interpolate_test {
 namespace {
 
 /// The dense [outputs, inputs] matrix of one axis: a tent around each output's position.
@@ -92,4 +92,4 @@ TEST(Interpolate, RefusesBadArguments) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::interpolate_test

@@ -6,7 +6,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::linalg_test {
 namespace {
 
 Tensor noise(const Shape& shape) { return randn(shape, {.dtype = DType::f64}); }
@@ -190,4 +190,4 @@ TEST(Einsum, NamesWhatIsWrongWithAnEquation) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::linalg_test

@@ -7,7 +7,7 @@
 
 #include "support/expect.h"
 
-namespace weft {
+namespace weft::normalization_test {
 namespace {
 
 using test::has_values;
@@ -193,4 +193,4 @@ TEST(Normalization, ANanAnywhereInARowFillsItsSoftmax) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::normalization_test

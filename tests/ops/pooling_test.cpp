@@ -5,7 +5,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::pooling_test {
 namespace {
 
 struct Case {
@@ -200,4 +200,4 @@ TEST(Pooling, RefusesBadWindows) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::pooling_test

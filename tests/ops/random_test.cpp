@@ -12,7 +12,7 @@
 #include "dispatch/recorder.h"
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::random_test {
 namespace {
 
 double fraction(const Tensor& condition) { return mean(condition.to(DType::f64)).item(); }
@@ -239,4 +239,4 @@ TEST(Multinomial, RefusesBadWeights) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::random_test

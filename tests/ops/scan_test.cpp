@@ -4,7 +4,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::scan_test {
 namespace {
 
 TEST(Cumsum, MatchesARunningSumAlongEveryAxis) {
@@ -56,4 +56,4 @@ TEST(Cumsum, HasTheReversedSumAsItsGradient) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::scan_test

@@ -6,7 +6,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::sort_test {
 namespace {
 
 /// Checks `result` against the first `kept` of a stable sort of each row of the matrix `x`.
@@ -92,4 +92,4 @@ TEST(Topk, RefusesAnImpossibleCount) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::sort_test

@@ -2,7 +2,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::subscript_test {
 namespace {
 
 /// Element [i][j][k] is 12 i + 4 j + k.
@@ -127,4 +127,4 @@ TEST(IndexPut, LeavesTheDestinationAloneWhenItFails) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::subscript_test

@@ -16,7 +16,7 @@
 #include "support/array.h"
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::view_property_test {
 namespace {
 
 /// The seed is fixed, unless RC_PARAMS is set to explore further.
@@ -375,4 +375,4 @@ TEST(BroadcastProperty, ShapesAreRefusedExactlyWhenTwoSizesClash) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::view_property_test

@@ -7,7 +7,7 @@
 #include "support/expect.h"
 #include "support/names.h"
 
-namespace weft::test {
+namespace weft::test::optimizer_test {
 namespace {
 
 /// A textbook update of one number: the new parameter from the old one, its gradient and the step.
@@ -273,4 +273,4 @@ TEST(Accumulation, MicroBatchesMakeTheStepOfTheWholeBatch) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::optimizer_test

@@ -5,7 +5,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::schedules_test {
 namespace {
 
 class Schedules : public testing::Test {
@@ -98,4 +98,4 @@ TEST_F(Schedules, RefuseBadArgumentsAndRates) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::schedules_test

@@ -6,7 +6,7 @@
 
 #include "plan/fixture.h"
 
-namespace weft::test {
+namespace weft::test::cache_test {
 namespace {
 
 Tensor running_total(const Tensor& x) { return cumsum(x * 2, 0) + 1; }
@@ -176,4 +176,4 @@ TEST(PlanCaching, AllocatesOnlyTheOutputsOfALaterCall) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::cache_test

@@ -7,7 +7,7 @@
 
 #include "plan/fixture.h"
 
-namespace weft::test {
+namespace weft::test::compile_test {
 namespace {
 
 using Compile = OnDevice;
@@ -345,4 +345,4 @@ TEST(Compiling, InlinesACompiledFunctionAndExplainsItself) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::compile_test

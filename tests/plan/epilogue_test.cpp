@@ -2,7 +2,7 @@
 
 #include "plan/fixture.h"
 
-namespace weft::test {
+namespace weft::test::epilogue_test {
 namespace {
 
 /// Whether one kernel of the plan does both.
@@ -82,4 +82,4 @@ TEST(NormEpilogueOnCpu, IsOneKernel) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::epilogue_test

@@ -2,7 +2,7 @@
 
 #include "plan/fixture.h"
 
-namespace weft::test {
+namespace weft::test::gradient_test {
 namespace {
 
 Tensor leaf(double value) { return full({2}, value).requires_grad_(); }
@@ -80,4 +80,4 @@ TEST(CompiledGradient, GoesOnPastAnInputWhenTakenInside) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::gradient_test

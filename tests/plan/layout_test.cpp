@@ -6,7 +6,7 @@
 #include "cpu/thread_count.h"
 #include "plan/fixture.h"
 
-namespace weft::test {
+namespace weft::test::layout_test {
 namespace {
 
 /// It converts its weights to the dtype of the image, and so in f64 is its own reference.
@@ -149,4 +149,4 @@ TEST(ChannelsLast, GivesOneResultOnAnyNumberOfThreadsAndFollowsItsWeights) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::layout_test

@@ -6,7 +6,7 @@
 #include "plan/fixture.h"
 #include "plan/tracer.h"
 
-namespace weft::test {
+namespace weft::test::passes_test {
 namespace {
 
 using Titles = std::vector<std::string>;
@@ -72,12 +72,13 @@ TEST(Passes, FoldBatchNormIntoAConvolutionThatOnlyItReads) {
   const nn::BatchNorm2d norm(3);
   norm.eval();
   const auto alone = [&](const Tensor& x) -> Tensors { return {norm(conv(x))}; };
-  EXPECT_EQ(after(plan::fold_batch_norms, {1, 2, 5, 5}, alone).back(), "conv2d+batch_norm");
+  EXPECT_EQ(after(plan::fold_channel_affines, {1, 2, 5, 5}, alone).back(), "conv2d+batch_norm");
   const auto shared = [&](const Tensor& x) -> Tensors {
     const Tensor y = conv(x);
     return {norm(y), y};
   };
-  EXPECT_EQ(after(plan::fold_batch_norms, {1, 2, 5, 5}, shared), (Titles{"conv2d", "batch_norm"}));
+  EXPECT_EQ(after(plan::fold_channel_affines, {1, 2, 5, 5}, shared),
+            (Titles{"conv2d", "batch_norm"}));
 }
 
 TEST(Passes, PackConstantWeightsForManyRows) {
@@ -147,4 +148,4 @@ TEST(Passes, ReuseTheMemoryOfResultsThatAreFinished) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::passes_test

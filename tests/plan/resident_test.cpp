@@ -4,7 +4,7 @@
 
 #include "plan/fixture.h"
 
-namespace weft::test {
+namespace weft::test::resident_test {
 namespace {
 
 using Resident = OnDevice;
@@ -49,4 +49,4 @@ TEST_P(Resident, FindsOneNonfiniteValueAnywhere) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::resident_test

@@ -5,7 +5,7 @@
 #include "plan/fixture.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::training_test {
 namespace {
 
 using CompiledTraining = OnDevice;
@@ -112,4 +112,4 @@ TEST_P(CompiledTraining, SkipsAStepWhoseGradientsOverflow) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::training_test

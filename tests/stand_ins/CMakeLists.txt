@@ -10,18 +10,21 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-ins)
 
-add_library(weft_stand_in_base STATIC
-  faults.cpp host_code.cpp memory.cpp programs.cpp scheduler.cpp streams.cpp translation.cpp)
+add_library(weft_stand_in_base STATIC)
+# Every thread of a kernel goes through the scheduler.
+weft_add_batches(weft_stand_in_base scheduler scheduler.cpp OPTIONS -O1)
+weft_add_batches(weft_stand_in_base base
+  faults.cpp host_code.cpp memory.cpp programs.cpp streams.cpp translation.cpp)
 target_include_directories(weft_stand_in_base PUBLIC
   .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(weft_stand_in_base PRIVATE Boost::context ${CMAKE_DL_LIBS})
-set_source_files_properties(host_code.cpp PROPERTIES COMPILE_DEFINITIONS
-  "STAND_IN_COMPILER=\"${CMAKE_CXX_COMPILER}\";\
-STAND_IN_SHIMS=\"${CMAKE_CURRENT_SOURCE_DIR}/shims\";\
-STAND_IN_CACHE=\"${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/kernels\"")
+target_compile_definitions(weft_stand_in_base PRIVATE STAND_IN_COMPILER="${CMAKE_CXX_COMPILER}"
+  STAND_IN_SHIMS="${CMAKE_CURRENT_SOURCE_DIR}/shims"
+  STAND_IN_CACHE="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/kernels")
 
 function(add_stand_in kind)
-  add_library(weft_stand_in_${kind} MODULE ${ARGN})
+  add_library(weft_stand_in_${kind} MODULE)
+  weft_add_batches(weft_stand_in_${kind} ${kind} ${ARGN})
   target_link_libraries(weft_stand_in_${kind} PRIVATE weft_stand_in_base)
   set_target_properties(weft_stand_in_${kind} PROPERTIES PREFIX "" OUTPUT_NAME ${kind})
 endfunction()

@@ -79,7 +79,7 @@ void translate_shared_memory(std::string& text, std::string_view marker, bool ma
 
 /// An MSL kernel's parameters say by their attributes what they are to get.
 std::string describe_msl(const std::string& name, const std::string& parameters,
-                         const std::string& most_threads) {
+                         const std::string& thread_bound) {
   std::string values;
   std::string buffer = "0, {}";
   for (std::size_t first = 0, at = 0; (at = parameters.find("[[", first)) != npos;) {
@@ -99,7 +99,7 @@ std::string describe_msl(const std::string& name, const std::string& parameters,
     }
     first = std::min(parameters.find(',', end), parameters.size() - 1) + 1;
   }
-  return "{\"" + name + "\", [] { " + name + "(" + values + "); }, " + most_threads + ", " +
+  return "{\"" + name + "\", [] { " + name + "(" + values + "); }, " + thread_bound + ", " +
          buffer + "}";
 }
 
@@ -111,10 +111,10 @@ std::string translate_kernels(std::string& text, weft::Dialect dialect) {
   for (std::size_t at = 0; (at = find_word(text, marker)) != npos;) {
     const std::size_t start = text.find_last_of(";{}", at) + 1;
     text.erase(at, marker.size());
-    std::string most_threads = "1024";
+    std::string thread_bound = "1024";
     if (const std::size_t bounds = find_word(text, "STAND_IN_BOUNDS", start);
         bounds < text.find('{', at)) {
-      most_threads = inside_group(text, bounds);
+      thread_bound = inside_group(text, bounds);
       text.erase(bounds, end_of_group(text, bounds) - bounds);
     }
     const std::size_t opening = text.find('(', find_word(text, "void", start));
@@ -122,8 +122,8 @@ std::string translate_kernels(std::string& text, weft::Dialect dialect) {
     const bool is_msl = dialect == weft::Dialect::msl;
     if (!is_msl && text.find("\"C\"", start) > opening) continue;  // Its name is mangled.
     const std::string entry =
-        is_msl ? describe_msl(name, inside_group(text, opening), most_threads)
-               : "stand_in::Signature<" + name + ">::entry(\"" + name + "\", " + most_threads + ")";
+        is_msl ? describe_msl(name, inside_group(text, opening), thread_bound)
+               : "stand_in::Signature<" + name + ">::entry(\"" + name + "\", " + thread_bound + ")";
     const std::string head = "extern \"C\" stand_in::Entry describe_" + name + "()";
 
     std::size_t end = text.find('{', opening);

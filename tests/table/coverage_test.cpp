@@ -9,7 +9,7 @@
 
 #include "table/table.h"
 
-namespace weft::test {
+namespace weft::test::coverage_test {
 namespace {
 
 /// Adds the names of the functions in a header that return tensors.
@@ -47,4 +47,4 @@ TEST(Table, HasARowForEveryPublicOp) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::coverage_test

@@ -7,7 +7,7 @@
 #include "support/expect.h"
 #include "table/row_test.h"
 
-namespace weft::test {
+namespace weft::test::odd_input_test {
 namespace {
 
 /// No axes, an axis fewer or more, and each size as 0, as 1 and one larger.
@@ -98,4 +98,4 @@ TEST_P(RowWithTwoFloatInputs, NamesBothDTypesWhenTheyDiffer) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::odd_input_test

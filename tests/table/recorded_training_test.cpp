@@ -7,7 +7,7 @@
 #include "support/expect.h"
 #include "table/tape.h"
 
-namespace weft::test {
+namespace weft::test::recorded_training_test {
 namespace {
 
 using MakeOptimizer = optim::Optimizer (*)(const Tensors&);
@@ -83,4 +83,4 @@ TEST(Recording, HoldsATrainingStepWithRMSprop) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::recorded_training_test

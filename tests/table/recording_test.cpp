@@ -7,7 +7,7 @@
 #include "table/row_test.h"
 #include "table/tape.h"
 
-namespace weft::test {
+namespace weft::test::recording_test {
 namespace {
 
 Results record(Tape& tape, const Row& row, Operands operands) {
@@ -56,4 +56,4 @@ TEST_P(EveryRow, RunsWithoutData) { check_recordings(row()); }
 TEST_P(RowWithGradient, RunsBackwardWithoutData) { check_recordings(backward()); }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::recording_test

@@ -8,7 +8,7 @@
 #include "table/row_test.h"
 #include "table/sample.h"
 
-namespace weft::test {
+namespace weft::test::table_test {
 namespace {
 
 using testing::AssertionFailure;
@@ -180,4 +180,4 @@ TEST_P(RowThatRefuses, NamesTheOpForADTypeThatItDoesNotAdmit) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::table_test

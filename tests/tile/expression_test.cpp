@@ -5,7 +5,7 @@
 #include "tile/emitter.h"
 #include "tile/simplify.h"
 
-namespace weft::tile {
+namespace weft::tile::expression_test {
 namespace {
 
 using test::throws;
@@ -73,4 +73,4 @@ TEST(Derivative, IsAbsentWhereTheFunctionIsFlat) {
 }
 
 }  // namespace
-}  // namespace weft::tile
+}  // namespace weft::tile::expression_test

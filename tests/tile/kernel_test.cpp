@@ -9,7 +9,7 @@
 #include "dispatch/recorder.h"
 #include "tile/on_each_device.h"
 
-namespace weft {
+namespace weft::kernel_test {
 namespace {
 
 using test::has_values;
@@ -279,4 +279,4 @@ TEST(TileLaunch, IsRecordedLikeAnyOp) {
 }
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::kernel_test

@@ -3,7 +3,7 @@
 
 #include "support/expect.h"
 
-namespace weft::tile {
+namespace weft::tile::misuse_test {
 namespace {
 
 using Body = std::function<void(Out x, Value tile)>;
@@ -95,4 +95,4 @@ TEST(TileIr, PrintsRegionsAndDropsDeadCode) {
 }
 
 }  // namespace
-}  // namespace weft::tile
+}  // namespace weft::tile::misuse_test

@@ -6,14 +6,14 @@
 
 #include "tile/on_each_device.h"
 
-namespace weft {
+namespace weft::random_program_test {
 namespace {
 
 using tile::Value;
 
 constexpr int modulus = 13;
 
-struct Twin {
+struct TileAndTensor {
   Value tile;
   Tensor expected;
 };
@@ -35,9 +35,9 @@ class RandomProgram {
 
     tile::Arguments arguments = {view_of(base_.to(device))};
     Tensors outputs;
-    for (const Twin& twin : pool_) {
-      builder.output(dtype_, 2).store({0, 0}, twin.tile);
-      outputs.push_back(zeros(twin.expected.shape(), {dtype_, device}));
+    for (const TileAndTensor& value : pool_) {
+      builder.output(dtype_, 2).store({0, 0}, value.tile);
+      outputs.push_back(zeros(value.expected.shape(), {dtype_, device}));
       arguments.emplace_back(outputs.back());
     }
     builder.finish().launch({1}, arguments);
@@ -48,22 +48,22 @@ class RandomProgram {
   }
 
  private:
-  using Pool = std::vector<Twin>;
+  using Pool = std::vector<TileAndTensor>;
 
   static Tensor view_of(const Tensor& base) { return base.slice(1, 1, {}, 2).transpose(0, 1); }
 
   int below(int bound) { return static_cast<int>(random_() % bound); }
   std::int64_t any_size() { return std::int64_t{1} << below(7); }
-  const Twin& any_of(const Pool& pool) {
+  const TileAndTensor& any_of(const Pool& pool) {
     return pool[pool.size() - 1 - below(std::min(3, static_cast<int>(pool.size())))];
   }
 
   /// Back into [0, modulus), from values that are not negative.
-  Twin reduced(const Value& tile, const Tensor& expected) const {
+  TileAndTensor reduced(const Value& tile, const Tensor& expected) const {
     return {tile % modulus, (expected % modulus).to(dtype_)};
   }
 
-  Twin load(std::int64_t rows, std::int64_t columns) {
+  TileAndTensor load(std::int64_t rows, std::int64_t columns) {
     const int row = below(40) - 10;
     const int column = below(50) - 10;
     const Tensor padded = pad(source_, {10, 128, 10, 128}, {.value = 5});
@@ -74,14 +74,14 @@ class RandomProgram {
         expected};
   }
 
-  Twin load() {
+  TileAndTensor load() {
     const std::int64_t rows = any_size();
     return load(rows, any_size());
   }
 
   /// A value that broadcasts to the shape of `a`.
-  Twin partner(const Twin& a, const Pool& pool) {
-    const Twin& other = any_of(pool);
+  TileAndTensor partner(const TileAndTensor& a, const Pool& pool) {
+    const TileAndTensor& other = any_of(pool);
     const auto fits = [&](int axis) {
       return other.expected.size(axis) == 1 || other.expected.size(axis) == a.expected.size(axis);
     };
@@ -91,14 +91,14 @@ class RandomProgram {
   }
 
   /// A loop whose rounds each make the same random steps, one of them under a branch.
-  Twin looped(const Twin& a, const Pool& pool, int depth) {
+  TileAndTensor looped(const TileAndTensor& a, const Pool& pool, int depth) {
     const int rounds = below(4);
     const int chosen = below(3);
-    const Twin b = partner(a, pool);
+    const TileAndTensor b = partner(a, pool);
     Value carried = a.tile;
     Tensor inner;
     tile::loop(0, rounds, 1, {carried}, [&](Value round) {
-      const Twin made = next(pool, depth + 1);
+      const TileAndTensor made = next(pool, depth + 1);
       inner = amax(made.expected);
       carried = (carried * 2 + b.tile + amax(amax(made.tile, 0), 1)) % modulus;
       tile::branch(round == chosen, {carried}, [&] { carried = cumsum(carried, 1) % modulus; });
@@ -111,16 +111,16 @@ class RandomProgram {
     return {carried, expected};
   }
 
-  Twin next(const Pool& pool, int depth) {
-    const Twin a = any_of(pool);
+  TileAndTensor next(const Pool& pool, int depth) {
+    const TileAndTensor a = any_of(pool);
     const int axis = below(2);
     switch (below(depth < 2 ? 10 : 9)) {
       case 0: {
-        const Twin b = partner(a, pool);
+        const TileAndTensor b = partner(a, pool);
         return reduced(a.tile * b.tile + 3, a.expected * b.expected + 3);
       }
       case 1: {
-        const Twin b = partner(a, pool);
+        const TileAndTensor b = partner(a, pool);
         return {where(a.tile < b.tile, abs(a.tile - 7), maximum(b.tile, 4)),
                 where(a.expected < b.expected, abs(a.expected - 7), maximum(b.expected, 4))};
       }
@@ -138,7 +138,7 @@ class RandomProgram {
         return {reshape(a.tile, {rows, count / rows}), a.expected.reshape({rows, -1})};
       }
       case 7: {
-        const Twin b = load(a.expected.size(1), any_size());
+        const TileAndTensor b = load(a.expected.size(1), any_size());
         return reduced(dot(a.tile, b.tile, 1), matmul(a.expected, b.expected) + 1);
       }
       case 8:
@@ -172,4 +172,4 @@ INSTANTIATE_TEST_SUITE_P(, RandomTilePrograms, testing::ValuesIn(Device::all()),
                          RandomTilePrograms::name_of);
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::random_program_test

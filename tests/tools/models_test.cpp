@@ -7,7 +7,7 @@
 #include "support/run_program.h"
 #include "support/tiny_models.h"
 
-namespace weft::test {
+namespace weft::test::models_test {
 namespace {
 
 using namespace models;
@@ -129,4 +129,4 @@ TEST_F(Commands, TheLoraExampleLowersItsLoss) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::models_test

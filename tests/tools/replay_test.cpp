@@ -14,7 +14,7 @@
 
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::replay_test {
 namespace {
 
 /// Runs the program in a folder of its own, on a suite whose one case has the input x = [1, 2, 3].
@@ -147,4 +147,4 @@ TEST_F(Replay, NamesAFileThatItCannotUse) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::replay_test

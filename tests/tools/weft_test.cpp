@@ -6,7 +6,7 @@
 
 #include "support/run_program.h"
 
-namespace weft::test {
+namespace weft::test::weft_test {
 namespace {
 
 testing::AssertionResult has(const std::string& text, const std::string& phrase) {
@@ -111,4 +111,4 @@ TEST_F(ProcessProfile, RefusesABadSettingAtTheStart) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::weft_test

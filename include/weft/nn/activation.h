@@ -14,60 +14,60 @@ namespace weft::nn {
 
 class ReLU : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return relu(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return relu(x); }
 };
 
 class Sigmoid : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return sigmoid(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return sigmoid(x); }
 };
 
 class Tanh : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return tanh(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return tanh(x); }
 };
 
 class SiLU : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return silu(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return silu(x); }
 };
 
 class Mish : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return mish(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return mish(x); }
 };
 
 class Softplus : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return softplus(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return softplus(x); }
 };
 
 class LogSigmoid : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return logsigmoid(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return logsigmoid(x); }
 };
 
 class Hardsigmoid : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return hardsigmoid(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return hardsigmoid(x); }
 };
 
 class Hardswish : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return hardswish(x); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return hardswish(x); }
 };
 
 /// clamp(x, 0, 6).
 class ReLU6 : public Module {
  public:
-  Tensor operator()(const Tensor& x) const { return clamp(x, 0, 6); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return clamp(x, 0, 6); }
 };
 
 class GELU : public Module {
  public:
   explicit GELU(const GeluOptions& options = {}) : options_(options) {}
 
-  Tensor operator()(const Tensor& x) const { return gelu(x, options_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return gelu(x, options_); }
 
  private:
   GeluOptions options_;
@@ -77,7 +77,7 @@ class ELU : public Module {
  public:
   explicit ELU(double alpha = 1) : alpha_(alpha) {}
 
-  Tensor operator()(const Tensor& x) const { return elu(x, alpha_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return elu(x, alpha_); }
 
  private:
   double alpha_;
@@ -87,7 +87,7 @@ class LeakyReLU : public Module {
  public:
   explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
 
-  Tensor operator()(const Tensor& x) const { return leaky_relu(x, negative_slope_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return leaky_relu(x, negative_slope_); }
 
  private:
   double negative_slope_;
@@ -97,7 +97,7 @@ class Softmax : public Module {
  public:
   explicit Softmax(std::int64_t dim) : dim_(dim) {}
 
-  Tensor operator()(const Tensor& x) const { return softmax(x, dim_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return softmax(x, dim_); }
 
  private:
   std::int64_t dim_;
@@ -107,7 +107,7 @@ class LogSoftmax : public Module {
  public:
   explicit LogSoftmax(std::int64_t dim) : dim_(dim) {}
 
-  Tensor operator()(const Tensor& x) const { return log_softmax(x, dim_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const { return log_softmax(x, dim_); }
 
  private:
   std::int64_t dim_;
@@ -118,7 +118,7 @@ class Dropout : public Module {
  public:
   explicit Dropout(double p = 0.5);
 
-  Tensor operator()(const Tensor& x) const;
+  [[nodiscard]] Tensor operator()(const Tensor& x) const;
 
  private:
   double p_;

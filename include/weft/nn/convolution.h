@@ -27,7 +27,7 @@ class Conv : public Module {
   Conv(std::int64_t in_channels, std::int64_t out_channels, const Ints& kernel_size,
        const ConvOptions& options = {});
 
-  Tensor operator()(const Tensor& x) const;
+  [[nodiscard]] Tensor operator()(const Tensor& x) const;
 
   const Tensor weight;  ///< [out_channels, in_channels / groups, kernel...]
   const Tensor bias;    ///< [out_channels], or undefined.
@@ -55,7 +55,7 @@ class ConvTranspose : public Module {
   ConvTranspose(std::int64_t in_channels, std::int64_t out_channels, const Ints& kernel_size,
                 const ConvTransposeOptions& options = {});
 
-  Tensor operator()(const Tensor& x) const;
+  [[nodiscard]] Tensor operator()(const Tensor& x) const;
 
   const Tensor weight;  ///< [in_channels, out_channels / groups, kernel...]
   const Tensor bias;    ///< [out_channels], or undefined.

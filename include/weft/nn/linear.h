@@ -21,7 +21,7 @@ class Linear : public Module {
   /// Takes these very tensors as its parameters, which ties it to a module that has them too.
   explicit Linear(const Tensor& shared_weight, const Tensor& shared_bias = {});
 
-  Tensor operator()(const Tensor& x) const;
+  [[nodiscard]] Tensor operator()(const Tensor& x) const;
 
   const Tensor weight;  ///< [out_features, in_features]
   const Tensor bias;    ///< [out_features], or undefined.
@@ -35,7 +35,7 @@ class Embedding : public Module {
   /// Takes this very tensor as its parameter.
   explicit Embedding(const Tensor& shared_weight, const EmbeddingOptions& options = {});
 
-  Tensor operator()(const Tensor& index) const;
+  [[nodiscard]] Tensor operator()(const Tensor& index) const;
 
   const Tensor weight;  ///< [num_embeddings, embedding_dim]
 

@@ -16,7 +16,9 @@ class MaxPool1d : public Module {
   explicit MaxPool1d(Ints kernel_size, MaxPoolOptions options = {})
       : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
 
-  Tensor operator()(const Tensor& x) const { return max_pool1d(x, kernel_size_, options_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const {
+    return max_pool1d(x, kernel_size_, options_);
+  }
 
  private:
   const Ints kernel_size_;
@@ -28,7 +30,9 @@ class MaxPool2d : public Module {
   explicit MaxPool2d(Ints kernel_size, MaxPoolOptions options = {})
       : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
 
-  Tensor operator()(const Tensor& x) const { return max_pool2d(x, kernel_size_, options_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const {
+    return max_pool2d(x, kernel_size_, options_);
+  }
 
  private:
   const Ints kernel_size_;
@@ -40,7 +44,9 @@ class AvgPool1d : public Module {
   explicit AvgPool1d(Ints kernel_size, AvgPoolOptions options = {})
       : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
 
-  Tensor operator()(const Tensor& x) const { return avg_pool1d(x, kernel_size_, options_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const {
+    return avg_pool1d(x, kernel_size_, options_);
+  }
 
  private:
   const Ints kernel_size_;
@@ -52,7 +58,9 @@ class AvgPool2d : public Module {
   explicit AvgPool2d(Ints kernel_size, AvgPoolOptions options = {})
       : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
 
-  Tensor operator()(const Tensor& x) const { return avg_pool2d(x, kernel_size_, options_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const {
+    return avg_pool2d(x, kernel_size_, options_);
+  }
 
  private:
   const Ints kernel_size_;
@@ -63,7 +71,9 @@ class AdaptiveAvgPool1d : public Module {
  public:
   explicit AdaptiveAvgPool1d(Ints output_size) : output_size_(std::move(output_size)) {}
 
-  Tensor operator()(const Tensor& x) const { return adaptive_avg_pool1d(x, output_size_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const {
+    return adaptive_avg_pool1d(x, output_size_);
+  }
 
  private:
   const Ints output_size_;
@@ -73,7 +83,9 @@ class AdaptiveAvgPool2d : public Module {
  public:
   explicit AdaptiveAvgPool2d(Ints output_size) : output_size_(std::move(output_size)) {}
 
-  Tensor operator()(const Tensor& x) const { return adaptive_avg_pool2d(x, output_size_); }
+  [[nodiscard]] Tensor operator()(const Tensor& x) const {
+    return adaptive_avg_pool2d(x, output_size_);
+  }
 
  private:
   const Ints output_size_;

@@ -8,20 +8,20 @@
 
 namespace weft {
 
-Tensor relu(const Tensor& x);
-Tensor sigmoid(const Tensor& x);
+[[nodiscard]] Tensor relu(const Tensor& x);
+[[nodiscard]] Tensor sigmoid(const Tensor& x);
 /// x * sigmoid(x).
-Tensor silu(const Tensor& x);
+[[nodiscard]] Tensor silu(const Tensor& x);
 /// x * tanh(softplus(x)).
-Tensor mish(const Tensor& x);
+[[nodiscard]] Tensor mish(const Tensor& x);
 /// log(1 + exp(x)).
-Tensor softplus(const Tensor& x);
+[[nodiscard]] Tensor softplus(const Tensor& x);
 /// log(sigmoid(x)), accurate at both ends.
-Tensor logsigmoid(const Tensor& x);
+[[nodiscard]] Tensor logsigmoid(const Tensor& x);
 /// clamp(x / 6 + 1/2, 0, 1).
-Tensor hardsigmoid(const Tensor& x);
+[[nodiscard]] Tensor hardsigmoid(const Tensor& x);
 /// x * hardsigmoid(x).
-Tensor hardswish(const Tensor& x);
+[[nodiscard]] Tensor hardswish(const Tensor& x);
 
 enum class GeluApproximation : std::uint8_t { none, tanh };
 
@@ -30,17 +30,17 @@ struct GeluOptions {
 };
 
 /// x times the standard normal distribution function of x.
-Tensor gelu(const Tensor& x, const GeluOptions& options = {});
+[[nodiscard]] Tensor gelu(const Tensor& x, const GeluOptions& options = {});
 
 /// x above 0, and alpha * (exp(x) - 1) below.
-Tensor elu(const Tensor& x, double alpha = 1);
+[[nodiscard]] Tensor elu(const Tensor& x, double alpha = 1);
 /// x above 0, and negative_slope * x below.
-Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
+[[nodiscard]] Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
 
 /// Softmax along `dim`. A row that is all -inf gives NaN, as in PyTorch.
-Tensor softmax(const Tensor& x, std::int64_t dim);
+[[nodiscard]] Tensor softmax(const Tensor& x, std::int64_t dim);
 /// The logarithm of `softmax`, without its underflow.
-Tensor log_softmax(const Tensor& x, std::int64_t dim);
+[[nodiscard]] Tensor log_softmax(const Tensor& x, std::int64_t dim);
 
 }  // namespace weft
 

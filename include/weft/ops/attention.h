@@ -22,8 +22,9 @@ struct AttentionOptions {
 /// softmax(q kᵀ * scale + mask) v over the last two axes, [..., heads, length, features]. With
 /// fewer key and value heads than query heads, each serves a group of them. A query that sees no
 /// key gives zeros.
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options = {});
+[[nodiscard]] Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key,
+                                                  const Tensor& value,
+                                                  const AttentionOptions& options = {});
 
 }  // namespace weft
 

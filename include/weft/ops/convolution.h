@@ -20,12 +20,12 @@ struct ConvOptions {
 
 /// Cross-correlation with `weight`, [out channels, in channels / groups, kernel...].
 /// `bias` is [out channels], and may be undefined.
-Tensor conv1d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
-Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options = {});
-Tensor conv2d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options = {});
+[[nodiscard]] Tensor conv1d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
+[[nodiscard]] Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                            const ConvOptions& options = {});
+[[nodiscard]] Tensor conv2d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
+[[nodiscard]] Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                            const ConvOptions& options = {});
 
 struct ConvTransposeOptions {
   Ints stride = 1;
@@ -36,14 +36,14 @@ struct ConvTransposeOptions {
 };
 
 /// The adjoint of convolution. `weight` is [in channels, out channels / groups, kernel...].
-Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
-                        const ConvTransposeOptions& options = {});
-Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const ConvTransposeOptions& options = {});
-Tensor conv_transpose2d(const Tensor& x, const Tensor& weight,
-                        const ConvTransposeOptions& options = {});
-Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const ConvTransposeOptions& options = {});
+[[nodiscard]] Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
+                                      const ConvTransposeOptions& options = {});
+[[nodiscard]] Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                      const ConvTransposeOptions& options = {});
+[[nodiscard]] Tensor conv_transpose2d(const Tensor& x, const Tensor& weight,
+                                      const ConvTransposeOptions& options = {});
+[[nodiscard]] Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                      const ConvTransposeOptions& options = {});
 
 }  // namespace weft
 

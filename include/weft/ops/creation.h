@@ -21,28 +21,31 @@ struct TensorOptions {
 };
 
 /// A tensor whose elements are not set.
-Tensor empty(const Shape& shape, const TensorOptions& options = {});
-Tensor zeros(const Shape& shape, const TensorOptions& options = {});
-Tensor ones(const Shape& shape, const TensorOptions& options = {});
+[[nodiscard]] Tensor empty(const Shape& shape, const TensorOptions& options = {});
+[[nodiscard]] Tensor zeros(const Shape& shape, const TensorOptions& options = {});
+[[nodiscard]] Tensor ones(const Shape& shape, const TensorOptions& options = {});
 /// The default dtype follows `value`: bool, i64 or f32.
-Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
+[[nodiscard]] Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
 
-Tensor empty_like(const Tensor& x, const TensorOptions& options = {});
-Tensor zeros_like(const Tensor& x, const TensorOptions& options = {});
-Tensor ones_like(const Tensor& x, const TensorOptions& options = {});
-Tensor full_like(const Tensor& x, Scalar value, const TensorOptions& options = {});
+[[nodiscard]] Tensor empty_like(const Tensor& x, const TensorOptions& options = {});
+[[nodiscard]] Tensor zeros_like(const Tensor& x, const TensorOptions& options = {});
+[[nodiscard]] Tensor ones_like(const Tensor& x, const TensorOptions& options = {});
+[[nodiscard]] Tensor full_like(const Tensor& x, Scalar value, const TensorOptions& options = {});
 
 /// Ones on the diagonal, and zeros elsewhere.
-Tensor eye(std::int64_t size, const TensorOptions& options = {});
-Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options = {});
+[[nodiscard]] Tensor eye(std::int64_t size, const TensorOptions& options = {});
+[[nodiscard]] Tensor eye(std::int64_t rows, std::int64_t columns,
+                         const TensorOptions& options = {});
 
 /// From `start` up to `end`, which is left out. The default dtype is i64 if all are integers.
-Tensor arange(Scalar end, const TensorOptions& options = {});
-Tensor arange(Scalar start, Scalar end, const TensorOptions& options = {});
-Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options = {});
+[[nodiscard]] Tensor arange(Scalar end, const TensorOptions& options = {});
+[[nodiscard]] Tensor arange(Scalar start, Scalar end, const TensorOptions& options = {});
+[[nodiscard]] Tensor arange(Scalar start, Scalar end, Scalar step,
+                            const TensorOptions& options = {});
 
 /// `steps` evenly spaced values from `start` to `end`, both included.
-Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options = {});
+[[nodiscard]] Tensor linspace(double start, double end, std::int64_t steps,
+                              const TensorOptions& options = {});
 
 /// A number, or braces around more of these. It only refers to them, so it is for parameters.
 class NestedList {
@@ -63,12 +66,12 @@ class NestedList {
 };
 
 /// `tensor({{1, 2}, {3, 4}})`. The default dtype follows the values: bool, i64 or f32.
-Tensor tensor(const NestedList& values, const TensorOptions& options = {});
+[[nodiscard]] Tensor tensor(const NestedList& values, const TensorOptions& options = {});
 
 namespace detail {
 
-Tensor copy_from_host(const void* values, DType dtype, std::size_t count, const Shape& shape,
-                      const TensorOptions& options);
+[[nodiscard]] Tensor copy_from_host(const void* values, DType dtype, std::size_t count,
+                                    const Shape& shape, const TensorOptions& options);
 
 template <class Range>
 concept HostArray = requires(const Range& range) {
@@ -80,7 +83,8 @@ concept HostArray = requires(const Range& range) {
 
 /// A copy of a span, vector or array, in the given shape. The default dtype is its element's.
 template <detail::HostArray Range>
-Tensor tensor(const Range& values, const Shape& shape, const TensorOptions& options = {}) {
+[[nodiscard]] Tensor tensor(const Range& values, const Shape& shape,
+                            const TensorOptions& options = {}) {
   return detail::copy_from_host(values.data(),
                                 dtype_of<std::remove_pointer_t<decltype(values.data())>>,
                                 values.size(), shape, options);
@@ -88,7 +92,7 @@ Tensor tensor(const Range& values, const Shape& shape, const TensorOptions& opti
 
 /// A copy of a span, vector or array, with one axis.
 template <detail::HostArray Range>
-Tensor tensor(const Range& values, const TensorOptions& options = {}) {
+[[nodiscard]] Tensor tensor(const Range& values, const TensorOptions& options = {}) {
   return tensor(values, Shape{static_cast<std::int64_t>(values.size())}, options);
 }
 
@@ -100,10 +104,11 @@ struct BlobOptions {
 };
 
 /// A CPU tensor on the caller's memory, which must be aligned for `dtype`. Nothing is copied.
-Tensor from_blob(void* data, DType dtype, const Shape& shape, const BlobOptions& options = {});
+[[nodiscard]] Tensor from_blob(void* data, DType dtype, const Shape& shape,
+                               const BlobOptions& options = {});
 
 template <class T>
-Tensor from_blob(T* data, const Shape& shape, const BlobOptions& options = {}) {
+[[nodiscard]] Tensor from_blob(T* data, const Shape& shape, const BlobOptions& options = {}) {
   return from_blob(data, dtype_of<T>, shape, options);
 }
 

@@ -22,8 +22,8 @@ struct RotaryOptions {
 
 /// Turns pairs of the features of `x`, [..., length, features], by angles that grow with
 /// `positions`, which broadcast to [..., length].
-Tensor rotary_embedding(const Tensor& x, const Tensor& positions,
-                        const RotaryOptions& options = {});
+[[nodiscard]] Tensor rotary_embedding(const Tensor& x, const Tensor& positions,
+                                      const RotaryOptions& options = {});
 
 struct CachedAttentionOptions {
   /// How many keys are valid, like `position`. By default, all up to the last query's position.
@@ -35,8 +35,9 @@ struct CachedAttentionOptions {
 /// Causal attention over caches of a fixed capacity, [batch, heads, capacity, features], which may
 /// have fewer heads than `query`. Query i is at `position` + i and sees the valid keys up to there.
 /// `position` has no axes, or one for the batch. What the caches hold beyond that is never read.
-Tensor cached_attention(const Tensor& query, const Tensor& keys, const Tensor& values,
-                        const Tensor& position, const CachedAttentionOptions& options = {});
+[[nodiscard]] Tensor cached_attention(const Tensor& query, const Tensor& keys, const Tensor& values,
+                                      const Tensor& position,
+                                      const CachedAttentionOptions& options = {});
 
 }  // namespace weft
 

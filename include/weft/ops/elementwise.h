@@ -13,56 +13,57 @@ namespace weft {
 
 // For floats and integers.
 
-Tensor abs(const Tensor& x);
-Tensor neg(const Tensor& x);
+[[nodiscard]] Tensor abs(const Tensor& x);
+[[nodiscard]] Tensor neg(const Tensor& x);
 /// -1, 0 or 1. NaN gives 0, as in PyTorch.
-Tensor sign(const Tensor& x);
-Tensor square(const Tensor& x);
-Tensor floor(const Tensor& x);
-Tensor ceil(const Tensor& x);
+[[nodiscard]] Tensor sign(const Tensor& x);
+[[nodiscard]] Tensor square(const Tensor& x);
+[[nodiscard]] Tensor floor(const Tensor& x);
+[[nodiscard]] Tensor ceil(const Tensor& x);
 /// Halves go to the even neighbour.
-Tensor round(const Tensor& x);
-Tensor trunc(const Tensor& x);
-Tensor add(const Operand& a, const Operand& b);
-Tensor sub(const Operand& a, const Operand& b);
-Tensor mul(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor round(const Tensor& x);
+[[nodiscard]] Tensor trunc(const Tensor& x);
+[[nodiscard]] Tensor add(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor sub(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor mul(const Operand& a, const Operand& b);
 /// A negative integer exponent gives the true power, truncated.
-Tensor pow(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor pow(const Operand& a, const Operand& b);
 /// The quotient, rounded down. Dividing an integer by zero is an error.
-Tensor floor_divide(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor floor_divide(const Operand& a, const Operand& b);
 /// What `floor_divide` leaves. It has the sign of `b`.
-Tensor remainder(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor remainder(const Operand& a, const Operand& b);
 /// NaN if either is NaN.
-Tensor maximum(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor maximum(const Operand& a, const Operand& b);
 /// NaN if either is NaN.
-Tensor minimum(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor minimum(const Operand& a, const Operand& b);
 /// Limits `x` to the bounds that are given. If `low` is above `high`, all values become `high`.
-Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high = {});
+[[nodiscard]] Tensor clamp(const Tensor& x, std::optional<Scalar> low,
+                           std::optional<Scalar> high = {});
 
 // For floats only. Convert integers first, with `to`.
 
-Tensor div(const Operand& a, const Operand& b);
-Tensor reciprocal(const Tensor& x);
-Tensor sqrt(const Tensor& x);
-Tensor rsqrt(const Tensor& x);
-Tensor exp(const Tensor& x);
+[[nodiscard]] Tensor div(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor reciprocal(const Tensor& x);
+[[nodiscard]] Tensor sqrt(const Tensor& x);
+[[nodiscard]] Tensor rsqrt(const Tensor& x);
+[[nodiscard]] Tensor exp(const Tensor& x);
 /// exp(x) - 1, accurate near 0.
-Tensor expm1(const Tensor& x);
-Tensor log(const Tensor& x);
-Tensor log2(const Tensor& x);
-Tensor log10(const Tensor& x);
+[[nodiscard]] Tensor expm1(const Tensor& x);
+[[nodiscard]] Tensor log(const Tensor& x);
+[[nodiscard]] Tensor log2(const Tensor& x);
+[[nodiscard]] Tensor log10(const Tensor& x);
 /// log(1 + x), accurate near 0.
-Tensor log1p(const Tensor& x);
-Tensor sin(const Tensor& x);
-Tensor cos(const Tensor& x);
-Tensor tan(const Tensor& x);
-Tensor atan(const Tensor& x);
-Tensor tanh(const Tensor& x);
-Tensor erf(const Tensor& x);
+[[nodiscard]] Tensor log1p(const Tensor& x);
+[[nodiscard]] Tensor sin(const Tensor& x);
+[[nodiscard]] Tensor cos(const Tensor& x);
+[[nodiscard]] Tensor tan(const Tensor& x);
+[[nodiscard]] Tensor atan(const Tensor& x);
+[[nodiscard]] Tensor tanh(const Tensor& x);
+[[nodiscard]] Tensor erf(const Tensor& x);
 /// The angle of the point (x, y).
-Tensor atan2(const Operand& y, const Operand& x);
+[[nodiscard]] Tensor atan2(const Operand& y, const Operand& x);
 /// `start + weight * (end - start)`.
-Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight);
+[[nodiscard]] Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight);
 
 struct NanToNumOptions {
   double nan = 0;
@@ -71,38 +72,38 @@ struct NanToNumOptions {
 };
 
 /// Replaces NaN and the infinities.
-Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options = {});
+[[nodiscard]] Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options = {});
 
 // Tests, which give bool.
 
-Tensor isnan(const Tensor& x);
-Tensor isinf(const Tensor& x);
-Tensor isfinite(const Tensor& x);
-Tensor eq(const Operand& a, const Operand& b);
-Tensor ne(const Operand& a, const Operand& b);
-Tensor lt(const Operand& a, const Operand& b);
-Tensor le(const Operand& a, const Operand& b);
-Tensor gt(const Operand& a, const Operand& b);
-Tensor ge(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor isnan(const Tensor& x);
+[[nodiscard]] Tensor isinf(const Tensor& x);
+[[nodiscard]] Tensor isfinite(const Tensor& x);
+[[nodiscard]] Tensor eq(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor ne(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor lt(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor le(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor gt(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor ge(const Operand& a, const Operand& b);
 
 // Logic. Tensors of any dtype count as true where they are not zero.
 
-Tensor logical_not(const Tensor& x);
-Tensor logical_and(const Tensor& a, const Tensor& b);
-Tensor logical_or(const Tensor& a, const Tensor& b);
-Tensor logical_xor(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor logical_not(const Tensor& x);
+[[nodiscard]] Tensor logical_and(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor logical_or(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor logical_xor(const Tensor& a, const Tensor& b);
 
 // For integers and bool.
 
-Tensor bitwise_not(const Tensor& x);
-Tensor bitwise_and(const Operand& a, const Operand& b);
-Tensor bitwise_or(const Operand& a, const Operand& b);
-Tensor bitwise_xor(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor bitwise_not(const Tensor& x);
+[[nodiscard]] Tensor bitwise_and(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor bitwise_or(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor bitwise_xor(const Operand& a, const Operand& b);
 
 /// `a` where the bool `condition` holds, and `b` elsewhere.
-Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
+[[nodiscard]] Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
 /// `value` where the bool `mask` holds, and `x` elsewhere.
-Tensor masked_fill(const Tensor& x, const Tensor& mask, Scalar value);
+[[nodiscard]] Tensor masked_fill(const Tensor& x, const Tensor& mask, Scalar value);
 
 struct CloseOptions {
   double rtol = 1e-5;
@@ -111,28 +112,36 @@ struct CloseOptions {
 };
 
 /// Where |a - b| <= atol + rtol * |b|. An infinity is close only to itself.
-Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {});
+[[nodiscard]] Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {});
 /// Whether `isclose` holds everywhere.
-bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {});
+[[nodiscard]] bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options = {});
 /// Whether both have the same shape and the same values.
-bool equal(const Tensor& a, const Tensor& b);
+[[nodiscard]] bool equal(const Tensor& a, const Tensor& b);
 
-inline Tensor operator-(const Tensor& x) { return neg(x); }
-inline Tensor operator~(const Tensor& x) { return bitwise_not(x); }
-inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
-inline Tensor operator-(const Operand& a, const Operand& b) { return sub(a, b); }
-inline Tensor operator*(const Operand& a, const Operand& b) { return mul(a, b); }
-inline Tensor operator/(const Operand& a, const Operand& b) { return div(a, b); }
-inline Tensor operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
-inline Tensor operator&(const Operand& a, const Operand& b) { return bitwise_and(a, b); }
-inline Tensor operator|(const Operand& a, const Operand& b) { return bitwise_or(a, b); }
-inline Tensor operator^(const Operand& a, const Operand& b) { return bitwise_xor(a, b); }
-inline Tensor operator==(const Operand& a, const Operand& b) { return eq(a, b); }
-inline Tensor operator!=(const Operand& a, const Operand& b) { return ne(a, b); }
-inline Tensor operator<(const Operand& a, const Operand& b) { return lt(a, b); }
-inline Tensor operator<=(const Operand& a, const Operand& b) { return le(a, b); }
-inline Tensor operator>(const Operand& a, const Operand& b) { return gt(a, b); }
-inline Tensor operator>=(const Operand& a, const Operand& b) { return ge(a, b); }
+[[nodiscard]] inline Tensor operator-(const Tensor& x) { return neg(x); }
+[[nodiscard]] inline Tensor operator~(const Tensor& x) { return bitwise_not(x); }
+[[nodiscard]] inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
+[[nodiscard]] inline Tensor operator-(const Operand& a, const Operand& b) { return sub(a, b); }
+[[nodiscard]] inline Tensor operator*(const Operand& a, const Operand& b) { return mul(a, b); }
+[[nodiscard]] inline Tensor operator/(const Operand& a, const Operand& b) { return div(a, b); }
+[[nodiscard]] inline Tensor operator%(const Operand& a, const Operand& b) {
+  return remainder(a, b);
+}
+[[nodiscard]] inline Tensor operator&(const Operand& a, const Operand& b) {
+  return bitwise_and(a, b);
+}
+[[nodiscard]] inline Tensor operator|(const Operand& a, const Operand& b) {
+  return bitwise_or(a, b);
+}
+[[nodiscard]] inline Tensor operator^(const Operand& a, const Operand& b) {
+  return bitwise_xor(a, b);
+}
+[[nodiscard]] inline Tensor operator==(const Operand& a, const Operand& b) { return eq(a, b); }
+[[nodiscard]] inline Tensor operator!=(const Operand& a, const Operand& b) { return ne(a, b); }
+[[nodiscard]] inline Tensor operator<(const Operand& a, const Operand& b) { return lt(a, b); }
+[[nodiscard]] inline Tensor operator<=(const Operand& a, const Operand& b) { return le(a, b); }
+[[nodiscard]] inline Tensor operator>(const Operand& a, const Operand& b) { return gt(a, b); }
+[[nodiscard]] inline Tensor operator>=(const Operand& a, const Operand& b) { return ge(a, b); }
 
 }  // namespace weft
 

@@ -20,7 +20,7 @@ struct InterpolateOptions {
 };
 
 /// Resizes the spatial axes of [batch, channels, spatial axes...].
-Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
+[[nodiscard]] Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 
 }  // namespace weft
 

@@ -21,8 +21,8 @@ struct CrossEntropyOptions {
 
 /// `logits` is [classes] or [batch, classes, ...]. `target` holds class indices, in that shape
 /// without the classes, or probabilities in the shape and dtype of `logits`.
-Tensor cross_entropy(const Tensor& logits, const Tensor& target,
-                     const CrossEntropyOptions& options = {});
+[[nodiscard]] Tensor cross_entropy(const Tensor& logits, const Tensor& target,
+                                   const CrossEntropyOptions& options = {});
 
 struct NllLossOptions {
   Tensor weight = {};  ///< [classes]
@@ -31,17 +31,19 @@ struct NllLossOptions {
 };
 
 /// `cross_entropy` for class indices, from the result of `log_softmax`.
-Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
-                const NllLossOptions& options = {});
+[[nodiscard]] Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
+                              const NllLossOptions& options = {});
 
 struct LossOptions {
   Reduction reduction = Reduction::mean;
 };
 
 /// The squared difference.
-Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options = {});
+[[nodiscard]] Tensor mse_loss(const Tensor& x, const Tensor& target,
+                              const LossOptions& options = {});
 /// The absolute difference.
-Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options = {});
+[[nodiscard]] Tensor l1_loss(const Tensor& x, const Tensor& target,
+                             const LossOptions& options = {});
 
 struct HuberLossOptions {
   Reduction reduction = Reduction::mean;
@@ -49,7 +51,8 @@ struct HuberLossOptions {
 };
 
 /// Quadratic for differences up to `delta`, and linear beyond.
-Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberLossOptions& options = {});
+[[nodiscard]] Tensor huber_loss(const Tensor& x, const Tensor& target,
+                                const HuberLossOptions& options = {});
 
 struct BinaryCrossEntropyOptions {
   Tensor weight = {};  ///< Of each element; it broadcasts.
@@ -58,8 +61,8 @@ struct BinaryCrossEntropyOptions {
 };
 
 /// The cross entropy between sigmoid(logits) and `target`, which has the same shape.
-Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
-                                        const BinaryCrossEntropyOptions& options = {});
+[[nodiscard]] Tensor binary_cross_entropy_with_logits(
+    const Tensor& logits, const Tensor& target, const BinaryCrossEntropyOptions& options = {});
 
 }  // namespace weft
 

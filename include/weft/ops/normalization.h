@@ -17,8 +17,8 @@ struct LayerNormOptions {
 
 /// Gives zero mean and unit variance over the last axes, whose sizes are `normalized_shape`, and
 /// then scales and shifts.
-Tensor layer_norm(const Tensor& x, const Ints& normalized_shape,
-                  const LayerNormOptions& options = {});
+[[nodiscard]] Tensor layer_norm(const Tensor& x, const Ints& normalized_shape,
+                                const LayerNormOptions& options = {});
 
 struct RmsNormOptions {
   Tensor weight = {};
@@ -27,7 +27,8 @@ struct RmsNormOptions {
 };
 
 /// Divides by the root mean square over the last axes, and then scales.
-Tensor rms_norm(const Tensor& x, const Ints& normalized_shape, const RmsNormOptions& options = {});
+[[nodiscard]] Tensor rms_norm(const Tensor& x, const Ints& normalized_shape,
+                              const RmsNormOptions& options = {});
 
 struct GroupNormOptions {
   Tensor weight = {};  ///< [channels]
@@ -36,7 +37,8 @@ struct GroupNormOptions {
 };
 
 /// Normalizes each group of channels of each sample in [batch, channels, ...].
-Tensor group_norm(const Tensor& x, std::int64_t num_groups, const GroupNormOptions& options = {});
+[[nodiscard]] Tensor group_norm(const Tensor& x, std::int64_t num_groups,
+                                const GroupNormOptions& options = {});
 
 /// Each tensor is [channels].
 struct BatchNormOptions {
@@ -60,7 +62,7 @@ struct NormalizeOptions {
 };
 
 /// Divides by the p-norm along `dim`, or by `eps` where that is larger.
-Tensor normalize(const Tensor& x, const NormalizeOptions& options = {});
+[[nodiscard]] Tensor normalize(const Tensor& x, const NormalizeOptions& options = {});
 
 }  // namespace weft
 

@@ -19,8 +19,10 @@ struct MaxPoolOptions {
 };
 
 /// The largest element of each window. The first of equals gets the gradient.
-Tensor max_pool1d(const Tensor& x, const Ints& kernel_size, const MaxPoolOptions& options = {});
-Tensor max_pool2d(const Tensor& x, const Ints& kernel_size, const MaxPoolOptions& options = {});
+[[nodiscard]] Tensor max_pool1d(const Tensor& x, const Ints& kernel_size,
+                                const MaxPoolOptions& options = {});
+[[nodiscard]] Tensor max_pool2d(const Tensor& x, const Ints& kernel_size,
+                                const MaxPoolOptions& options = {});
 
 struct AvgPoolOptions {
   Ints stride = {};  ///< By default, the kernel's size.
@@ -30,12 +32,14 @@ struct AvgPoolOptions {
 };
 
 /// The mean of each window.
-Tensor avg_pool1d(const Tensor& x, const Ints& kernel_size, const AvgPoolOptions& options = {});
-Tensor avg_pool2d(const Tensor& x, const Ints& kernel_size, const AvgPoolOptions& options = {});
+[[nodiscard]] Tensor avg_pool1d(const Tensor& x, const Ints& kernel_size,
+                                const AvgPoolOptions& options = {});
+[[nodiscard]] Tensor avg_pool2d(const Tensor& x, const Ints& kernel_size,
+                                const AvgPoolOptions& options = {});
 
 /// Means over windows that are chosen to give `output_size`.
-Tensor adaptive_avg_pool1d(const Tensor& x, const Ints& output_size);
-Tensor adaptive_avg_pool2d(const Tensor& x, const Ints& output_size);
+[[nodiscard]] Tensor adaptive_avg_pool1d(const Tensor& x, const Ints& output_size);
+[[nodiscard]] Tensor adaptive_avg_pool2d(const Tensor& x, const Ints& output_size);
 
 }  // namespace weft
 

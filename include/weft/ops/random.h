@@ -41,19 +41,19 @@ struct RandomOptions {
 };
 
 /// Uniform in [0, 1).
-Tensor rand(const Shape& shape, const RandomOptions& options = {});
+[[nodiscard]] Tensor rand(const Shape& shape, const RandomOptions& options = {});
 /// Standard normal.
-Tensor randn(const Shape& shape, const RandomOptions& options = {});
+[[nodiscard]] Tensor randn(const Shape& shape, const RandomOptions& options = {});
 /// Uniform integers in [low, high); i64 by default.
-Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
-               const RandomOptions& options = {});
+[[nodiscard]] Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
+                             const RandomOptions& options = {});
 /// The integers in [0, count) in a random order; i64 by default.
-Tensor randperm(std::int64_t count, const RandomOptions& options = {});
+[[nodiscard]] Tensor randperm(std::int64_t count, const RandomOptions& options = {});
 
-Tensor rand_like(const Tensor& x, const RandomOptions& options = {});
-Tensor randn_like(const Tensor& x, const RandomOptions& options = {});
-Tensor randint_like(const Tensor& x, std::int64_t low, std::int64_t high,
-                    const RandomOptions& options = {});
+[[nodiscard]] Tensor rand_like(const Tensor& x, const RandomOptions& options = {});
+[[nodiscard]] Tensor randn_like(const Tensor& x, const RandomOptions& options = {});
+[[nodiscard]] Tensor randint_like(const Tensor& x, std::int64_t low, std::int64_t high,
+                                  const RandomOptions& options = {});
 
 struct DropoutOptions {
   bool training = true;
@@ -61,7 +61,7 @@ struct DropoutOptions {
 };
 
 /// Zeroes each element with probability `p`, and scales the others by 1 / (1 - p).
-Tensor dropout(const Tensor& x, double p = 0.5, const DropoutOptions& options = {});
+[[nodiscard]] Tensor dropout(const Tensor& x, double p = 0.5, const DropoutOptions& options = {});
 
 struct MultinomialOptions {
   bool replacement = false;
@@ -69,8 +69,8 @@ struct MultinomialOptions {
 };
 
 /// Draws i64 indices from a vector of weights, or from each row of a matrix of them.
-Tensor multinomial(const Tensor& weights, std::int64_t num_samples,
-                   const MultinomialOptions& options = {});
+[[nodiscard]] Tensor multinomial(const Tensor& weights, std::int64_t num_samples,
+                                 const MultinomialOptions& options = {});
 
 }  // namespace weft
 

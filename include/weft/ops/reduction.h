@@ -17,19 +17,24 @@ struct ReduceOptions {
 };
 
 /// Integers and bool give i64.
-Tensor sum(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+[[nodiscard]] Tensor sum(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
 /// Integers and bool give i64.
-Tensor prod(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
-Tensor mean(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+[[nodiscard]] Tensor prod(const Tensor& x, const Ints& dims = {},
+                          const ReduceOptions& options = {});
+[[nodiscard]] Tensor mean(const Tensor& x, const Ints& dims = {},
+                          const ReduceOptions& options = {});
 /// NaN if any is NaN. Equal extremes share the gradient.
-Tensor amax(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
-Tensor amin(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+[[nodiscard]] Tensor amax(const Tensor& x, const Ints& dims = {},
+                          const ReduceOptions& options = {});
+[[nodiscard]] Tensor amin(const Tensor& x, const Ints& dims = {},
+                          const ReduceOptions& options = {});
 /// Whether all elements are nonzero, as bool.
-Tensor all(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+[[nodiscard]] Tensor all(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
 /// Whether any element is nonzero, as bool.
-Tensor any(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+[[nodiscard]] Tensor any(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
 /// log(sum(exp(x))), without overflow.
-Tensor logsumexp(const Tensor& x, const Ints& dims = {}, const ReduceOptions& options = {});
+[[nodiscard]] Tensor logsumexp(const Tensor& x, const Ints& dims = {},
+                               const ReduceOptions& options = {});
 
 struct VarianceOptions {
   /// Subtracted from the count: 1 for a sample, 0 for a whole population.
@@ -37,9 +42,11 @@ struct VarianceOptions {
   bool keepdim = false;
 };
 
-Tensor var(const Tensor& x, const Ints& dims = {}, const VarianceOptions& options = {});
+[[nodiscard]] Tensor var(const Tensor& x, const Ints& dims = {},
+                         const VarianceOptions& options = {});
 /// The standard deviation. Write `weft::std(x)`, since `std` alone is also a namespace.
-Tensor std(const Tensor& x, const Ints& dims = {}, const VarianceOptions& options = {});
+[[nodiscard]] Tensor std(const Tensor& x, const Ints& dims = {},
+                         const VarianceOptions& options = {});
 
 struct NormOptions {
   /// Any positive number, or infinity.
@@ -48,14 +55,15 @@ struct NormOptions {
 };
 
 /// sum(|x|^ord)^(1/ord).
-Tensor vector_norm(const Tensor& x, const Ints& dims = {}, const NormOptions& options = {});
+[[nodiscard]] Tensor vector_norm(const Tensor& x, const Ints& dims = {},
+                                 const NormOptions& options = {});
 
 /// The i64 index of the first NaN, or else of the first largest element. Without `dim` it is an
 /// index into the flattened tensor.
-Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim = {},
-              const ReduceOptions& options = {});
-Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim = {},
-              const ReduceOptions& options = {});
+[[nodiscard]] Tensor argmax(const Tensor& x, std::optional<std::int64_t> dim = {},
+                            const ReduceOptions& options = {});
+[[nodiscard]] Tensor argmin(const Tensor& x, std::optional<std::int64_t> dim = {},
+                            const ReduceOptions& options = {});
 
 struct ValuesAndIndices {
   Tensor values;
@@ -63,11 +71,13 @@ struct ValuesAndIndices {
 };
 
 /// The largest elements along `dim`, and their `argmax`. Only that element gets a gradient.
-ValuesAndIndices max(const Tensor& x, std::int64_t dim, const ReduceOptions& options = {});
-ValuesAndIndices min(const Tensor& x, std::int64_t dim, const ReduceOptions& options = {});
+[[nodiscard]] ValuesAndIndices max(const Tensor& x, std::int64_t dim,
+                                   const ReduceOptions& options = {});
+[[nodiscard]] ValuesAndIndices min(const Tensor& x, std::int64_t dim,
+                                   const ReduceOptions& options = {});
 
 /// Whether any element is NaN or infinite, as a bool without axes on the same device.
-Tensor any_nonfinite(const Tensor& x);
+[[nodiscard]] Tensor any_nonfinite(const Tensor& x);
 
 }  // namespace weft
 

@@ -9,7 +9,7 @@
 namespace weft {
 
 /// Running sums along `dim`. Integers and bool give i64.
-Tensor cumsum(const Tensor& x, std::int64_t dim);
+[[nodiscard]] Tensor cumsum(const Tensor& x, std::int64_t dim);
 
 }  // namespace weft
 

@@ -16,9 +16,9 @@ struct SortOptions {
   bool descending = false;
 };
 
-ValuesAndIndices sort(const Tensor& x, const SortOptions& options = {});
+[[nodiscard]] ValuesAndIndices sort(const Tensor& x, const SortOptions& options = {});
 /// The indices of `sort`.
-Tensor argsort(const Tensor& x, const SortOptions& options = {});
+[[nodiscard]] Tensor argsort(const Tensor& x, const SortOptions& options = {});
 
 struct TopkOptions {
   std::int64_t dim = -1;
@@ -26,7 +26,8 @@ struct TopkOptions {
 };
 
 /// The `k` largest or smallest elements, in order.
-ValuesAndIndices topk(const Tensor& x, std::int64_t k, const TopkOptions& options = {});
+[[nodiscard]] ValuesAndIndices topk(const Tensor& x, std::int64_t k,
+                                    const TopkOptions& options = {});
 
 }  // namespace weft
 

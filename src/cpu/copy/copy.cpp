@@ -9,9 +9,9 @@
 #include "core/arithmetic.h"
 #include "core/dtypes.h"
 #include "core/layout.h"
+#include "core/tensor_impl.h"
 #include "cpu/copy/elements.h"
 #include "cpu/copy/transpose.h"
-#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {

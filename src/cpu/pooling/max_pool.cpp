@@ -17,8 +17,8 @@
 #endif
 #include <hwy/foreach_target.h>
 
-#include "cpu/pooling/windows-inl.h"
 #include "core/tensor_impl.h"
+#include "cpu/pooling/windows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {

@@ -22,8 +22,8 @@
 #endif
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/simd-inl.h"
 #include "core/tensor_impl.h"
+#include "cpu/simd/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {

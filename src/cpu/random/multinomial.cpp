@@ -7,9 +7,9 @@
 #include <weft/threads.h>
 
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 #include "cpu/copy/elements.h"
 #include "cpu/scratch.h"
-#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {

@@ -21,8 +21,8 @@
 #endif
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/math-inl.h"
 #include "core/tensor_impl.h"
+#include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {

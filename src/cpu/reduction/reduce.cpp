@@ -15,10 +15,10 @@
 
 #include "core/arithmetic.h"
 #include "core/layout.h"
+#include "core/tensor_impl.h"
 #include "cpu/copy/convert.h"
 #include "cpu/copy/elements.h"
 #include "cpu/scratch.h"
-#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {

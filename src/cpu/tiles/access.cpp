@@ -5,9 +5,9 @@
 #include <cstring>
 #include <limits>
 
+#include "core/tensor_impl.h"
 #include "cpu/copy/convert.h"
 #include "cpu/copy/elements.h"
-#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {

@@ -14,12 +14,12 @@
 #include <weft/threads.h>
 
 #include "core/dtypes.h"
+#include "core/tensor_impl.h"
 #include "cpu/copy/convert.h"
 #include "cpu/elementwise/prefetcher.h"
 #include "cpu/scratch.h"
 #include "cpu/tiles/access.h"
 #include "cpu/tiles/program.h"
-#include "core/tensor_impl.h"
 
 namespace weft::cpu {
 namespace {

@@ -15,19 +15,19 @@
 #include "core/axes.h"
 #include "core/dtypes.h"
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 #include "cpu/attention/attention.h"
-#include "ops/pure_op.h"
+#include "dispatch/formula.h"
 #include "ops/linalg/matrices.h"
 #include "ops/narrowing.h"
 #include "ops/portable/attention.h"
+#include "ops/pure_op.h"
 #include "ops/widened.h"
-#include "dispatch/formula.h"
-#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double masked_score = -std::numeric_limits<double>::infinity();
 
 /// The positions of the ops' inputs. The backward op has all of them.
 enum Input : std::uint8_t { queries, keys, values, mask, output, statistics, output_gradient };
@@ -71,19 +71,19 @@ struct AttentionOp : PureOp {
     Tensor result =
         matmul(widened(in[queries]) * scale, per_query_head(in, keys).transpose(-1, -2));
     if (in[mask].defined()) {
-      result = in[mask].dtype() == DType::boolean ? where(in[mask], result, -infinity)
+      result = in[mask].dtype() == DType::boolean ? where(in[mask], result, masked_score)
                                                   : result + widened(in[mask]);
     }
     if (!causal) return result;
     const TensorOptions options{.device = result.device()};
     const Tensor is_later =
         arange(result.size(-1), options) > arange(result.size(-2), options).unsqueeze(1);
-    return masked_fill(result, is_later, -infinity);
+    return masked_fill(result, is_later, masked_score);
   }
 
   /// A softmax that gives zeros, and passes no gradient, where all keys are hidden.
   static Tensor weights(const Tensor& scores) {
-    const Tensor is_blind = all(scores == -infinity, -1, {.keepdim = true});
+    const Tensor is_blind = all(scores == masked_score, -1, {.keepdim = true});
     return masked_fill(softmax(masked_fill(scores, is_blind, 0), -1), is_blind, 0);
   }
 
@@ -226,7 +226,7 @@ struct Attention : AttentionOp {
     // The largest score has exp(score - shift) = 1, so its weight is the factor.
     const Tensor maxima = amax(masked.detach(), -1, {.keepdim = true});
     const Tensor factors = amax(shares.detach(), -1, {.keepdim = true});
-    return {result, cat({masked_fill(maxima, maxima == -infinity, 0), factors}, -1)};
+    return {result, cat({masked_fill(maxima, maxima == masked_score, 0), factors}, -1)};
   }
 
   Tensors backward(const Backward& context) const override {

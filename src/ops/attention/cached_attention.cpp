@@ -17,10 +17,10 @@
 namespace weft {
 namespace {
 
-/// The last two are i64, with a value for each of the batch. The length may be absent.
-enum Input : std::uint8_t { queries, keys, values, position, length };
-
 struct CachedAttention : PureOp {
+  /// The last two are i64, with a value for each of the batch. The length may be absent.
+  enum Input : std::uint8_t { queries, keys, values, position, length };
+
   explicit CachedAttention(double score_scale) : scale(score_scale) {}
 
   std::string_view name() const override { return "cached_attention"; }

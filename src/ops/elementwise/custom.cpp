@@ -8,11 +8,11 @@
 
 #include "core/dtypes.h"
 #include "core/fail.h"
+#include "dispatch/formula.h"
 #include "ops/elementwise/map_call.h"
 #include "ops/elementwise/map_op.h"
 #include "tile/derivative.h"
 #include "tile/simplify.h"
-#include "dispatch/formula.h"
 
 namespace weft {
 namespace {
@@ -75,7 +75,8 @@ class Elementwise::State {
     std::optional<tile::Function> gradient;
     if (gradient_ && is_floating_point(type) &&
         is_floating_point(function.type_of(function.results[0]))) {
-      gradient = trace_expression(gradient_, "gradient", tile::gradient_parameters(function), arity_, type);
+      gradient = trace_expression(gradient_, "gradient", tile::gradient_parameters(function),
+                                  arity_, type);
       for (int i = 0; i < function.parameter_count; ++i) check_gradient(*gradient, i);
     }
     auto made = std::make_shared<const MapProgram>(name_, function, std::move(gradient));

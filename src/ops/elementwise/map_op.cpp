@@ -2,10 +2,10 @@
 
 #include "core/fail.h"
 #include "core/layout.h"
+#include "dispatch/formula.h"
 #include "ops/broadcast.h"
 #include "tile/derivative.h"
 #include "tile/simplify.h"
-#include "dispatch/formula.h"
 
 namespace weft {
 

@@ -9,8 +9,8 @@
 #include <weft/op.h>
 
 #include "cpu/elementwise/interpreter.h"
-#include "ops/pure_op.h"
 #include "ops/portable/map.h"
+#include "ops/pure_op.h"
 #include "tile/ir.h"
 
 namespace weft {

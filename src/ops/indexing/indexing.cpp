@@ -10,11 +10,11 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/indexing/indexing.h"
-#include "ops/pure_op.h"
 #include "dispatch/recorder.h"
 #include "ops/broadcast.h"
 #include "ops/indexing/indexing.h"
 #include "ops/portable/indexing.h"
+#include "ops/pure_op.h"
 
 namespace weft {
 namespace {
@@ -101,7 +101,9 @@ struct Scatter : PureOp {
     if (where.unit == Unit::slice) name = update == Update::add ? "index_add_" : "index_copy_";
     return in_place ? name : name.substr(0, name.size() - 1);
   }
-  Traits traits() const override { return {.writes = in_place ? Positions{0} : Positions{}, .pure = true}; }
+  Traits traits() const override {
+    return {.writes = in_place ? Positions{0} : Positions{}, .pure = true};
+  }
   OpParameters parameters() const override { return {{"dim", Scalar(where.axis)}}; }
 
   Specs outputs(const Specs& in) const override {

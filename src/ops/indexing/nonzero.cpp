@@ -8,9 +8,9 @@
 #include <weft/ops/reduction.h>
 
 #include "core/fail.h"
-#include "ops/pure_op.h"
-#include "ops/portable/indexing.h"
 #include "core/tensor_impl.h"
+#include "ops/portable/indexing.h"
+#include "ops/pure_op.h"
 
 namespace weft {
 namespace {

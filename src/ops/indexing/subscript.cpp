@@ -13,11 +13,11 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/layout.h"
+#include "core/tensor_impl.h"
 #include "cpu/indexing/indexing.h"
-#include "ops/pure_op.h"
 #include "ops/indexing/indexing.h"
 #include "ops/portable/indexing.h"
-#include "core/tensor_impl.h"
+#include "ops/pure_op.h"
 
 namespace weft {
 namespace {

@@ -8,16 +8,16 @@
 #include "core/axes.h"
 #include "core/dtypes.h"
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 #include "cpu/matmul/gemm.h"
+#include "dispatch/formula.h"
 #include "ops/broadcast.h"
 #include "ops/linalg/matrices.h"
+#include "ops/linalg/packed_product.h"
 #include "ops/narrowing.h"
 #include "ops/portable/matmul.h"
 #include "ops/product.h"
 #include "ops/widened.h"
-#include "ops/linalg/packed_product.h"
-#include "dispatch/formula.h"
-#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {
@@ -173,7 +173,9 @@ struct Linear : Product {
     return constant.contains(1) ? packed_product(in[0], in[1].transpose(0, 1), in[2]) : Tensors();
   }
 
-  Traits traits() const override { return {.contiguous = {2}, .pure = true, .cpu_epilogue = true, .portable_epilogue = true}; }
+  Traits traits() const override {
+    return {.contiguous = {2}, .pure = true, .cpu_epilogue = true, .portable_epilogue = true};
+  }
 
   void multiply(const Tensors& in, const Tensor& out,
                 const cpu::Epilogue* epilogue) const override {

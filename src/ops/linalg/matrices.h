@@ -3,8 +3,8 @@
 #include <weft/tensor.h>
 
 #include "core/layout.h"
-#include "cpu/matmul/matrix.h"
 #include "core/tensor_impl.h"
+#include "cpu/matmul/matrix.h"
 
 // Ops that see a tensor as a batch of matrices in its last two axes.
 

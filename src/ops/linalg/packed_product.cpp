@@ -1,11 +1,11 @@
 #include "ops/linalg/packed_product.h"
 
 #include "core/arithmetic.h"
+#include "core/tensor_impl.h"
 #include "cpu/matmul/gemm_packed.h"
 #include "cpu/matmul/micro_kernel.h"
 #include "ops/linalg/matrices.h"
 #include "ops/producer.h"
-#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {

@@ -133,7 +133,9 @@ class BatchNormTraining final : public BatchNormBase {
                  {context.in[0], context.in[1], context.grads[0], context.out[1], context.out[2]});
   }
   Saved saved(Positions /*needs*/) const override { return {.inputs = {0, 1}, .outputs = {1, 2}}; }
-  Traits traits() const override { return {.differentiable = {0}, .pure = true, .cpu_epilogue = true}; }
+  Traits traits() const override {
+    return {.differentiable = {0}, .pure = true, .cpu_epilogue = true};
+  }
 };
 
 class BatchNormInference final : public BatchNormBase {

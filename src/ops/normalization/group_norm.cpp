@@ -8,8 +8,8 @@
 #include "core/axes.h"
 #include "core/fail.h"
 #include "cpu/normalization/channel_norm.h"
-#include "ops/pure_op.h"
 #include "ops/normalization/standardize.h"
+#include "ops/pure_op.h"
 #include "ops/widened.h"
 
 namespace weft {

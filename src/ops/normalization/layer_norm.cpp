@@ -10,10 +10,10 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/normalization/row_norm.h"
-#include "ops/pure_op.h"
 #include "ops/broadcast.h"
 #include "ops/normalization/standardize.h"
 #include "ops/portable/normalization.h"
+#include "ops/pure_op.h"
 #include "ops/widened.h"
 
 namespace weft {

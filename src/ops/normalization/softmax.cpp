@@ -9,14 +9,12 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/normalization/softmax_columns.h"
-#include "ops/pure_op.h"
 #include "ops/portable/softmax.h"
+#include "ops/pure_op.h"
 #include "ops/widened.h"
 
 namespace weft {
 namespace {
-
-constexpr ReduceOptions keep = {.keepdim = true};
 
 /// The axis counts from the end. Only on the CPU can it be another than the last.
 class SoftmaxBase : public PureOp {
@@ -60,8 +58,8 @@ class SoftmaxBackward final : public SoftmaxBase {
   Tensors definition(const Tensors& in) const override {
     const Tensor y = widened(in[0]);
     const Tensor grad = widened(in[1]);
-    const Tensor result = logarithm_ ? grad - exp(y) * sum(grad, axis_, keep)
-                                     : y * (grad - sum(grad * y, axis_, keep));
+    const Tensor result = logarithm_ ? grad - exp(y) * sum(grad, axis_, {.keepdim = true})
+                                     : y * (grad - sum(grad * y, axis_, {.keepdim = true}));
     return {result.to(in[0].dtype())};
   }
 };
@@ -93,9 +91,9 @@ class Softmax final : public SoftmaxBase {
   Tensors definition(const Tensors& in) const override {
     if (in[0].numel() == 0) return in;
     const Tensor x = widened(in[0]);
-    const Tensor shifted = x - amax(x.detach(), axis_, keep);
+    const Tensor shifted = x - amax(x.detach(), axis_, {.keepdim = true});
     const Tensor terms = exp(shifted);
-    const Tensor total = sum(terms, axis_, keep);
+    const Tensor total = sum(terms, axis_, {.keepdim = true});
     return {(logarithm_ ? shifted - log(total) : terms / total).to(in[0].dtype())};
   }
   Tensors backward(const Backward& context) const override {

@@ -9,11 +9,7 @@
 #include "ops/widened.h"
 
 namespace weft {
-namespace {
-
-constexpr ReduceOptions keep = {.keepdim = true};
-
-}  // namespace
+namespace {}  // namespace
 
 void require_parameter(const Spec& x, const Spec& parameter, const Shape& shape, const char* what) {
   require_same_dtype(x, parameter);
@@ -45,8 +41,8 @@ Tensor scale_and_shift(const Tensor& x, const Tensor& weight, const Tensor& bias
 }
 
 Tensor refined_mean(const Tensor& x, const Ints& dims) {
-  const Tensor estimate = mean(x, dims, keep);
-  return estimate + mean(x.detach() - estimate.detach(), dims, keep);
+  const Tensor estimate = mean(x, dims, {.keepdim = true});
+  return estimate + mean(x.detach() - estimate.detach(), dims, {.keepdim = true});
 }
 
 Standardized::Standardized(const Tensor& x, Ints dims, double eps, bool centered)
@@ -55,14 +51,14 @@ Standardized::Standardized(const Tensor& x, Ints dims, double eps, bool centered
     mean = refined_mean(values, dims_);
     values = values - mean;
   }
-  variance = weft::mean(square(values), dims_, keep);
+  variance = weft::mean(square(values), dims_, {.keepdim = true});
   scale_ = rsqrt(variance + eps);
   values = values * scale_;
 }
 
 Tensor Standardized::backward(const Tensor& grad) const {
-  Tensor free_part = grad - values * weft::mean(grad * values, dims_, keep);
-  if (mean.defined()) free_part = free_part - weft::mean(grad, dims_, keep);
+  Tensor free_part = grad - values * weft::mean(grad * values, dims_, {.keepdim = true});
+  if (mean.defined()) free_part = free_part - weft::mean(grad, dims_, {.keepdim = true});
   return free_part * scale_;
 }
 

@@ -4,8 +4,8 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/random/multinomial.h"
-#include "ops/pure_op.h"
 #include "ops/portable/multinomial.h"
+#include "ops/pure_op.h"
 
 namespace weft {
 namespace {

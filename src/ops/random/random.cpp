@@ -12,12 +12,13 @@
 #include <weft/ops/sort.h>
 
 #include "core/dtypes.h"
+#include "core/enum_names.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "cpu/random/random.h"
-#include "ops/pure_op.h"
 #include "dispatch/recorder.h"
 #include "ops/portable/random.h"
+#include "ops/pure_op.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -79,8 +80,12 @@ struct Random : PureOp {
   Random(Distribution kind, Spec spec) : distribution(kind), result(std::move(spec)) {}
 
   std::string_view name() const override {
-    constexpr std::string_view names[] = {"rand", "randn", "randint", "dropout_mask"};
-    return names[static_cast<int>(distribution)];
+    static constexpr EnumName<Distribution> names[] = {
+        {Distribution::uniform, "rand"},
+        {Distribution::normal, "randn"},
+        {Distribution::integers, "randint"},
+        {Distribution::dropout_mask, "dropout_mask"}};
+    return name_in(names, distribution);
   }
   Traits traits() const override { return {.writes = {0}, .random = true, .pure = true}; }
 

@@ -14,9 +14,9 @@
 #include "core/fail.h"
 #include "cpu/copy/copy.h"
 #include "cpu/reduction/reduce.h"
-#include "ops/pure_op.h"
 #include "ops/portable/copy.h"
 #include "ops/portable/reduction.h"
+#include "ops/pure_op.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -32,21 +32,22 @@ struct KindFacts {
   /// The result for no elements, if there is one.
   std::optional<double> of_nothing;
   /// What a plan can fuse it as.
-  std::optional<Reduction::Kind> fused_as = {};
+  std::optional<AxisReduction::Kind> fused_as = {};
 };
 
 constexpr KindFacts facts_of(Kind kind) {
   switch (kind) {
     case Kind::sum:
-      return {"sum", Fold::sum, 0, Reduction::Kind::sum};
+      return {"sum", Fold::sum, 0, AxisReduction::Kind::sum};
     case Kind::mean:
-      return {"mean", Fold::sum, std::numeric_limits<double>::quiet_NaN(), Reduction::Kind::mean};
+      return {"mean", Fold::sum, std::numeric_limits<double>::quiet_NaN(),
+              AxisReduction::Kind::mean};
     case Kind::prod:
       return {"prod", Fold::prod, 1};
     case Kind::amax:
-      return {"amax", Fold::max, {}, Reduction::Kind::amax};
+      return {"amax", Fold::max, {}, AxisReduction::Kind::amax};
     case Kind::amin:
-      return {"amin", Fold::min, {}, Reduction::Kind::amin};
+      return {"amin", Fold::min, {}, AxisReduction::Kind::amin};
     case Kind::all:
       return {"all", Fold::min, 1};
     default:
@@ -72,10 +73,10 @@ class Reduce final : public PureOp {
     return {Spec(dtype, result_shape(x, keepdim_))};
   }
 
-  std::optional<Reduction> reduction() const override {
-    const std::optional<Reduction::Kind> kind = facts_of(kind_).fused_as;
+  std::optional<AxisReduction> axis_reduction() const override {
+    const std::optional<AxisReduction::Kind> kind = facts_of(kind_).fused_as;
     if (!kind) return {};
-    return Reduction{*kind, axis_list(axes_)};
+    return AxisReduction{*kind, axis_list(axes_)};
   }
 
   std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {

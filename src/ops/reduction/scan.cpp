@@ -6,11 +6,11 @@
 #include "core/axes.h"
 #include "core/dtypes.h"
 #include "core/fail.h"
-#include "cpu/reduction/scan.h"
-#include "ops/pure_op.h"
-#include "ops/portable/scan.h"
-#include "ops/widened.h"
 #include "core/tensor_impl.h"
+#include "cpu/reduction/scan.h"
+#include "ops/portable/scan.h"
+#include "ops/pure_op.h"
+#include "ops/widened.h"
 
 namespace weft {
 namespace {

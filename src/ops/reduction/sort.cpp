@@ -11,10 +11,10 @@
 #include "core/tensor_impl.h"
 #include "cpu/copy/copy.h"
 #include "cpu/reduction/sort.h"
-#include "ops/pure_op.h"
 #include "ops/broadcast.h"
 #include "ops/portable/indexing.h"
 #include "ops/portable/sort.h"
+#include "ops/pure_op.h"
 
 namespace weft {
 namespace {

@@ -18,8 +18,6 @@ namespace {
 
 using tile::Value;
 
-constexpr ReduceOptions keep = {.keepdim = true};
-
 /// The p-th root, with the gradient 0 at 0, where a norm has a corner.
 Tensor root(const Tensor& x, double p) {
   static constinit Map square_root(
@@ -67,8 +65,10 @@ Tensor logsumexp(const Tensor& x, const Ints& dims, const ReduceOptions& options
   if (reduces_nothing(x, dims)) return sum(x, dims, options) - INFINITY;
   // The shift keeps exp() finite. It cancels out of the result, so it needs no gradient.
   const Tensor wide = widened(x);
-  const Tensor shift = nan_to_num(amax(wide.detach(), dims, keep), {.posinf = 0, .neginf = 0});
-  const Tensor result = (log(sum(shifted_exp({wide, shift}), dims, keep)) + shift).to(x.dtype());
+  const Tensor shift =
+      nan_to_num(amax(wide.detach(), dims, {.keepdim = true}), {.posinf = 0, .neginf = 0});
+  const Tensor result =
+      (log(sum(shifted_exp({wide, shift}), dims, {.keepdim = true})) + shift).to(x.dtype());
   return options.keepdim ? result : result.squeeze(dims);
 }
 

@@ -7,9 +7,9 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/layout.h"
-#include "ops/pure_op.h"
-#include "ops/portable/copy.h"
 #include "dispatch/formula.h"
+#include "ops/portable/copy.h"
+#include "ops/pure_op.h"
 
 namespace weft {
 namespace {

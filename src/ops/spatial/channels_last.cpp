@@ -1,13 +1,13 @@
 #include "ops/spatial/channels_last.h"
 
 #include "core/axes.h"
+#include "core/tensor_impl.h"
 #include "cpu/convolution/channels_last.h"
+#include "cpu/convolution/winograd.h"
 #include "cpu/copy/copy.h"
 #include "cpu/matmul/gemm_packed.h"
 #include "cpu/matmul/micro_kernel.h"
-#include "cpu/winograd/winograd.h"
 #include "ops/producer.h"
-#include "core/tensor_impl.h"
 
 namespace weft {
 namespace {
@@ -159,7 +159,8 @@ Tensor convolve_channels_last(const cpu::Convolution& conv, const Tensor& x, con
   if (conv.groups > 1) method = ConvMethod::depthwise;
   if (stays_first) method = ConvMethod::product_from_channels_first;
 
-  Tensors in = {stays_first ? x : image.contiguous(), apply(PackFilters(method), {weight})[0], bias};
+  Tensors in = {stays_first ? x : image.contiguous(), apply(PackFilters(method), {weight})[0],
+                bias};
   if (method == ConvMethod::winograd) in.push_back(weight);
   return apply(PackedConvolution(conv, method), in)[0].movedim(-1, 1);
 }

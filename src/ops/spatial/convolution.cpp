@@ -4,8 +4,8 @@
 
 #include <weft/op.h>
 #include <weft/ops/convolution.h>
-#include <weft/ops/reduction.h>
 #include <weft/ops/elementwise.h>
+#include <weft/ops/reduction.h>
 
 #include <algorithm>
 
@@ -17,8 +17,8 @@
 #include "ops/narrowing.h"
 #include "ops/portable/convolution.h"
 #include "ops/product.h"
-#include "ops/widened.h"
 #include "ops/spatial/channels_last.h"
+#include "ops/widened.h"
 
 namespace weft {
 namespace {

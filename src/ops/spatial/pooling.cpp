@@ -11,11 +11,11 @@
 #include "core/dtypes.h"
 #include "core/fail.h"
 #include "cpu/pooling/max_pool.h"
-#include "ops/pure_op.h"
 #include "ops/portable/max_pool.h"
 #include "ops/producer.h"
-#include "ops/spatial/resample.h"
+#include "ops/pure_op.h"
 #include "ops/spatial/channels_last.h"
+#include "ops/spatial/resample.h"
 
 namespace weft {
 namespace {
@@ -122,7 +122,9 @@ struct MaxUnpool : WindowOp<Producer> {
   MaxUnpool(const PlaneWindows& plane_windows, Unpooling way)
       : WindowOp(plane_windows), scatters(way == Unpooling::scatter) {}
 
-  std::string_view name() const override { return scatters ? "max_pool_backward" : "max_pool_double_backward"; }
+  std::string_view name() const override {
+    return scatters ? "max_pool_backward" : "max_pool_double_backward";
+  }
   Specs outputs(const Specs& in) const override {
     return {scatters ? in[0].contiguous() : pooled(in[0])};
   }

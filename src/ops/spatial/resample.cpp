@@ -6,10 +6,11 @@
 
 #include "core/arithmetic.h"
 #include "core/dtypes.h"
+#include "core/enum_names.h"
 #include "cpu/copy/copy.h"
 #include "cpu/pooling/resample.h"
-#include "ops/pure_op.h"
 #include "ops/portable/resample.h"
+#include "ops/pure_op.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -95,9 +96,11 @@ cpu::Filter make_filter(const AxisMap& map, bool transposed) {
 }
 
 void describe(OpParameters& list, const AxisMap& map) {
-  constexpr const char* methods[] = {"identity", "nearest",     "linear",
-                                     "mean",     "padded_mean", "adaptive_mean"};
-  list.push_back({"method", std::string(methods[static_cast<int>(map.method)])});
+  static constexpr EnumName<Method> methods[] = {
+      {Method::identity, "identity"},       {Method::nearest, "nearest"},
+      {Method::linear, "linear"},           {Method::mean, "mean"},
+      {Method::padded_mean, "padded_mean"}, {Method::adaptive_mean, "adaptive_mean"}};
+  list.push_back({"method", std::string(name_in(methods, map.method))});
   list.push_back({"sizes", Shape{map.inputs, map.outputs}});
   if (map.method == Method::nearest || map.method == Method::linear) {
     list.push_back({"origin", Scalar(map.origin)});

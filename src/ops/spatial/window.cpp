@@ -84,9 +84,9 @@ class Diagonal final : public ViewOp {
 };
 
 /// The adjoint of `Unfold`: it adds each window back to its place.
-class Fold final : public PureOp {
+class FoldWindows final : public PureOp {
  public:
-  Fold(int axis, std::int64_t step, Shape shape)
+  FoldWindows(int axis, std::int64_t step, Shape shape)
       : axis_(axis), step_(step), shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "fold"; }
@@ -134,7 +134,7 @@ class Unfold final : public ViewOp {
   }
   Tensors backward(const Backward& context) const override {
     const Spec& x = context.specs[0];
-    return {apply(Fold(axis_, step_, x.shape), {widened(context.grads[0])})[0].to(x.dtype)};
+    return {apply(FoldWindows(axis_, step_, x.shape), {widened(context.grads[0])})[0].to(x.dtype)};
   }
   OpParameters parameters() const override {
     return {{"dim", axis_}, {"size", size_}, {"step", step_}};

@@ -6,8 +6,8 @@
 
 #include "core/dtypes.h"
 #include "core/fail.h"
-#include "ops/pure_op.h"
 #include "ops/broadcast.h"
+#include "ops/pure_op.h"
 
 namespace weft {
 

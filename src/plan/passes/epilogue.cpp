@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
+#include "core/fail.h"
 #include "dispatch/execute.h"
 #include "ops/epilogue.h"
 #include "plan/passes/fused_map.h"
 #include "plan/passes/passes.h"
-#include "core/fail.h"
 
 namespace weft::plan {
 namespace {
@@ -47,8 +47,9 @@ class WithEpilogue final : public Op {
     const Tensors arguments = map_inputs(in, out[0]);
     const cpu::Epilogue blocks(map_->program().loop(), arguments, map_->numbers(), out[0]);
     EpilogueAccess::State state{.on_cpu = &blocks, .element_count = out[0].numel()};
-    const bool is_done = on_cpu_ ? producer_->cpu_with_epilogue(own, out, EpilogueAccess::wrap(state))
-                                 : producer_->cpu(own, out);
+    const bool is_done = on_cpu_
+                             ? producer_->cpu_with_epilogue(own, out, EpilogueAccess::wrap(state))
+                             : producer_->cpu(own, out);
     if (!is_done) return false;
     if (state.applied != 0 && state.applied != state.element_count) {
       fail(ErrorKind::argument, "{} applied its epilogue to {} elements, but its output has {}",

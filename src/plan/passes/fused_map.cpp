@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "tile/simplify.h"
 #include "core/fail.h"
 #include "core/layout.h"
+#include "tile/simplify.h"
 
 namespace weft::plan {
 namespace {
@@ -73,9 +73,9 @@ bool is_conversion(const Step& step) {
   return formula && formula->function().results[0] < formula->function().parameter_count;
 }
 
-std::optional<Reduction> reduction_of(const Step& step) {
+std::optional<AxisReduction> reduction_of(const Step& step) {
   if (step.in.size() != 1 || step.out.size() != 1 || !step.is_pure()) return {};
-  return step.op->reduction();
+  return step.op->axis_reduction();
 }
 
 bool may_stay_unstored(const Step& source, const Step& user) {

@@ -43,7 +43,7 @@ std::optional<Formula> formula_of(const Step& step);
 bool is_conversion(const Step& step);
 
 /// Nothing for a step that is not a plain reduction.
-std::optional<Reduction> reduction_of(const Step& step);
+std::optional<AxisReduction> reduction_of(const Step& step);
 
 /// Whether a result may be passed on without being stored. Integers must wrap around. A 16-bit
 /// float keeps the precision of f32, unless the user has converted it or its rounding could be

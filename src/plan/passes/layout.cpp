@@ -94,9 +94,9 @@ class LayoutRewriter {
     }
     Step& kept = steps_.emplace_back(step);
     // Sums are as fast in either layout.
-    const std::optional<Reduction> reduction = reduction_of(step);
-    if (reduction &&
-        (reduction->kind == Reduction::Kind::sum || reduction->kind == Reduction::Kind::mean)) {
+    const std::optional<AxisReduction> reduction = reduction_of(step);
+    if (reduction && (reduction->kind == AxisReduction::Kind::sum ||
+                      reduction->kind == AxisReduction::Kind::mean)) {
       kept.in[0] = best_copy_of(step.in[0]);
     }
   }
@@ -144,7 +144,7 @@ class LayoutRewriter {
     }
     permuted.out = {new_image_for(step.out[0])};
     FormulaWriter writer;
-    writer.add(permuted, *formula_of(step));  // NOLINT(bugprone-unchecked-optional-access)
+    writer.add(permuted, *formula_of(step));
     steps_.push_back(writer.finish(permuted.out));
     note_moved(step, permuted.out[0]);
   }

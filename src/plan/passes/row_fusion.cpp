@@ -19,12 +19,11 @@ constexpr std::int64_t shortest_row = 32;
 constexpr std::int64_t longest_row = 4096;
 
 bool reduces_rows(const Step& step) {
-  const std::optional<Reduction> reduction = reduction_of(step);
+  const std::optional<AxisReduction> reduction = reduction_of(step);
   if (!reduction || step.out[0].dtype() != DType::f32 || !step.out[0].is_contiguous()) return false;
   const Tensor& x = step.in[0];
   return x.dtype() == DType::f32 && x.numel() > 0 && x.dim() > 0 && x.size(-1) >= shortest_row &&
-         x.size(-1) <= longest_row &&
-         reduction->axes == Shape{x.dim() - 1};
+         x.size(-1) <= longest_row && reduction->axes == Shape{x.dim() - 1};
 }
 
 /// `operand` broadcast to the rows of `shape`, as a matrix of one column or of all, if it can be.
@@ -37,17 +36,17 @@ Tensor as_rows(const Tensor& operand, Shape shape) {
                    {spec.numel() / shape.back(), shape.back()});
 }
 
-tile::Value reduce_row(Reduction::Kind kind, const tile::Value& row, std::int64_t length) {
+tile::Value reduce_row(AxisReduction::Kind kind, const tile::Value& row, std::int64_t length) {
   const std::int64_t width = tile::next_power_of_two(length);
   const auto padded_with = [&](double neutral) {
     const tile::Value whole = broadcast_to(row, {1, width});
     return width == length ? whole : where(tile::arange(width) < length, whole, neutral);
   };
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (kind == Reduction::Kind::amax) return amax(padded_with(-infinity), 1);
-  if (kind == Reduction::Kind::amin) return amin(padded_with(infinity), 1);
+  if (kind == AxisReduction::Kind::amax) return amax(padded_with(-infinity), 1);
+  if (kind == AxisReduction::Kind::amin) return amin(padded_with(infinity), 1);
   const tile::Value total = sum(padded_with(0), 1);
-  return kind == Reduction::Kind::mean ? total / length : total;
+  return kind == AxisReduction::Kind::mean ? total / length : total;
 }
 
 /// Steps that follow each other, and work on the rows of one shape.
@@ -111,7 +110,7 @@ struct RowGroup {
     const auto compute = [&](const Step& step) {
       const std::optional<Formula> formula = formula_of(step);
       if (!formula) {
-        const Reduction::Kind kind = reduction_of(step).value_or(Reduction()).kind;
+        const AxisReduction::Kind kind = reduction_of(step).value_or(AxisReduction()).kind;
         return reduce_row(kind, value_of(step.in[0]), shape.back());
       }
       tile::Values arguments;

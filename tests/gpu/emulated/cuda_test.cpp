@@ -11,7 +11,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::cuda_test {
 namespace {
 
 class Cuda : public testing::Test {
@@ -158,4 +158,4 @@ TEST_F(Cuda, ElementwiseOpsRefuseWhatTheyHaveNoKernelFor) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::cuda_test

@@ -9,7 +9,7 @@
 #include "support/gpu.h"
 #include "support/run_program.h"
 
-namespace weft::test {
+namespace weft::test::driver_test {
 namespace {
 
 class Emulated : public testing::Test {
@@ -134,4 +134,4 @@ TEST_F(Emulated, FindsTheCudaTileKernelInTheCacheAndRefusesAnOldCompiler) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::driver_test

@@ -6,7 +6,7 @@
 #include "support/expect.h"
 #include "support/gpu.h"
 
-namespace weft::test {
+namespace weft::test::strictness_test {
 namespace {
 
 class StandIn : public testing::Test {
@@ -70,4 +70,4 @@ TEST_F(StandIn, FindsAWritePastABufferAndABarrierThatSomeThreadsMiss) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::strictness_test

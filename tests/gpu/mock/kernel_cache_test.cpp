@@ -11,7 +11,7 @@
 #include "gpu/mock/mock_driver.h"
 #include "support/scratch_folder.h"
 
-namespace weft::test {
+namespace weft::test::kernel_cache_test {
 namespace {
 
 using gpu::DiskCache;
@@ -186,4 +186,4 @@ TEST_F(KernelCache, RebuildsAnEntryThatTheDriverRefuses) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::kernel_cache_test

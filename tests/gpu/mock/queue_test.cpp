@@ -14,7 +14,7 @@
 #include "gpu/mock/mock_driver.h"
 #include "support/expect.h"
 
-namespace weft::test {
+namespace weft::test::queue_test {
 namespace {
 
 constexpr std::int64_t mebibyte = 1 << 20;
@@ -273,4 +273,4 @@ TEST(AddedDevices, NeedADriverAndAKindOtherThanCpu) {
 }
 
 }  // namespace
-}  // namespace weft::test
+}  // namespace weft::test::queue_test

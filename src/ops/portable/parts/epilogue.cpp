@@ -4,8 +4,8 @@
 
 #include <weft/tile/math.h>
 
-#include "tile/emitter.h"
 #include "ops/epilogue.h"
+#include "tile/emitter.h"
 
 namespace weft::portable {
 
@@ -32,7 +32,8 @@ const tile::Kernel& FusedKernels::kernel_for(const EpilogueKernel& kernel) const
     };
     definition->body(finish, {bindings.begin() + count, bindings.end()});
   };
-  return kernels_.try_emplace(definition, kernel.plain().name() + "_fused", parameters, body).first->second;
+  return kernels_.try_emplace(definition, kernel.plain().name() + "_fused", parameters, body)
+      .first->second;
 }
 
 void EpilogueCall::view_as_result(const std::function<Tensor(const Tensor&)>& view) {

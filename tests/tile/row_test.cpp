@@ -1,4 +1,4 @@
-// Kernels whose blocks each take one line, which the CPU runs in a way of their own.
+// Kernels whose blocks each take one row, which the CPU runs in a way of their own.
 
 #include <algorithm>
 #include <limits>
@@ -7,7 +7,7 @@
 
 #include "tile/on_each_device.h"
 
-namespace weft {
+namespace weft::row_test {
 namespace {
 
 using test::matches;
@@ -16,22 +16,22 @@ using tile::Out;
 using tile::Value;
 using Whole = tile::Scalar<std::int64_t>;
 
-constexpr std::int64_t line = 64;
+constexpr std::int64_t tile_width = 64;
 constexpr std::int64_t rows = 37;
 
-class LineKernel : public test::OnEachDevice {};
+class RowKernel : public test::OnEachDevice {};
 
 // What lies past the tensor's edge is 3, and takes part in each reduction.
 const tile::Kernel mix("mix", [](Out y, Out totals, In x, In weight, Whole start) {
   const Value row = tile::block_id(0) - 1;
-  const Value v = x.load({tile::block_id(1), row, start}, {1, line}, 3);
-  const Value w = weight.load({start}, {line}, 2);
+  const Value v = x.load({tile::block_id(1), row, start}, {1, tile_width}, 3);
+  const Value w = weight.load({start}, {tile_width}, 2);
   const Value total = sum(v * w, 1) + amax(v - w, 1) - amin(where(v > 0, v, w), 1) + sum(v * 2, 1);
   totals.store({tile::block_id(1), row, 0}, total);
   y.store({tile::block_id(1), row, start}, (v + cast(row, v.dtype())) * total);
 });
 
-TEST_P(LineKernel, TakesAnyWidthStartStrideAndDtype) {
+TEST_P(RowKernel, TakesAnyWidthStartStrideAndDtype) {
   manual_seed(1);
   for (const DType dtype : {DType::f32, DType::i64, DType::i16}) {
     for (const auto& [width, start, step] : {std::array<std::int64_t, 3>{64, 0, 1},
@@ -50,9 +50,9 @@ TEST_P(LineKernel, TakesAnyWidthStartStrideAndDtype) {
       mix.launch({rows + 2, 2}, stepped(y), totals, stepped(put(x)), put(weight), start);
 
       const auto seen = [&](const Tensor& t, int fill) {
-        const Tensor padded = full({2, rows, width + 2 * line}, fill, {dtype});
-        padded.narrow(2, line, width).copy_(t);
-        return padded.narrow(2, line + start, line);
+        const Tensor padded = full({2, rows, width + 2 * tile_width}, fill, {dtype});
+        padded.narrow(2, tile_width, width).copy_(t);
+        return padded.narrow(2, tile_width + start, tile_width);
       };
       const Tensor v = seen(stepped(x), 3);
       const Tensor w = seen(weight, 2);
@@ -61,20 +61,21 @@ TEST_P(LineKernel, TakesAnyWidthStartStrideAndDtype) {
               .unsqueeze(2);
       EXPECT_TRUE(matches(totals.to(Device()), total)) << dtype << ", " << width;
 
-      const Tensor padded = zeros({2, rows, width + 2 * line}, {dtype});
-      padded.narrow(2, line + start, line).copy_((v + arange(rows).to(dtype).unsqueeze(1)) * total);
+      const Tensor padded = zeros({2, rows, width + 2 * tile_width}, {dtype});
+      padded.narrow(2, tile_width + start, tile_width)
+          .copy_((v + arange(rows).to(dtype).unsqueeze(1)) * total);
       const Tensor expected = zeros_like(x);
-      stepped(expected).copy_(padded.narrow(2, line, width));
+      stepped(expected).copy_(padded.narrow(2, tile_width, width));
       EXPECT_TRUE(matches(y.to(Device()), expected)) << dtype << ", " << width;
     }
   }
 }
 
-TEST_P(LineKernel, ReducesOnlyWhatAMaskLeaves) {
+TEST_P(RowKernel, ReducesOnlyWhatAMaskLeaves) {
   const tile::Kernel masked("masked", [](Out y, In x, In weight, Whole limit) {
     const tile::Values origin = {tile::block_id(0), 0};
-    const Value v = x.load(origin, {1, line}, 3) * weight.load({0}, {line}, 1);
-    const Value is_kept = tile::arange(line) < limit;
+    const Value v = x.load(origin, {1, tile_width}, 3) * weight.load({0}, {tile_width}, 1);
+    const Value is_kept = tile::arange(tile_width) < limit;
     const double lowest = -std::numeric_limits<double>::infinity();
     y.store(origin,
             v + sum(where(is_kept, v * v, 0), 1) + maximum(amax(where(is_kept, v, lowest), 1), -9));
@@ -86,8 +87,8 @@ TEST_P(LineKernel, ReducesOnlyWhatAMaskLeaves) {
       const Tensor weight = randint(-2, 3, {width}).to(DType::f32);
       const Tensor y = blank(x.shape(), DType::f32);
       masked.launch({rows}, y, put(x), put(weight), limit);
-      const Tensor kept = pad(x * weight, {0, line - width}, {.value = 3})
-                              .narrow(1, 0, std::clamp<std::int64_t>(limit, 0, line));
+      const Tensor kept = pad(x * weight, {0, tile_width - width}, {.value = 3})
+                              .narrow(1, 0, std::clamp<std::int64_t>(limit, 0, tile_width));
       const Tensor total = sum(kept * kept, 1) + amax(pad(kept, {0, 1}, {.value = -9}), 1);
       EXPECT_TRUE(matches(y.to(Device()), x * weight + total.unsqueeze(1)))
           << width << " " << limit;
@@ -95,7 +96,7 @@ TEST_P(LineKernel, ReducesOnlyWhatAMaskLeaves) {
   }
 }
 
-TEST_P(LineKernel, ReadsWhatItsBlockHasWritten) {
+TEST_P(RowKernel, ReadsWhatItsBlockHasWritten) {
   const tile::Kernel twice("twice", [](Out y, In scale) {
     const Value row = tile::block_id(0);
     const Value before = y.load({row, 0}, {1, 32});
@@ -107,7 +108,7 @@ TEST_P(LineKernel, ReadsWhatItsBlockHasWritten) {
   EXPECT_TRUE(matches(y.to(Device()), tensor({{3.0}, {4.0}, {6.0}}).expand({3, 32})));
 }
 
-INSTANTIATE_TEST_SUITE_P(, LineKernel, testing::ValuesIn(Device::all()), LineKernel::name_of);
+INSTANTIATE_TEST_SUITE_P(, RowKernel, testing::ValuesIn(Device::all()), RowKernel::name_of);
 
 }  // namespace
-}  // namespace weft
+}  // namespace weft::row_test
