@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <iosfwd>
 #include <string_view>
@@ -15,7 +16,7 @@ namespace weft {
 enum class DType : std::uint8_t { boolean, u8, i8, i16, i32, u32, i64, f8, f16, bf16, f32, f64 };
 
 /// Every dtype.
-inline constexpr DType all_dtypes[] = {DType::boolean, DType::u8,   DType::i8,  DType::i16,
+inline constexpr std::array all_dtypes = {DType::boolean, DType::u8,   DType::i8,  DType::i16,
                                        DType::i32,     DType::u32,  DType::i64, DType::f8,
                                        DType::f16,     DType::bf16, DType::f32, DType::f64};
 

@@ -143,7 +143,7 @@ void* LaunchContext::declare(const Tensor& tensor, std::optional<DType> dtype, b
     impl_of(tensor).storage->version.fetch_add(1, std::memory_order_relaxed);
   }
   state_->commands.declare(tensor, writes);
-  return reinterpret_cast<void*>(static_cast<std::uintptr_t>(gpu::address_of(tensor)));
+  return reinterpret_cast<void*>(static_cast<std::uintptr_t>(gpu::device_address(tensor)));
 }
 
 void LaunchContext::append(std::vector<std::byte>& bytes, const void* value, std::size_t size,

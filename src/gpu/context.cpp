@@ -18,7 +18,7 @@ Address block_of(const Tensor& tensor) {
   return reinterpret_cast<std::uintptr_t>(impl_of(tensor).storage->data);
 }
 
-Address address_of(const Tensor& tensor) {
+Address device_address(const Tensor& tensor) {
   return block_of(tensor) + tensor.spec().offset * size_of(tensor.dtype());
 }
 
@@ -107,7 +107,7 @@ void Context::upload(const Tensor& to, const Tensor& from) {
   ProfileSpan span(Activity::transfer, "upload", to.device());
   if (span) span.describe(fmt::format("{}, {} bytes", from.spec(), bytes));
   const Lock lock = enter();
-  queue_.upload(address_of(to), {source, source + bytes});
+  queue_.upload(device_address(to), {source, source + bytes});
   ++transfers_.uploads;
   transfers_.uploaded_bytes += bytes;
 }
@@ -132,7 +132,7 @@ void Context::download(const Tensor& to, const Tensor& from) {
   download_buffers_.pop_back();
   for (std::int64_t done = 0; done < bytes; done += Queue::staging_bytes) {
     const std::int64_t size = std::min(Queue::staging_bytes, bytes - done);
-    queue_.copy(buffer.address, address_of(from) + done, size);
+    queue_.copy(buffer.address, device_address(from) + done, size);
     wait_for_all(lock);
     std::memcpy(target + done, buffer.host, size);
   }
@@ -154,7 +154,7 @@ bool Context::fetch(const Tensor& to, Context& source, const Tensor& from) {
     source.checks_.report_for(block_of(from));
   }
   Lock lock = enter();
-  if (bytes > 0) queue_.copy(address_of(to), address_of(from), bytes);
+  if (bytes > 0) queue_.copy(device_address(to), device_address(from), bytes);
   // The source's queue knows nothing of this copy, and could overwrite or reuse the memory before
   // it has finished.
   wait_for_all(lock);

@@ -110,7 +110,7 @@ class Context final : private Allocator::Pool {
 /// The address of the block that holds a tensor's storage.
 Address block_of(const Tensor& tensor);
 /// The address of a tensor's first element.
-Address address_of(const Tensor& tensor);
+Address device_address(const Tensor& tensor);
 /// The range of memory that a tensor spans. The tensor must not be empty.
 RangeUse access_to(const Tensor& tensor, bool writes);
 

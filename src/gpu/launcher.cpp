@@ -59,7 +59,7 @@ void launch(const std::shared_ptr<const Program>& program, const tile::Launch& a
   SmallVector<Checks::Use, 8> uses;
   for (std::size_t i = 0; i < arguments.tensors.size(); ++i) {
     const Tensor& tensor = arguments.tensors[i];
-    words.push_back(address_of(tensor));
+    words.push_back(device_address(tensor));
     for (const std::int64_t size : tensor.shape()) words.push_back(size);
     for (const std::int64_t stride : tensor.strides()) words.push_back(stride);
     const bool writes = program->tensors[i].is_output;
@@ -85,7 +85,7 @@ bool multiply_by_library(const Tensor& a, const Tensor& b, const Tensor& bias,
                          const Tensor& result) {
   if (!result.is_contiguous() || (bias.defined() && !bias.is_contiguous())) return false;
   const auto matrices = [](const Tensor& x) {
-    return Driver::Matrices{address_of(x), x.stride(0), x.stride(1), x.stride(2)};
+    return Driver::Matrices{device_address(x), x.stride(0), x.stride(1), x.stride(2)};
   };
   const Driver::Product product = {.dtype = result.dtype(),
                                    .batch = result.size(0),
@@ -94,8 +94,8 @@ bool multiply_by_library(const Tensor& a, const Tensor& b, const Tensor& bias,
                                    .depth = a.size(2),
                                    .a = matrices(a),
                                    .b = matrices(b),
-                                   .result = address_of(result),
-                                   .bias = bias.defined() ? address_of(bias) : 0};
+                                   .result = device_address(result),
+                                   .bias = bias.defined() ? device_address(bias) : 0};
   const Tensors factors = bias.defined() ? Tensors{a, b, bias} : Tensors{a, b};
   return context_of(result.device()).multiply(product, factors, result);
 }

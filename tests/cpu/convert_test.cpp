@@ -47,10 +47,12 @@ TEST(Convert, Bf16IsExactOnEveryBitPattern) { expect_vectors_match_scalars<BFloa
 TEST(Convert, EveryPairOfDtypesKeepsSmallIntegers) {
   std::vector<double> values(1500);
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i % 13);
-  for (int from = 1; from <= static_cast<int>(DType::f64); ++from) {
-    const Tensor source = tensor(values).to(static_cast<DType>(from));
-    for (int to = 1; to <= static_cast<int>(DType::f64); ++to) {
-      EXPECT_TRUE(has_values(source.to(static_cast<DType>(to)), values)) << from << " to " << to;
+  for (const DType from : all_dtypes) {
+    if (from == DType::boolean) continue;
+    const Tensor source = tensor(values).to(from);
+    for (const DType to : all_dtypes) {
+      if (to == DType::boolean) continue;
+      EXPECT_TRUE(has_values(source.to(to), values)) << from << " to " << to;
     }
     EXPECT_EQ(sum(source.to(DType::boolean)).item(), 1500 - 116);
   }

@@ -13,7 +13,6 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
 endif()
 add_package_test(cpack)
-# With ccache, this reuses the objects of the static build.
 add_package_test(shared)
 
 # These build the last commit anew, which takes minutes each: ctest --preset packages.

@@ -1,16 +1,23 @@
 # Builds the shared libraries, checks what the core one exports and its size, and installs them.
 include(${CMAKE_CURRENT_LIST_DIR}/steps.cmake)
 
-set(BUILD ${BUILD}-shared)
-run(${CMAKE_COMMAND} -S ${root} -B ${BUILD} ${toolchain} --log-level=WARNING -DBUILD_SHARED_LIBS=ON
-  -DWEFT_BUILD_PROGRAMS=OFF -DWEFT_VULKAN=${weft_WEFT_VULKAN}
-  -DWEFT_WARNINGS_AS_ERRORS=${weft_WEFT_WARNINGS_AS_ERRORS})
+# With the same settings, the objects of the static build serve again.
+set(settings CMAKE_BUILD_TYPE WEFT_BATCH_SIZE WEFT_PRECOMPILE_HEADERS WEFT_VULKAN WEFT_MPI)
+load_cache(${BUILD} READ_WITH_PREFIX static_ ${settings})
+set(ENV{CMAKE_CXX_COMPILER_LAUNCHER} "${CMAKE_CURRENT_LIST_DIR}/reuse-object;${BUILD}")
+foreach(setting ${settings})
+  list(APPEND definitions -D${setting}=${static_${setting}})
+endforeach()
+set(BUILD ${scratch}/shared)
+run(${CMAKE_COMMAND} -S ${root} -B ${BUILD} ${toolchain} ${definitions} --log-level=WARNING
+  -DBUILD_SHARED_LIBS=ON -DWEFT_BUILD_PROGRAMS=OFF)
+unset(ENV{CMAKE_CXX_COMPILER_LAUNCHER})
 run(${CMAKE_COMMAND} --build ${BUILD} --parallel ${cores})
 
 run(strip -o ${scratch}/stripped.so ${BUILD}/src/libweft.so)
 file(SIZE ${scratch}/stripped.so bytes)
 message(STATUS "The stripped core library has ${bytes} bytes")
-if(bytes GREATER 18000000 OR (bytes GREATER 10000000 AND NOT weft_WEFT_VULKAN))
+if(bytes GREATER 18000000 OR (bytes GREATER 10000000 AND NOT static_WEFT_VULKAN))
   message(SEND_ERROR "That is too large")
 endif()
 

@@ -17,9 +17,6 @@
 
 namespace weft::test {
 
-inline constexpr std::array all_dtypes = {DType::boolean, DType::u8,   DType::i8,  DType::i16,
-                                          DType::i32,     DType::u32,  DType::i64, DType::f8,
-                                          DType::f16,     DType::bf16, DType::f32, DType::f64};
 
 class DTypes {
  public:

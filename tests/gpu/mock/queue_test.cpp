@@ -117,7 +117,7 @@ TEST_F(Launches, PassAddressesSizesStridesAndScalarsAsWords) {
   set.launch({1}, a.view({4, 4}).select(1, 3), 1.5);
   device.synchronize();
   const std::vector<std::uint64_t> expected = {
-      0, 0, 0, 0, gpu::address_of(a) + 12, 4, 4, std::bit_cast<std::uint32_t>(1.5F)};
+      0, 0, 0, 0, gpu::device_address(a) + 12, 4, 4, std::bit_cast<std::uint32_t>(1.5F)};
   EXPECT_EQ(driver.dispatches.at(0).words, expected);
 }
 
@@ -143,13 +143,13 @@ TEST_F(Memory, IsNotReusedWhileAKernelMayTouchIt) {
   const auto use_and_drop = [&] {
     const Tensor x = floats(mebibyte);
     copy(a, x);
-    return gpu::address_of(x);
+    return gpu::device_address(x);
   };
   const gpu::Address first = use_and_drop();
   const Tensor second = floats(mebibyte);
-  EXPECT_NE(gpu::address_of(second), first);
+  EXPECT_NE(gpu::device_address(second), first);
   device.synchronize();
-  EXPECT_EQ(gpu::address_of(floats(mebibyte)), first);
+  EXPECT_EQ(gpu::device_address(floats(mebibyte)), first);
 }
 
 TEST_F(Memory, StaysBoundedWhileTheHostRunsAhead) {
@@ -229,10 +229,10 @@ TEST_F(Failures, StillSpreadAfterTheReportThroughResultsThatAreWrittenInSteps) {
 }
 
 TEST_F(Failures, DoNotPassToTheNextOwnerOfTheMemory) {
-  const gpu::Address address = gpu::address_of(failed());
+  const gpu::Address address = gpu::device_address(failed());
   a.to_vector<float>();
   const Tensor next = floats();
-  ASSERT_EQ(gpu::address_of(next), address);
+  ASSERT_EQ(gpu::device_address(next), address);
   EXPECT_NO_THROW(next.to_vector<float>());
 }
 
