@@ -8,6 +8,7 @@ import math
 import os
 import platform
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -104,6 +105,9 @@ def print_results(engines: list[str], results: Results) -> None:
             f"{each['peak_bytes'] / 1e6:.1f}" for each in of.values() if "peak_bytes" in each
         ]:
             memory.append([name, *peaks])
+    if columns := list(zip(*filter(None, map(ratios_of, results.values())))):
+        means = [f"{statistics.geometric_mean(column):.2f}" for column in columns]
+        times.append(["geometric mean", *[""] * len(engines), *means])
     print_table(["ms", *engines, *["eager ratio", "compiled ratio"] * (PYTORCH in engines)], times)
     if memory:
         print_table(["peak of a step, MB", *(e for e in (EAGER, PYTORCH) if e in engines)], memory)

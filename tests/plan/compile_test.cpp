@@ -107,6 +107,23 @@ TEST_P(Compile, TakesOffsetsAtRunTimeAndSeesAliasing) {
   EXPECT_TRUE(has_values(x, {1, 2, 3, 4, 5, 6}));
 }
 
+TEST_P(Compile, GivesOutputsTheAliasesOfAnEagerCall) {
+  const Tensor captured = ones({2, 3}, {.device = device()});
+  const auto compiled = compile([&](const Tensor& x) {
+    return Tensors{x.transpose(0, 1), captured, captured * 2, x + 1, x + 1};
+  });
+  const Tensor x = zeros_like(captured);
+  const Tensors first = compiled(x);
+  const Tensors second = compiled(x);
+  EXPECT_TRUE(first[0].shares_storage(x));
+  EXPECT_TRUE(first[1].shares_storage(captured));
+  first[2].fill_(7);
+  first[3].fill_(7);
+  EXPECT_TRUE(matches(first[4], captured));
+  EXPECT_TRUE(matches(second[2], full_like(captured, 2)));
+  EXPECT_TRUE(matches(second[3], captured));
+}
+
 TEST_P(Compile, SeesAWriteToAnInputThatItAlsoCaptured) {
   const Tensor state = ones({2}, {.device = device()});
   const auto compiled = compile([&](const Tensor& x) {
