@@ -27,8 +27,8 @@ struct VaryingAxis {
   struct OfInput {
     std::size_t input;
     std::int64_t axis;
-    /// With this, the axis is always padded, and the caller answers for the results. The axis's
-    /// other inputs get 0 unless they have a `fill` too.
+    /// The value to pad with. With it the axis is always padded, and the caller must ensure that
+    /// this leaves the results unchanged. The axis's other inputs get 0 unless they have a `fill`.
     std::optional<Scalar> fill = {};
   };
   struct OfOutput {
@@ -49,8 +49,8 @@ struct CompileOptions {
   bool inference = false;
   /// Functions may share a cache. By default each has its own.
   std::optional<PlanCache> cache = {};
-  /// How many calls of one plan may be under way, each with its own memory. By default it is 3 on a
-  /// GPU, and the number of threads on the CPU.
+  /// How many calls of one plan may run concurrently, each with its own scratch memory. By default
+  /// it is 3 on a GPU, and the number of threads on the CPU.
   std::optional<int> slots = {};
   std::vector<VaryingAxis> axes = {};
 };
@@ -58,7 +58,7 @@ struct CompileOptions {
 /// A call that has been started.
 template <class Result>
 struct Submission {
-  Result outputs;  ///< Ops may take them at once, and reading one waits.
+  Result outputs;  ///< Ops may take them at once. Reading one on the host blocks until it is ready.
   Completion completion;
 };
 
@@ -100,7 +100,8 @@ using ResultWith = decltype(result_with<Function>(std::make_index_sequence<Count
 template <class Function, std::size_t Count>
 concept TakesTensors = requires { typename ResultWith<Function, Count>::type; };
 
-/// What a function returns for the fewest tensors that it takes, or else for a list.
+/// A function's return type when it is called with the fewest separate tensors that it accepts, or
+/// else with one `Tensors`.
 template <class Function, std::size_t Count = 0>
 constexpr auto find_result() {
   if constexpr (Count > most_separate_inputs) {
@@ -159,9 +160,9 @@ class Compiled {
   /// The first call with inputs of some dtypes, shapes and strides makes a plan for them.
   Result operator()(const Tensors& inputs) const { return unwrap(function_.call(inputs)); }
 
-  /// Starts a call, and on a GPU does not wait for it. The CPU has finished it by the return.
+  /// Starts a call. It is asynchronous on a GPU, and synchronous on the CPU.
   Submission<Result> submit(const Tensors& inputs) const { return *start(inputs, true); }
-  /// The same, but it declines where it would have to wait for another call.
+  /// The same, but returns nothing where it would have to wait for another call.
   std::optional<Submission<Result>> try_submit(const Tensors& inputs) const {
     return start(inputs, false);
   }
@@ -174,7 +175,7 @@ class Compiled {
 
   PlanCache cache() const { return function_.cache(); }
 
-  // The same, with the inputs written out.
+  // The same, with the inputs as separate arguments.
 
   template <std::convertible_to<Tensor>... Each>
   Result operator()(const Each&... each) const {

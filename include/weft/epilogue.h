@@ -18,8 +18,9 @@ namespace detail {
 struct EpilogueAccess;
 }
 
-/// Gives the values that a kernel stores, from those that it has computed for these coordinates of
-/// the op's first output. There is one coordinate for each axis, and they broadcast.
+/// The epilogue as a kernel sees it. The kernel passes a tile of its results just before the store,
+/// and stores what comes back. `coordinates` locate the tile's elements in the op's first output:
+/// one index value for each axis, which broadcast against each other.
 using Finish =
     std::function<tile::Value(const tile::Value& values, const tile::Values& coordinates)>;
 
@@ -61,8 +62,9 @@ class EpilogueKernel {
 /// calls neither function below, the plan runs them afterwards.
 class Epilogue {
  public:
-  /// For `Op::cpu_with_epilogue`: runs it on `count` elements from number `first` on, in place.
-  /// They must be final, and the calls together must cover each element once. Any thread may call.
+  /// For `Op::cpu_with_epilogue`: runs the epilogue in place on `count` elements of the output,
+  /// from flat index `first`. The op must have finished computing them, and its calls together must
+  /// cover each element exactly once. Any thread may call it.
   void apply(std::int64_t first, std::int64_t count) const;
 
   /// For `Op::portable_with_epilogue`: launches `kernel` with the epilogue as its `Finish`. The

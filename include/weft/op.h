@@ -49,21 +49,21 @@ class Positions {
 struct Traits {
   /// The inputs that it changes in place.
   Positions writes = {};
-  /// The inputs that its kernels want contiguous, and that `outputs` sees so. Others come as they
-  /// are.
+  /// The inputs that its kernels need contiguous. `apply` copies them if necessary, and `outputs`
+  /// gets their contiguous specs. Other inputs may have any strides.
   Positions contiguous = {};
   /// The outputs that gradients flow through, if they are floating point.
   Positions differentiable = Positions::all();
   /// The outputs are views of the first input, so the op needs no kernel.
   bool view = false;
-  /// It draws random numbers, so two calls are never the same work.
+  /// It draws random numbers, so a plan never merges, drops or constant-folds its calls.
   bool random = false;
-  /// It reads each element before it writes that element and no later, so an input may be the very
-  /// memory that it writes.
+  /// It never reads an element after writing it. So an input that exactly aliases a written one, as
+  /// in `x.add_(x)`, need not be copied first.
   bool elementwise = false;
-  /// Its type, name and `parameters` tell all that it holds, and its forwards do nothing but
-  /// compute its outputs and `writes`. A plan may then merge equal calls, drop unused ones, run
-  /// those on constants ahead, and replay its launches.
+  /// Its type, name and `parameters` identify it completely, and its forwards have no side effects
+  /// other than `writes`. A plan may then replay its GPU launches. Unless it writes or is `random`,
+  /// it is also subject to common subexpression and dead code elimination, and constant folding.
   bool pure = false;
   /// A plan may call `cpu_with_epilogue`.
   bool cpu_epilogue = false;
@@ -71,7 +71,7 @@ struct Traits {
   bool portable_epilogue = false;
   /// The outputs go to the devices that `outputs` names, and not to that of the inputs.
   bool chooses_device = false;
-  /// It is one launch of a kernel, and a profile lists it among those.
+  /// It is a single kernel launch, so the profiler lists it as a launch and not as an op.
   bool launch = false;
 };
 
@@ -112,8 +112,8 @@ class Op {
 
   virtual std::string_view name() const = 0;
 
-  /// Checks the inputs, throwing `Error`, and describes the outputs. They go on the inputs' device,
-  /// or without inputs on the one that they name. An op that only writes its inputs has none.
+  /// Checks the inputs, throwing `Error`, and infers the outputs' specs. Outputs go on the inputs'
+  /// device, or without inputs on the device in their spec. A purely in-place op has no outputs.
   virtual Specs outputs(const Specs& in) const = 0;
 
   /// Fills `out` on the CPU. Returning false, with nothing written, declines these inputs.
@@ -128,7 +128,8 @@ class Op {
   /// Fills `out` on any device, with tile kernels or in-place ops. It may decline too.
   virtual bool portable(const Tensors& in, const Tensors& out) const;
 
-  /// The outputs, computed with other ops. An empty list, the default, means that there is none.
+  /// The op's decomposition: its outputs, computed with other ops. It is the fallback when no
+  /// kernel takes the inputs. An empty list, the default, means that the op has no definition.
   virtual Tensors definition(const Tensors& in) const;
 
   /// The gradient of each input, computed with ops. An undefined tensor stands for zero, and
@@ -144,22 +145,23 @@ class Op {
   /// The values that tell two ops of one type and name apart.
   virtual OpParameters parameters() const;
 
-  // What a plan may do with a `pure` op. It knows nothing else about any op, built in or not. Each
-  // default says that there is nothing to gain. Members that take tensors are traced, as a compiled
-  // function is, and `constant` are the inputs that stay the same from call to call.
+  // Hooks through which a plan optimizes a `pure` op. Built-in ops use the same hooks, and each
+  // default opts out. Those that return tensors are traced, as a compiled function is. `constant`
+  // marks the inputs that stay the same from call to call, such as weights.
 
-  /// The expression that gives its one output, if it is elementwise. It is then fused.
+  /// For an elementwise op, the scalar expression of its one output. It lets a plan fuse the op.
   virtual std::optional<Formula> formula(const Specs& in) const;
 
-  /// What it reduces, if that is all that it does. It is then fused with the formulas around it.
+  /// For an op that is only a reduction, its kind and axes. It lets a plan fuse the op with the
+  /// elementwise ops around it.
   virtual std::optional<AxisReduction> axis_reduction() const;
 
   /// The outputs, computed with other pure ops, some of which take only constant inputs: one that
-  /// packs a weight, say. The plan runs those ahead. An empty list declines.
+  /// packs a weight, say. The plan constant-folds those. An empty list keeps the op as it is.
   virtual Tensors prepacked(const Tensors& in, Positions constant) const;
 
-  /// `cpu` and `portable`, which also run the ops that follow on the first output. They are called
-  /// only for an op with the matching trait, and may decline. See `<weft/epilogue.h>`.
+  /// Forms of `cpu` and `portable` that also apply a fused epilogue to the first output. They are
+  /// called only for an op with the matching trait, and may decline. See `<weft/epilogue.h>`.
   virtual bool cpu_with_epilogue(const Tensors& in, const Tensors& out,
                                  const Epilogue& epilogue) const;
   virtual bool portable_with_epilogue(const Tensors& in, const Tensors& out,
@@ -172,15 +174,17 @@ class Op {
   /// input may come in either layout.
   virtual Tensor in_channels_last(const Tensors& in) const;
 
-  /// The scale and shift, computed from its other inputs, if it only applies those to its first.
+  /// For an op that only scales and shifts each channel of its first input, as a batch norm in eval
+  /// mode does: the scale and shift, computed from its other inputs.
   virtual std::optional<ChannelAffine> channel_affine(const Tensors& in) const;
-  /// Its inputs, changed so that its output has `affine` applied. An empty list declines.
+  /// New inputs with which this op gives its output with `affine` already applied, as when a batch
+  /// norm is folded into a convolution's weight and bias. An empty list declines.
   virtual Tensors absorb(const Tensors& in, Positions constant, const ChannelAffine& affine) const;
 
-  /// Whether the positions along `axis` of its outputs, or of what it writes, are independent, as
-  /// the members of a batch are: each is the same function of that position along one axis of some
-  /// inputs, and of the whole of the others. If so, those axes. It lets a plan pad a `VaryingAxis`.
-  /// The default knows this of an op with a `formula`.
+  /// Whether `axis` of its outputs (for an in-place op, of what it writes) acts as a batch axis:
+  /// slice i of the result comes from slice i of the batched inputs and the whole of the others, by
+  /// the same function for every i. If so, returns each input's batch axis, like `in_dims` of vmap.
+  /// It lets a plan pad a `VaryingAxis`. The default handles any op with a `formula`.
   virtual std::optional<InputAxes> independent_along(const Specs& in, int axis) const;
 
  protected:
@@ -204,7 +208,7 @@ Tensors apply(const Op& op, CopyOp copy, const Tensors& inputs);
 /// Checks the inputs, runs `op` and records it for `backward`. An absent input is `Tensor()`.
 template <std::derived_from<Op> T>
 Tensors apply(const T& op, const Tensors& inputs) {
-  // The op is copied to the heap only if something has to remember it.
+  // The op is copied to the heap only if autograd or a trace has to keep it.
   const detail::CopyOp copy = [](const Op& original) {
     return std::unique_ptr<const Op>(new T(static_cast<const T&>(original)));
   };

@@ -9,7 +9,7 @@
 #include <weft/tensor.h>
 #include <weft/tile/value.h>
 
-// The values in which an `Op` tells a plan what it computes. See docs/ops-in-plans.md.
+// The types with which an `Op` describes itself to a plan's passes. See docs/ops-in-plans.md.
 
 namespace weft::tile {
 struct Function;
@@ -26,10 +26,11 @@ class Formula {
   using Numbers = SmallVector<Scalar, 4>;
 
   /// `expression` gets one value of the tile language for each of `in`, as an `elementwise` lambda
-  /// does. It runs at once.
+  /// does. It is traced here, and not kept.
   Formula(const Specs& in, const std::function<tile::Value(const tile::Values&)>& expression);
 
-  /// For an expression that has been traced. `numbers[i]` is its argument where input i is absent.
+  /// For an expression that has been traced. Where input i is an undefined tensor, the expression
+  /// gets the scalar `numbers[i]` in its place.
   Formula(std::shared_ptr<const tile::Function> function, Numbers numbers)
       : function_(std::move(function)), numbers_(std::move(numbers)) {}
 
@@ -58,8 +59,8 @@ struct ChannelAffine {
 /// What an op gains from images whose channels are innermost in memory.
 enum class ChannelsLast : std::uint8_t {
   unsupported,
-  supported,  ///< It can pass that layout on, as pooling does.
-  faster,     ///< It gains enough to start that layout, as a convolution does.
+  supported,  ///< It keeps that layout if its input has it, as pooling does.
+  faster,     ///< It gains enough to be worth converting its input, as a convolution does.
 };
 
 /// For each input of an op, one of its axes or nothing. Missing entries at the end are nothing.

@@ -1,4 +1,5 @@
-// The gate that every op passes: check, make the outputs, run or record, and note the history.
+// The dispatcher that every op call passes: it checks the inputs, allocates the outputs, runs or
+// traces the op, and records the autograd node.
 
 #include <weft/autocast.h>
 #include <weft/grad_mode.h>
@@ -88,7 +89,7 @@ class Call {
     specs_.push_back(impl.spec);
   }
 
-  /// The op's rule sees the inputs in the layouts that its kernels will get.
+  /// `Op::outputs` sees the inputs in the memory layouts that the op's kernels will get.
   Specs describe_outputs() const {
     if (traits_.contiguous.empty() || traits_.view) return op_.outputs(specs_);
     Specs as_passed = specs_;
@@ -131,7 +132,7 @@ class Call {
   /// A generator's state stays on the CPU, wherever the numbers are drawn.
   bool draws_from_cpu() const { return traits_.random && device_ && device_->is_cpu(); }
 
-  /// Whether the outputs go where the op's rule says, and not to the inputs' device.
+  /// Whether the outputs go to the devices that `Op::outputs` names, and not to the inputs' device.
   bool chooses_device() const { return draws_from_cpu() || traits_.chooses_device; }
 
   Tensor make_output(Spec& spec) const {
@@ -140,7 +141,7 @@ class Call {
       fail(ErrorKind::shape, "the op's rule gave {} with the strides {}", spec, spec.strides);
     }
     if (traits_.view) return make_view(spec);
-    // A rule that passes on an input's spec means its dtype and shape, and not its gaps.
+    // `Op::outputs` may return a sliced or broadcast input's spec, but a new output must be dense.
     if (spec.offset != 0 || !is_dense(spec)) spec = spec.contiguous();
     return recorder_ ? placeholder(spec) : allocate_tensor(spec);
   }
@@ -205,7 +206,8 @@ class Call {
     for (std::size_t i = 0; i < out.size(); ++i) adopt(results[i], out[i]);
   }
 
-  /// An output is laid out as the rule says and shares no memory, whatever a definition gave.
+  /// Makes a result of `Op::definition` the output. It is copied unless it has the layout that
+  /// `Op::outputs` promised, and nothing else aliases it.
   void adopt(const Tensor& result, Tensor& output) const {
     if (result.dtype() != output.dtype() || result.shape() != output.shape()) {
       fail(ErrorKind::shape, "the definition of {} gave {}, but its rule says {}", op_.name(),

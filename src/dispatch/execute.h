@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// Runs a call that `apply` has checked before, into outputs that exist. Gradients and autocasting
-/// must be off.
+/// Runs a call that `apply` has checked before, into preallocated outputs. Gradients and
+/// autocasting must be off.
 void execute(const Op& op, const Tensors& in, const Tensors& out);
 
 }  // namespace weft

@@ -9,8 +9,8 @@
 namespace weft {
 namespace {
 
-/// Deleting a node drops the last references to earlier ones. They wait in a list, since recursion
-/// would overflow the stack on a long chain.
+/// Deleting a node may drop the last references to earlier ones. Those are deleted from a worklist,
+/// since recursion would overflow the stack on a long chain.
 void delete_node(Node* node) {
   thread_local Node* waiting = nullptr;
   thread_local bool deleting = false;

@@ -40,10 +40,11 @@ struct Node {
   Specs output_specs;
   SmallVector<Edge, 4> edges;  ///< One per input.
   SmallVector<SavedTensor, 4> saved_inputs;
-  /// Untracked views, because the outputs themselves own this node.
+  /// Detached views. The outputs own this node, so holding them would make a reference cycle.
   SmallVector<SavedTensor, 2> saved_outputs;
-  /// Optional, and kept alive by the op: for each output, the edges that it depends on. Such a node
-  /// stands for several calls, and gets no gradient at all for an output that was not used.
+  /// Set only for a compiled call, whose op owns it: `(*reach)[output][edge]` is whether that
+  /// output depends on that edge. Such a node gets an undefined gradient, not zeros, for an unused
+  /// output.
   const std::vector<std::vector<bool>>* reach = nullptr;
   bool released = false;  ///< Whether a backward pass has dropped the saved tensors.
   /// The length of the longest path to a leaf. A node reaches only nodes of smaller depth.

@@ -1,4 +1,5 @@
-// From a kernel's arguments to the variant that serves them.
+// Checks a tile kernel's arguments, and finds or builds the variant that is specialized for their
+// dtypes, ranks and constants.
 
 #include <algorithm>
 #include <map>
@@ -17,10 +18,10 @@ namespace weft::tile {
 namespace {
 
 constexpr std::size_t most_tensors = 63;
-// A program that passes ever new constants must not grow without bound.
+// Bounds a kernel's cache of variants, for a program that keeps passing new constants.
 constexpr std::size_t most_variants = 1024;
 
-/// What one parameter gives to the choice of a variant.
+/// One parameter's part of the key under which a variant is cached.
 struct Choice {
   auto operator<=>(const Choice&) const = default;
 
@@ -28,7 +29,7 @@ struct Choice {
   std::int64_t value = 0;  ///< A constant, or a tensor's rank, which is -1 if it is undefined.
 };
 
-/// A call's arguments, checked and sorted by what they are for.
+/// A call's arguments, checked and split into the variant's key, tensors and run-time scalars.
 struct Sorted {
   std::vector<Choice> choices;
   Tensors tensors;

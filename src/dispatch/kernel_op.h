@@ -15,7 +15,7 @@
 
 namespace weft {
 
-/// A tile kernel with its dtypes, ranks and constants settled, and what each device runs for it.
+/// A tile kernel specialized for its dtypes, ranks and constants, with its code for each device.
 class KernelVariant {
  public:
   KernelVariant(std::string name, tile::Function function)

@@ -33,7 +33,7 @@ Tensors profile_call(const Op& op, const Tensors& in, const std::function<Tensor
     span.describe(inputs + " -> " + survey(out, device));
     span.set_device(device);
   }
-  // This wait is no event of its own, so it counts as the op's time.
+  // Unlike `Device::synchronize`, this opens no span of its own, so it counts as the op's time.
   if (ProfileSpan::should_wait() && !device.is_cpu()) gpu::context_of(device).synchronize();
   return out;
 }

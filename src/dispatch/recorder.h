@@ -20,11 +20,12 @@ class Recorder {
 
   virtual void record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) = 0;
 
-  /// What is being recorded is right only while this holds: a module's mode, say.
+  /// Adds a guard: the recording is valid only while `condition` holds, such as a module's mode.
   virtual void depend_on(const std::function<bool()>& /*condition*/) {}
-  /// What is being recorded depends on which tensor this is, though no op may take it.
+  /// The recording depends on this tensor's identity, even if no op takes it: it is an optimizer's
+  /// parameter, or a leaf that `backward` has found.
   virtual void watch(const Tensor& /*tensor*/) {}
-  /// The gradient for this tensor is wanted, by every way that leads to it.
+  /// `grad` was asked for this tensor's gradient, so every autograd path to it counts.
   virtual void add_target(const Tensor& /*tensor*/) {}
 };
 
@@ -32,7 +33,7 @@ class Recorder {
 class Recording {
  public:
   explicit Recording(Recorder& recorder) : recorder_(thread_modes.recorder, &recorder) {}
-  /// Lets ops run again meanwhile.
+  /// Suspends recording, so that ops run eagerly while it lives.
   explicit Recording(std::nullptr_t) : recorder_(thread_modes.recorder, nullptr) {}
 
   /// Null when ops run.

@@ -8,7 +8,7 @@
 namespace weft {
 
 Specs Transfer::outputs(const Specs& in) const {
-  // A layout without gaps is kept, so that its bytes can go as they are.
+  // A dense layout is kept even if it is permuted, so that the transfer is one plain copy of bytes.
   Spec spec = is_dense(in[0]) ? in[0] : in[0].contiguous();
   spec.offset = 0;
   spec.device = target_;

@@ -9,12 +9,12 @@
 namespace weft::plan {
 namespace {
 
-/// What GPUs want of a buffer, and a whole number of cache lines.
+/// The alignment that GPUs need for a buffer. It is also a whole number of cache lines.
 constexpr std::int64_t alignment = 256;
 /// Far above any memory, and low enough that sums of two do not overflow.
 constexpr std::int64_t most_bytes = std::int64_t{1} << 56;
 
-/// The ends of the ranges in use, by their starts.
+/// The byte ranges of the live buffers, as a map from start to end.
 using Taken = std::map<std::int64_t, std::int64_t>;
 
 std::int64_t first_gap(const Taken& taken, std::int64_t bytes) {

@@ -8,8 +8,8 @@
 
 namespace weft::plan {
 
-/// Where the intermediate results of a graph lie, in one block per device. Two share memory only if
-/// no step needs both.
+/// The memory plan of a graph: the offset of each intermediate result, in one block per device. Two
+/// share memory only if their live ranges do not overlap.
 struct ArenaLayout {
   struct Block {
     Device device;

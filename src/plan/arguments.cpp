@@ -14,7 +14,8 @@ Arguments::Arguments(const Tensors& inputs) : inputs_(inputs), bindings_(inputs.
   find_groups();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined()) continue;
-    // A group's memory starts at an element of its widest dtype.
+    // Aliasing inputs share one binding. Its start is aligned to their widest dtype, so that each
+    // one's offset from it is a whole number of elements.
     std::int64_t first = std::numeric_limits<std::int64_t>::max();
     std::int64_t widest = 1;
     for (std::size_t other = groups_[i]; other < inputs.size(); ++other) {

@@ -18,20 +18,23 @@ struct Binding {
 /// One per input of a graph. Inputs that share a buffer have equal ones.
 using Bindings = SmallVector<Binding, 8>;
 
-/// The inputs of a call, split into what a plan is made for and what it is given when it runs.
+/// The inputs of a call, split into what a plan is specialized on (the cache key) and the memory
+/// that is bound to it when it runs.
 class Arguments {
  public:
-  /// They may be without data.
+  /// The inputs may be placeholders.
   explicit Arguments(const Tensors& inputs);
 
-  /// Equal for two calls if one plan serves both. It includes the thread's modes.
+  /// The cache key: equal for two calls if one plan serves both. It includes the thread's gradient
+  /// and autocast modes.
   std::string key() const;
   /// Tensors without data that are laid out, aliased and tracked as the inputs are.
   Tensors placeholders() const;
 
   const Tensors& tensors() const { return inputs_; }
   const Bindings& bindings() const { return bindings_; }
-  /// Whether two overlap in borrowed memory, which placeholders cannot show.
+  /// Whether two inputs alias through different storages that borrow the same memory. Placeholders
+  /// cannot express that.
   bool has_hidden_overlap() const { return has_hidden_overlap_; }
 
  private:
@@ -40,7 +43,8 @@ class Arguments {
   std::int64_t offset_in_binding(std::size_t position) const;
 
   const Tensors& inputs_;
-  SmallVector<std::size_t, 8> groups_;  // The first of the inputs that each overlaps.
+  // Each input's alias group, named by the position of its first member.
+  SmallVector<std::size_t, 8> groups_;
   Bindings bindings_;
   bool has_hidden_overlap_ = false;
 };

@@ -9,7 +9,7 @@
 
 namespace weft::plan {
 
-/// Throws if an axis cannot be right for any call.
+/// Throws if an axis names no input, or has a bucket that is not positive.
 void check_axes(const std::vector<VaryingAxis>& axes);
 
 /// One call's inputs, padded along the varying axes.
@@ -27,7 +27,7 @@ class Padded {
   bool has_open_axes() const;
   /// Repeats the last position along each open axis, up to the size of its bucket.
   void pad_open_axes();
-  /// Tensors without data, like what `inputs` would be after that.
+  /// Placeholders for what `inputs` would be after `pad_open_axes`.
   Tensors fully_padded_placeholders() const;
   /// The outputs' axes that would then have to be trimmed.
   std::vector<Trim> open_trims() const;
@@ -37,7 +37,7 @@ class Padded {
   /// Whether one of those overlaps another input, so that the copy has broken an alias.
   bool breaks_alias() const;
 
-  /// Trims the outputs, and gives the caller's inputs what the call has written to their copies.
+  /// Trims the outputs, and copies in-place writes from padded inputs back to the caller's tensors.
   void finish(Tensors& outputs) const;
 
  private:

@@ -161,7 +161,8 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
     return slot;
   };
   FairQueue::Waiter waiter(entry.for_slot, lock, changed_);
-  // A plan that has no slot yet can only wait for bytes, and meanwhile no other takes more.
+  // A plan without any slot has none to wait for, so it queues for room under `max_bytes`. While it
+  // is queued, other plans may not allocate more slots.
   FairQueue::Waiter for_bytes(for_bytes_, lock, changed_);
   while (true) {
     if (entry.slot_count == 0 || waiter.may_go()) {
@@ -194,7 +195,7 @@ bool Cache::lend_slot(Lease& lease, const Request& request) {
     return true;
   }
 
-  // So that giving a slot back cannot fail.
+  // So that `~Lease` can return the slot without allocating.
   entry.idle.reserve(entry.slot_count + 1);
   count_slot(entry, 1);
   changed_.notify_all();
@@ -223,7 +224,7 @@ bool Cache::evict(Lock& lock, bool may_wait) {
     changed_.notify_all();
     return true;
   }
-  // One that only waits for its GPU will be idle after that.
+  // A plan without users may still have GPU work in flight. It can be evicted once that is done.
   victim = std::ranges::find(entries_, 0, &Entry::users);
   if (victim == entries_.end() || !may_wait) return false;
   Progress pending;

@@ -17,7 +17,8 @@
 
 namespace weft::plan {
 
-/// What is behind a `PlanCache`. Its lock is never held while a plan is made, run or destroyed.
+/// The implementation of `PlanCache`: an LRU cache of plans, each with a pool of slots. Its lock is
+/// never held while a plan is made, run or destroyed.
 class Cache {
   struct Entry {
     std::string key;
@@ -26,13 +27,13 @@ class Cache {
     FairQueue for_slot = {};
     int slot_count = 0;
     int users = 0;
-    bool is_listed = true;  // False once no new call may take it.
+    bool is_listed = true;  // Whether it is in `by_key_`. If not, its last user removes it.
   };
   using Entries = std::list<Entry>;
   using Lock = std::unique_lock<std::mutex>;
 
  public:
-  /// The use of a plan and one of its slots.
+  /// Pins a plan in the cache, and holds one of its slots, until it is destroyed.
   class Lease {
    public:
     Lease(Lease&& other) noexcept
@@ -68,14 +69,15 @@ class Cache {
   /// The cache drops a plan as soon as a tensor that the plan captured moves to other memory.
   static std::shared_ptr<Cache> make(const PlanCacheOptions& options);
 
-  /// Nothing only if it would have to wait, and may not.
+  /// Finds or makes the plan, and leases a slot of it. Returns nothing only if that would block and
+  /// `may_wait` is false.
   std::optional<Lease> acquire(const Request& request);
 
   PaddingProofs& padding_proofs() { return padding_proofs_; }
 
   void count_fallback(const char* reason);
   PlanCache::Statistics statistics() const;
-  /// Drops the idle plans whose keys begin so.
+  /// Drops the idle plans whose keys start with `prefix`.
   void clear(std::string_view prefix);
 
  private:
@@ -86,21 +88,25 @@ class Cache {
   void drop_dead();
 
   std::optional<Lease> find_or_prepare(const Request& request);
-  /// Finds the plan, or lists an entry for it that has none yet.
+  /// On a hit, the plan's entry. On a miss, a new entry whose plan the caller must prepare.
   std::optional<Entries::iterator> enter(Lock& lock, const Request& request);
-  /// Takes an idle slot, or gives null if a new one may be made.
+  /// Takes an idle slot, or returns a null pointer if the caller should allocate a new one. Returns
+  /// nothing if it would block and `may_wait` is false.
   std::optional<std::unique_ptr<Slot>> await_slot(Lock& lock, Entry& entry, const Request& request);
   bool lend_slot(Lease& lease, const Request& request);
-  /// Drops the idle plan that was used longest ago. False if there is none.
+  /// Evicts the least recently used idle plan, or else waits for the GPU work of a plan that has no
+  /// users. False if it could do neither; otherwise it has released the lock, so check again.
   bool evict(Lock& lock, bool may_wait);
-  /// Sees to it that some busy plan takes no new calls, so that its room will come free.
+  /// Starts to evict the least recently used busy plan: it takes no new calls, and is removed when
+  /// its current ones end. Does nothing if another plan is already draining like that.
   void retire_one();
   void unlist(Entry& entry);
   /// The caller destroys the result once it has let go of the lock.
   Entries remove(Entries::iterator entry);
 
   std::int64_t cost_of_slot(const Entry& entry) const;
-  /// Counts a slot more or less, with the constants that the first one brings.
+  /// Accounts for one slot added (1) or removed (-1). A constant's bytes count once, for as long as
+  /// any slot of any plan uses it.
   void count_slot(Entry& entry, int change);
 
   const PlanCacheOptions options_;

@@ -63,7 +63,7 @@ struct detail::CompiledFunction::State {
     padded.pad_open_axes();
   }
 
-  /// Runs the function itself, with the padding that the caller has asked for by a `fill`.
+  /// Calls the function directly, with only the axes that have a `fill` padded.
   Tensors run_unplanned(const Tensors& inputs, const plan::Padded& padded) const {
     if (padded.breaks_alias()) return function(inputs);
     Tensors outputs = function(padded.inputs());
@@ -77,14 +77,16 @@ struct detail::CompiledFunction::State {
     return outputs;
   }
 
-  /// Nothing if it would have to wait, and may not. It adds the GPUs that a plan has used.
+  /// Returns nothing if the call would block and `may_wait` is false. Appends the GPUs that the
+  /// plan used to `gpus`.
   std::optional<Tensors> run(const Tensors& inputs, bool may_wait,
                              SmallVector<Device, 4>& gpus) const {
     const GradMode mode(tracks());
     plan::Padded padded = pad(inputs);
-    // Within a trace its ops join the outer plan.
+    // Within a trace, the function is inlined into the outer plan.
     if (Recording::current()) return run_unplanned(inputs, padded);
-    // Within a running plan it could wait for a slot that this very thread holds.
+    // Within a running plan it falls back to eager execution: it could otherwise deadlock, waiting
+    // for a slot that this very thread holds.
     if (!is_compiling_enabled() || thread_modes.is_in_plan) {
       cache.cache_->count_fallback(thread_modes.is_in_plan ? "it is called from an op of a plan"
                                                            : "WEFT_COMPILE is 0");
@@ -118,7 +120,7 @@ struct detail::CompiledFunction::State {
 
   Plan plan_for(const Tensors& inputs) const {
     const GradMode mode(tracks());
-    // Only the padded layouts are wanted.
+    // Only the padded inputs' specs are needed, so the padding is traced and not computed.
     plan::Tracer discarded;
     for (const Tensor& input : inputs) discarded.add_input(input);
     const plan::Padded padded = [&] {

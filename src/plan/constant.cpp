@@ -7,7 +7,8 @@
 namespace weft::plan {
 namespace {
 
-/// Sources are named by address. A constant keeps them alive, so none stands for another.
+/// The key under which a constant is shared. Captured buffers appear in it by address, which is
+/// safe because a live constant keeps them alive, so their addresses cannot be reused.
 std::string recipe_of(const std::vector<Step>& steps, const Tensor& result) {
   std::unordered_map<Buffer, std::size_t> made;
   std::string text;

@@ -9,10 +9,12 @@
 
 namespace weft::plan {
 
-/// A tensor that is computed from captured ones, and again whenever one of those has changed.
+/// The result of constant folding, such as a packed weight. It is computed from captured tensors,
+/// and recomputed whenever one of those has changed.
 class Constant {
  public:
-  /// The constant that `steps` leave in `result`. All plans that ask for the same get one object.
+  /// The constant that `steps` compute in `result`. Plans share one object if they have the same
+  /// steps on the same captured tensors.
   static std::shared_ptr<Constant> shared(std::vector<Step> steps, const Tensor& result);
 
   /// It has data after the first `refresh`, and keeps its address.
@@ -24,7 +26,7 @@ class Constant {
  private:
   Constant(std::vector<Step> steps, Tensor result);
 
-  /// It rises with each change to a source.
+  /// The sum of the captured storages' version counters, which rises whenever one is written.
   std::uint64_t source_version() const;
   void compute() const;
 

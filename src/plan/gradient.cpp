@@ -14,7 +14,8 @@
 namespace weft::plan {
 namespace {
 
-/// The node of one call. Its inputs are the saved buffers, and then the sources.
+/// The op in the autograd node of a compiled call. Its inputs are the saved buffers, and then the
+/// tracked inputs and tracked captured tensors.
 class CompiledCall final : public Op {
  public:
   CompiledCall(std::shared_ptr<const Gradient> gradient, std::size_t saved_count)
@@ -45,7 +46,8 @@ class CompiledCall final : public Op {
   std::size_t saved_count_;
 };
 
-/// Adds all bytes of each buffer that `graph` reads and neither makes nor takes as an input.
+/// Finds what a backward graph needs saved: each buffer that it reads, but neither produces nor has
+/// as an input. Each is appended whole, as a u8 tensor.
 void add_buffers_needed_by(const Graph& graph, Tensors& needed) {
   Buffers known;
   for (const Tensor& input : graph.inputs) known.insert(buffer_of(input));

@@ -11,26 +11,27 @@
 
 namespace weft::plan {
 
-/// How the gradients of a call's tracked outputs are carried back to its sources: the tracked
-/// inputs, and then the tracked tensors that it captured.
+/// The backward passes of a compiled function. They give the gradients of its "sources": the
+/// tracked inputs, and then the tracked tensors that it captured.
 class Gradient : public std::enable_shared_from_this<Gradient> {
  public:
   /// Traces the backward passes, and adds the buffers that they need to the outputs of `forward`.
   Gradient(Tracer& tracer, const Tensors& inputs, const Tensors& outputs, Graph& forward);
 
-  /// Gives a call's outputs their history. `saved` are the buffers that were added to them.
+  /// Attaches one autograd node to a call's tracked outputs. `saved` are the forward program's
+  /// extra outputs, which the backward passes read.
   void record(const Tensors& inputs, const Tensors& outputs, const Tensors& saved) const;
 
-  /// One gradient per source. Outputs that were not used have none in `grads`, and add nothing, not
-  /// even a zero times an infinity.
+  /// Runs the backward pass, and returns one gradient per source. An unused output is undefined in
+  /// `grads`. It is skipped and not treated as zeros, since zero times infinity would give NaN.
   Tensors carry_back(std::span<const Tensor> saved, const Tensors& grads) const;
 
-  /// For when all outputs are used. Null if that cannot be done.
+  /// The backward program for when all tracked outputs have gradients. Null if tracing it failed.
   const Program* program() const;
 
  private:
-  /// A backward pass from some of the outputs. Its inputs are the saved buffers and their
-  /// gradients.
+  /// A backward pass from some of the outputs. Its inputs are the saved buffers, and then the
+  /// gradients of those outputs.
   struct Pass {
     const Program& program() const;
 
@@ -46,10 +47,10 @@ class Gradient : public std::enable_shared_from_this<Gradient> {
   std::vector<std::size_t> tracked_outputs_;
   std::vector<std::size_t> tracked_inputs_;
   Tensors captures_;
-  /// From each output alone, and last from all of them if there are several.
+  /// One for each tracked output alone. If there are several, a last one starts from all of them.
   std::vector<std::unique_ptr<Pass>> passes_;
-  std::vector<std::vector<bool>>
-      reach_;  // For each output, over the saved buffers and the sources.
+  /// `Node::reach`: for each tracked output, a flag for each saved buffer and then for each source.
+  std::vector<std::vector<bool>> reach_;
 };
 
 }  // namespace weft::plan

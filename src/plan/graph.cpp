@@ -108,7 +108,8 @@ Specs specs_of(const Tensors& tensors) {
 }
 
 std::string identity_of(const Op& op) {
-  // Types in two files' anonymous namespaces can have one name, so the type is told by address.
+  // Types in two files' anonymous namespaces can share a name, so this uses the `type_info`
+  // address.
   std::string text =
       fmt::format("{} {}(", static_cast<const void*>(&typeid(op)), exactly(std::string(op.name())));
   for (const OpParameter& parameter : op.parameters()) {

@@ -11,12 +11,13 @@
 
 #include "core/tensor_impl.h"
 
-// What a trace gives and the passes rewrite: calls of ops, in the order that they run. Views need
-// no steps, since each operand is a layout on a buffer.
+// The IR that tracing produces and the passes rewrite: a list of op calls ("steps") in execution
+// order. Views need no steps, since each operand has its own shape, strides and offset in a buffer.
 
 namespace weft::plan {
 
-/// The storage of a traced tensor. That of a captured tensor has data, and the others have none.
+/// The storage of a traced tensor. It has data only if the tensor is captured: one that the
+/// function uses without taking it as an input, such as a weight.
 using Buffer = const Storage*;
 using Buffers = std::unordered_set<Buffer>;
 
@@ -39,13 +40,15 @@ inline bool is_same_operand(const Tensor& a, const Tensor& b) {
 /// The same elements in another shape, or nothing if their strides do not allow that.
 Tensor viewed_as(const Tensor& operand, const Shape& shape);
 
-/// What a write to this tensor may change. Borrowed memory may overlap, so it is all one region.
+/// The tensor's alias set: a write may change any tensor of the same region. Storages that the user
+/// has a pointer to may overlap each other, so they all share the null region.
 inline Buffer region_of(const Tensor& tensor) {
   return impl_of(tensor).storage->exposed ? nullptr : buffer_of(tensor);
 }
 
 struct Step {
-  /// Whether the outputs follow from the inputs and the op's parameters, and nothing else happens.
+  /// Whether it is deterministic and has no side effects: its op is `pure`, and is neither in-place
+  /// nor random.
   bool is_pure() const;
   Tensors written() const;
   /// Its inputs and outputs, without the absent ones.
@@ -57,7 +60,7 @@ struct Step {
   Tensors in;
   Tensors out;
   std::string caller;  ///< The public function, for errors.
-  /// The names of the traced ops that it stands for.
+  /// The names of the traced ops that it replaces, for `Plan::explain`. Fusion gives it several.
   std::vector<std::string> parts;
 };
 
@@ -74,18 +77,19 @@ class Usage {
  public:
   explicit Usage(const Graph& graph);
 
-  /// The number of steps that take it.
+  /// The number of steps that have it as an input.
   int users(Buffer buffer) const;
   bool is_written(Buffer buffer) const { return written_.contains(buffer); }
   bool is_output(Buffer buffer) const { return outputs_.contains(buffer); }
-  /// Whether it keeps the values that it was made with, and only steps see them.
+  /// Whether it is never mutated in place, and does not escape as an output of the graph.
   bool is_private(Buffer buffer) const { return !is_written(buffer) && !is_output(buffer); }
-  /// The position of the step that gave it, or -1 for an input or a captured tensor.
+  /// The position of the step that produces it, or -1 for an input or a captured tensor.
   int source(Buffer buffer) const;
-  /// The position of the step that gave exactly this operand, if only one step takes it and it is
-  /// private. Otherwise -1.
+  /// The position of the step that produces this operand, if the operand is that step's output in
+  /// the same layout, has a single user and `is_private`. Otherwise -1.
   int sole_source(const Tensor& operand) const;
-  /// Of the first results of some steps, those that another step takes or that are outputs.
+  /// The live-out values of a group of single-output steps: the results that a step outside the
+  /// group uses, or that the graph returns.
   Tensors needed_after(const std::vector<Step>& steps) const;
 
  private:
@@ -103,13 +107,13 @@ class Usage {
 /// Absent tensors give absent specs.
 Specs specs_of(const Tensors& tensors);
 
-/// Equal for two pure ops only if they have one type and hold the same.
+/// Equal for two pure ops only if they have the same type, name and parameters.
 std::string identity_of(const Op& op);
 
 /// Text that differs for any two layouts.
 std::string signature_of(const Spec& spec);
 
-/// Drops the steps whose op has been taken away.
+/// Erases the steps whose `op` is null, which is how a pass marks a step as deleted.
 void remove_emptied(Graph& graph);
 
 }  // namespace weft::plan

@@ -1,5 +1,6 @@
-// The two traces are followed side by side, and this stays true of each pair of buffers: the exact
-// one holds what the padded one holds, without the padding.
+// Proves that padding changes no result, by walking the padded and the exact (unpadded) trace in
+// lockstep. The invariant for each pair of buffers is that the exact one equals the padded one with
+// its padding removed.
 //
 // Views may merge and split axes, so padding is tracked in factors. A tensor of [8, 3, 4], padded
 // from [5, 3, 4] and viewed as [24, 4], has a first axis with the factors 8 (padded from 5) and 3.
@@ -22,7 +23,7 @@ struct Factor {
   std::int64_t exact;
 };
 
-/// From the fastest-moving one. None is 1, and no two unpadded ones are neighbours.
+/// Innermost first. Factors of 1 are left out, and adjacent unpadded ones are merged.
 using Factors = std::vector<Factor>;
 
 void append_factor(Factors& factors, Factor next) {
@@ -49,7 +50,8 @@ class ViewReader {
     }
   }
 
-  /// The factors of each axis. Nothing unless the two views show corresponding elements.
+  /// The factors of each axis. Nothing unless `exact` views exactly the elements that `padded`
+  /// does, less the padding.
   std::optional<std::vector<Factors>> read(const Spec& padded, const Spec& exact) {
     if (padded.dtype != exact.dtype || padded.dim() != exact.dim()) return {};
     if (padded.numel() == 0) {
@@ -71,7 +73,7 @@ class ViewReader {
   struct Digit {
     Factor size;
     Factor stride;
-    /// The highest value that it has in any element of the view.
+    /// Its highest value over the view's elements. Reaching `size` would carry into the next digit.
     std::int64_t highest = 0;
   };
 
@@ -156,7 +158,8 @@ class PaddingProof {
       const Factor size = {result.size(axis), exact_result.size(axis)};
       if (size.is_padded() && !carry(padded, axis, size, inputs, carried[axis])) return false;
     }
-    // Padding that the op has not carried to its result is mixed into it.
+    // Any input padding that no batch axis of the result accounts for may leak into real elements,
+    // as in a sum over the padded axis.
     for (const std::vector<Factors>& axes : inputs) {
       if (std::ranges::any_of(axes, has_padding)) return false;
     }
@@ -175,7 +178,8 @@ class PaddingProof {
   /// Whether the padding of an output lies at the end of the `trimmed` axes, and nowhere else.
   bool check_output(const Tensor& padded, const Tensor& exact, const Shape& trimmed) const {
     const std::optional<std::vector<Factors>> axes = read(padded, exact);
-    // The caller of an eager function would get a view of the true input.
+    // An output may not view a padded input: eagerly it would alias the caller's tensor, not a
+    // copy.
     if (!axes || padded_inputs_.contains(buffer_of(padded))) return false;
     const auto rank = std::ssize(*axes);
     for (std::int64_t axis = 0; axis < rank; ++axis) {
@@ -210,7 +214,9 @@ class PaddingProof {
     return ViewReader(pair.factors).read(padded.spec(), exact.spec());
   }
 
-  /// Moves the padding of the inputs' axes that the result's `axis` follows into `factors`.
+  /// Propagates padding to the result's `axis` from the input axes that `independent_along` names.
+  /// Their factors must agree, and are moved from `inputs` into `factors`. False if the proof
+  /// fails.
   static bool carry(const Step& step, int axis, Factor size,
                     std::vector<std::vector<Factors>>& inputs, Factors& factors) {
     const std::optional<InputAxes> sources = step.op->independent_along(specs_of(step.in), axis);
@@ -223,12 +229,12 @@ class PaddingProof {
       if (!has_padding(given) || (!factors.empty() && factors != given)) return false;
       factors = std::exchange(given, {});
     }
-    // With no input to follow, all positions hold the same.
+    // No input is batched along this axis, as in `zeros`, so all slices of the result are equal.
     if (factors.empty()) factors = {size};
     return true;
   }
 
-  /// For two whole tensors without gaps.
+  /// Records the factors of a new pair of buffers. Each tensor must be dense and fill its buffer.
   bool add_buffer(const Tensor& padded, const Tensor& exact, const std::vector<Factors>& axes) {
     std::vector<int> order(axes.size());
     std::iota(order.begin(), order.end(), 0);

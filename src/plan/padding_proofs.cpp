@@ -8,10 +8,11 @@
 namespace weft::plan {
 namespace {
 
-/// Past this many, all are forgotten, which bounds their memory to a few megabytes.
+/// The cache of verdicts is emptied when it reaches this size.
 constexpr std::size_t most_verdicts = 1024;
 
-/// Placeholders like the inputs, but contiguous where `longer` has another shape, as its own are.
+/// Placeholders for the unpadded inputs. Padding makes an input contiguous, so those that are
+/// padded in `longer` are made contiguous here too, and the two traces differ only in sizes.
 Tensors comparable_placeholders(const Tensors& inputs, const Tensors& longer) {
   Tensors made = inputs;
   for (std::size_t i = 0; i < made.size(); ++i) {
@@ -22,8 +23,9 @@ Tensors comparable_placeholders(const Tensors& inputs, const Tensors& longer) {
   return Arguments(made).placeholders();
 }
 
-/// Nothing if a result is tracked. The gradients of weights are sums over all positions, and a zero
-/// for the padding times an infinity would make them NaN.
+/// Traces `function`, but returns nothing if a result is tracked, which rules padding out. A
+/// weight's gradient sums over the padding too, where a zero gradient times an infinity would make
+/// it NaN.
 std::optional<Graph> trace_untracked(Tracer& tracer, const Function& function,
                                      const Tensors& inputs) {
   Graph graph;

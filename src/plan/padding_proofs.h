@@ -13,20 +13,22 @@ namespace weft::plan {
 /// Remembers for which calls the varying axes without a `fill` may be padded. Threads may share it.
 class PaddingProofs {
  public:
-  /// Whether `function` gives the same for the inputs of `exact`, which has only the axes with a
-  /// `fill` padded, if the other axes are padded too. A new size takes two traces to decide.
-  /// `prefix` stands for the function.
+  /// Whether padding the axes without a `fill` provably leaves the results of `function` unchanged.
+  /// In `exact`, only the axes with a `fill` are padded so far. A new size takes two traces to
+  /// decide. `prefix` is the function's prefix for cache keys.
   bool allows(const std::string& prefix, const Function& function, const Padded& exact);
 
-  /// Forgets the functions whose prefix begins so.
+  /// Forgets the verdicts whose keys start with `prefix`.
   void clear(std::string_view prefix);
-  /// Forgets what rests on tensors that have moved to other memory.
+  /// Forgets the verdicts whose guards can never hold again. See `Assumptions::is_dead`.
   void drop_dead();
 
  private:
   struct Verdict {
     bool is_harmless;
-    Assumptions assumptions;  ///< Of the trace. A batch norm, say, mixes rows only in training.
+    /// The trace's guards. A verdict depends on them: a batch norm, say, mixes rows only in
+    /// training.
+    Assumptions assumptions;
   };
 
   template <class Test>

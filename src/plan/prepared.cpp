@@ -7,7 +7,8 @@
 namespace weft::plan {
 namespace {
 
-/// Whether a backward pass in the trace has stopped at an input where the true one would go on.
+/// Whether a traced backward pass has stopped at an input's placeholder, which is a leaf, where an
+/// eager one might go on into the history of the real input in `given`.
 bool walks_past(const Tracer& tracer, const Tensors& inputs, const Tensors& given) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!is_tracked(given[i]) || given[i].is_leaf()) continue;
@@ -27,7 +28,8 @@ Tensors trace(Tracer& tracer, const Function& function, const Tensors& inputs,
     const Recording recording(tracer);
     return function(inputs);
   } catch (const Error& error) {
-    // A placeholder is no parameter and leads to none, which an optimizer or grad() would refuse.
+    // A placeholder lacks the real input's identity and history, so an optimizer or grad() may
+    // throw here though the eager function would not.
     const auto is_watched = [&](const Tensor& x) { return x.defined() && tracer.has_watched(x); };
     const auto is_target = [&](const Tensor& x) {
       return is_tracked(x) && std::ranges::any_of(tracer.targets(), [&](const Tensor& target) {

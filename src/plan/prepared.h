@@ -12,12 +12,13 @@
 
 namespace weft::plan {
 
-/// A trace has failed in a way that the function need not, on the true inputs.
+/// Tracing has failed, perhaps only because placeholders lack the real inputs' identity and
+/// autograd history. The call falls back to eager execution.
 struct Untraceable : Error {
   explicit Untraceable(const Error& cause) : Error(cause) {}
 };
 
-/// A function, traced for one key.
+/// A plan: a function traced and optimized for one cache key, with its guards and its gradient.
 class Prepared {
  public:
   Prepared(const Function& function, const Arguments& arguments);
@@ -27,16 +28,19 @@ class Prepared {
   /// Null if no output is tracked.
   const Gradient* gradient() const { return gradient_.get(); }
 
-  /// False once what it captured has changed in more than its values.
+  /// Whether its guards hold. New values in a captured tensor do not break them, but new storage, a
+  /// change of `requires_grad` or a module's change of mode does.
   bool is_current() const { return assumptions_.hold(); }
   /// Whether it can never be current again.
   bool is_dead() const { return assumptions_.is_dead(); }
 
-  /// Why this call must run eagerly, in the rare case that the function would do with its inputs
-  /// what the trace did not. Otherwise null.
+  /// The reason why this call must fall back to eager execution, or null. It must if its inputs
+  /// have aliasing or autograd history that the trace could not see, and that would change the
+  /// result.
   const char* obstacle_to(const Arguments& arguments, const Padded& padded) const;
 
-  /// Whether it was traced without gradients, and the function tracks a result all the same.
+  /// Whether it was traced under `NoGrad`, but the function turns gradients on and returns a
+  /// tracked result.
   bool overrides_no_grad() const { return overrides_no_grad_; }
 
   Tensors run(Slot& slot, const Arguments& arguments) const;

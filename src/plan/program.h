@@ -13,7 +13,7 @@ namespace weft::plan {
 struct Program {
   explicit Program(Graph traced);
 
-  /// Brings the constants up to date.
+  /// Recomputes the folded constants whose captured tensors have changed.
   void refresh() const;
   std::int64_t constant_bytes() const;
 

@@ -8,14 +8,15 @@
 
 namespace weft::plan {
 
-/// The work that a call has left with GPUs.
+/// Tracks the GPU work that a call has queued, with one fence (a `Mark`) for each device.
 struct Progress {
   struct Mark {
     gpu::Context* context;
     gpu::Ticket ticket;
   };
 
-  /// Waits also for all work so far on this device, unless it has a mark.
+  /// Submits the work queued so far on this device, and adds a fence after it. It does not block,
+  /// and does nothing for a device that has a fence already.
   void mark(Device device) {
     if (device.is_cpu()) return;
     gpu::Context* context = &gpu::context_of(device);
@@ -32,7 +33,7 @@ struct Progress {
   }
 
   std::vector<Mark> marks = {};
-  /// Those whose failures the caller is told of.
+  /// The call's outputs. `Completion::wait` throws if a kernel that they depend on has failed.
   Tensors results = {};
 };
 

@@ -13,7 +13,8 @@
 namespace weft::plan {
 namespace {
 
-/// The GPU that holds all operands, if the op's launches depend on nothing but their addresses.
+/// The GPU on which the step's launches may be recorded and replayed, or null. The op must be pure
+/// and not random, and all operands must be on that GPU.
 gpu::Context* steady_context(const Step& step) {
   const Traits traits = step.op->traits();
   if (!traits.pure || traits.random) return nullptr;
@@ -105,7 +106,8 @@ Tensors Slot::run(const Bindings& inputs) {
     const NoGrad no_grad;
     const Autocast as_traced({});
     const Override recycling(thread_modes.recycler, recycler_.get());
-    // The first run compiles kernels, and a plan that runs only once gains nothing by recording.
+    // Launches are recorded for replay in the second run. The first compiles kernels, and a plan
+    // that runs only once gains nothing by recording.
     ++runs_ == 2 ? run_and_record_calls() : run_calls();
   } catch (...) {
     unbind();

@@ -11,7 +11,8 @@
 
 namespace weft::plan {
 
-/// The memory for one call of a program at a time, and its steps' operands laid out in it.
+/// An execution context of a program, for one call at a time: its arenas, and every step's operands
+/// as ready-made tensors in them.
 class Slot {
  public:
   /// The program must outlive it.
@@ -20,7 +21,7 @@ class Slot {
   /// Gives the graph's outputs, untracked.
   Tensors run(const Bindings& inputs);
 
-  /// Of the last call.
+  /// The GPU work of the last call, which may still be using the arenas.
   const Progress& progress() const { return progress_; }
 
  private:
@@ -28,15 +29,15 @@ class Slot {
     const Step* step;
     Tensors in;
     Tensors out;
-    Tensors written;  ///< As they were traced.
-    /// The GPU on which its launches are the same each time, if there is one.
+    Tensors written;  ///< The traced operands that it mutates, whose versions a replay advances.
+    /// Its GPU, if its launches have the same arguments in every run and so may be replayed.
     gpu::Context* steady_on = nullptr;
-    /// Stands for this call and the `covered - 1` after it.
+    /// A recording, such as a CUDA graph, that replaces this call and the `covered - 1` after it.
     std::unique_ptr<gpu::Replay> replay = nullptr;
     std::size_t covered = 1;
   };
 
-  /// An operand that lies in an input or an output, and so elsewhere in each call.
+  /// An operand that views an input or an output of the graph, and so is rebound in each run.
   struct Moving {
     Tensor operand;
     std::size_t binding;
@@ -52,11 +53,12 @@ class Slot {
   const Program& program_;
   Tensors arenas_;
   std::unordered_map<Buffer, std::shared_ptr<Storage>> in_arena_;
-  std::vector<std::vector<gpu::Address>> gpu_addresses_;  // Of those, per arena.
+  std::vector<std::vector<gpu::Address>> gpu_addresses_;  // Of the buffers in each GPU arena.
   std::unordered_map<Buffer, std::size_t> binding_of_;
   Specs new_outputs_;
   std::vector<Moving> moving_;
-  // Their storage between calls, in case an op has kept a handle.
+  // The storage of the `moving_` operands between runs, so that a handle which an op has wrongly
+  // kept gives an error when it is used.
   std::shared_ptr<Storage> no_data_ = std::make_shared<Storage>();
   std::vector<Call> calls_;
   std::shared_ptr<Recycler> recycler_ = std::make_shared<Recycler>();

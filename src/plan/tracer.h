@@ -11,15 +11,16 @@ namespace weft::plan {
 
 using Function = std::function<Tensors(const Tensors&)>;
 
-/// What a trace took for granted.
+/// The guards of a trace: the conditions under which its plan stays valid.
 class Assumptions {
  public:
   void add(std::function<bool()> condition) { conditions_.push_back(std::move(condition)); }
-  /// That a captured tensor keeps its memory, and stays tracked or untracked.
+  /// Guards that a captured tensor keeps its storage, its `exposed` flag and its `requires_grad`.
   void add(const Tensor& captured);
 
   bool hold() const;
-  /// Whether they can never hold again. Unlike `hold`, it may run beside any other thread.
+  /// Whether they can never hold again, since a captured storage was replaced or exposed. Unlike
+  /// `hold` it reads only atomics, so it is safe while other threads change the captured tensors.
   bool is_dead() const;
   bool overlaps_captured(const Tensor& tensor) const;
 
@@ -36,10 +37,10 @@ class Assumptions {
   std::vector<Capture> captures_;
 };
 
-/// Turns the ops that it is sent into steps.
+/// The recorder that turns each op call into a step of a graph.
 class Tracer final : public Recorder {
  public:
-  /// Admits a tensor without data that no recorded op has made.
+  /// Declares a placeholder as an input, so that ops may take it though no recorded op made it.
   void add_input(const Tensor& input);
 
   void record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) override;
@@ -47,9 +48,10 @@ class Tracer final : public Recorder {
   void watch(const Tensor& tensor) override;
   void add_target(const Tensor& tensor) override { targets_.push_back(tensor); }
 
-  /// The steps since the last time.
+  /// Removes and returns the steps that were recorded since the last call.
   std::vector<Step> take_steps() { return std::exchange(steps_, {}); }
-  /// For a tensor that an op takes or the function returns.
+  /// The graph operand for a tensor that an op takes or the function returns. A tensor with data is
+  /// noted as captured, and a placeholder from another trace is an error.
   Tensor admit(const Tensor& tensor);
 
   const Assumptions& assumptions() const { return assumptions_; }
@@ -59,7 +61,7 @@ class Tracer final : public Recorder {
   bool has_watched(const Tensor& tensor) const { return watched_.contains(&impl_of(tensor)); }
 
  private:
-  /// False if this handle is known already.
+  /// Marks this handle as seen. False if it was seen before.
   bool meet(const Tensor& tensor);
 
   std::vector<Step> steps_;
@@ -67,7 +69,7 @@ class Tracer final : public Recorder {
   Buffers own_;
   Tensors tracked_captures_;
   Tensors targets_;
-  std::vector<Tensor> handles_;  // Kept, so that no other takes the address of one.
+  std::vector<Tensor> handles_;  // Kept alive, so that no address in `met_` is reused.
   std::unordered_set<const TensorImpl*> met_;
   std::unordered_set<const TensorImpl*> watched_;
 };

@@ -1,5 +1,6 @@
-// Bias, activation and residual in the store of a product or a norm. The CPU applies them to each
-// block while it is in the cache, and a GPU to each sum of a product while it is in a register.
+// Epilogue fusion: an elementwise step (the "map": a bias, an activation, a residual) runs inside
+// the matmul, convolution or norm that produces its input. The CPU applies it to each block while
+// that is in the cache, and a GPU to each accumulator while it is in a register.
 
 #include <algorithm>
 
@@ -18,11 +19,12 @@ std::vector<bool> which_are_tensors(const Tensors& in) {
   return flags;
 }
 
-/// Takes the producer's inputs and then the map's. The map's first is the producer's first result,
-/// and is left out.
+/// A producer fused with its epilogue. It takes the producer's inputs and then the map's, without
+/// the map's first input, which is the producer's first result.
 class WithEpilogue final : public Op {
  public:
-  /// With `in_kernel`, the producer may pass on values that it has not rounded to their dtype.
+  /// With `in_kernel`, the epilogue may be compiled into the producer's tile kernel, where it gets
+  /// values that have not been rounded to their dtype.
   WithEpilogue(const Step& producer, std::shared_ptr<const FusedMap> map, const Tensors& map_in,
                bool in_kernel)
       : producer_(producer.op),
@@ -119,7 +121,8 @@ std::optional<Step> with_epilogue(const Step& producer, const Step& map) {
   return step;
 }
 
-/// Whether all that `map` reads beside `result` is already the same before the step at `position`.
+/// Whether `map` may be hoisted to its producer at `position`. Its inputs other than `result` must
+/// exist by then, and no step in between may write them.
 bool may_move_up(const Step& map, const Tensor& result, int position, int last_write,
                  const Usage& usage) {
   return std::ranges::all_of(map.in, [&](const Tensor& input) {
@@ -144,7 +147,8 @@ void fuse_epilogues(Graph& graph) {
       if (source < 0) continue;
       Step& producer = graph.steps[source];
       if (buffer_of(producer.out[0]) != buffer_of(input)) continue;
-      // The producer may not pass a write, nor a step that may need its other results.
+      // The fused step takes the map's place if the producer can sink that far: not past a write,
+      // and not if it has other results, which a step in between may need. Otherwise hoist the map.
       const bool moves_down = source > last_write && producer.out.size() == 1;
       if (!moves_down && !may_move_up(map, input, source, last_write, usage)) continue;
       std::optional<Step> step = with_epilogue(producer, map);

@@ -1,4 +1,4 @@
-// Finding the work that is the same in every call, and doing it once.
+// Constant folding: finding the work that is the same in every call, and doing it once.
 
 #include <algorithm>
 #include <set>
@@ -8,11 +8,11 @@
 namespace weft::plan {
 namespace {
 
-/// A result may be this much larger than what it is made from. A larger one, such as an outer
-/// product, is not worth keeping.
+/// A step is folded only if its results are at most this many times as large as its inputs plus
+/// `negligible_bytes`. A larger result, such as an outer product, is not worth its memory.
 constexpr std::int64_t most_growth = 4;
 constexpr std::int64_t negligible_bytes = 1 << 20;
-/// Each constant keeps and repeats all the steps that lead to it, so their number is bounded.
+/// The most steps that may lead to one constant, which stores them all and reruns them to refresh.
 constexpr int longest_recipe = 64;
 
 std::int64_t bytes_of(const Tensors& operands) {

@@ -9,8 +9,8 @@
 
 namespace weft::plan {
 
-/// An elementwise function with several results of one shape. As in `MapOp`, a number stands where
-/// an input is absent.
+/// A fused elementwise op, with one or more results of the same shape. As in `MapOp`, an undefined
+/// input i stands for the scalar `numbers[i]`.
 class FusedMap final : public PureOp {
  public:
   FusedMap(const tile::Function& function, MapOp::Numbers numbers, Specs results)
@@ -45,21 +45,23 @@ bool is_conversion(const Step& step);
 /// Nothing for a step that is not a plain reduction.
 std::optional<AxisReduction> reduction_of(const Step& step);
 
-/// Whether a result may be passed on without being stored. Integers must wrap around. A 16-bit
-/// float keeps the precision of f32, unless the user has converted it or its rounding could be
-/// seen.
+/// Whether fusion may pass the result of `source` to `user` without narrowing it to its dtype.
+/// Narrow integers must be stored, so that they wrap around. A 16-bit float may stay in f32 if
+/// `source` is no explicit conversion, and `user` is a continuous function with a 16-bit float
+/// result.
 bool may_stay_unstored(const Step& source, const Step& user);
 
-/// Builds one function from those of several steps.
+/// Builds one fused elementwise function by inlining the formulas of several steps.
 class FormulaWriter {
  public:
   /// Makes this the next parameter.
   void add_input(const Tensor& input) { argument(input, {}, tile::tile_dtype(input.dtype())); }
-  /// Its operands must be results of the steps so far, as those gave them, or come from outside.
+  /// Inlines the step's formula. An operand that an earlier added step produces must be that result
+  /// itself, and no other view of it. All other operands become parameters.
   void add(const Step& step);
-  /// The same, for a step whose operands are no longer those that its op was applied to.
+  /// The same with a given formula, for a step whose operands a pass has changed since the trace.
   void add(const Step& step, const Formula& formula);
-  /// Where `result`, which a step gave, is computed.
+  /// The SSA value that holds `result`, an output of an added step.
   tile::ValueId value_of(const Tensor& result) const { return values_.at(buffer_of(result)); }
 
   /// The op that gives these results from `inputs()`.

@@ -1,5 +1,6 @@
-// An elementwise step is held back until something needs its result or changes its inputs. Those
-// that take the results of held steps, as they are and on the same shape, join them in a chain.
+// Greedy fusion of elementwise steps. Each is deferred until a step that cannot be fused with it
+// reads its result, or a step mutates its inputs. An elementwise step that reads deferred results,
+// without a view or a broadcast, joins their chain. Each chain is emitted as one `FusedMap`.
 
 #include <algorithm>
 #include <list>
@@ -114,7 +115,7 @@ class Fuser {
   }
 
   const Usage usage_;
-  std::list<Chain> held_;  // None takes a result of another.
+  std::list<Chain> held_;  // The deferred chains. None reads a result of another.
   std::vector<Step> steps_;
 };
 

@@ -46,8 +46,9 @@ ChannelsLast support_for_channels_last(const Step& step, const Buffers& constant
   return step.op->channels_last(specs_of(step.in), constant_inputs(step, constants));
 }
 
-/// The steps that are faster with channels last, and that feed another such step or are fed by one.
-/// One that stands alone would lose more by transposing its input and output than it gains.
+/// The steps that are faster with channels last, and that feed another such step or are fed by one,
+/// directly or through steps that keep the layout. One that stands alone would lose more by
+/// transposing its input and output than it gains.
 std::unordered_set<const Step*> find_linked_steps(const Graph& graph, const Buffers& constants) {
   std::unordered_set<const Step*> linked;
   std::unordered_map<Buffer, std::vector<const Step*>> sources;
@@ -136,7 +137,8 @@ class LayoutRewriter {
     note_moved(step, image);
   }
 
-  /// The step becomes its formula, since its own forward may rely on the traced shapes.
+  /// Runs an elementwise step on permuted operands. It is replaced by a `FusedMap` of its formula,
+  /// since the op's own forward may rely on the traced shapes.
   void add_elementwise(const Step& step) {
     Step permuted = step;
     for (Tensor& input : permuted.in) {
@@ -153,7 +155,7 @@ class LayoutRewriter {
     const Tensor& result = traced.out[0];
     const Tensor channels_last = with_channels_first(image);
     steps_.push_back(copy_step(channels_last, result, traced.caller));
-    // A later write would reach only the traced buffer.
+    // An in-place write to the traced buffer would leave the channels-last copy stale.
     if (!usage_.is_written(buffer_of(result))) moved_[buffer_of(result)] = {result, channels_last};
   }
 

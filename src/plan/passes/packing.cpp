@@ -1,4 +1,5 @@
-// Rewrites that move work from each call to the constants.
+// Batch norm folding and weight packing. Both split off work that depends only on constants, which
+// constant folding then does once instead of in each call.
 
 #include <algorithm>
 
@@ -8,8 +9,9 @@
 namespace weft::plan {
 namespace {
 
-/// The steps that compute `affine` into the inputs of `producer`, and then `producer` with those,
-/// giving the result of `affine`. Empty if either op declines.
+/// Replaces `producer` followed by `affine`, such as a convolution and a batch norm: steps that
+/// fold the scale and shift into the weights, and then `producer` on those. Empty if either op
+/// declines.
 std::vector<Step> with_affine_absorbed(const Step& producer, const Step& affine,
                                        const Buffers& constants) {
   Tensors taken = producer.in;

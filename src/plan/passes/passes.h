@@ -6,15 +6,15 @@
 #include "plan/constant.h"
 #include "plan/graph.h"
 
-// Each pass leaves a graph that computes the same. None merges, drops or reorders a write, a random
-// draw or an op that is not pure. They know an op only by the public members of `Op`.
+// Each pass preserves the graph's results. None merges, drops or reorders an in-place write, a
+// random draw or an op that is not pure. They know an op only by the public members of `Op`.
 
 namespace weft::plan {
 
-/// Drops the pure steps whose results nothing needs.
+/// Dead code elimination: drops the pure steps whose results nothing needs.
 void drop_dead_steps(Graph& graph);
 
-/// Computes once what two steps compute alike.
+/// Common subexpression elimination: merges equal pure steps on the same inputs.
 void merge_common_steps(Graph& graph);
 
 /// The buffers whose values change only when a captured tensor is changed between calls.
@@ -30,16 +30,17 @@ void choose_layouts(Graph& graph);
 /// Replaces each step that has constant inputs by its op's `prepacked` form, if there is one.
 void pack_weights(Graph& graph);
 
-/// Takes the steps that give constants out of the graph. The rest read what this returns.
+/// Constant folding: moves the steps that compute constants out of the graph, into the `Constant`s
+/// that it returns. The remaining steps read their storage.
 std::vector<std::shared_ptr<Constant>> fold_constants(Graph& graph);
 
-/// Makes one step of reductions along the last axis and the elementwise steps next to them.
+/// Fuses reductions along the last axis with the elementwise steps next to them.
 void fuse_rows(Graph& graph);
 
-/// Makes one step of each chain of elementwise ops on one shape.
+/// Fuses each chain of elementwise ops of the same shape into one step.
 void fuse_maps(Graph& graph);
 
-/// Moves the elementwise step after an op that takes an epilogue into that op.
+/// Fuses an elementwise step into the op that produces its input, if that op supports epilogues.
 void fuse_epilogues(Graph& graph);
 
 }  // namespace weft::plan

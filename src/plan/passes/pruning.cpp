@@ -1,4 +1,4 @@
-// The passes that only remove steps.
+// Dead code elimination and common subexpression elimination.
 
 #include <algorithm>
 

@@ -12,7 +12,7 @@
 namespace weft::plan {
 namespace {
 
-/// A copy into a layout that is given, where `clone` would make a contiguous one.
+/// Like `clone`, but the copy has the given strides instead of contiguous ones.
 class CopyToLayout final : public PureOp {
  public:
   explicit CopyToLayout(Spec layout) : layout_(std::move(layout)) {}
@@ -59,7 +59,7 @@ Step* redirect(Fragment& fragment, const Tensor& result, const Tensor& output) {
 
 Positions constant_inputs(const Step& step, const Buffers& constants) {
   Positions positions;
-  // Later positions share one flag.
+  // `Positions` has one bit for all positions from 63 on, so those are never marked as constant.
   constexpr std::size_t separate_positions = 63;
   for (std::size_t i = 0; i < std::min(step.in.size(), separate_positions); ++i) {
     if (!step.in[i].defined() || constants.contains(buffer_of(step.in[i]))) positions.add(i);

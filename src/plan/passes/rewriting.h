@@ -1,4 +1,4 @@
-// Turning what an op's members compute into steps.
+// Replacing a step by the trace of one of its op's hooks, such as `Op::prepacked`.
 
 #pragma once
 
@@ -12,7 +12,7 @@ namespace weft::plan {
 /// The positions of the step's inputs that are among `constants`, or absent.
 Positions constant_inputs(const Step& step, const Buffers& constants);
 
-/// Steps, and the operands in which they leave their results.
+/// A traced subgraph: its steps, and the operands that hold its results.
 struct Fragment {
   std::vector<Step> steps;
   Tensors results;
@@ -22,11 +22,11 @@ struct Fragment {
 Fragment trace_fragment(const Tensors& in, const std::string& caller,
                         const std::function<Tensors()>& compute);
 
-/// The fragment's steps, changed so that they give `out` as their results, and stand for `traced`.
+/// The fragment's steps, rewired to put their results in `out`, so that they can replace `traced`.
 /// Throws if the results have other dtypes or shapes.
 std::vector<Step> in_place_of(const Step& traced, Fragment fragment, const Tensors& out);
 
-/// A step that copies `from` into `to`, which no other step gives.
+/// A step that produces `to` as a copy of `from`. No other step may produce `to`.
 Step copy_step(const Tensor& from, const Tensor& to, const std::string& caller);
 
 }  // namespace weft::plan

@@ -1,5 +1,5 @@
-// Reductions along the last axis, and the elementwise steps around them, as one tile kernel that
-// gives each row a block.
+// Fuses reductions along the last axis, and the elementwise steps around them, into one tile kernel
+// that runs one block per row.
 
 #include <algorithm>
 #include <limits>
@@ -26,7 +26,8 @@ bool reduces_rows(const Step& step) {
          x.size(-1) <= longest_row && reduction->axes == Shape{x.dim() - 1};
 }
 
-/// `operand` broadcast to the rows of `shape`, as a matrix of one column or of all, if it can be.
+/// `operand` broadcast to `shape` and viewed as [rows, columns], or as [rows, 1] if it has one
+/// value per row. Undefined if its strides allow no such view.
 Tensor as_rows(const Tensor& operand, Shape shape) {
   if (operand.dim() == 0 || operand.size(-1) == 1) shape.back() = 1;
   Spec spec = operand.spec();
@@ -49,7 +50,7 @@ tile::Value reduce_row(AxisReduction::Kind kind, const tile::Value& row, std::in
   return kind == AxisReduction::Kind::mean ? total / length : total;
 }
 
-/// Steps that follow each other, and work on the rows of one shape.
+/// Consecutive steps that work on the rows of `shape`, and are to become one kernel.
 struct RowGroup {
   bool makes(const Tensor& operand) const {
     return std::ranges::any_of(
@@ -135,7 +136,7 @@ struct RowGroup {
   Tensors inputs = {};
 };
 
-/// Takes its inputs as matrices.
+/// The op that launches a `RowGroup`'s kernel. Its inputs are the matrices that `as_rows` gives.
 class FusedRows final : public PureOp {
  public:
   FusedRows(const tile::Kernel& kernel, const Tensors& results) : kernel_(kernel) {
@@ -180,7 +181,7 @@ void fuse_rows(Graph& graph) {
     const RowGroup empty{steps[seed].in[0].shape(), steps[seed].in[0].device()};
     std::size_t first = seed;
     while (first > 0 && steps[first - 1].op && empty.has_shape_for(steps[first - 1])) --first;
-    // From the earliest step that a group reaches the reduction from.
+    // Take the earliest start from which the group can grow to include the reduction.
     for (; first <= seed; ++first) {
       RowGroup group = empty;
       std::size_t end = first;
