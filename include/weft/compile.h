@@ -50,7 +50,7 @@ struct CompileOptions {
   /// Functions may share a cache. By default each has its own.
   std::optional<PlanCache> cache = {};
   /// How many calls of one plan may run concurrently, each with its own scratch memory. By default
-  /// it is 3 on a GPU, and the number of threads on the CPU.
+  /// it is 3 on a GPU, and the process's number of threads on the CPU.
   std::optional<int> slots = {};
   std::vector<VaryingAxis> axes = {};
 };

@@ -179,7 +179,8 @@ class Op {
   virtual std::optional<ChannelAffine> channel_affine(const Tensors& in) const;
   /// New inputs with which this op gives its output with `affine` already applied, as when a batch
   /// norm is folded into a convolution's weight and bias. An empty list declines.
-  virtual Tensors absorb(const Tensors& in, Positions constant, const ChannelAffine& affine) const;
+  virtual Tensors fold_affine(const Tensors& in, Positions constant,
+                              const ChannelAffine& affine) const;
 
   /// Whether `axis` of its outputs (for an in-place op, of what it writes) acts as a batch axis:
   /// slice i of the result comes from slice i of the batched inputs and the whole of the others, by

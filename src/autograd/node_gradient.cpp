@@ -4,6 +4,7 @@
 
 #include "autograd/walk.h"
 #include "core/fail.h"
+#include "dispatch/recorder.h"
 #include "ops/broadcast.h"
 
 namespace weft {
@@ -15,7 +16,7 @@ Tensor restore(const Node& node, const SavedTensor& saved) {
          "an earlier pass freed the tensors that {} saved; give that pass retain_graph = true",
          node.describe());
   }
-  if (saved.tensor.defined() && impl_of(saved.tensor).storage->version != saved.version) {
+  if (saved.tensor.defined() && version_of(saved.tensor) != saved.version) {
     fail(ErrorKind::autograd, "the {} that {} saved for its gradient has been changed in place",
          saved.tensor.spec(), node.describe());
   }
@@ -44,7 +45,7 @@ Backward context_of(const std::shared_ptr<Node>& node, Tensors grads, Positions 
     if (saved.outputs.contains(i)) output = restore(*node, node->saved_outputs[i]);
     if (!is_differentiable(traits, i, node->output_specs[i])) continue;
     if (output.defined() && is_grad_enabled()) output = with_history(output, node, i);
-    if (!context.grads[i].defined() && !node->reach)
+    if (!context.grads[i].defined() && !node->dependencies)
       context.grads[i] = broadcast_zeros(node->output_specs[i]);
   }
   return context;

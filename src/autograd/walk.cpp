@@ -23,8 +23,8 @@ struct Visit {
   std::shared_ptr<Node> node;  // Null for a leaf.
   Tensors grads;               // Summed so far, per output.
   Positions reached;           // The outputs that the walk's outputs depend on.
-  std::set<int> entered;  // The same without a bound, for a node whose outputs differ in reach.
-  std::size_t found = 0;  // When it was discovered, which orders nodes of one depth.
+  std::set<int> entered;       // The same without a bound, for a node that has `dependencies`.
+  std::size_t found = 0;       // When it was discovered, which orders nodes of one depth.
   bool is_target = false;
   bool leads_to_target = false;
 };
@@ -49,7 +49,7 @@ class Walk {
     for (std::size_t next = 0; next < entries_.size(); ++next) {  // NOLINT(modernize-loop-convert)
       const auto [node, output] = entries_[next];
       for (std::size_t i = 0; i < node->edges.size(); ++i) {
-        if (!node->reach || (*node->reach)[output][i]) discover(node->edges[i]);
+        if (!node->dependencies || (*node->dependencies)[output][i]) discover(node->edges[i]);
       }
     }
     for (const Tensor& input : inputs_) {
@@ -110,7 +110,8 @@ class Walk {
       if (edge.node) order_.push_back(&visit);
       if (!edge.node && finds_leaves_) inputs_.push_back(edge.leaf);
     }
-    if (edge.node && (edge.node->reach ? visit.entered.insert(edge.output).second : is_new)) {
+    if (edge.node &&
+        (edge.node->dependencies ? visit.entered.insert(edge.output).second : is_new)) {
       entries_.emplace_back(edge.node.get(), edge.output);
     }
     visit.reached.add(edge.output);

@@ -125,7 +125,13 @@ class Call {
 
   void note_writes() const {
     for (std::size_t i = 0; i < in_.size(); ++i) {
-      if (writes(i)) impl_of(in_[i]).storage->version.fetch_add(1, std::memory_order_relaxed);
+      if (!writes(i)) continue;
+      Storage& storage = *impl_of(in_[i]).storage;
+      if (recorder_) {
+        ++recorder_->writes[&storage];
+      } else {
+        storage.version.fetch_add(1, std::memory_order_relaxed);
+      }
     }
   }
 

@@ -5,6 +5,7 @@
 #include <weft/grad_mode.h>
 
 #include "core/fail.h"
+#include "dispatch/recorder.h"
 
 namespace weft {
 namespace {
@@ -22,7 +23,7 @@ void delete_node(Node* node) {
 }
 
 SavedTensor save(Tensor tensor) {
-  const std::uint64_t version = impl_of(tensor).storage->version;
+  const std::uint64_t version = version_of(tensor);
   return {std::move(tensor), version};
 }
 

@@ -42,10 +42,10 @@ struct Node {
   SmallVector<SavedTensor, 4> saved_inputs;
   /// Detached views. The outputs own this node, so holding them would make a reference cycle.
   SmallVector<SavedTensor, 2> saved_outputs;
-  /// Set only for a compiled call, whose op owns it: `(*reach)[output][edge]` is whether that
-  /// output depends on that edge. Such a node gets an undefined gradient, not zeros, for an unused
-  /// output.
-  const std::vector<std::vector<bool>>* reach = nullptr;
+  /// Set only for a compiled call, whose op owns it: `(*dependencies)[output][edge]` is whether
+  /// that output depends on that edge. Such a node gets an undefined gradient, not zeros, for an
+  /// unused output.
+  const std::vector<std::vector<bool>>* dependencies = nullptr;
   bool released = false;  ///< Whether a backward pass has dropped the saved tensors.
   /// The length of the longest path to a leaf. A node reaches only nodes of smaller depth.
   std::int64_t depth = 0;

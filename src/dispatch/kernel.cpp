@@ -30,7 +30,7 @@ struct Choice {
 };
 
 /// A call's arguments, checked and split into the variant's key, tensors and run-time scalars.
-struct Sorted {
+struct SplitArguments {
   std::vector<Choice> choices;
   Tensors tensors;
   KernelOp::Scalars scalars;
@@ -38,52 +38,52 @@ struct Sorted {
   std::optional<DType> first_dtype;
 };
 
-Choice take_tensor(const Argument& argument, std::size_t position, Sorted& sorted) {
+Choice take_tensor(const Argument& argument, std::size_t position, SplitArguments& split) {
   const auto* tensor = std::get_if<Tensor>(&argument.value());
   const auto* spec = std::get_if<Spec>(&argument.value());
   if (!tensor && !spec)
     fail(ErrorKind::argument, "argument {} must be a tensor, got a number", position);
   if (tensor ? !tensor->defined() : !*spec) return {.value = -1};
   if (tensor) spec = &tensor->spec();
-  if (sorted.device && sorted.device != spec->device) {
-    fail(ErrorKind::device, "devices differ: {} and {}; move one tensor with to()", *sorted.device,
+  if (split.device && split.device != spec->device) {
+    fail(ErrorKind::device, "devices differ: {} and {}; move one tensor with to()", *split.device,
          spec->device);
   }
-  sorted.device = spec->device;
-  if (!sorted.first_dtype) sorted.first_dtype = tile_dtype(spec->dtype);
-  sorted.tensors.push_back(tensor ? *tensor : Tensor());
+  split.device = spec->device;
+  if (!split.first_dtype) split.first_dtype = tile_dtype(spec->dtype);
+  split.tensors.push_back(tensor ? *tensor : Tensor());
   return {spec->dtype, spec->dim()};
 }
 
 bool is_tensor(Role role) { return role == Role::in || role == Role::out; }
 
-Sorted sort_arguments(const std::vector<Parameter>& parameters, const Arguments& arguments) {
+SplitArguments split_arguments(const std::vector<Parameter>& parameters,
+                               const Arguments& arguments) {
   if (arguments.size() != parameters.size()) {
     fail(ErrorKind::argument, "the kernel takes {} arguments, got {}", parameters.size(),
          arguments.size());
   }
-  Sorted sorted;
-  sorted.choices.resize(parameters.size());
+  SplitArguments split;
+  split.choices.resize(parameters.size());
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (is_tensor(parameters[i].role)) sorted.choices[i] = take_tensor(arguments[i], i, sorted);
+    if (is_tensor(parameters[i].role)) split.choices[i] = take_tensor(arguments[i], i, split);
   }
-  if (!sorted.first_dtype || sorted.tensors.size() > most_tensors) {
+  if (!split.first_dtype || split.tensors.size() > most_tensors) {
     fail(ErrorKind::argument, "a kernel takes 1 to {} tensors, got {}", most_tensors,
-         sorted.tensors.size());
+         split.tensors.size());
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     if (is_tensor(parameters[i].role)) continue;
     const auto* number = std::get_if<weft::Scalar>(&arguments[i].value());
     if (!number) fail(ErrorKind::argument, "argument {} must be a number, got a tensor", i);
     const bool is_constant = parameters[i].role == Role::constant;
-    const DType dtype =
-        is_constant ? DType::i64 : parameters[i].dtype.value_or(*sorted.first_dtype);
+    const DType dtype = is_constant ? DType::i64 : parameters[i].dtype.value_or(*split.first_dtype);
     if (!fits(*number, dtype))
       fail(ErrorKind::dtype, "argument {} must be {}, got {}", i, dtype, *number);
-    sorted.choices[i] = {dtype, is_constant ? number->to_integer() : 0};
-    if (!is_constant) sorted.scalars.push_back(*number);
+    split.choices[i] = {dtype, is_constant ? number->to_integer() : 0};
+    if (!is_constant) split.scalars.push_back(*number);
   }
-  return sorted;
+  return split;
 }
 
 Binding bind(Emitter& emitter, Role role, Choice choice) {
@@ -162,19 +162,19 @@ const std::string& Kernel::name() const { return state_->name; }
 
 void Kernel::launch(const Shape& grid, const Arguments& arguments) const {
   const OpScope scope(name());
-  Sorted sorted = sort_arguments(state_->parameters, arguments);
-  for (const Tensor& tensor : sorted.tensors) {
+  SplitArguments split = split_arguments(state_->parameters, arguments);
+  for (const Tensor& tensor : split.tensors) {
     if (!tensor.defined()) fail(ErrorKind::argument, "a launch needs tensors, and got a Spec");
   }
-  apply(KernelOp(state_->variant(sorted.choices), checked_grid(grid), std::move(sorted.scalars)),
-        sorted.tensors);
+  apply(KernelOp(state_->variant(split.choices), checked_grid(grid), std::move(split.scalars)),
+        split.tensors);
 }
 
 void Kernel::precompile(const Arguments& arguments) const {
   const OpScope scope(name());
-  const Sorted sorted = sort_arguments(state_->parameters, arguments);
-  const State::Variant variant = state_->variant(sorted.choices);
-  if (const Device device = sorted.device.value_or(Device()); device.is_cpu()) {
+  const SplitArguments split = split_arguments(state_->parameters, arguments);
+  const State::Variant variant = state_->variant(split.choices);
+  if (const Device device = split.device.value_or(Device()); device.is_cpu()) {
     variant->on_cpu();
   } else {
     variant->on_gpu(device);
@@ -184,17 +184,17 @@ void Kernel::precompile(const Arguments& arguments) const {
 std::string Kernel::ir(const Arguments& arguments) const {
   const OpScope scope(name());
   return to_string(
-      state_->variant(sort_arguments(state_->parameters, arguments).choices)->function());
+      state_->variant(split_arguments(state_->parameters, arguments).choices)->function());
 }
 
 std::string Kernel::source(Dialect dialect, const Arguments& arguments) const {
   const OpScope scope(name());
-  const Sorted sorted = sort_arguments(state_->parameters, arguments);
+  const SplitArguments split = split_arguments(state_->parameters, arguments);
   Capabilities capabilities = gpu::common_capabilities(dialect);
-  const Device device = sorted.device.value_or(Device());
+  const Device device = split.device.value_or(Device());
   if (!device.is_cpu() && gpu::capabilities_of(device).dialect == dialect)
     capabilities = gpu::capabilities_of(device);
-  return gpu::generate(state_->variant(sorted.choices)->function(), capabilities).source.code;
+  return gpu::generate(state_->variant(split.choices)->function(), capabilities).source.code;
 }
 
 struct Builder::State {

@@ -53,14 +53,18 @@ Tensor Op::in_channels_last(const Tensors& /*in*/) const {
 
 std::optional<ChannelAffine> Op::channel_affine(const Tensors& /*in*/) const { return {}; }
 
-Tensors Op::absorb(const Tensors& /*in*/, Positions /*constant*/,
-                   const ChannelAffine& /*affine*/) const {
+Tensors Op::fold_affine(const Tensors& /*in*/, Positions /*constant*/,
+                        const ChannelAffine& /*affine*/) const {
   return {};
 }
 
 std::optional<InputAxes> Op::independent_along(const Specs& in, int axis) const {
   if (!formula(in)) return {};
-  return broadcast_input_axes(in, axis);
+  Specs operands = in;
+  operands.append(outputs(in));  // The output may have more axes than any input.
+  InputAxes axes = broadcast_input_axes(operands, axis);
+  axes.resize(in.size());
+  return axes;
 }
 
 std::string to_string(const Op& op) {

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <unordered_map>
 
 #include <weft/op.h>
 
 #include "core/modes.h"
+#include "core/tensor_impl.h"
 
 namespace weft {
 
@@ -21,12 +24,15 @@ class Recorder {
   virtual void record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) = 0;
 
   /// Adds a guard: the recording is valid only while `condition` holds, such as a module's mode.
-  virtual void depend_on(const std::function<bool()>& /*condition*/) {}
+  virtual void add_guard(const std::function<bool()>& /*condition*/) {}
   /// The recording depends on this tensor's identity, even if no op takes it: it is an optimizer's
   /// parameter, or a leaf that `backward` has found.
   virtual void watch(const Tensor& /*tensor*/) {}
   /// `grad` was asked for this tensor's gradient, so every autograd path to it counts.
   virtual void add_target(const Tensor& /*tensor*/) {}
+
+  /// How often the recorded ops write each storage. They have not run, so its own version stays.
+  std::unordered_map<const Storage*, std::uint64_t> writes;
 };
 
 /// Sends this thread's ops to a recorder while it lives.
@@ -42,5 +48,12 @@ class Recording {
  private:
   Override<Recorder*> recorder_;
 };
+
+/// The version of a tensor's storage, as it would be if the ops recorded so far had run.
+inline std::uint64_t version_of(const Tensor& tensor) {
+  const Storage* storage = impl_of(tensor).storage.get();
+  Recorder* recorder = Recording::current();
+  return storage->version + (recorder ? recorder->writes[storage] : 0);
+}
 
 }  // namespace weft

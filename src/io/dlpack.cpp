@@ -25,7 +25,8 @@ Code code_of(DType dtype) {
 
 DType dtype_in(const dlpack::Array& array) {
   for (const DType dtype : all_dtypes) {
-    if (code_of(dtype) == array.code && 8 * size_of(dtype) == array.bits) return dtype;
+    const bool is_element = code_of(dtype) == array.code && 8 * size_of(dtype) == array.bits;
+    if (is_element && array.lanes == 1) return dtype;
   }
   fail(ErrorKind::dtype, "weft has no dtype with DLPack's code {}, {} bits and {} lanes",
        static_cast<int>(array.code), array.bits, array.lanes);

@@ -200,7 +200,7 @@ LoadResult Module::load_state_dict(const StateDict& state, const LoadOptions& op
 
 bool Module::is_training() const {
   if (Recorder* recorder = Recording::current()) {
-    recorder->depend_on(
+    recorder->add_guard(
         [contents = contents_, mode = contents_->training] { return contents->training == mode; });
   }
   return contents_->training;

@@ -197,7 +197,7 @@ void Optimizer::take_step(const Gradients& gradients, const Tensor& skip) const 
   const NoGrad no_grad;
   Recorder* const recorder = Recording::current();
   if (recorder) {
-    recorder->depend_on(
+    recorder->add_guard(
         [contents = contents_, count = group_count()] { return contents->groups.size() == count; });
   }
   // Every check comes before the first update, so a refused step changes no parameter.

@@ -98,12 +98,12 @@ Padded::Padded(const std::vector<VaryingAxis>& axes, const Tensors& inputs)
   note_versions();
 }
 
-bool Padded::has_open_axes() const { return std::ranges::any_of(sizes_, &Sizes::is_open); }
+bool Padded::has_unfilled_axes() const { return std::ranges::any_of(sizes_, &Sizes::is_short); }
 
-void Padded::pad_open_axes() {
+void Padded::pad_unfilled_axes() {
   const OpScope scope("compile");
   for (std::size_t i = 0; i < axes_.size(); ++i) {
-    if (!sizes_[i].is_open()) continue;
+    if (!sizes_[i].is_short()) continue;
     for (const VaryingAxis::OfInput& each : axes_[i].inputs) {
       padded_[each.input] = with_last_repeated(padded_[each.input], each.axis, sizes_[i].bucket);
     }
@@ -117,14 +117,14 @@ Tensors Padded::fully_padded_placeholders() const {
   for (const Tensor& input : padded_) discarded.add_input(input);
   const Recording recording(discarded);
   Padded whole = *this;
-  whole.pad_open_axes();
+  whole.pad_unfilled_axes();
   return whole.padded_;
 }
 
-std::vector<Trim> Padded::open_trims() const {
+std::vector<Trim> Padded::unfilled_trims() const {
   std::vector<Trim> trims;
   for (std::size_t i = 0; i < axes_.size(); ++i) {
-    if (!sizes_[i].is_open()) continue;
+    if (!sizes_[i].is_short()) continue;
     for (const auto& [output, dim] : axes_[i].outputs) trims.push_back({output, dim});
   }
   return trims;
@@ -133,7 +133,7 @@ std::vector<Trim> Padded::open_trims() const {
 void Padded::note_versions() {
   versions_.clear();
   for (const Tensor& input : padded_) {
-    versions_.push_back(input.defined() ? impl_of(input).storage->version.load() : 0);
+    versions_.push_back(input.defined() ? version_of(input) : 0);
   }
 }
 
@@ -157,7 +157,7 @@ void Padded::finish(Tensors& outputs) const {
   for (std::size_t i = 0; i < padded_.size(); ++i) {
     Tensor copy = padded_[i];
     if (!copy.defined() || copy.is_same(given_[i])) continue;
-    if (impl_of(copy).storage->version == versions_[i]) continue;
+    if (version_of(copy) == versions_[i]) continue;
     const NoGrad no_grad;
     for (int dim = 0; dim < copy.dim(); ++dim) copy = copy.narrow(dim, 0, given_[i].size(dim));
     given_[i].copy_(copy);
@@ -169,7 +169,10 @@ void Padded::finish(Tensors& outputs) const {
              axes_[i].name, sizes_[i].padded, dim, output, outputs[output].spec());
       }
       if (sizes_[i].padded == sizes_[i].given) continue;
+      const bool was_contiguous = outputs[output].is_contiguous();
       outputs[output] = outputs[output].narrow(dim, 0, sizes_[i].given);
+      // Trimming an inner axis leaves gaps, which the eager function's result does not have.
+      if (was_contiguous && !has_fill(axes_[i])) outputs[output] = outputs[output].contiguous();
     }
   }
 }

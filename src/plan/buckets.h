@@ -14,8 +14,8 @@ void check_axes(const std::vector<VaryingAxis>& axes);
 
 /// One call's inputs, padded along the varying axes.
 ///
-/// An axis with a `fill` is always padded. One without is "open": it keeps its size until
-/// `pad_open_axes` is called, which needs a proof that padding changes no result.
+/// An axis with a `fill` is always padded. One without is "unfilled": it keeps its size until
+/// `pad_unfilled_axes` is called, which needs a proof that padding changes no result.
 class Padded {
  public:
   /// Both arguments must outlive it.
@@ -23,14 +23,14 @@ class Padded {
 
   const Tensors& inputs() const { return axes_.empty() ? given_ : padded_; }
 
-  /// Whether an open axis is shorter than its bucket.
-  bool has_open_axes() const;
-  /// Repeats the last position along each open axis, up to the size of its bucket.
-  void pad_open_axes();
-  /// Placeholders for what `inputs` would be after `pad_open_axes`.
+  /// Whether an unfilled axis is shorter than its bucket.
+  bool has_unfilled_axes() const;
+  /// Repeats the last position along each unfilled axis, up to the size of its bucket.
+  void pad_unfilled_axes();
+  /// Placeholders for what `inputs` would be after `pad_unfilled_axes`.
   Tensors fully_padded_placeholders() const;
   /// The outputs' axes that would then have to be trimmed.
-  std::vector<Trim> open_trims() const;
+  std::vector<Trim> unfilled_trims() const;
 
   /// The caller's inputs that padding has copied.
   Tensors copied() const;
@@ -43,7 +43,7 @@ class Padded {
  private:
   struct Sizes {
     /// An empty axis has no last position to repeat.
-    bool is_open() const { return padded != bucket && given > 0; }
+    bool is_short() const { return padded != bucket && given > 0; }
 
     std::int64_t given;
     std::int64_t padded;

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include <weft/threads.h>
-
 #include "core/fail.h"
 #include "core/immortal.h"
+#include "cpu/threads/thread_pool.h"
 
 namespace weft::plan {
 namespace {
@@ -57,7 +56,7 @@ void Cache::drop_dead() {
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto entry = next++;
     if (!entry->plan || !entry->plan->is_dead()) continue;
-    unlist(*entry);
+    unindex(*entry);
     if (entry->users == 0) removed.splice(removed.end(), remove(entry));
   }
   changed_.notify_all();
@@ -74,7 +73,7 @@ Cache::Lease::~Lease() {
   Entries removed;
   const Lock lock(cache_->mutex_);
   if (slot_) entry_->idle.push_back(std::move(slot_));
-  if (--entry_->users == 0 && !entry_->is_listed) removed = cache_->remove(entry_);
+  if (--entry_->users == 0 && !entry_->is_indexed) removed = cache_->remove(entry_);
   cache_->changed_.notify_all();
 }
 
@@ -88,11 +87,11 @@ std::optional<Cache::Lease> Cache::acquire(const Request& request) {
     }
     const Lock lock(mutex_);
     --statistics_.hits;
-    unlist(*lease->entry_);
+    unindex(*lease->entry_);
   }
 }
 
-std::optional<Cache::Entries::iterator> Cache::enter(Lock& lock, const Request& request) {
+std::optional<Cache::Entries::iterator> Cache::find_or_insert(Lock& lock, const Request& request) {
   std::optional<FairQueue::Waiter> waiter;
   while (true) {
     const auto found = by_key_.find(request.key);
@@ -113,7 +112,7 @@ std::optional<Cache::Entries::iterator> Cache::enter(Lock& lock, const Request& 
       if (evict(lock, request.may_wait)) continue;
     }
     if (!request.may_wait) return {};
-    if (waiter->is_first()) retire_one();
+    if (waiter->is_first()) drain_oldest();
     waiter->wait();
   }
   const auto entry = entries_.insert(entries_.end(), {.key = request.key});
@@ -124,7 +123,7 @@ std::optional<Cache::Entries::iterator> Cache::enter(Lock& lock, const Request& 
 
 std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
   Lock lock(mutex_);
-  const std::optional<Entries::iterator> entered = enter(lock, request);
+  const std::optional<Entries::iterator> entered = find_or_insert(lock, request);
   if (!entered) return {};
   const auto entry = *entered;
   ++entry->users;
@@ -145,7 +144,7 @@ std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
     changed_.notify_all();
   } catch (...) {
     const Lock again(mutex_);
-    unlist(*entry);
+    unindex(*entry);
     throw;
   }
   return lease;
@@ -154,7 +153,7 @@ std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
 std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
                                                        const Request& request) {
   const bool is_on_cpu = entry.plan->program().gpus.empty();
-  const int limit = request.slots.value_or(is_on_cpu ? num_threads() : usual_gpu_slots);
+  const int limit = request.slots.value_or(is_on_cpu ? cpu::process_threads() : usual_gpu_slots);
   const auto take = [&](auto place) {
     std::unique_ptr<Slot> slot = std::move(*place);
     entry.idle.erase(place);
@@ -178,7 +177,7 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
     }
     if (!request.may_wait) return {};
     if (entry.slot_count > 0) for_bytes.leave();
-    if (for_bytes.is_first()) retire_one();
+    if (for_bytes.is_first()) drain_oldest();
     (entry.slot_count == 0 ? for_bytes : waiter).wait();
   }
 }
@@ -205,7 +204,7 @@ bool Cache::lend_slot(Lease& lease, const Request& request) {
   } catch (...) {
     lock.lock();
     count_slot(entry, -1);
-    if (entry.slot_count == 0) unlist(entry);
+    if (entry.slot_count == 0) unindex(entry);
     throw;
   }
   return true;
@@ -237,24 +236,24 @@ bool Cache::evict(Lock& lock, bool may_wait) {
   return true;
 }
 
-void Cache::retire_one() {
+void Cache::drain_oldest() {
   const auto is_leaving = [](const Entry& entry) {
-    return !entry.is_listed && entry.slot_count > 0;
+    return !entry.is_indexed && entry.slot_count > 0;
   };
   if (std::ranges::any_of(entries_, is_leaving)) return;
   const auto oldest = std::ranges::find_if(
       entries_, [](const Entry& entry) { return entry.users > 0 && entry.slot_count > 0; });
   if (oldest == entries_.end()) return;
   ++statistics_.evictions;
-  unlist(*oldest);
+  unindex(*oldest);
 }
 
-void Cache::unlist(Entry& entry) {
-  if (std::exchange(entry.is_listed, false)) by_key_.erase(entry.key);
+void Cache::unindex(Entry& entry) {
+  if (std::exchange(entry.is_indexed, false)) by_key_.erase(entry.key);
 }
 
 Cache::Entries Cache::remove(Entries::iterator entry) {
-  unlist(*entry);
+  unindex(*entry);
   while (entry->slot_count > 0) count_slot(*entry, -1);
   Entries removed;
   removed.splice(removed.end(), entries_, entry);

@@ -27,7 +27,7 @@ class Cache {
     FairQueue for_slot = {};
     int slot_count = 0;
     int users = 0;
-    bool is_listed = true;  // Whether it is in `by_key_`. If not, its last user removes it.
+    bool is_indexed = true;  // Whether it is in `by_key_`. If not, its last user removes it.
   };
   using Entries = std::list<Entry>;
   using Lock = std::unique_lock<std::mutex>;
@@ -89,7 +89,7 @@ class Cache {
 
   std::optional<Lease> find_or_prepare(const Request& request);
   /// On a hit, the plan's entry. On a miss, a new entry whose plan the caller must prepare.
-  std::optional<Entries::iterator> enter(Lock& lock, const Request& request);
+  std::optional<Entries::iterator> find_or_insert(Lock& lock, const Request& request);
   /// Takes an idle slot, or returns a null pointer if the caller should allocate a new one. Returns
   /// nothing if it would block and `may_wait` is false.
   std::optional<std::unique_ptr<Slot>> await_slot(Lock& lock, Entry& entry, const Request& request);
@@ -99,8 +99,8 @@ class Cache {
   bool evict(Lock& lock, bool may_wait);
   /// Starts to evict the least recently used busy plan: it takes no new calls, and is removed when
   /// its current ones end. Does nothing if another plan is already draining like that.
-  void retire_one();
-  void unlist(Entry& entry);
+  void drain_oldest();
+  void unindex(Entry& entry);
   /// The caller destroys the result once it has let go of the lock.
   Entries remove(Entries::iterator entry);
 

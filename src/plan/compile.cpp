@@ -56,11 +56,11 @@ struct detail::CompiledFunction::State {
     return cache.cache_->acquire({prefix + arguments.key(), prepare, options.slots, may_wait});
   }
 
-  void pad_open_axes_if_harmless(plan::Padded& padded) const {
-    if (!padded.has_open_axes()) return;
+  void pad_unfilled_axes_if_harmless(plan::Padded& padded) const {
+    if (!padded.has_unfilled_axes()) return;
     if (!cache.cache_->padding_proofs().allows(prefix, function, padded)) return;
     const GradMode as_given(!options.inference);
-    padded.pad_open_axes();
+    padded.pad_unfilled_axes();
   }
 
   /// Calls the function directly, with only the axes that have a `fill` padded.
@@ -95,26 +95,26 @@ struct detail::CompiledFunction::State {
     for (const Tensor& input : inputs) {
       if (input.defined()) require_data(input);
     }
-    pad_open_axes_if_harmless(padded);
+    pad_unfilled_axes_if_harmless(padded);
     const plan::Arguments arguments(padded.inputs());
-    const char* obstacle = nullptr;
+    const char* reason = nullptr;
     try {
       const std::optional<plan::Cache::Lease> leased = lease(arguments, may_wait);
       if (!leased) return {};
       const plan::Prepared& prepared = *leased->plan();
-      obstacle = prepared.overrides_no_grad() && !options.inference
-                     ? "the function turns gradients on under NoGrad, and returns a tracked result"
-                     : prepared.obstacle_to(arguments, padded);
-      if (!obstacle) {
+      reason = prepared.overrides_no_grad() && !options.inference
+                   ? "the function turns gradients on under NoGrad, and returns a tracked result"
+                   : prepared.fallback_reason(arguments, padded);
+      if (!reason) {
         Tensors outputs = prepared.run(leased->slot(), arguments);
         padded.finish(outputs);
         for (const Device device : prepared.program().gpus) gpus.push_back(device);
         return outputs;
       }
     } catch (const plan::Untraceable&) {
-      obstacle = "an input is used as a parameter, or a gradient is taken through it";
+      reason = "an input is used as a parameter, or a gradient is taken through it";
     }
-    cache.cache_->count_fallback(obstacle);
+    cache.cache_->count_fallback(reason);
     return function(inputs);
   }
 
@@ -126,14 +126,18 @@ struct detail::CompiledFunction::State {
     const plan::Padded padded = [&] {
       const Recording recording(discarded);
       plan::Padded made = pad(inputs);
-      pad_open_axes_if_harmless(made);
+      pad_unfilled_axes_if_harmless(made);
       return made;
     }();
+    // Inside a trace or a plan, this very thread may hold the cache entry that it would wait for.
+    const bool may_wait = !Recording::current() && !thread_modes.is_in_plan;
     const Recording running(nullptr);
-    const std::optional<plan::Cache::Lease> leased = lease(plan::Arguments(padded.inputs()), true);
-    if (!leased) fail(ErrorKind::argument, "the cache gave no plan");
-    leased->plan()->program().refresh();
-    return Plan(leased->plan());
+    const plan::Arguments arguments(padded.inputs());
+    const std::optional<plan::Cache::Lease> leased = lease(arguments, may_wait);
+    const std::shared_ptr<const plan::Prepared> prepared =
+        leased ? leased->plan() : std::make_shared<plan::Prepared>(function, arguments);
+    prepared->program().refresh();
+    return Plan(prepared);
   }
 
   const plan::Function function;

@@ -37,7 +37,7 @@ class CompiledCall final : public Op {
            "function that is compiled");
     }
     Tensors grads(saved_count_);
-    grads.append(gradient_->carry_back({context.in.data(), saved_count_}, context.grads));
+    grads.append(gradient_->backward({context.in.data(), saved_count_}, context.grads));
     return grads;
   }
 
@@ -98,9 +98,9 @@ Gradient::Gradient(Tracer& tracer, const Tensors& inputs, const Tensors& outputs
     graph.inputs = std::move(all);
   }
   for (std::size_t root = 0; root < roots.size(); ++root) {
-    std::vector<bool>& reach = reach_.emplace_back(saved.size(), false);
+    std::vector<bool>& dependencies = dependencies_.emplace_back(saved.size(), false);
     for (std::size_t i = 0; i < sources.size(); ++i) {
-      reach.push_back(passes_[root]->failure || passes_[root]->graph.outputs[i].defined());
+      dependencies.push_back(passes_[root]->failure || passes_[root]->graph.outputs[i].defined());
     }
   }
 }
@@ -117,7 +117,7 @@ void Gradient::trace(Tracer& tracer, const Tensors& roots, const Tensors& source
     const Autocast as_traced({});
     const WalkOptions options{.retain_graph = true, .create_graph = false, .stops_at_inputs = true};
     const WalkResult found = walk_back(roots, graph.inputs, &sources, options);
-    for (const Tensor& grad : found.grads) graph.outputs.push_back(tracer.admit(grad));
+    for (const Tensor& grad : found.grads) graph.outputs.push_back(tracer.to_operand(grad));
   } catch (const std::exception& error) {
     pass.failure = error.what();
   }
@@ -144,10 +144,10 @@ void Gradient::record(const Tensors& inputs, const Tensors& outputs, const Tenso
   for (const std::size_t i : tracked_outputs_) tracked.push_back(outputs[i]);
   const OpScope scope(op->name());
   record_history(op, in, tracked);
-  impl_of(tracked[0]).history->reach = &reach_;
+  impl_of(tracked[0]).history->dependencies = &dependencies_;
 }
 
-Tensors Gradient::carry_back(std::span<const Tensor> saved, const Tensors& grads) const {
+Tensors Gradient::backward(std::span<const Tensor> saved, const Tensors& grads) const {
   const auto run = [&](const Pass& pass, const Tensors& seeds) {
     Bindings bindings;
     const auto bind = [&](const Tensor& tensor) {

@@ -24,7 +24,7 @@ class Gradient : public std::enable_shared_from_this<Gradient> {
 
   /// Runs the backward pass, and returns one gradient per source. An unused output is undefined in
   /// `grads`. It is skipped and not treated as zeros, since zero times infinity would give NaN.
-  Tensors carry_back(std::span<const Tensor> saved, const Tensors& grads) const;
+  Tensors backward(std::span<const Tensor> saved, const Tensors& grads) const;
 
   /// The backward program for when all tracked outputs have gradients. Null if tracing it failed.
   const Program* program() const;
@@ -49,8 +49,9 @@ class Gradient : public std::enable_shared_from_this<Gradient> {
   Tensors captures_;
   /// One for each tracked output alone. If there are several, a last one starts from all of them.
   std::vector<std::unique_ptr<Pass>> passes_;
-  /// `Node::reach`: for each tracked output, a flag for each saved buffer and then for each source.
-  std::vector<std::vector<bool>> reach_;
+  /// `Node::dependencies`: for each tracked output, a flag for each saved buffer and then for each
+  /// source.
+  std::vector<std::vector<bool>> dependencies_;
 };
 
 }  // namespace weft::plan

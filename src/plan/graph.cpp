@@ -81,7 +81,7 @@ int Usage::source(Buffer buffer) const {
   return origin == origins_.end() ? -1 : origin->second.step;
 }
 
-int Usage::sole_source(const Tensor& operand) const {
+int Usage::sole_producer(const Tensor& operand) const {
   const Buffer buffer = buffer_of(operand);
   const auto origin = origins_.find(buffer);
   const bool is_sole = origin != origins_.end() && users(buffer) == 1 && is_private(buffer) &&
@@ -89,7 +89,7 @@ int Usage::sole_source(const Tensor& operand) const {
   return is_sole ? origin->second.step : -1;
 }
 
-Tensors Usage::needed_after(const std::vector<Step>& steps) const {
+Tensors Usage::live_out(const std::vector<Step>& steps) const {
   Tensors results;
   for (const Step& step : steps) {
     const Buffer buffer = buffer_of(step.out[0]);
@@ -123,7 +123,7 @@ std::string signature_of(const Spec& spec) {
   return fmt::format("{}{}+{}@{};", spec, spec.strides, spec.offset, spec.device);
 }
 
-void remove_emptied(Graph& graph) {
+void erase_deleted_steps(Graph& graph) {
   std::erase_if(graph.steps, [](const Step& step) { return !step.op; });
 }
 

@@ -42,7 +42,7 @@ Tensor viewed_as(const Tensor& operand, const Shape& shape);
 
 /// The tensor's alias set: a write may change any tensor of the same region. Storages that the user
 /// has a pointer to may overlap each other, so they all share the null region.
-inline Buffer region_of(const Tensor& tensor) {
+inline Buffer alias_set_of(const Tensor& tensor) {
   return impl_of(tensor).storage->exposed ? nullptr : buffer_of(tensor);
 }
 
@@ -87,10 +87,10 @@ class Usage {
   int source(Buffer buffer) const;
   /// The position of the step that produces this operand, if the operand is that step's output in
   /// the same layout, has a single user and `is_private`. Otherwise -1.
-  int sole_source(const Tensor& operand) const;
+  int sole_producer(const Tensor& operand) const;
   /// The live-out values of a group of single-output steps: the results that a step outside the
   /// group uses, or that the graph returns.
-  Tensors needed_after(const std::vector<Step>& steps) const;
+  Tensors live_out(const std::vector<Step>& steps) const;
 
  private:
   struct Origin {
@@ -114,6 +114,6 @@ std::string identity_of(const Op& op);
 std::string signature_of(const Spec& spec);
 
 /// Erases the steps whose `op` is null, which is how a pass marks a step as deleted.
-void remove_emptied(Graph& graph);
+void erase_deleted_steps(Graph& graph);
 
 }  // namespace weft::plan

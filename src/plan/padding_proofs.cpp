@@ -36,7 +36,7 @@ std::optional<Graph> trace_untracked(Tracer& tracer, const Function& function,
   const Recording recording(tracer);
   for (const Tensor& output : function(inputs)) {
     if (is_tracked(output)) return {};
-    graph.outputs.push_back(tracer.admit(output));
+    graph.outputs.push_back(tracer.to_operand(output));
   }
   graph.steps = tracer.take_steps();
   return graph;
@@ -56,7 +56,7 @@ bool prove(Tracer& tracer, const Function& function, const Padded& exact) {
     Tracer second;
     const std::optional<Graph> padded_graph =
         trace_untracked(second, function, Arguments(longer).placeholders());
-    return padded_graph && padding_is_harmless(*padded_graph, *exact_graph, exact.open_trims());
+    return padded_graph && padding_is_harmless(*padded_graph, *exact_graph, exact.unfilled_trims());
   } catch (const std::exception&) {
     return false;  // The function takes the exact size, and not the padded one.
   }
@@ -72,11 +72,11 @@ bool PaddingProofs::allows(const std::string& prefix, const Function& function,
     const std::lock_guard lock(mutex_);
     if (const auto found = verdicts_.find(key); found != verdicts_.end()) verdict = found->second;
   }
-  if (verdict && verdict->assumptions.hold()) return verdict->is_harmless;
+  if (verdict && verdict->guards.hold()) return verdict->is_harmless;
 
   Tracer tracer;
   const bool is_harmless = prove(tracer, function, exact);
-  verdict = std::make_shared<Verdict>(Verdict{is_harmless, tracer.assumptions()});
+  verdict = std::make_shared<Verdict>(Verdict{is_harmless, tracer.guards()});
   decltype(verdicts_) forgotten;  // They are destroyed outside the lock.
   const std::lock_guard lock(mutex_);
   if (verdicts_.size() >= most_verdicts) forgotten.swap(verdicts_);
@@ -100,7 +100,7 @@ void PaddingProofs::clear(std::string_view prefix) {
 }
 
 void PaddingProofs::drop_dead() {
-  drop_if([](const std::string&, const Verdict& each) { return each.assumptions.is_dead(); });
+  drop_if([](const std::string&, const Verdict& each) { return each.guards.is_dead(); });
 }
 
 }  // namespace weft::plan

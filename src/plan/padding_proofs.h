@@ -20,7 +20,7 @@ class PaddingProofs {
 
   /// Forgets the verdicts whose keys start with `prefix`.
   void clear(std::string_view prefix);
-  /// Forgets the verdicts whose guards can never hold again. See `Assumptions::is_dead`.
+  /// Forgets the verdicts whose guards can never hold again. See `Guards::is_dead`.
   void drop_dead();
 
  private:
@@ -28,7 +28,7 @@ class PaddingProofs {
     bool is_harmless;
     /// The trace's guards. A verdict depends on them: a batch norm, say, mixes rows only in
     /// training.
-    Assumptions assumptions;
+    Guards guards;
   };
 
   template <class Test>

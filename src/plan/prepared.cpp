@@ -9,7 +9,7 @@ namespace {
 
 /// Whether a traced backward pass has stopped at an input's placeholder, which is a leaf, where an
 /// eager one might go on into the history of the real input in `given`.
-bool walks_past(const Tracer& tracer, const Tensors& inputs, const Tensors& given) {
+bool backward_passes_input(const Tracer& tracer, const Tensors& inputs, const Tensors& given) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!is_tracked(given[i]) || given[i].is_leaf()) continue;
     const auto may_lie_behind = [&](const Tensor& target) {
@@ -38,7 +38,7 @@ Tensors trace(Tracer& tracer, const Function& function, const Tensors& inputs,
     };
     if (error.kind() != ErrorKind::trace &&
         (std::ranges::any_of(inputs, is_watched) || std::ranges::any_of(given, is_target) ||
-         walks_past(tracer, inputs, given))) {
+         backward_passes_input(tracer, inputs, given))) {
       throw Untraceable(error);
     }
     throw;
@@ -56,11 +56,11 @@ Prepared::Prepared(const Function& function, const Arguments& arguments) {
     graph.inputs.push_back(operand_for(input));
   }
   const Tensors outputs = trace(tracer, function, inputs, arguments.tensors());
-  for (const Tensor& output : outputs) graph.outputs.push_back(tracer.admit(output));
+  for (const Tensor& output : outputs) graph.outputs.push_back(tracer.to_operand(output));
   output_count_ = outputs.size();
   graph.steps = tracer.take_steps();
 
-  walks_past_inputs_ = walks_past(tracer, inputs, arguments.tensors());
+  backward_passes_input_ = backward_passes_input(tracer, inputs, arguments.tensors());
   for (const Step& step : graph.steps) {
     for (const Tensor& target : step.written()) {
       const Buffer buffer = buffer_of(target);
@@ -78,14 +78,14 @@ Prepared::Prepared(const Function& function, const Arguments& arguments) {
       gradient_ = std::make_shared<Gradient>(tracer, inputs, outputs, graph);
     }
   }
-  assumptions_ = tracer.assumptions();
+  guards_ = tracer.guards();
   program_ = std::make_unique<Program>(std::move(graph));
 }
 
-const char* Prepared::obstacle_to(const Arguments& arguments, const Padded& padded) const {
-  if (walks_past_inputs_) return "a backward pass goes on past an input";
+const char* Prepared::fallback_reason(const Arguments& arguments, const Padded& padded) const {
+  if (backward_passes_input_) return "a backward pass goes on past an input";
   const auto is_captured = [&](const Tensor& x) {
-    return x.defined() && assumptions_.overlaps_captured(x);
+    return x.defined() && guards_.overlaps_captured(x);
   };
   const auto is_tracked_and_captured = [&](const Tensor& x) {
     return is_tracked(x) && is_captured(x);

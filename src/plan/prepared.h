@@ -30,14 +30,14 @@ class Prepared {
 
   /// Whether its guards hold. New values in a captured tensor do not break them, but new storage, a
   /// change of `requires_grad` or a module's change of mode does.
-  bool is_current() const { return assumptions_.hold(); }
+  bool is_current() const { return guards_.hold(); }
   /// Whether it can never be current again.
-  bool is_dead() const { return assumptions_.is_dead(); }
+  bool is_dead() const { return guards_.is_dead(); }
 
   /// The reason why this call must fall back to eager execution, or null. It must if its inputs
   /// have aliasing or autograd history that the trace could not see, and that would change the
   /// result.
-  const char* obstacle_to(const Arguments& arguments, const Padded& padded) const;
+  const char* fallback_reason(const Arguments& arguments, const Padded& padded) const;
 
   /// Whether it was traced under `NoGrad`, but the function turns gradients on and returns a
   /// tracked result.
@@ -48,10 +48,10 @@ class Prepared {
  private:
   std::unique_ptr<const Program> program_;
   std::shared_ptr<const Gradient> gradient_;
-  Assumptions assumptions_;
+  Guards guards_;
   std::size_t output_count_ = 0;
   bool writes_outside_ = false;
-  bool walks_past_inputs_ = false;
+  bool backward_passes_input_ = false;
   bool overrides_no_grad_ = false;
 };
 

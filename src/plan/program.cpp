@@ -5,6 +5,7 @@
 #include <weft/autocast.h>
 #include <weft/grad_mode.h>
 
+#include "core/modes.h"
 #include "plan/passes/passes.h"
 
 namespace weft::plan {
@@ -36,6 +37,7 @@ Program::Program(Graph traced)
 }
 
 void Program::refresh() const {
+  const Override in_plan(thread_modes.is_in_plan, true);
   const NoGrad no_grad;
   const Autocast as_traced({});
   for (const std::shared_ptr<Constant>& constant : constants) constant->refresh();

@@ -15,7 +15,7 @@ namespace {
 
 /// The GPU on which the step's launches may be recorded and replayed, or null. The op must be pure
 /// and not random, and all operands must be on that GPU.
-gpu::Context* steady_context(const Step& step) {
+gpu::Context* replay_context_of(const Step& step) {
   const Traits traits = step.op->traits();
   if (!traits.pure || traits.random) return nullptr;
   std::optional<Device> device;
@@ -57,11 +57,11 @@ Slot::Slot(const Program& program) : program_(program) {
       binding_of_[buffer_of(output)] = graph.inputs.size() + new_outputs_.size();
       new_outputs_.push_back(output.spec());
     }
-    const std::size_t moving_before = moving_.size();
+    const std::size_t rebound_before = rebound_.size();
     Call call{&step, {}, {}, step.written()};
     for (const Tensor& input : step.in) call.in.push_back(place(input));
     for (const Tensor& output : step.out) call.out.push_back(place(output));
-    if (moving_.size() == moving_before) call.steady_on = steady_context(step);
+    if (rebound_.size() == rebound_before) call.replay_context = replay_context_of(step);
     calls_.push_back(std::move(call));
   }
 }
@@ -73,8 +73,8 @@ Tensor Slot::place(const Tensor& traced) {
   }
   const auto binding = binding_of_.find(buffer);
   if (binding == binding_of_.end()) return traced;
-  moving_.push_back({tensor_on(nullptr, traced.spec()), binding->second, traced.spec().offset});
-  return moving_.back().operand;
+  rebound_.push_back({tensor_on(nullptr, traced.spec()), binding->second, traced.spec().offset});
+  return rebound_.back().operand;
 }
 
 Tensor Slot::bound(const Tensor& traced, const Bindings& bindings) const {
@@ -95,7 +95,7 @@ Tensors Slot::run(const Bindings& inputs) {
     if (gpu_addresses_[i].empty()) continue;
     gpu::context_of(arenas_[i].device()).forget_failures(gpu_addresses_[i]);
   }
-  for (const auto& [operand, position, offset] : moving_) {
+  for (const auto& [operand, position, offset] : rebound_) {
     TensorImpl& impl = impl_of(operand);
     impl.storage = bindings[position].storage;
     impl.spec.offset = offset_in(bindings[position], impl.spec, offset);
@@ -123,7 +123,7 @@ Tensors Slot::run(const Bindings& inputs) {
 }
 
 void Slot::unbind() {
-  for (const Moving& each : moving_) impl_of(each.operand).storage = no_data_;
+  for (const ReboundOperand& each : rebound_) impl_of(each.operand).storage = no_data_;
 }
 
 void Slot::run_calls() {
@@ -149,7 +149,8 @@ void Slot::run_and_record_calls() {
   std::size_t first = 0;
   const auto close_before = [&](std::size_t end) {
     if (launches.size() > 1) {
-      calls_[first].replay = gpu::Replay::record(*calls_[first].steady_on, std::move(launches));
+      calls_[first].replay =
+          gpu::Replay::record(*calls_[first].replay_context, std::move(launches));
       calls_[first].covered = end - first;
     }
     launches.clear();
@@ -160,11 +161,11 @@ void Slot::run_and_record_calls() {
     gpu::LaunchCapture capture;
     {
       const OpScope scope(call.step->caller);
-      const Override capturing(thread_modes.capture, call.steady_on ? &capture : nullptr);
+      const Override capturing(thread_modes.capture, call.replay_context ? &capture : nullptr);
       execute(*call.step->op, call.in, call.out);
     }
-    const bool repeats = call.steady_on && capture.is_repeatable;
-    if (!repeats || call.steady_on != calls_[first].steady_on) close_before(i);
+    const bool repeats = call.replay_context && capture.is_repeatable;
+    if (!repeats || call.replay_context != calls_[first].replay_context) close_before(i);
     if (repeats) {
       launches.insert(launches.end(), capture.launches.begin(), capture.launches.end());
     } else {

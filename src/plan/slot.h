@@ -31,14 +31,14 @@ class Slot {
     Tensors out;
     Tensors written;  ///< The traced operands that it mutates, whose versions a replay advances.
     /// Its GPU, if its launches have the same arguments in every run and so may be replayed.
-    gpu::Context* steady_on = nullptr;
+    gpu::Context* replay_context = nullptr;
     /// A recording, such as a CUDA graph, that replaces this call and the `covered - 1` after it.
     std::unique_ptr<gpu::Replay> replay = nullptr;
     std::size_t covered = 1;
   };
 
   /// An operand that views an input or an output of the graph, and so is rebound in each run.
-  struct Moving {
+  struct ReboundOperand {
     Tensor operand;
     std::size_t binding;
     std::int64_t offset;
@@ -56,8 +56,8 @@ class Slot {
   std::vector<std::vector<gpu::Address>> gpu_addresses_;  // Of the buffers in each GPU arena.
   std::unordered_map<Buffer, std::size_t> binding_of_;
   Specs new_outputs_;
-  std::vector<Moving> moving_;
-  // The storage of the `moving_` operands between runs, so that a handle which an op has wrongly
+  std::vector<ReboundOperand> rebound_;
+  // The storage of the `rebound_` operands between runs, so that a handle which an op has wrongly
   // kept gives an error when it is used.
   std::shared_ptr<Storage> no_data_ = std::make_shared<Storage>();
   std::vector<Call> calls_;

@@ -7,14 +7,14 @@
 
 namespace weft::plan {
 
-void Assumptions::add(const Tensor& captured) {
+void Guards::add(const Tensor& captured) {
   const std::shared_ptr<Storage>& storage = impl_of(captured).storage;
   storage->is_captured = true;
   captures_.push_back(
       {captured, storage, storage->replacements, captured.requires_grad(), storage->exposed});
 }
 
-bool Assumptions::hold() const {
+bool Guards::hold() const {
   const auto is_tracked_as_before = [](const Capture& each) {
     return each.tensor.requires_grad() == each.requires_grad;
   };
@@ -22,13 +22,13 @@ bool Assumptions::hold() const {
          std::ranges::all_of(conditions_, [](const auto& condition) { return condition(); });
 }
 
-bool Assumptions::is_dead() const {
+bool Guards::is_dead() const {
   return std::ranges::any_of(captures_, [](const Capture& each) {
     return each.storage->replacements != each.replacements || each.storage->exposed != each.exposed;
   });
 }
 
-bool Assumptions::overlaps_captured(const Tensor& tensor) const {
+bool Guards::overlaps_captured(const Tensor& tensor) const {
   const Storage& storage = *impl_of(tensor).storage;
   return std::ranges::any_of(captures_, [&](const Capture& each) {
     return each.storage.get() == &storage ||
@@ -36,8 +36,8 @@ bool Assumptions::overlaps_captured(const Tensor& tensor) const {
   });
 }
 
-bool Tracer::meet(const Tensor& tensor) {
-  const bool is_new = met_.insert(&impl_of(tensor)).second;
+bool Tracer::mark_seen(const Tensor& tensor) {
+  const bool is_new = seen_.insert(&impl_of(tensor)).second;
   if (is_new) handles_.push_back(tensor);
   return is_new;
 }
@@ -46,27 +46,27 @@ void Tracer::add_input(const Tensor& input) {
   if (input.defined()) own_.insert(buffer_of(input));
 }
 
-Tensor Tracer::admit(const Tensor& tensor) {
+Tensor Tracer::to_operand(const Tensor& tensor) {
   if (!tensor.defined()) return {};
   if (!has_data(tensor) && !own_.contains(buffer_of(tensor))) {
     fail(ErrorKind::trace, "{} escaped from another trace, and has no data", tensor.spec());
   }
-  if (meet(tensor) && has_data(tensor)) {
-    assumptions_.add(tensor);
+  if (mark_seen(tensor) && has_data(tensor)) {
+    guards_.add(tensor);
     if (tensor.requires_grad()) tracked_captures_.push_back(tensor);
   }
   return operand_for(tensor);
 }
 
 void Tracer::watch(const Tensor& tensor) {
-  admit(tensor);
+  to_operand(tensor);
   watched_.insert(&impl_of(tensor));
 }
 
 void Tracer::record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) {
   Step step{std::move(op), {}, {}, std::string(OpScope::current()), {}};
-  for (const Tensor& input : in) step.in.push_back(admit(input));
-  for (const Tensor& output : out) meet(output);
+  for (const Tensor& input : in) step.in.push_back(to_operand(input));
+  for (const Tensor& output : out) mark_seen(output);
   if (step.op->traits().view) return;
   for (const Tensor& output : out) {
     own_.insert(buffer_of(output));

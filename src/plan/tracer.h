@@ -12,7 +12,7 @@ namespace weft::plan {
 using Function = std::function<Tensors(const Tensors&)>;
 
 /// The guards of a trace: the conditions under which its plan stays valid.
-class Assumptions {
+class Guards {
  public:
   void add(std::function<bool()> condition) { conditions_.push_back(std::move(condition)); }
   /// Guards that a captured tensor keeps its storage, its `exposed` flag and its `requires_grad`.
@@ -44,7 +44,7 @@ class Tracer final : public Recorder {
   void add_input(const Tensor& input);
 
   void record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) override;
-  void depend_on(const std::function<bool()>& condition) override { assumptions_.add(condition); }
+  void add_guard(const std::function<bool()>& condition) override { guards_.add(condition); }
   void watch(const Tensor& tensor) override;
   void add_target(const Tensor& tensor) override { targets_.push_back(tensor); }
 
@@ -52,9 +52,9 @@ class Tracer final : public Recorder {
   std::vector<Step> take_steps() { return std::exchange(steps_, {}); }
   /// The graph operand for a tensor that an op takes or the function returns. A tensor with data is
   /// noted as captured, and a placeholder from another trace is an error.
-  Tensor admit(const Tensor& tensor);
+  Tensor to_operand(const Tensor& tensor);
 
-  const Assumptions& assumptions() const { return assumptions_; }
+  const Guards& guards() const { return guards_; }
   /// The tracked tensors that were made outside the trace.
   const Tensors& tracked_captures() const { return tracked_captures_; }
   const Tensors& targets() const { return targets_; }
@@ -62,15 +62,15 @@ class Tracer final : public Recorder {
 
  private:
   /// Marks this handle as seen. False if it was seen before.
-  bool meet(const Tensor& tensor);
+  bool mark_seen(const Tensor& tensor);
 
   std::vector<Step> steps_;
-  Assumptions assumptions_;
+  Guards guards_;
   Buffers own_;
   Tensors tracked_captures_;
   Tensors targets_;
-  std::vector<Tensor> handles_;  // Kept alive, so that no address in `met_` is reused.
-  std::unordered_set<const TensorImpl*> met_;
+  std::vector<Tensor> handles_;  // Kept alive, so that no address in `seen_` is reused.
+  std::unordered_set<const TensorImpl*> seen_;
   std::unordered_set<const TensorImpl*> watched_;
 };
 

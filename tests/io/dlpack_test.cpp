@@ -74,9 +74,9 @@ TEST(DLPack, ReturnsALoanThatItRefuses) {
 }
 
 TEST(DLPack, KeepsEveryDtypeAndShape) {
-  for (int number = 0; number <= static_cast<int>(DType::f64); ++number) {
+  for (const DType dtype : all_dtypes) {
     for (const Shape& shape : {Shape{}, Shape{0, 3}, Shape{2, 1, 3}}) {
-      const Tensor x = ones(shape).to(static_cast<DType>(number));
+      const Tensor x = ones(shape).to(dtype);
       const Tensor back = from_dlpack(to_dlpack_versioned(x));
       EXPECT_EQ(back.spec(), x.spec());
       EXPECT_TRUE(x.numel() == 0 || back.data_ptr() == x.data_ptr());

@@ -91,8 +91,7 @@ TEST_F(Safetensors, WritesTheBytesThatTheFormatPrescribes) {
 
 TEST_F(Safetensors, RoundTripsEveryDtypeInOrder) {
   StateDict saved;
-  for (int code = 0; code <= static_cast<int>(DType::f64); ++code) {
-    const auto dtype = static_cast<DType>(code);
+  for (const DType dtype : all_dtypes) {
     saved[to_string(dtype)] = tensor({0, 1, 5}).to(dtype);
   }
   save_safetensors(path, saved);

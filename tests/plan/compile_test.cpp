@@ -124,6 +124,37 @@ TEST_P(Compile, GivesOutputsTheAliasesOfAnEagerCall) {
   EXPECT_TRUE(matches(second[3], captured));
 }
 
+TEST_P(Compile, FusesPastAnEpilogueThatMovedAboveAWrite) {
+  const Tensor weight = noise({16, 16});
+  const Tensor wider = noise({2, 8, 16});
+  const Tensor counter = zeros({1}, {.device = device()});
+  const auto function = [&](const Tensor& x) {
+    const Tensor product = matmul(x, weight);
+    counter.add_(1);
+    return relu(product) + wider;
+  };
+  const Tensor x = noise({8, 16});
+  EXPECT_TRUE(matches(compile(function)(x), function(x), rounding));
+}
+
+TEST(Compiling, ChangesNoVersionWhileItTraces) {
+  const Tensor weight = tensor({3.F}).requires_grad_();
+  const Tensor loss = sum(weight * weight);
+  const auto step = compile([&](const Tensor& x) {
+    const NoGrad no_grad;
+    weight.sub_(x);
+  });
+  step.prepare({weight.spec()});
+  EXPECT_TRUE(has_values(backward(loss)[weight], {6}));
+
+  const auto stale = compile([&](const Tensor& x) {
+    const Tensor square = sum(weight * weight);
+    step(x);
+    return backward(square)[weight];
+  });
+  EXPECT_TRUE(throws([&] { stale(ones({1})); }, ErrorKind::autograd, {"changed in place"}));
+}
+
 TEST_P(Compile, SeesAWriteToAnInputThatItAlsoCaptured) {
   const Tensor state = ones({2}, {.device = device()});
   const auto compiled = compile([&](const Tensor& x) {

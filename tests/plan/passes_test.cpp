@@ -19,7 +19,7 @@ plan::Graph graph_of(const Shape& shape, const std::function<Tensors(const Tenso
   const NoGrad no_grad;
   const Recording recording(tracer);
   for (const Tensor& output : function(graph.inputs[0])) {
-    graph.outputs.push_back(tracer.admit(output));
+    graph.outputs.push_back(tracer.to_operand(output));
   }
   graph.steps = tracer.take_steps();
   return graph;
@@ -94,7 +94,7 @@ TEST(Passes, TurnChannelsLastOnlyWhereOneConvolutionFeedsAnother) {
   EXPECT_EQ(after(plan::choose_layouts, {1, 16, 4, 4}, alone), Titles{"conv2d"});
   const auto linked = [&](const Tensor& x) -> Tensors { return {conv(relu(conv(x)))}; };
   EXPECT_EQ(after(plan::choose_layouts, {1, 16, 4, 4}, linked),
-            (Titles{"copy", "pack", "conv2d", "relu", "pack", "conv2d", "copy"}));
+            (Titles{"copy", "pack_filters", "conv2d", "relu", "pack_filters", "conv2d", "copy"}));
 }
 
 TEST(Passes, FuseChainsUpToAViewOrAWrite) {

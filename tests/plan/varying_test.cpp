@@ -44,8 +44,39 @@ TEST(VaryingWithoutFill, PadsWherePositionsAreIndependent) {
   convolutional.eval();
   EXPECT_EQ(plans_for([&](const Tensor& x) { return convolutional(x); }, {2, 8, 8}), 1);
 
-  const nn::MultiheadAttention attention(16, 2);
+  const nn::MultiheadAttention attention(16, 2, {.batch_first = true});
   EXPECT_EQ(plans_for([&](const Tensor& x) { return x + attention(x); }, {3, 16}), 1);
+}
+
+TEST(VaryingWithoutFill, PlansEachLengthOfASequenceUnderAttention) {
+  const nn::MultiheadAttention attention(16, 2, {.batch_first = false});
+  EXPECT_EQ(plans_for([&](const Tensor& x) { return x + attention(x); }, {3, 16}), 4);
+}
+
+TEST(VaryingWithoutFill, GivesAContiguousResultAlongAnInnerAxis) {
+  const VaryingAxis length{.name = "length", .inputs = {{0, 1}}, .outputs = {{0, 1}}};
+  const auto compiled = compile([](const Tensor& x) { return relu(x); }, {.axes = {length}});
+  for (const std::int64_t size : {5, 6}) {
+    const Tensor x = randn({2, size, 4});
+    EXPECT_TRUE(matches(compiled(x).view({-1}), relu(x).view({-1})));
+  }
+  EXPECT_EQ(compiled.cache().statistics().entries, 1);
+}
+
+TEST(VaryingWithoutFill, FollowsAFormulaThatAddsAnAxis) {
+  struct Thrice : Op {
+    std::string_view name() const override { return "thrice"; }
+    Traits traits() const override { return {.pure = true}; }
+    Specs outputs(const Specs& in) const override {
+      return {Spec(in[0].dtype, {3, in[0].size(0)})};
+    }
+    Tensors definition(const Tensors& in) const override { return {in[0].expand({3, -1})}; }
+    std::optional<Formula> formula(const Specs& in) const override {
+      return Formula(in, [](const tile::Values& x) { return x[0]; });
+    }
+  };
+  const auto function = [](const Tensor& x) { return apply(Thrice(), {x})[0].transpose(0, 1) + 1; };
+  EXPECT_EQ(plans_for(function, {}), 1);
 }
 
 TEST(VaryingWithoutFill, RaisesNoErrorForThePadding) {

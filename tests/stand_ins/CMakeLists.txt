@@ -13,8 +13,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-ins)
 add_library(weft_stand_in_base STATIC)
 # Every thread of a kernel goes through the scheduler.
 weft_add_batches(weft_stand_in_base scheduler scheduler.cpp OPTIONS -O1)
-weft_add_batches(weft_stand_in_base base
-  faults.cpp host_code.cpp memory.cpp programs.cpp streams.cpp translation.cpp)
+weft_add_batches(weft_stand_in_base base faults.cpp host_code.cpp memory.cpp translation.cpp)
+# These need the models of GPUs that only CUDA's and HIP's stand-ins define.
+weft_add_batches(weft_stand_in_base streams programs.cpp streams.cpp)
 target_include_directories(weft_stand_in_base PUBLIC
   .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(weft_stand_in_base PRIVATE Boost::context ${CMAKE_DL_LIBS})

@@ -18,7 +18,10 @@ void collect_functions(const std::filesystem::path& header, std::set<std::string
   for (std::string line; std::getline(file, line);) {
     std::string type;
     std::string rest;
-    std::istringstream(line) >> type >> rest;
+    std::istringstream words(line);
+    words >> type;
+    if (type == "[[nodiscard]]") words >> type;
+    words >> rest;
     const std::size_t parenthesis = rest.find('(');
     if ((type == "Tensor" || type == "Tensors" || type == "ValuesAndIndices") &&
         parenthesis != std::string::npos) {

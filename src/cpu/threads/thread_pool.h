@@ -10,6 +10,9 @@ namespace weft::cpu {
 
 inline constexpr int max_threads = 1024;
 
+/// `num_threads` without the limits that scopes set for one thread.
+int process_threads();
+
 /// Runs the numbered tasks of one job at a time, on the caller and on workers.
 ///
 /// Each thread starts on its own share of the tasks, so that consecutive ops find their data in the

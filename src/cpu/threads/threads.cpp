@@ -16,7 +16,7 @@ namespace {
 // Several ranges for each thread even out uneven work and uneven cores.
 constexpr int ranges_per_thread = 4;
 
-std::atomic<int> process_threads = 0;  // 0 until it is first needed.
+std::atomic<int> chosen_threads = 0;  // 0 until it is first needed.
 
 int checked_count(int count, const char* source) {
   if (count < 1 || count > cpu::max_threads) {
@@ -69,16 +69,18 @@ struct Loop {
 
 }  // namespace
 
-int num_threads() {
-  int count = process_threads.load(std::memory_order_relaxed);
+int cpu::process_threads() {
+  int count = chosen_threads.load(std::memory_order_relaxed);
   if (count == 0) {
     const int initial = default_threads();
-    if (process_threads.compare_exchange_strong(count, initial)) count = initial;
+    if (chosen_threads.compare_exchange_strong(count, initial)) count = initial;
   }
-  return std::min(count, thread_modes.thread_limit);
+  return count;
 }
 
-void set_num_threads(int count) { process_threads = checked_count(count, "set_num_threads"); }
+int num_threads() { return std::min(cpu::process_threads(), thread_modes.thread_limit); }
+
+void set_num_threads(int count) { chosen_threads = checked_count(count, "set_num_threads"); }
 
 ThreadLimit::ThreadLimit(int count) : outer_(thread_modes.thread_limit) {
   thread_modes.thread_limit = std::min(outer_, checked_count(count, "ThreadLimit"));

@@ -78,8 +78,8 @@ struct Convolve : Product {
     return convolve_channels_last(describe(in[0].shape(), in[1].shape()), in[0], in[1], in[2]);
   }
 
-  Tensors absorb(const Tensors& in, Positions constant,
-                 const ChannelAffine& affine) const override {
+  Tensors fold_affine(const Tensors& in, Positions constant,
+                      const ChannelAffine& affine) const override {
     const Tensor& weight = in[1];
     const Tensor& bias = in[2];
     // Scaled weights would lose too much in 16 bits.

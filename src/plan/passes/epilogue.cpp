@@ -105,7 +105,7 @@ std::optional<Step> with_epilogue(const Step& producer, const Step& map) {
   const Tensor& result = producer.out[0];
   if (!producer.is_pure() || result.spec() != map.out[0].spec()) return {};
   const Traits traits = producer.op->traits();
-  const bool in_kernel = traits.portable_epilogue && may_stay_unstored(producer, map);
+  const bool in_kernel = traits.portable_epilogue && may_skip_narrowing(producer, map);
   if (!in_kernel && !(traits.cpu_epilogue && result.device().is_cpu())) return {};
   FormulaWriter writer;
   writer.add_input(result);
@@ -143,10 +143,11 @@ void fuse_epilogues(Graph& graph) {
     if (!map.written().empty()) last_write = position;
     if (map.out.size() != 1 || map.out[0].numel() == 0 || !formula_of(map)) continue;
     for (const Tensor& input : map.in) {
-      const int source = usage.sole_source(input);
+      const int source = usage.sole_producer(input);
       if (source < 0) continue;
       Step& producer = graph.steps[source];
-      if (buffer_of(producer.out[0]) != buffer_of(input)) continue;
+      // A step without an op was a map, and has been hoisted into its own producer.
+      if (!producer.op || buffer_of(producer.out[0]) != buffer_of(input)) continue;
       // The fused step takes the map's place if the producer can sink that far: not past a write,
       // and not if it has other results, which a step in between may need. Otherwise hoist the map.
       const bool moves_down = source > last_write && producer.out.size() == 1;
@@ -158,7 +159,7 @@ void fuse_epilogues(Graph& graph) {
       break;
     }
   }
-  remove_emptied(graph);
+  erase_deleted_steps(graph);
 }
 
 }  // namespace weft::plan

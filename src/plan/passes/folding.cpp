@@ -84,7 +84,7 @@ std::vector<std::shared_ptr<Constant>> fold_constants(Graph& graph) {
     for (const Tensor& output : step.out) origins[buffer_of(output)] = folded.size();
     folded.push_back(std::exchange(step, {}));
   }
-  remove_emptied(graph);
+  erase_deleted_steps(graph);
 
   std::vector<std::shared_ptr<Constant>> kept;
   std::unordered_map<Buffer, std::shared_ptr<Constant>> made;

@@ -16,20 +16,20 @@ bool is_same_number(Scalar a, Scalar b) {
   return std::bit_cast<std::uint64_t>(a.to_double()) == std::bit_cast<std::uint64_t>(b.to_double());
 }
 
-bool gives_halves(const Step& step) {
+bool has_16_bit_result(const Step& step) {
   return step.out[0].dtype() == DType::f16 || step.out[0].dtype() == DType::bf16;
 }
 
 /// Whether a small change to the operands changes the result only a little.
 bool is_continuous(const Step& step) {
   using enum tile::Opcode;
-  const auto leaps = [](const tile::Instruction& instruction) {
+  const auto is_discontinuous = [](const tile::Instruction& instruction) {
     const tile::Opcode code = instruction.opcode;
     return is_comparison(code) || is_rounding(code) || code == rem || code == cast ||
            code == bit_cast;
   };
   const std::optional<Formula> formula = formula_of(step);
-  return formula && std::ranges::none_of(formula->function().body, leaps);
+  return formula && std::ranges::none_of(formula->function().body, is_discontinuous);
 }
 
 }  // namespace
@@ -78,10 +78,10 @@ std::optional<AxisReduction> reduction_of(const Step& step) {
   return step.op->axis_reduction();
 }
 
-bool may_stay_unstored(const Step& source, const Step& user) {
+bool may_skip_narrowing(const Step& source, const Step& user) {
   const DType dtype = source.out[0].dtype();
-  return tile::tile_dtype(dtype) == dtype || (gives_halves(source) && !is_conversion(source) &&
-                                              gives_halves(user) && is_continuous(user));
+  return tile::tile_dtype(dtype) == dtype || (has_16_bit_result(source) && !is_conversion(source) &&
+                                              has_16_bit_result(user) && is_continuous(user));
 }
 
 tile::ValueId FormulaWriter::append(const tile::Instruction& instruction) {

@@ -49,7 +49,7 @@ std::optional<AxisReduction> reduction_of(const Step& step);
 /// Narrow integers must be stored, so that they wrap around. A 16-bit float may stay in f32 if
 /// `source` is no explicit conversion, and `user` is a continuous function with a 16-bit float
 /// result.
-bool may_stay_unstored(const Step& source, const Step& user);
+bool may_skip_narrowing(const Step& source, const Step& user);
 
 /// Builds one fused elementwise function by inlining the formulas of several steps.
 class FormulaWriter {

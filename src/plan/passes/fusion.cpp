@@ -29,7 +29,7 @@ struct Chain {
   bool reads(Buffer region) const {
     return std::ranges::any_of(steps, [&](const Step& step) {
       return std::ranges::any_of(
-          step.in, [&](const Tensor& in) { return in.defined() && region_of(in) == region; });
+          step.in, [&](const Tensor& in) { return in.defined() && alias_set_of(in) == region; });
     });
   }
 
@@ -37,7 +37,7 @@ struct Chain {
     return std::ranges::all_of(step.in, [&](const Tensor& input) {
       const Step* source = source_of(buffer_of(input));
       return !source || (is_same_operand(source->out[0], input) &&
-                         input.shape() == step.out[0].shape() && may_stay_unstored(*source, step));
+                         input.shape() == step.out[0].shape() && may_skip_narrowing(*source, step));
     });
   }
 
@@ -56,12 +56,12 @@ class Fuser {
     if (!formula_of(step) || step.out.size() != 1) {
       release_if([&](const Chain& chain) { return chain.feeds(step); });
       for (const Tensor& target : step.written()) {
-        release_if([&](const Chain& chain) { return chain.reads(region_of(target)); });
+        release_if([&](const Chain& chain) { return chain.reads(alias_set_of(target)); });
       }
       return steps_.push_back(step);
     }
     Chain joined;
-    for (auto chain = held_.begin(); chain != held_.end();) {
+    for (auto chain = deferred_.begin(); chain != deferred_.end();) {
       if (!chain->feeds(step)) {
         ++chain;
         continue;
@@ -69,11 +69,11 @@ class Fuser {
       Chain larger = joined;
       larger.append(*chain);
       larger.steps.push_back(step);
-      chain->can_take(step) && fits(larger) ? joined.append(*chain) : release(*chain);
-      chain = held_.erase(chain);
+      chain->can_take(step) && fits(larger) ? joined.append(*chain) : emit(*chain);
+      chain = deferred_.erase(chain);
     }
     joined.steps.push_back(step);
-    held_.push_back(std::move(joined));
+    deferred_.push_back(std::move(joined));
   }
 
   std::vector<Step> finish() {
@@ -84,7 +84,7 @@ class Fuser {
  private:
   bool fits(const Chain& chain) const {
     if (chain.steps.size() > most_steps) return false;
-    Tensors operands = usage_.needed_after(chain.steps);
+    Tensors operands = usage_.live_out(chain.steps);
     for (const Step& step : chain.steps) {
       for (const Tensor& input : step.in) {
         const auto is_input = [&](const Tensor& other) { return is_same_operand(input, other); };
@@ -97,25 +97,25 @@ class Fuser {
     return operands.size() <= most_tensors;
   }
 
-  void release(const Chain& chain) {
+  void emit(const Chain& chain) {
     if (chain.steps.size() == 1) return steps_.push_back(chain.steps[0]);
     FormulaWriter writer;
     for (const Step& step : chain.steps) writer.add(step);
-    const Tensors results = usage_.needed_after(chain.steps);
+    const Tensors results = usage_.live_out(chain.steps);
     if (!results.empty()) steps_.push_back(writer.finish(results));
   }
 
   template <class Test>
   void release_if(const Test& test) {
-    held_.remove_if([&](const Chain& chain) {
+    deferred_.remove_if([&](const Chain& chain) {
       const bool is_due = test(chain);
-      if (is_due) release(chain);
+      if (is_due) emit(chain);
       return is_due;
     });
   }
 
   const Usage usage_;
-  std::list<Chain> held_;  // The deferred chains. None reads a result of another.
+  std::list<Chain> deferred_;  // The deferred chains. None reads a result of another.
   std::vector<Step> steps_;
 };
 

@@ -82,12 +82,12 @@ class LayoutRewriter {
 
   void add(const Step& step) {
     if (linked_.contains(&step) ||
-        (!step.in.empty() && is_moved(step.in[0]) &&
+        (!step.in.empty() && has_copy(step.in[0]) &&
          support_for_channels_last(step, constants_) == ChannelsLast::supported)) {
       return add_in_channels_last(step);
     }
     const auto is_whole_image = [&](const Tensor& input) {
-      return is_moved(input) && input.shape() == step.out[0].shape();
+      return has_copy(input) && input.shape() == step.out[0].shape();
     };
     if (step.out.size() == 1 && std::ranges::any_of(step.in, is_whole_image) &&
         passes_any_layout(step)) {
@@ -106,19 +106,19 @@ class LayoutRewriter {
 
  private:
   /// A traced result, and its copy with the same shape and its channels innermost.
-  struct Moved {
+  struct ChannelsLastCopy {
     Tensor traced;
     Tensor channels_last;
   };
 
-  bool is_moved(const Tensor& operand) const {
-    const auto found = moved_.find(buffer_of(operand));
-    return found != moved_.end() && is_same_operand(found->second.traced, operand);
+  bool has_copy(const Tensor& operand) const {
+    const auto found = copies_.find(buffer_of(operand));
+    return found != copies_.end() && is_same_operand(found->second.traced, operand);
   }
 
   /// The operand's channels-last copy if it has one, and otherwise itself.
   Tensor best_copy_of(const Tensor& operand) const {
-    return is_moved(operand) ? moved_.at(buffer_of(operand)).channels_last : operand;
+    return has_copy(operand) ? copies_.at(buffer_of(operand)).channels_last : operand;
   }
 
   static Tensor new_image_for(const Tensor& result) {
@@ -131,10 +131,10 @@ class LayoutRewriter {
     Fragment fragment = trace_fragment(
         in, step.caller, [&] { return Tensors{step.op->in_channels_last(in).movedim(1, -1)}; });
     const Tensor image = new_image_for(step.out[0]);
-    for (Step& each : in_place_of(step, std::move(fragment), {image})) {
+    for (Step& each : replacement_steps(step, std::move(fragment), {image})) {
       steps_.push_back(std::move(each));
     }
-    note_moved(step, image);
+    note_copy(step, image);
   }
 
   /// Runs an elementwise step on permuted operands. It is replaced by a `FusedMap` of its formula,
@@ -148,21 +148,21 @@ class LayoutRewriter {
     FormulaWriter writer;
     writer.add(permuted, *formula_of(step));
     steps_.push_back(writer.finish(permuted.out));
-    note_moved(step, permuted.out[0]);
+    note_copy(step, permuted.out[0]);
   }
 
-  void note_moved(const Step& traced, const Tensor& image) {
+  void note_copy(const Step& traced, const Tensor& image) {
     const Tensor& result = traced.out[0];
     const Tensor channels_last = with_channels_first(image);
     steps_.push_back(copy_step(channels_last, result, traced.caller));
     // An in-place write to the traced buffer would leave the channels-last copy stale.
-    if (!usage_.is_written(buffer_of(result))) moved_[buffer_of(result)] = {result, channels_last};
+    if (!usage_.is_written(buffer_of(result))) copies_[buffer_of(result)] = {result, channels_last};
   }
 
   const Usage usage_;
   const Buffers constants_;
   const std::unordered_set<const Step*> linked_;
-  std::unordered_map<Buffer, Moved> moved_;
+  std::unordered_map<Buffer, ChannelsLastCopy> copies_;
   std::vector<Step> steps_;
 };
 

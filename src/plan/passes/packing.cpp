@@ -12,14 +12,14 @@ namespace {
 /// Replaces `producer` followed by `affine`, such as a convolution and a batch norm: steps that
 /// fold the scale and shift into the weights, and then `producer` on those. Empty if either op
 /// declines.
-std::vector<Step> with_affine_absorbed(const Step& producer, const Step& affine,
-                                       const Buffers& constants) {
+std::vector<Step> with_affine_folded(const Step& producer, const Step& affine,
+                                     const Buffers& constants) {
   Tensors taken = producer.in;
   taken.append(std::span(affine.in.data(), affine.in.size()).subspan(1));
   Fragment fragment = trace_fragment(taken, producer.caller, [&] {
     const std::optional<ChannelAffine> factors = affine.op->channel_affine(affine.in);
     if (!factors) return Tensors();
-    return producer.op->absorb(producer.in, constant_inputs(producer, constants), *factors);
+    return producer.op->fold_affine(producer.in, constant_inputs(producer, constants), *factors);
   });
   if (fragment.results.empty()) return {};
   Step merged = producer;
@@ -51,11 +51,11 @@ void fold_channel_affines(Graph& graph) {
       continue;
     }
     // The merged step runs at this step's place, so no step between the two may write anything.
-    const int source = usage.sole_source(step.in[0]);
+    const int source = usage.sole_producer(step.in[0]);
     if (source <= last_write || rewritten[source].size() != 1) continue;
     const Step& producer = rewritten[source][0];
     if (!has_one_pure_result(producer) || producer.out[0].spec() != step.out[0].spec()) continue;
-    std::vector<Step> merged = with_affine_absorbed(producer, step, constants);
+    std::vector<Step> merged = with_affine_folded(producer, step, constants);
     if (merged.empty()) continue;
     rewritten.back() = std::move(merged);
     rewritten[source].clear();
@@ -82,7 +82,7 @@ void pack_weights(Graph& graph) {
       steps.push_back(std::move(step));
       continue;
     }
-    for (Step& each : in_place_of(step, std::move(packed), step.out)) {
+    for (Step& each : replacement_steps(step, std::move(packed), step.out)) {
       steps.push_back(std::move(each));
     }
   }

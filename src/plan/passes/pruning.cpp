@@ -19,7 +19,7 @@ void drop_dead_steps(Graph& graph) {
     }
     for (const Tensor& input : step.in) needed.insert(buffer_of(input));
   }
-  remove_emptied(graph);
+  erase_deleted_steps(graph);
 }
 
 void merge_common_steps(Graph& graph) {
@@ -36,14 +36,14 @@ void merge_common_steps(Graph& graph) {
         input = tensor_on(impl_of(found->second).storage, input.spec());
       }
     }
-    for (const Tensor& target : step.written()) ++write_counts[region_of(target)];
+    for (const Tensor& target : step.written()) ++write_counts[alias_set_of(target)];
     if (!step.is_pure() || !std::ranges::all_of(step.out, is_private)) continue;
 
     std::string key = step.signature();
     for (const Tensor& input : step.in) {
       if (!input.defined()) continue;
       key += fmt::format("{}#{}", static_cast<const void*>(buffer_of(input)),
-                         write_counts[region_of(input)]);
+                         write_counts[alias_set_of(input)]);
     }
     const auto [first, is_new] = results.try_emplace(std::move(key), step.out);
     if (is_new) continue;
@@ -52,7 +52,7 @@ void merge_common_steps(Graph& graph) {
     }
     step.op = nullptr;
   }
-  remove_emptied(graph);
+  erase_deleted_steps(graph);
 }
 
 }  // namespace weft::plan

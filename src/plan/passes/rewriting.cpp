@@ -76,12 +76,12 @@ Fragment trace_fragment(const Tensors& in, const std::string& caller,
   const NoGrad no_grad;
   const Autocast as_traced({});
   Fragment fragment;
-  for (const Tensor& result : compute()) fragment.results.push_back(tracer.admit(result));
+  for (const Tensor& result : compute()) fragment.results.push_back(tracer.to_operand(result));
   fragment.steps = tracer.take_steps();
   return fragment;
 }
 
-std::vector<Step> in_place_of(const Step& traced, Fragment fragment, const Tensors& out) {
+std::vector<Step> replacement_steps(const Step& traced, Fragment fragment, const Tensors& out) {
   const OpScope scope(traced.caller);
   if (fragment.results.size() != out.size()) {
     fail(ErrorKind::shape, "another form of {} gave {} outputs, but its rule says {}",

@@ -24,7 +24,7 @@ Fragment trace_fragment(const Tensors& in, const std::string& caller,
 
 /// The fragment's steps, rewired to put their results in `out`, so that they can replace `traced`.
 /// Throws if the results have other dtypes or shapes.
-std::vector<Step> in_place_of(const Step& traced, Fragment fragment, const Tensors& out);
+std::vector<Step> replacement_steps(const Step& traced, Fragment fragment, const Tensors& out);
 
 /// A step that produces `to` as a copy of `from`. No other step may produce `to`.
 Step copy_step(const Tensor& from, const Tensor& to, const std::string& caller);

@@ -189,12 +189,12 @@ void fuse_rows(Graph& graph) {
       if (end <= seed) continue;
       if (group.steps.size() == 1) break;
       for (std::size_t i = first; i < end; ++i) steps[i].op = nullptr;
-      steps[end - 1] = fused(group, usage.needed_after(group.steps));
+      steps[end - 1] = fused(group, usage.live_out(group.steps));
       seed = end - 1;
       break;
     }
   }
-  remove_emptied(graph);
+  erase_deleted_steps(graph);
 }
 
 }  // namespace weft::plan

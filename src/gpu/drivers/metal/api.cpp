@@ -7,7 +7,7 @@ namespace weft::gpu::metal {
 
 const Api& Api::get() {
   static const Immortal<Api> api(
-      Api{Library("Metal, which only macOS has,", "WEFT_METAL_LIBRARY",
+      Api{Library("Metal (macOS only)", "WEFT_METAL_LIBRARY",
                   {"/System/Library/Frameworks/Metal.framework/Metal"})});
   return *api;
 }
