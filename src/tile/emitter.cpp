@@ -297,7 +297,9 @@ Value Emitter::elementwise(Opcode opcode, Values operands) {
   // is not 0 for NaN.
   const bool is_first = (is_rounding(opcode) && is_integer(type)) ||
                         ((opcode == Opcode::mul || opcode == Opcode::div) && is_one(operands[1]));
-  const bool is_second = opcode == Opcode::mul && is_one(operands[0]);
+  const bool is_second = (opcode == Opcode::mul && is_one(operands[0])) ||
+                         (opcode == Opcode::select && operands[1].id_ == operands[2].id_ &&
+                          shape_of(operands[1]) == instruction.shape);
   Value result = is_first || is_second ? operands[is_first ? 0 : 1] : append(instruction);
   result.adapts_ = all_adapt && instruction.shape.empty() && instruction.type != DType::boolean;
   return result;

@@ -13,7 +13,7 @@ A = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
 def declared(folder, pattern):
     text = "".join(path.read_text() for path in (ROOT / "include/weft" / folder).glob("*.h"))
-    return set(re.findall(pattern, text, re.MULTILINE))
+    return set(re.findall(pattern, text.replace("[[nodiscard]] ", ""), re.MULTILINE))
 
 
 def test_every_op_layer_and_optimizer_is_bound():
