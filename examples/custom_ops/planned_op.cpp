@@ -6,6 +6,7 @@
 #include <weft/epilogue.h>
 #include <weft/op.h>
 #include <weft/threads.h>
+#include <weft/tile.h>
 
 #include "checking.h"
 

@@ -17,8 +17,8 @@ enum class DType : std::uint8_t { boolean, u8, i8, i16, i32, u32, i64, f8, f16, 
 
 /// Every dtype.
 inline constexpr std::array all_dtypes = {DType::boolean, DType::u8,   DType::i8,  DType::i16,
-                                       DType::i32,     DType::u32,  DType::i64, DType::f8,
-                                       DType::f16,     DType::bf16, DType::f32, DType::f64};
+                                          DType::i32,     DType::u32,  DType::i64, DType::f8,
+                                          DType::f16,     DType::bf16, DType::f32, DType::f64};
 
 /// Bytes per element.
 constexpr int size_of(DType dtype) {

@@ -1,4 +1,4 @@
-// A plan sees every write to the tensors that it captured, and keeps none of them longer than needed.
+// A plan sees every write to the tensors that it captured, and keeps none longer than it needs to.
 
 #include "plan/fixture.h"
 

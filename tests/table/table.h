@@ -17,7 +17,6 @@
 
 namespace weft::test {
 
-
 class DTypes {
  public:
   constexpr DTypes(std::initializer_list<DType> members) {

@@ -19,7 +19,7 @@ int main() {
   const double loss = cross_entropy(net(points), labels).item();
   std::cout << "the loss is " << loss << '\n';
   try {
-    matmul(points, points);
+    std::cout << matmul(points, points);
   } catch (const Error& error) {
     return loss < 0.1 && error.kind() == ErrorKind::shape ? 0 : 1;
   }
