@@ -4,8 +4,10 @@ find_package(rapidcheck REQUIRED)
 include(devices.cmake)
 cmake_language(DEFER CALL assign_devices)
 
-# Tests spend their time in the library, and optimizing them only slows the build.
+# Most tests spend their time in the library, and optimizing them only slows the build. Those of
+# these folders spend it in naive references, and run once for each instruction set.
 add_compile_options(-O0)
+set(optimized_folders cpu table)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(weft_test_support STATIC)
@@ -36,7 +38,11 @@ function(add_test_program folder)
   endforeach()
   weft_add_batches(weft_${name}_test ${name}_test ${sources})
   target_link_libraries(weft_${name}_test PRIVATE weft_test_support)
-  weft_precompile_headers(weft_${name}_test REUSE_FROM weft_test_support)
+  if(folder IN_LIST optimized_folders AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+    target_compile_options(weft_${name}_test PRIVATE -O1)
+  else()
+    weft_precompile_headers(weft_${name}_test REUSE_FROM weft_test_support)
+  endif()
 endfunction()
 
 # Further arguments go to add_test.
