@@ -40,9 +40,9 @@ endfunction()
 # Every GPU library is opened at run time, so that programs start where there is none.
 if(WEFT_VULKAN)
   list(REMOVE_ITEM remaining gpu/drivers/vulkan/no_vulkan.cpp)
-  set(glslang glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
-  target_link_libraries(weft PRIVATE ${glslang})
-  target_link_libraries(weft_cold PRIVATE ${glslang})
+  target_link_libraries(weft PRIVATE ${WEFT_GLSLANG_TARGETS})
+  target_link_options(weft INTERFACE ${WEFT_HIDE_GLSLANG})
+  target_link_libraries(weft_cold PRIVATE ${WEFT_GLSLANG_TARGETS})
   target_include_directories(weft_cold SYSTEM PRIVATE ${WEFT_VULKAN_INCLUDE_DIR})
   # glslang is built without type information, which UndefinedBehaviorSanitizer would ask it for.
   take(weft_cold glslang "/vulkan/compiler[.]cpp$" OPTIONS -fno-rtti)

@@ -15,6 +15,11 @@ if(needs MATCHES "curl|models|mpi")
   message(FATAL_ERROR "A program on the core library alone needs ${needs}")
 endif()
 
+read_output(exports nm --dynamic --defined-only --demangle ${scratch}/build/libplugin.so)
+if(exports MATCHES "[^\n]*(glslang|spv)[^\n]*")
+  message(FATAL_ERROR "A shared library that holds weft exports ${CMAKE_MATCH_0}")
+endif()
+
 # Where there is nvcc, the consumer has kernels, which must follow a change to what they include.
 set(kernels ${scratch}/build/kernels)
 if(EXISTS ${kernels})

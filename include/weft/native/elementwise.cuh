@@ -3,9 +3,10 @@
 // Makes the kernels for a `weft::native::Elementwise` from scalar functions. For nvcc or NVRTC.
 //
 //     struct Leaky {
-//       template <class T> static __device__ T value(T x, T slope) { return x > 0 ? x : slope * x;
-//       } template <class T> static __device__ T by_first(T x, T slope) { return x > 0 ? 1 : slope;
-//       }
+//       template <class T>
+//       static __device__ T value(T x, T slope) { return x > 0 ? x : slope * x; }
+//       template <class T>
+//       static __device__ T by_first(T x, T slope) { return x > 0 ? 1 : slope; }
 //     };
 //     WEFT_UNARY_OP(leaky, Leaky, 1)
 //

@@ -13,8 +13,16 @@ else()
   find_package(weft 0.1 REQUIRED)
 endif()
 
-add_executable(consumer main.cpp)
+add_library(program OBJECT main.cpp)
+set_target_properties(program PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(program PRIVATE weft::weft)
+
+add_executable(consumer $<TARGET_OBJECTS:program>)
 target_link_libraries(consumer PRIVATE weft::weft)
+
+# The same code as a shared library, such as an application's plugin.
+add_library(plugin MODULE $<TARGET_OBJECTS:program>)
+target_link_libraries(plugin PRIVATE weft::weft)
 
 weft_find_nvcc()
 if(WEFT_NVCC)
