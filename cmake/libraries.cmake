@@ -58,3 +58,18 @@ function(weft_add_library_flags target)
   endforeach()
   set(flags ${flags} PARENT_SCOPE)
 endfunction()
+
+# Declares an option that is ON, OFF or AUTO, and sets a variable of its name to ON or OFF. AUTO, the
+# default, follows `found` at each configure, so that a library which is installed later is used.
+# For scripts, the cache has the outcome as NAME_ENABLED.
+function(weft_feature name description found remedy)
+  set(${name} AUTO CACHE STRING "${description}: ON, OFF or AUTO")
+  set(enabled OFF)
+  if(${name} AND found)
+    set(enabled ON)
+  elseif(${name} AND NOT ${name} STREQUAL "AUTO")
+    message(FATAL_ERROR "${name} needs ${remedy}")
+  endif()
+  set(${name} ${enabled} PARENT_SCOPE)
+  set(${name}_ENABLED ${enabled} CACHE INTERNAL "")
+endfunction()

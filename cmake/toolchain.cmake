@@ -8,6 +8,7 @@ foreach(linker mold lld)
     add_link_options(-fuse-ld=${linker})
     break()
   endif()
+  unset(WEFT_HAS_${linker} CACHE)  # It may be installed later.
 endforeach()
 
 # By default GCC collects its garbage from 128 MiB on, which a batch of sources soon reaches.

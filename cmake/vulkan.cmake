@@ -6,11 +6,8 @@ if(WEFT_VULKAN_INCLUDE_DIR AND TARGET glslang::glslang-default-resource-limits)
   set(vulkan_found ON)
 endif()
 
-option(WEFT_VULKAN "Build the Vulkan driver" ${vulkan_found})
-if(WEFT_VULKAN AND NOT vulkan_found)
-  message(FATAL_ERROR "WEFT_VULKAN needs Vulkan's headers and glslang 12 or newer. On Debian: "
-    "apt-get install libvulkan-dev glslang-dev glslang-tools spirv-tools")
-endif()
+weft_feature(WEFT_VULKAN "Build the Vulkan driver" ${vulkan_found} "Vulkan's headers and glslang \
+12 or newer. On Debian: apt-get install libvulkan-dev glslang-dev glslang-tools spirv-tools")
 
 set(WEFT_GLSLANG_TARGETS glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
 block(PROPAGATE WEFT_GLSLANG_FLAGS WEFT_HIDE_GLSLANG)

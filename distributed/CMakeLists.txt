@@ -4,10 +4,9 @@ set(MPI_CXX_SKIP_MPICXX ON)
 if(NOT CMAKE_CROSSCOMPILING AND (WEFT_MPI OR NOT DEFINED WEFT_MPI))
   find_package(MPI QUIET COMPONENTS CXX GLOBAL)
 endif()
-option(WEFT_MPI "Let weft::distributed span the processes of mpirun" ${MPI_CXX_FOUND})
-if(WEFT_MPI AND NOT MPI_CXX_FOUND)
-  message(FATAL_ERROR "WEFT_MPI needs MPI. On Debian: apt-get install libopenmpi-dev")
-endif()
+weft_feature(WEFT_MPI "Let weft::distributed span the processes of mpirun" "${MPI_CXX_FOUND}"
+  "MPI. On Debian: apt-get install libopenmpi-dev")
+set(WEFT_MPI ${WEFT_MPI} PARENT_SCOPE)
 
 weft_add_library(weft_distributed)
 target_link_libraries(weft_distributed PUBLIC weft::weft)

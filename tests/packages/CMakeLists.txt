@@ -13,6 +13,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
 endif()
 add_package_test(cpack)
+add_package_test(features)
 add_package_test(shared)
 
 # These build the last commit anew, which takes minutes each: ctest --preset packages.

@@ -3,7 +3,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/steps.cmake)
 
 # With the same settings, the objects of the static build serve again.
 set(settings CMAKE_BUILD_TYPE WEFT_BATCH_SIZE WEFT_PRECOMPILE_HEADERS WEFT_VULKAN WEFT_MPI)
-load_cache(${BUILD} READ_WITH_PREFIX static_ ${settings})
+load_cache(${BUILD} READ_WITH_PREFIX static_ ${settings} WEFT_VULKAN_ENABLED)
 set(ENV{CMAKE_CXX_COMPILER_LAUNCHER} "${CMAKE_CURRENT_LIST_DIR}/reuse-object;${BUILD}")
 foreach(setting ${settings})
   list(APPEND definitions -D${setting}=${static_${setting}})
@@ -17,7 +17,7 @@ run(${CMAKE_COMMAND} --build ${BUILD} --parallel ${cores})
 run(strip -o ${scratch}/stripped.so ${BUILD}/src/libweft.so)
 file(SIZE ${scratch}/stripped.so bytes)
 message(STATUS "The stripped core library has ${bytes} bytes")
-if(bytes GREATER 18000000 OR (bytes GREATER 10000000 AND NOT static_WEFT_VULKAN))
+if(bytes GREATER 18000000 OR (bytes GREATER 10000000 AND NOT static_WEFT_VULKAN_ENABLED))
   message(SEND_ERROR "That is too large")
 endif()
 
