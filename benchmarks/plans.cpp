@@ -1,4 +1,5 @@
-// What a plan of ResNet-18 costs to make, and what its calls cost beside eager ones.
+// What a plan of ResNet-18 costs to make, what its calls cost beside eager ones, and how the
+// throughput of a small plan holds up under many callers.
 
 #include <benchmark/benchmark.h>
 #include <weft/weft.h>
@@ -33,8 +34,25 @@ void resnet18_eager(benchmark::State& state) { time_calls(state, resnet18()); }
 
 void resnet18_compiled(benchmark::State& state) { time_calls(state, compile(resnet18())); }
 
+void mlp_callers(benchmark::State& state) {
+  static const auto mlp =
+      compile([net = nn::Sequential{nn::Linear(256, 512), nn::GELU(), nn::Linear(512, 256)}](
+                  const Tensor& x) { return net(x); },
+              {.inference = true});
+  const Tensor x = ones({16, 256});
+  while (state.KeepRunning()) mlp(x);
+  state.SetItemsProcessed(state.iterations());
+}
+
 }  // namespace
 
 BENCHMARK(resnet18_prepare)->Unit(benchmark::kMillisecond)->UseRealTime();
 BENCHMARK(resnet18_eager)->Unit(benchmark::kMillisecond)->UseRealTime();
 BENCHMARK(resnet18_compiled)->Unit(benchmark::kMillisecond)->UseRealTime();
+BENCHMARK(mlp_callers)
+    ->Threads(1)
+    ->Threads(2)
+    ->Threads(8)
+    ->Threads(64)
+    ->Threads(256)
+    ->UseRealTime();

@@ -59,7 +59,7 @@ void Cache::drop_dead() {
     unindex(*entry);
     if (entry->users == 0) removed.splice(removed.end(), remove(entry));
   }
-  changed_.notify_all();
+  announce_change();
 }
 
 Cache::Cache(const PlanCacheOptions& options) : options_(options) {
@@ -73,8 +73,16 @@ Cache::Lease::~Lease() {
   Entries removed;
   const Lock lock(cache_->mutex_);
   if (slot_) entry_->idle.push_back(std::move(slot_));
-  if (--entry_->users == 0 && !entry_->is_indexed) removed = cache_->remove(entry_);
-  cache_->changed_.notify_all();
+  entry_->for_slot.wake_first();
+  if (--entry_->users > 0) return;
+  if (entry_->is_indexed) {
+    // The plan is idle, so it can be evicted now.
+    cache_->for_entry_.wake_first();
+    cache_->for_bytes_.wake_first();
+  } else {
+    removed = cache_->remove(entry_);
+    cache_->announce_change();
+  }
 }
 
 std::optional<Cache::Lease> Cache::acquire(const Request& request) {
@@ -103,16 +111,16 @@ std::optional<Cache::Entries::iterator> Cache::find_or_insert(Lock& lock, const 
       }
       if (!request.may_wait) return {};
       waiter.reset();
-      changed_.wait(lock);
+      prepared_.wait(lock);
       continue;
     }
-    if (!waiter) waiter.emplace(for_entry_, lock, changed_);
+    if (!waiter) waiter.emplace(for_entry_, lock);
     if (waiter->may_go()) {
       if (std::ssize(entries_) < options_.max_entries) break;
       if (evict(lock, request.may_wait)) continue;
     }
     if (!request.may_wait) return {};
-    if (waiter->is_first()) drain_oldest();
+    if (waiter->is_overdue()) drain_oldest();
     waiter->wait();
   }
   const auto entry = entries_.insert(entries_.end(), {.key = request.key});
@@ -141,10 +149,11 @@ std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
     }
     const Lock again(mutex_);
     entry->plan = std::move(plan);
-    changed_.notify_all();
+    announce_change();
   } catch (...) {
     const Lock again(mutex_);
     unindex(*entry);
+    announce_change();
     throw;
   }
   return lease;
@@ -154,15 +163,16 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
                                                        const Request& request) {
   const bool is_on_cpu = entry.plan->program().gpus.empty();
   const int limit = request.slots.value_or(is_on_cpu ? cpu::process_threads() : usual_gpu_slots);
+  FairQueue::Waiter waiter(entry.for_slot, lock);
   const auto take = [&](auto place) {
     std::unique_ptr<Slot> slot = std::move(*place);
     entry.idle.erase(place);
+    waiter.leave(!entry.idle.empty() || entry.slot_count < limit);
     return slot;
   };
-  FairQueue::Waiter waiter(entry.for_slot, lock, changed_);
   // A plan without any slot has none to wait for, so it queues for room under `max_bytes`. While it
   // is queued, other plans may not allocate more slots.
-  FairQueue::Waiter for_bytes(for_bytes_, lock, changed_);
+  FairQueue::Waiter for_bytes(for_bytes_, lock);
   while (true) {
     if (entry.slot_count == 0 || waiter.may_go()) {
       // The slot that was used last is the likeliest to be in the CPU's cache.
@@ -177,7 +187,7 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
     }
     if (!request.may_wait) return {};
     if (entry.slot_count > 0) for_bytes.leave();
-    if (for_bytes.is_first()) drain_oldest();
+    if (for_bytes.is_overdue()) drain_oldest();
     (entry.slot_count == 0 ? for_bytes : waiter).wait();
   }
 }
@@ -197,7 +207,7 @@ bool Cache::lend_slot(Lease& lease, const Request& request) {
   // So that `~Lease` can return the slot without allocating.
   entry.idle.reserve(entry.slot_count + 1);
   count_slot(entry, 1);
-  changed_.notify_all();
+  announce_change();
   lock.unlock();
   try {
     lease.slot_ = std::make_unique<Slot>(entry.plan->program());
@@ -220,7 +230,7 @@ bool Cache::evict(Lock& lock, bool may_wait) {
     lock.unlock();
     removed.clear();
     lock.lock();
-    changed_.notify_all();
+    announce_change();
     return true;
   }
   // A plan without users may still have GPU work in flight. It can be evicted once that is done.
@@ -246,6 +256,12 @@ void Cache::drain_oldest() {
   if (oldest == entries_.end()) return;
   ++statistics_.evictions;
   unindex(*oldest);
+}
+
+void Cache::announce_change() {
+  prepared_.notify_all();
+  for_entry_.wake_all();
+  for_bytes_.wake_all();
 }
 
 void Cache::unindex(Entry& entry) {
@@ -302,7 +318,7 @@ void Cache::clear(std::string_view prefix) {
       removed.splice(removed.end(), remove(entry));
     }
   }
-  changed_.notify_all();
+  announce_change();
 }
 
 }  // namespace weft::plan

@@ -100,6 +100,9 @@ class Cache {
   /// Starts to evict the least recently used busy plan: it takes no new calls, and is removed when
   /// its current ones end. Does nothing if another plan is already draining like that.
   void drain_oldest();
+  /// Wakes all who wait for a plan, an entry or bytes. It is for when plans or slots come or go,
+  /// which is rare, and not for the end of each call.
+  void announce_change();
   void unindex(Entry& entry);
   /// The caller destroys the result once it has let go of the lock.
   Entries remove(Entries::iterator entry);
@@ -111,7 +114,7 @@ class Cache {
 
   const PlanCacheOptions options_;
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable prepared_;  // For those who need a plan that another thread is making.
   FairQueue for_entry_;
   FairQueue for_bytes_;
   Entries entries_;  // The one used longest ago is first.

@@ -5,57 +5,83 @@
 #include <list>
 #include <mutex>
 #include <optional>
-#include <utility>
 
 namespace weft::plan {
 
-/// Decides who is next among the threads that wait for one resource under one lock.
+/// The threads that wait for one resource under one lock, first in, first out. Each sleeps on a
+/// condition variable of its own, so that freeing the resource wakes one thread and not all.
 ///
-/// At first a running thread may overtake one that has to be woken, which saves a context switch
-/// for each short call. So that none starves, a thread that has waited for a millisecond joins a
-/// first-in, first-out queue, which nobody overtakes.
+/// Handing over to a sleeping thread takes about as long as a short call. So running threads may
+/// overtake the queue, but only until its first thread has been first for a time slice.
 class FairQueue {
+  using Clock = std::chrono::steady_clock;
+
  public:
-  /// One thread's wait.
+  /// One thread's wait. It joins the queue when it first has to sleep.
   class Waiter {
    public:
-    Waiter(FairQueue& queue, std::unique_lock<std::mutex>& lock, std::condition_variable& changed)
-        : queue_(queue), lock_(lock), changed_(changed) {}
+    Waiter(FairQueue& queue, std::unique_lock<std::mutex>& lock) : queue_(queue), lock_(lock) {}
     Waiter(const Waiter&) = delete;
     Waiter& operator=(const Waiter&) = delete;
     ~Waiter() { leave(); }
 
-    void leave() {
-      if (!std::exchange(is_queued_, false)) return;
+    /// Gives the next thread its turn. It need not be woken if this one has taken all there was.
+    void leave(bool wakes_next = true) {
+      if (!place_) return;
       if (!lock_.owns_lock()) lock_.lock();
-      queue_.waiters_.remove(this);
-      changed_.notify_all();
+      const bool was_first = is_first();
+      queue_.waiters_.erase(*place_);
+      place_.reset();
+      if (!was_first) return;
+      queue_.start_slice();
+      if (wakes_next) queue_.wake_first();
     }
 
-    bool is_first() const { return !queue_.waiters_.empty() && queue_.waiters_.front() == this; }
-    bool may_go() const { return queue_.waiters_.empty() || is_first(); }
+    /// Whether it is first, and nobody may overtake it any more.
+    bool is_overdue() const { return is_first() && queue_.has_slice_ended(); }
 
-    /// Returns when the resource may have come free.
+    bool may_go() const {
+      return place_ ? is_first() : queue_.waiters_.empty() || !queue_.has_slice_ended();
+    }
+
+    /// Returns when the resource may have come free, or when this thread has become overdue.
     void wait() {
-      if (is_queued_) return changed_.wait(lock_);
-      if (!queues_at_) queues_at_ = Clock::now() + std::chrono::milliseconds(1);
-      if (changed_.wait_until(lock_, *queues_at_) == std::cv_status::no_timeout) return;
-      queue_.waiters_.push_back(this);
-      is_queued_ = true;
+      const bool was_woken_in_vain = place_.has_value();
+      if (queue_.waiters_.empty()) queue_.start_slice();
+      if (!place_) place_ = queue_.waiters_.insert(queue_.waiters_.end(), this);
+      if (!is_first() || queue_.has_slice_ended()) return woken_.wait(lock_);
+      is_resting_ = was_woken_in_vain;
+      woken_.wait_until(lock_, Clock::time_point(queue_.slice_end_));
+      is_resting_ = false;
     }
 
    private:
-    using Clock = std::chrono::steady_clock;
+    friend class FairQueue;
+
+    bool is_first() const { return place_ && *place_ == queue_.waiters_.begin(); }
 
     FairQueue& queue_;
     std::unique_lock<std::mutex>& lock_;
-    std::condition_variable& changed_;
-    std::optional<Clock::time_point> queues_at_;
-    bool is_queued_ = false;
+    std::condition_variable woken_;
+    std::optional<std::list<Waiter*>::iterator> place_;
+    /// Once it has been overtaken it sleeps out the slice, since it would only be overtaken again.
+    bool is_resting_ = false;
   };
 
+  void wake_first() {
+    if (!waiters_.empty() && !waiters_.front()->is_resting_) waiters_.front()->woken_.notify_one();
+  }
+  /// For a change after which some of the threads may no longer need the resource.
+  void wake_all() {
+    for (Waiter* waiter : waiters_) waiter->woken_.notify_one();
+  }
+
  private:
-  std::list<const Waiter*> waiters_;
+  void start_slice() { slice_end_ = Clock::now() + std::chrono::milliseconds(1); }
+  bool has_slice_ended() const { return Clock::now() >= slice_end_; }
+
+  std::list<Waiter*> waiters_;
+  Clock::time_point slice_end_;
 };
 
 }  // namespace weft::plan
