@@ -144,6 +144,7 @@ struct Optimizer::Contents {
   }
 
   std::vector<Group> groups;
+  std::unordered_set<const TensorImpl*> parameters;  // Of all groups.
 };
 
 Optimizer::Optimizer() : contents_(std::make_shared<Contents>()) {}
@@ -159,14 +160,12 @@ void Optimizer::add_group(const Tensors& parameters, Rule rule) const {
     if (!names.insert(name).second) fail(ErrorKind::argument, "the state name '{}' is taken", name);
   }
 
-  std::unordered_set<const TensorImpl*> known;
-  for (const Group& group : contents_->groups) {
-    for (const Slot& slot : group.slots) known.insert(&impl_of(slot.parameter));
-  }
+  std::unordered_set<const TensorImpl*> added;
   Group group = {.rule = std::move(rule), .slots = {}, .rates = {}};
   for (const Tensor& parameter : parameters) {
     require_optimizable(parameter);
-    if (!known.insert(&impl_of(parameter)).second) {
+    const TensorImpl* identity = &impl_of(parameter);
+    if (contents_->parameters.contains(identity) || !added.insert(identity).second) {
       fail(ErrorKind::argument, "the parameter {} is given twice", parameter.spec());
     }
     const TensorOptions options = state_options(parameter);
@@ -176,6 +175,7 @@ void Optimizer::add_group(const Tensors& parameters, Rule rule) const {
     group.rates_for(parameter);
   }
   contents_->groups.push_back(std::move(group));
+  contents_->parameters.merge(added);
 }
 
 std::size_t Optimizer::group_count() const { return contents_->groups.size(); }
