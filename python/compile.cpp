@@ -66,7 +66,7 @@ class CompiledCallable {
  private:
   Tensors trace(const Tensors& inputs) {
     const HeldGil gil;
-    const nb::object results = function_(*nb::cast(inputs));
+    const nb::object results = call_traced(function_, nb::cast(inputs));
     Tensors outputs = tensors_in(results, "the results of a compiled function");
     if (outputs.size() != 1) return outputs;
     const bool is_tensor = nb::isinstance<Tensor>(results);

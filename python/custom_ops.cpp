@@ -53,13 +53,15 @@ class PythonOp : public Op {
   Tensors definition(const Tensors& in) const override {
     const HeldGil gil;
     if (!nb::hasattr(*object_, "definition")) return {};
-    return tensors_in(object_->attr("definition")(in), "the result of definition()");
+    return tensors_in(call_traced(object_->attr("definition"), nb::make_tuple(in)),
+                      "the result of definition()");
   }
 
   Tensors backward(const Backward& context) const override {
     const HeldGil gil;
     if (!nb::hasattr(*object_, "backward")) return {};
-    return tensors_in(object_->attr("backward")(context.in, context.out, context.grads),
+    const nb::tuple arguments = nb::make_tuple(context.in, context.out, context.grads);
+    return tensors_in(call_traced(object_->attr("backward"), arguments),
                       "the result of backward()");
   }
 

@@ -1,7 +1,8 @@
 // Each kind of error is a class that derives from weft.Error and from the closest built-in one.
 
-#include <array>
 #include <cstring>
+#include <map>
+#include <stdexcept>
 
 #include <weft/error.h>
 
@@ -11,7 +12,14 @@
 namespace weft::python {
 namespace {
 
-std::array<PyObject*, static_cast<std::size_t>(ErrorKind::compile) + 1> classes;
+std::map<ErrorKind, PyObject*> classes;
+
+/// An ordinary exception of Python, on its way through C++.
+struct Raised : std::runtime_error {
+  explicit Raised(const nb::python_error& raised) : runtime_error(raised.what()), error(raised) {}
+
+  nb::python_error error;
+};
 
 void translate(const std::exception_ptr& thrown, void*) {
   try {
@@ -21,11 +29,22 @@ void translate(const std::exception_ptr& thrown, void*) {
     const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
     const nb::object message =
         nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "backslashreplace"));
-    PyErr_SetObject(classes.at(static_cast<std::size_t>(error.kind())), message.ptr());
+    PyErr_SetObject(classes.at(error.kind()), message.ptr());
+  } catch (Raised& raised) {
+    raised.error.restore();
   }
 }
 
 }  // namespace
+
+nb::object call_traced(nb::handle function, const nb::object& arguments) {
+  try {
+    return function(*arguments);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
+    throw Raised(error);
+  }
+}
 
 void bind_errors(nb::module_& module) {
   const auto define = [&](const std::string& name, const nb::tuple& bases) {
@@ -36,7 +55,7 @@ void bind_errors(nb::module_& module) {
   };
   const nb::handle base = define("Error", nb::make_tuple(nb::handle(PyExc_Exception)));
   const auto add = [&](ErrorKind kind, const char* name, nb::handle built_in) {
-    classes.at(static_cast<std::size_t>(kind)) = define(name, nb::make_tuple(base, built_in));
+    classes[kind] = define(name, nb::make_tuple(base, built_in));
   };
   add(ErrorKind::argument, "ArgumentError", PyExc_ValueError);
   add(ErrorKind::shape, "ShapeError", PyExc_ValueError);

@@ -128,6 +128,11 @@ nb::list as_list(nb::handle results);
 /// The same, for tensors. `what` names the object in the error.
 Tensors tensors_in(nb::handle results, const char* what);
 
+/// Calls Python code that a plan may be tracing. An ordinary exception becomes a
+/// `std::runtime_error`, which the plan may remember as the way that this code fails. An interrupt
+/// or a `MemoryError` does not. Either kind arrives back in Python as it was raised.
+nb::object call_traced(nb::handle function, const nb::object& arguments);
+
 [[noreturn]] void fail_type(const std::string& expected, nb::handle got);
 
 }  // namespace weft::python

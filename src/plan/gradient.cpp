@@ -112,15 +112,13 @@ void Gradient::trace(Tracer& tracer, const Tensors& roots, const Tensors& source
     graph.inputs.push_back(placeholder(root.spec().contiguous()));
     tracer.add_input(graph.inputs.back());
   }
-  try {
+  pass.failure = lasting_failure_of([&] {
     const Recording recording(tracer);
     const Autocast as_traced({});
     const WalkOptions options{.retain_graph = true, .create_graph = false, .stops_at_inputs = true};
     const WalkResult found = walk_back(roots, graph.inputs, &sources, options);
     for (const Tensor& grad : found.grads) graph.outputs.push_back(tracer.to_operand(grad));
-  } catch (const std::exception& error) {
-    pass.failure = error.what();
-  }
+  });
   graph.steps = tracer.take_steps();
   if (pass.failure) graph = {};
 }

@@ -44,22 +44,20 @@ std::optional<Graph> trace_untracked(Tracer& tracer, const Function& function,
 
 bool prove(Tracer& tracer, const Function& function, const Padded& exact) {
   const Tensors longer = exact.fully_padded_placeholders();
-  std::optional<Graph> exact_graph;
-  try {
-    exact_graph =
+  bool is_harmless = false;
+  // After an error there is no padding. Either the function does not take the padded size, or
+  // making the plan for the exact size meets the error again.
+  lasting_failure_of([&] {
+    const std::optional<Graph> exact_graph =
         trace_untracked(tracer, function, comparable_placeholders(exact.inputs(), longer));
-  } catch (const Error&) {
-    return false;  // Making the plan for the exact size meets the error again, and handles it.
-  }
-  if (!exact_graph) return false;
-  try {
+    if (!exact_graph) return;
     Tracer second;
     const std::optional<Graph> padded_graph =
         trace_untracked(second, function, Arguments(longer).placeholders());
-    return padded_graph && padding_is_harmless(*padded_graph, *exact_graph, exact.unfilled_trims());
-  } catch (const std::exception&) {
-    return false;  // The function takes the exact size, and not the padded one.
-  }
+    is_harmless =
+        padded_graph && padding_is_harmless(*padded_graph, *exact_graph, exact.unfilled_trims());
+  });
+  return is_harmless;
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ Tensors trace(Tracer& tracer, const Function& function, const Tensors& inputs,
                return target.is_same(x);
              });
     };
-    if (error.kind() != ErrorKind::trace &&
+    if (error.kind() != ErrorKind::trace && error.kind() != ErrorKind::out_of_memory &&
         (std::ranges::any_of(inputs, is_watched) || std::ranges::any_of(given, is_target) ||
          backward_passes_input(tracer, inputs, given))) {
       throw Untraceable(error);

@@ -1,11 +1,26 @@
 #include "plan/tracer.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "core/fail.h"
 #include "core/layout.h"
 
 namespace weft::plan {
+
+std::optional<std::string> lasting_failure_of(const std::function<void()>& trace) {
+  try {
+    trace();
+    return {};
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::out_of_memory) throw;
+    return error.what();
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  } catch (const std::logic_error& error) {
+    return error.what();
+  }
+}
 
 void Guards::add(const Tensor& captured) {
   const std::shared_ptr<Storage>& storage = impl_of(captured).storage;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
 #include <unordered_set>
 #include <vector>
 
@@ -10,6 +12,11 @@
 namespace weft::plan {
 
 using Function = std::function<Tensors(const Tensors&)>;
+
+/// Runs `trace`, and gives the message of its error if it would fail so every time. An error that
+/// passes, such as a lack of memory or an interrupt from Python, must not be remembered in a plan,
+/// and is thrown on.
+std::optional<std::string> lasting_failure_of(const std::function<void()>& trace);
 
 /// The guards of a trace: the conditions under which its plan stays valid.
 class Guards {

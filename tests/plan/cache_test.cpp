@@ -43,6 +43,41 @@ TEST(PlanCaching, ServesManyThreadsWithinItsBounds) {
   EXPECT_EQ(cache.statistics().bytes, 0);
 }
 
+TEST(PlanCaching, WakesEachOfManyCallers) {
+  for (const int sizes : {1, 5}) {
+    const PlanCache cache({.max_entries = 2});
+    const auto compiled = compile(running_total, {.cache = cache, .slots = 2});
+    on_threads(64, [&](int thread) {
+      const Tensor x = full({4000 + thread % sizes}, 1.);
+      const Tensor expected = running_total(x);
+      for (int call = 0; call < 30; ++call) EXPECT_TRUE(equal(compiled(x), expected));
+    });
+    EXPECT_LE(cache.statistics().slots, 4);
+  }
+}
+
+TEST(PlanCaching, KeepsNoErrorThatPasses) {
+  struct Twice : Op {
+    std::string_view name() const override { return "twice"; }
+    Specs outputs(const Specs& in) const override { return in; }
+    Tensors definition(const Tensors& in) const override { return {in[0] * 2}; }
+    Tensors backward(const Backward& context) const override {
+      if (*is_short_of_memory) throw Error(ErrorKind::out_of_memory, "no room");
+      return {context.grads[0] * 2};
+    }
+
+    const bool* is_short_of_memory = nullptr;
+  };
+  bool is_short_of_memory = true;
+  Twice op;
+  op.is_short_of_memory = &is_short_of_memory;
+  const auto compiled = compile([&](const Tensor& x) { return sum(apply(op, {x})[0]); });
+  const Tensor x = ones({2}).requires_grad_();
+  EXPECT_TRUE(throws([&] { compiled(x); }, ErrorKind::out_of_memory, {"no room"}));
+  is_short_of_memory = false;
+  EXPECT_TRUE(has_values(backward(compiled(x))[x], {2, 2}));
+}
+
 TEST(PlanCaching, DropsThePlanThatWasUsedLongestAgo) {
   const auto compiled = compile(running_total, {.cache = PlanCache({.max_entries = 2})});
   for (const int length : {1, 2, 1, 3, 1}) compiled(ones({length}));

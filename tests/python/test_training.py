@@ -180,6 +180,41 @@ def test_compile_traces_once_for_each_bucket():
     assert "sum" in compiled.plan(weft.ones(4)).explain()
 
 
+def test_compile_plans_the_exact_size_if_the_padded_one_raises():
+    def only_five(x):
+        assert len(x) == 5
+        return x + 1
+
+    compiled = weft.compile(only_five, axes=[weft.VaryingAxis("length", [(0, 0)], [(0, 0)])])
+    assert compiled(weft.ones(5)).tolist() == [2] * 5
+    with pytest.raises(AssertionError):
+        compiled(weft.ones(6))
+
+
+@pytest.mark.parametrize("passing", [KeyboardInterrupt, MemoryError])
+def test_compile_keeps_no_error_that_passes(passing):
+    errors = [passing]
+
+    class Twice(weft.Op):
+        def outputs(self, specs):
+            return specs[0]
+
+        def definition(self, inputs):
+            return inputs[0] * 2
+
+        def backward(self, inputs, outputs, grads):
+            if errors:
+                raise errors[0]
+            return grads[0] * 2
+
+    compiled = weft.compile(lambda x: weft.apply(Twice(), [x])[0].sum())
+    x = weft.ones(2, requires_grad=True)
+    with pytest.raises(passing):
+        compiled(x)
+    errors.clear()
+    assert weft.backward(compiled(x))[x].tolist() == [2, 2]
+
+
 def test_a_compiled_function_keeps_its_function():
     compiled = functools.wraps(print)(weft.compile(lambda x: x + 1))
     gc.collect()
