@@ -2,7 +2,8 @@
 
 find_package(CURL 7.85 REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(WEFT_TEXT REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8>=10.40 libutf8proc)
+pkg_check_modules(WEFT_FORMATS REQUIRED IMPORTED_TARGET GLOBAL
+  libpcre2-8 oniguruma libutf8proc libjpeg libpng libexif)
 find_path(WEFT_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
 
 weft_add_library(weft_models)
@@ -27,7 +28,7 @@ weft_add_batches(weft_models models ${sources} OPTIONS $<${WEFT_IS_OPTIMIZED}:-O
 target_include_directories(weft_models PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(weft_models
   PUBLIC weft::weft
-  PRIVATE fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT)
+  PRIVATE fmt::fmt CURL::libcurl PkgConfig::WEFT_FORMATS)
 
 # stb shifts negative numbers, and defines functions that are not needed here.
 set_source_files_properties(images/pixels.cpp PROPERTIES
