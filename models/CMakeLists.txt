@@ -3,7 +3,7 @@
 find_package(CURL 7.85 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(WEFT_FORMATS REQUIRED IMPORTED_TARGET GLOBAL
-  libpcre2-8 oniguruma libutf8proc libjpeg libpng libexif)
+  libpcre2-8 oniguruma libutf8proc libjpeg libpng libexif libcrypto)
 find_path(WEFT_STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
 
 weft_add_library(weft_models)

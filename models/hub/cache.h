@@ -4,6 +4,8 @@
 //                       blobs/ETAG              the content of a file
 //                       snapshots/COMMIT/FILE   a link to that
 //                       .no_exist/COMMIT/FILE   says that the commit has no such file
+//                       trees/COMMIT.json       lists the commit's files; weft only reads it
+//                       .weft.lock              held by whoever adds a file
 
 #pragma once
 
@@ -11,36 +13,36 @@
 #include <optional>
 #include <string>
 
-#include <weft/models/source.h>
-
-#include "hub/http.h"
+#include "hub/client.h"
 
 namespace weft::models::hub {
 
-/// Whether it has the form `name` or `owner/name`.
-bool is_model_name(std::string_view name);
-
-class CachedModel {
+/// All of its files come from the commit of the first.
+class Cache {
  public:
-  CachedModel(std::string name, SourceOptions options);
+  Cache(const std::string& name, std::string revision);
 
-  /// Asks the Hub only about a file of which the cache knows nothing. All files come from the
-  /// commit of the first.
+  const std::filesystem::path& folder() const { return folder_; }
+  /// Empty until something is cached, unless the revision is a commit.
+  std::string commit() const;
+  bool has_snapshot() const;
+
   std::optional<std::string> find(const std::string& file) const;
+  bool is_known_absent(const std::string& file) const;
+  /// Whether the cache shows that the model has the file, even if the content is missing.
+  bool is_known_present(const std::string& file) const;
+
+  /// Downloads a file that is present, or notes one that is absent. Returns false if another
+  /// process has meanwhile settled on a different commit.
+  bool add(const Metadata& metadata, const Client& client) const;
 
  private:
-  std::string known_commit() const;
-  bool knows_of(const std::string& file) const;
-  void fetch(const std::string& file) const;
-  /// Returns false if the revision has moved on from the known commit.
-  bool fetch_at(const std::string& revision, const std::string& file) const;
-  void download(const http::Request& request, const http::Response& facts, const std::string& file,
-                const std::filesystem::path& blob) const;
-  [[noreturn]] void fail_with(long status, const std::string& file) const;
+  /// `part` is "snapshots" or ".no_exist". Empty if no commit is known.
+  std::filesystem::path place_in(const char* part, const std::string& file) const;
+  void add_content(const Metadata& metadata, const Client& client, bool is_locked) const;
   void note_commit(const std::string& commit) const;
 
-  std::string name_;
-  SourceOptions options_;
+  std::string revision_;
   std::filesystem::path folder_;
 };
 

@@ -18,6 +18,18 @@ std::string variable(const char* name) {
   return value ? value : "";
 }
 
+bool is_switched_on(const char* name) {
+  std::string value = variable(name);
+  for (char& letter : value)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+long seconds_variable(const char* name, long fallback) {
+  const long seconds = std::strtol(variable(name).c_str(), nullptr, 10);
+  return seconds > 0 ? std::min(seconds, 86'400L) : fallback;
+}
+
 std::string user_folder() {
   std::string folder = variable("HOME");
   if (folder.empty()) fail(ErrorKind::io, "HOME is not set, so set HF_HOME to a folder for models");
@@ -51,6 +63,7 @@ std::string endpoint() {
 }
 
 std::string token() {
+  if (is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
   std::string text = variable("HF_TOKEN");
   if (text.empty()) {
     std::string file = path_variable("HF_TOKEN_PATH");
@@ -69,16 +82,12 @@ std::string token() {
   return text;
 }
 
-bool is_offline() {
-  std::string value = variable("HF_HUB_OFFLINE");
-  for (char& letter : value)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return value == "1" || value == "on" || value == "yes" || value == "true";
-}
+bool is_offline() { return is_switched_on("HF_HUB_OFFLINE"); }
 
-long patience_seconds() {
-  const long seconds = std::strtol(variable("HF_HUB_DOWNLOAD_TIMEOUT").c_str(), nullptr, 10);
-  return seconds > 0 ? std::min(seconds, 86'400L) : 30;
+long patience_seconds() { return seconds_variable("HF_HUB_DOWNLOAD_TIMEOUT", 30); }
+
+long short_patience_seconds() {
+  return seconds_variable("HF_HUB_ETAG_TIMEOUT", std::min(patience_seconds(), 10L));
 }
 
 }  // namespace weft::models::hub

@@ -1,12 +1,11 @@
 #include <weft/io/files.h>
 #include <weft/models/source.h>
 
-#include <set>
+#include <filesystem>
 
 #include "fail.h"
-#include "hub/cache.h"
 #include "hub/environment.h"
-#include "reading/json.h"
+#include "hub/repository.h"
 
 namespace weft::models {
 namespace {
@@ -44,6 +43,18 @@ void require_inside(const std::string& path, std::string_view what) {
   fail(ErrorKind::io, "'{}' has no {}{}", model, file, hint);
 }
 
+std::optional<std::string> look_up_file(const std::string& model, bool is_folder,
+                                        const SourceOptions& options, const std::string& file,
+                                        hub::Lookup lookup) {
+  require_inside(file, "file");
+  if (!is_folder) return hub::Repository(model, options).find(file, lookup);
+  // A broken link counts, so that reading it reports it.
+  const fs::path place = fs::path(model) / file;
+  std::error_code ignored;
+  if (fs::symlink_status(place, ignored).type() == fs::file_type::not_found) return {};
+  return place;
+}
+
 }  // namespace
 
 Source::Source(std::string folder_or_name, SourceOptions options)
@@ -69,32 +80,27 @@ Source::Source(std::string folder_or_name, SourceOptions options)
 }
 
 std::optional<std::string> Source::find(const std::string& file) const {
-  require_inside(file, "file");
-  if (!is_folder_) return hub::CachedModel(name_, options_).find(file);
-  // A broken link counts, so that reading it reports it.
-  const fs::path place = fs::path(name_) / file;
-  std::error_code ignored;
-  if (fs::symlink_status(place, ignored).type() == fs::file_type::not_found) return {};
-  return place;
+  return look_up_file(name_, is_folder_, options_, file, hub::Lookup::optional);
 }
 
 std::string Source::path(const std::string& file) const {
-  const std::optional<std::string> found = find(file);
+  const std::optional<std::string> found =
+      look_up_file(name_, is_folder_, options_, file, hub::Lookup::required);
   if (!found) fail_without(name_, is_folder_, file);
   return *found;
 }
 
 StateDict Source::weights(const std::string& subfolder) const {
   const std::string prefix = subfolder.empty() ? "" : subfolder + '/';
-  for (const char* name : {"model.safetensors", "pytorch_model.bin"}) {
-    if (const std::optional<std::string> whole = find(prefix + name)) return load(*whole);
-    const std::optional<std::string> index = find(prefix + name + ".index.json");
-    if (!index) continue;
-    std::set<std::string> shards;
-    Json::read(*index)["weight_map"].for_each_member(
-        [&](const std::string&, const Json& shard) { shards.insert(shard.text()); });
-    for (const std::string& shard : shards) path(prefix + shard);
-    return load(*index);
+  // Weights that are cached in any format spare a download.
+  for (const hub::Lookup lookup : {hub::Lookup::cache_only, hub::Lookup::required}) {
+    for (const char* file : hub::weight_files) {
+      const std::optional<std::string> found =
+          look_up_file(name_, is_folder_, options_, prefix + file, lookup);
+      if (!found) continue;
+      for (const std::string& shard : hub::shards_of(*found)) path(prefix + shard);
+      return load(*found);
+    }
   }
   fail_without(name_, is_folder_, prefix + "model.safetensors or pytorch_model.bin");
 }

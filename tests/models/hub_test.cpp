@@ -19,7 +19,8 @@ class Hub : public testing::Test {
  public:
   Hub() {
     for (const char* variable :
-         {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH"})
+         {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH",
+          "HF_HUB_DISABLE_IMPLICIT_TOKEN", "http_proxy"})
       unsetenv(variable);
     setenv("no_proxy", "127.0.0.1", 1);
     setenv("HF_HOME", home.path().c_str(), 1);
@@ -99,8 +100,8 @@ TEST_F(Hub, LeavesNoPartOfAFile) {
            !fs::exists(home / "hub/models--owner--name/snapshots");
   };
   lost_bytes = 100;
-  EXPECT_TRUE(
-      throws([&] { Source(name).path("large"); }, ErrorKind::io, {"cannot fetch", "large"}));
+  EXPECT_TRUE(throws([&] { Source(name, {.retry_wait = {}}).path("large"); }, ErrorKind::io,
+                     {"cannot fetch", "large"}));
   EXPECT_TRUE(is_clean());
   lost_bytes = 0;
   EXPECT_THROW(Source(name, {.progress = [](const Download&) { throw std::logic_error("stop"); }})

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -25,6 +26,9 @@ struct SourceOptions {
   std::string revision = "main";
   /// Called now and then during a download. It may throw, to stop it.
   std::function<void(const Download&)> progress = {};
+  /// A request that fails is tried again five times, after 1, 2, 4, 8 and 8 times this wait, or
+  /// later if the Hub says so.
+  std::chrono::milliseconds retry_wait = std::chrono::seconds(1);
 };
 
 /// Where a model's files are: a folder, or else a name on the Hugging Face Hub, whose files are
@@ -37,7 +41,8 @@ class Source {
 
   const std::string& name() const { return name_; }
 
-  /// The path of one of its files, if it has that.
+  /// The path of one of its files, if it has that. Offline, or while the Hub fails, a file of
+  /// which the cache has no record counts as absent.
   std::optional<std::string> find(const std::string& file) const;
   /// The same, for a file that it must have.
   std::string path(const std::string& file) const;
