@@ -1,5 +1,7 @@
 #include <weft/models/decoder.h>
 
+#include <algorithm>
+
 #include <weft/compile.h>
 #include <weft/grad_mode.h>
 #include <weft/ops/creation.h>
@@ -14,13 +16,20 @@ namespace {
 /// A prompt is read so many tokens at a time, which bounds the memory that it takes.
 constexpr std::int64_t prompt_chunk = 512;
 
-/// `step` has the ids in its first row and their positions in its second, to reach a GPU as one.
-Tensor read_into_cache(const LanguageModel& model, const Tensor& step, const Tensor& cache) {
-  return model.states(step.narrow(0, 0, 1), {step.select(0, 1), cache}).select(0, 0).select(0, -1);
+/// The rows of `step` are the ids, their positions, their places in `sliding_cache` and the text's
+/// length, which so reach a GPU as one.
+Tensor read_into_cache(const LanguageModel& model, const Tensor& step, const Tensor& cache,
+                       const Tensor& sliding_cache) {
+  const Tensor positions = step.select(0, 1);
+  const Tensor places = step.select(0, 2);
+  const Tensor text_length = step.select(0, 3).select(0, 0);
+  const Context context = {positions, text_length, {cache, positions}, {sliding_cache, places}};
+  return model.states(step.narrow(0, 0, 1), context).select(0, 0).select(0, -1);
 }
 
 std::shared_ptr<LanguageModel> load_network(const Json& config, const Source& source,
                                             const ModelOptions& options) {
+  if (!config["is_causal"].flag(true)) config["is_causal"].refuse_as_unsupported();
   return (config["model_type"].text() == "gpt2" ? load_gpt2 : load_llama)(config, source, options);
 }
 
@@ -41,8 +50,8 @@ struct Decoder::Parts {
   std::shared_ptr<LanguageModel> model;
   /// The cache is an input, so that one plan serves all sequences of one capacity.
   Compiled<Tensor> next_logits = compile(
-      [network = model](const Tensor& step, const Tensor& cache) {
-        return (*network->head)(read_into_cache(*network, step, cache));
+      [network = model](const Tensor& step, const Tensor& cache, const Tensor& sliding_cache) {
+        return (*network->head)(read_into_cache(*network, step, cache, sliding_cache));
       },
       {.inference = true});
 };
@@ -60,7 +69,8 @@ Tensor Decoder::operator()(const Tensor& ids) const {
          to_string(ids.spec()));
   }
   const LanguageModel& model = *parts_->model;
-  return (*model.head)(model.states(ids, {arange(ids.size(1), {.device = ids.device()})}));
+  const Tensor length = full({}, ids.size(1), {DType::i64, ids.device()});
+  return (*model.head)(model.states(ids, {arange(ids.size(1), {.device = ids.device()}), length}));
 }
 
 Tokens Decoder::generate(const Tokens& prompt, const GenerateOptions& options) const {
@@ -101,9 +111,13 @@ Sequence::Sequence(const Decoder& decoder, std::int64_t capacity) : decoder_(dec
          model.sizes.context, capacity);
   }
   const Tensor& weight = model.head->weight;
-  cache_ = empty(
-      {model.sizes.layers, 2, 1, model.sizes.shared_heads, capacity, model.sizes.head_features},
-      {weight.dtype(), weight.device()});
+  const auto cache_for = [&](std::int64_t layers) {
+    return empty({layers, 2, 1, model.sizes.shared_heads, capacity, model.sizes.head_features},
+                 {weight.dtype(), weight.device()});
+  };
+  cache_ = cache_for(model.sizes.layers - model.sizes.sliding_layers);
+  // It keeps the tokens that have left the window, since `truncate` may go back to any of them.
+  sliding_cache_ = cache_for(model.sizes.sliding_layers);
 }
 
 std::int64_t Sequence::capacity() const { return cache_.size(4); }
@@ -121,20 +135,30 @@ Tensor Sequence::append(const Tokens& tokens) {
     }
   }
   const NoGrad no_grad;
-  const auto step = [&](std::int64_t first, std::int64_t length) {
-    Tokens rows(tokens.begin() + first, tokens.begin() + first + length);
-    for (std::int64_t i = 0; i < length; ++i) rows.push_back(size_ + first + i);
-    return tensor(rows, {2, length}, {.device = cache_.device()});
-  };
   const LanguageModel& model = *decoder_.parts_->model;
+  const std::int64_t window = model.sizes.sliding_layers > 0 ? model.sizes.window : capacity();
+  const auto read = [&](std::int64_t first, std::int64_t length, const auto& reader) {
+    // Sliding layers get a view of their cache that starts with the first token's window. For one
+    // token it always has the same shape, so one plan serves every position.
+    const std::int64_t position = size_ + first;
+    const std::int64_t start = std::max<std::int64_t>(position - window + 1, 0);
+    const std::int64_t seen = std::max(position + length - start, std::min(window, capacity()));
+    Tokens rows(tokens.begin() + first, tokens.begin() + first + length);
+    for (const std::int64_t place : {position, position - start}) {
+      for (std::int64_t i = 0; i < length; ++i) rows.push_back(place + i);
+    }
+    rows.insert(rows.end(), length, size_ + count);
+    return reader(tensor(rows, {4, length}, {.device = cache_.device()}), cache_,
+                  sliding_cache_.narrow(4, start, seen));
+  };
   Tensor result;
   if (count == 1) {
-    result = decoder_.parts_->next_logits(step(0, 1), cache_);
+    result = read(0, 1, decoder_.parts_->next_logits);
   } else {
     // Eagerly, since a plan would pack a second copy of the weights for this one use.
-    for (std::int64_t first = 0; first < count; first += prompt_chunk) {
-      result = read_into_cache(model, step(first, std::min(prompt_chunk, count - first)), cache_);
-    }
+    const auto eagerly = [&](const auto&... inputs) { return read_into_cache(model, inputs...); };
+    for (std::int64_t first = 0; first < count; first += prompt_chunk)
+      result = read(first, std::min(prompt_chunk, count - first), eagerly);
     result = (*model.head)(result);
   }
   size_ += count;

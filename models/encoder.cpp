@@ -33,7 +33,8 @@ std::vector<std::int64_t> buckets_up_to(std::int64_t most) {
 
 struct Encoder::Parts {
   Parts(const Json& config, const Source& source, const ModelOptions& options)
-      : tokenizer(source),
+      : name(source.name()),
+        tokenizer(source),
         bert(config, source, options),
         head(source, bert.s.width, bert.s.positions, options) {
     if (head.after_pooling.parameter_count() > 0) bert.add("after_pooling", head.after_pooling);
@@ -66,6 +67,7 @@ struct Encoder::Parts {
                 tensor(is_token, shape, {DType::boolean, bert.device()}));
   }
 
+  std::string name;
   Tokenizer tokenizer;
   Bert bert;
   SentenceHead head;
@@ -97,6 +99,12 @@ Tensor Encoder::operator()(const Tensor& ids, const EncoderInputs& inputs) const
 }
 
 Tensor Encoder::embed(const std::vector<std::string>& texts) const {
+  if (drops_head() && parts_->bert.dropped_labels == 1) {
+    fail(ErrorKind::unsupported,
+         "'{}' is a cross-encoder: its classification head gives one score, and it has no "
+         "embeddings. To pool its states all the same, give it a Pooling in modules.json",
+         parts_->name);
+  }
   std::vector<Tokens> tokens;
   tokens.reserve(texts.size());
   for (const std::string& text : texts)
@@ -122,6 +130,16 @@ Tensor Encoder::embed(const std::vector<std::string>& texts) const {
     rest = rest.subspan(members.size());
   }
   return result;
+}
+
+bool Encoder::truncates(std::string_view text) const {
+  const Tokens tokens =
+      tokenizer().encode(parts_->head.prepare(text), {.max_length = max_length() + 1});
+  return std::ssize(tokens) > max_length();
+}
+
+bool Encoder::drops_head() const {
+  return parts_->bert.dropped_labels > 0 && !parts_->head.has_own_pooling;
 }
 
 std::int64_t Encoder::max_length() const { return parts_->head.max_length; }

@@ -36,7 +36,12 @@ Bert::Settings::Settings(const Json& config)
 }
 
 Bert::Bert(const Json& config, const Source& source, const ModelOptions& options) : s(config) {
-  take_weights(*this, renamed(source.weights(), standard_bert_name), source, options);
+  const StateDict weights = source.weights();
+  take_weights(*this, renamed(weights, standard_bert_name), source, options);
+  for (const char* head : {"classifier.weight", "qa_outputs.weight"}) {
+    if (weights.contains(head) && weights.at(head).dim() == 2)
+      dropped_labels = weights.at(head).size(0);
+  }
 }
 
 Tensor Bert::Layer::operator()(Tensor x, const Tensor& mask) const {

@@ -29,6 +29,8 @@ class Bert : public nn::Module {
   Device device() const { return words_.weight.device(); }
 
   const Settings s;
+  /// How many outputs the checkpoint's head for classifying has, which is left out. 0 without one.
+  std::int64_t dropped_labels = 0;
 
  private:
   struct Layer : nn::Module {

@@ -14,10 +14,14 @@ namespace {
 struct Gpt2Settings : LanguageModel::Sizes {
   explicit Gpt2Settings(const Json& config) : Sizes{} {
     vocabulary = config["vocab_size"].integer(1, max_rows, 50257);
-    context = config["n_positions"].integer(1, max_rows, 1024);
-    layers = config["n_layer"].integer(1, max_layers, 12);
-    width = config["n_embd"].integer(1, max_width, 768);
-    shared_heads = read_heads(config["n_head"], width, 12);
+    // As in transformers, the names that other architectures use win over GPT-2's own.
+    const auto either = [&](const char* own, const char* alias) {
+      return config[alias] ? config[alias] : config[own];
+    };
+    context = either("n_positions", "max_position_embeddings").integer(1, max_rows, 1024);
+    layers = either("n_layer", "num_hidden_layers").integer(1, max_layers, 12);
+    width = either("n_embd", "hidden_size").integer(1, max_width, 768);
+    shared_heads = read_heads(either("n_head", "num_attention_heads"), width, 12);
     head_features = width / shared_heads;
     inner = config["n_inner"].integer(1, max_width, 4 * width);
     eps = config["layer_norm_epsilon"].positive(1e-5);
@@ -44,7 +48,7 @@ struct Gpt2Block : nn::Module {
   Tensor operator()(Tensor x, const Context& context) const {
     const Tensors parts = split_heads(attention_in(attention_norm(x)), s.head_features).chunk(3, 1);
     const double scale = s.scales_by_layer ? s.scale / static_cast<double>(layer + 1) : s.scale;
-    x = x + attention_out(context.attend(layer, parts[0], parts[1], parts[2], scale));
+    x = x + attention_out(context.attend({layer}, parts[0], parts[1], parts[2], scale));
     return x + down(s.activation(up(mlp_norm(x))));
   }
 
@@ -88,11 +92,10 @@ struct Gpt2 : LanguageModel {
   nn::LayerNorm norm = body.add("ln_f", s.norm());
 };
 
-/// Old checkpoints hold the causal mask, and those of the bare model lack the prefix.
+/// Old checkpoints hold the causal mask.
 std::string standard_gpt2_name(const std::string& name) {
   if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) return {};
-  return name.starts_with("transformer.") || name.starts_with("lm_head.") ? name
-                                                                          : "transformer." + name;
+  return name_in_model(name, "transformer.", {"wte", "wpe", "h", "ln_f"}, "lm_head.");
 }
 
 }  // namespace

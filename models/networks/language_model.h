@@ -34,15 +34,31 @@ class Projection : public nn::Module {
   std::shared_ptr<std::optional<nn::Layer>> adapter_ = std::make_shared<std::optional<nn::Layer>>();
 };
 
+/// A layer of attention. Those with a sliding window have a cache apart from the others.
+struct AttentionLayer {
+  std::int64_t index;       ///< In its cache.
+  std::int64_t window = 0;  ///< How many tokens each one sees, with itself. 0 is all.
+};
+
+/// The keys and values of some layers, and where those of the new tokens go.
+struct LayerCache {
+  Tensor entries = {};  ///< [layers, 2, 1, shared heads, capacity, features]
+  Tensor places = {};   ///< [length]
+};
+
 /// Where some tokens lie in their text, and what came before them.
 struct Context {
   /// Causal attention in one layer, whose keys and values it adds to the cache. It takes [batch,
   /// heads, length, features], and joins the heads of the result.
-  Tensor attend(std::int64_t layer, const Tensor& query, const Tensor& key, const Tensor& value,
+  Tensor attend(AttentionLayer layer, const Tensor& query, const Tensor& key, const Tensor& value,
                 double scale) const;
 
-  Tensor positions;   ///< [length]
-  Tensor cache = {};  ///< [layers, 2, 1, shared heads, capacity, features], if there is one.
+  Tensor positions;    ///< [length]
+  Tensor text_length;  ///< Without axes. It counts the whole of a prompt that is read in parts.
+  LayerCache full = {};
+  /// It starts with the first token's window. If it is longer than one window, it ends with the
+  /// last token.
+  LayerCache sliding = {};
 };
 
 /// From [batch, length, heads * features] to [batch, heads, length, features].
@@ -53,6 +69,7 @@ inline Tensor split_heads(const Tensor& x, std::int64_t features) {
 struct LanguageModel : nn::Module {
   struct Sizes {
     std::int64_t vocabulary, context, layers, width, shared_heads, head_features;
+    std::int64_t sliding_layers, window;  ///< How many of the layers have a window, and its length.
   };
 
   explicit LanguageModel(const Sizes& its_sizes) : sizes(its_sizes) {}

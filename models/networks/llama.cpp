@@ -1,7 +1,12 @@
 // The Llama family: rotary positions, RMS norms, a gated MLP, and groups of queries that share keys
-// and values. Qwen2 adds biases to its queries, keys and values.
+// and values. Qwen2 adds biases to its queries, keys and values, and it and Mistral may attend
+// within a sliding window.
+
+#include <fmt/format.h>
 
 #include <cmath>
+#include <optional>
+#include <vector>
 
 #include <weft/nn/init.h>
 #include <weft/nn/normalization.h>
@@ -15,20 +20,61 @@
 namespace weft::models {
 namespace {
 
+/// What transformers takes where a config has no such key.
+struct LlamaDefaults {
+  std::int64_t vocabulary, inner, positions;
+  std::optional<std::int64_t> shared_heads;  ///< Without it, each query has its own.
+};
+
+LlamaDefaults defaults_of(std::string_view type) {
+  if (type == "mistral") return {32000, 14336, 131072, 8};
+  if (type == "qwen2") return {151936, 22016, 32768, 32};
+  return {32000, 11008, 2048, {}};
+}
+
+/// 0 if there is none.
+std::int64_t read_window(const Json& config, std::string_view type) {
+  if (type == "llama") config.require_off({"sliding_window"});
+  if (type == "llama" || (type == "qwen2" && !config["use_sliding_window"].flag(false))) return 0;
+  const Json window = config["sliding_window"];
+  return window.integer(1, max_rows, window.is_missing() ? 4096 : 0);
+}
+
+/// `layer_types` says which layers slide. Without it, all do from `first_sliding` on.
+std::vector<AttentionLayer> read_attention_layers(const Json& config, std::int64_t count,
+                                                  std::int64_t window, std::int64_t first_sliding) {
+  const std::vector<Json> kinds = config["layer_types"].items();
+  if (!kinds.empty() && std::ssize(kinds) < count)
+    config["layer_types"].refuse(fmt::format("and should name {} layers", count));
+  std::vector<AttentionLayer> layers;
+  std::int64_t full_count = 0;
+  for (std::int64_t layer = 0; layer < count; ++layer) {
+    bool slides = window > 0 && layer >= first_sliding;
+    if (!kinds.empty()) {
+      const Json& kind = kinds[layer];
+      slides = kind.text() == "sliding_attention";
+      if (!slides && kind.text() != "full_attention") kind.refuse_as_unsupported();
+      if (slides && window == 0) kind.refuse("but the config has no sliding window in use");
+    }
+    layers.push_back(slides ? AttentionLayer{layer - full_count, window}
+                            : AttentionLayer{full_count++});
+  }
+  return layers;
+}
+
 struct LlamaSettings : LanguageModel::Sizes {
   explicit LlamaSettings(const Json& config) : Sizes{} {
     const std::string type = config["model_type"].text();
-    config.require_off({"use_sliding_window", "rope_interleaved"});
-    if (type == "llama") config.require_off({"sliding_window"});
-    for (const Json& kind : config["layer_types"].items()) {
-      if (kind.text() != "full_attention") kind.refuse_as_unsupported();
-    }
-    vocabulary = config["vocab_size"].integer(1, max_rows);
-    layers = config["num_hidden_layers"].integer(1, max_layers);
-    width = config["hidden_size"].integer(1, max_width);
-    inner = config["intermediate_size"].integer(1, max_width);
-    heads = config["num_attention_heads"].integer(1, max_width);
-    shared_heads = read_heads(config["num_key_value_heads"], heads, heads);
+    const LlamaDefaults defaults = defaults_of(type);
+    config.require_off({"rope_interleaved"});
+    vocabulary = config["vocab_size"].integer(1, max_rows, defaults.vocabulary);
+    layers = config["num_hidden_layers"].integer(1, max_layers, 32);
+    width = config["hidden_size"].integer(1, max_width, 4096);
+    inner = config["intermediate_size"].integer(1, max_width, defaults.inner);
+    heads = config["num_attention_heads"].integer(1, max_width, 32);
+    const Json shared = config["num_key_value_heads"];
+    shared_heads = read_heads(shared, heads,
+                              shared.is_missing() ? defaults.shared_heads.value_or(heads) : heads);
     head_features = config["head_dim"].integer(2, max_width, width / heads);
     if (head_features % 2 != 0 || head_features == 0)
       config["head_dim"].refuse("and a head needs pairs of features");
@@ -38,14 +84,16 @@ struct LlamaSettings : LanguageModel::Sizes {
     has_input_bias = type == "qwen2" || has_output_bias;
     has_mlp_bias = type == "llama" && config["mlp_bias"].flag(false);
 
-    const Rope rope(config, head_features,
-                    config["max_position_embeddings"].integer(1, max_rows, 2048));
-    context = rope.context;
-    // Within its window, Mistral attends to everything.
-    if (type == "mistral")
-      context = std::min(context, config["sliding_window"].integer(1, max_rows, context));
-    scale = rope.score_scale / std::sqrt(head_features);
-    frequencies = tensor(rope.frequencies);
+    window = read_window(config, type);
+    attention_layers = read_attention_layers(
+        config, layers, window,
+        type == "qwen2" && window > 0 ? config["max_window_layers"].integer(0, max_rows, 28) : 0);
+    for (const AttentionLayer& layer : attention_layers) sliding_layers += layer.window > 0 ? 1 : 0;
+
+    rope.emplace(config, head_features,
+                 config["max_position_embeddings"].integer(1, max_rows, defaults.positions));
+    context = rope->context;
+    scale = rope->score_scale / std::sqrt(head_features);
   }
 
   nn::RMSNorm norm() const { return nn::RMSNorm(width, {.eps = eps}); }
@@ -54,12 +102,13 @@ struct LlamaSettings : LanguageModel::Sizes {
   double eps, scale;
   Activation activation;
   bool has_input_bias, has_output_bias, has_mlp_bias;
-  Tensor frequencies;
+  std::vector<AttentionLayer> attention_layers;
+  std::optional<Rope> rope;
 };
 
 struct LlamaBlock : nn::Module {
   LlamaBlock(LlamaSettings settings, std::int64_t position)
-      : s(std::move(settings)), layer(position) {}
+      : s(std::move(settings)), layer(s.attention_layers[position]) {}
 
   Tensor operator()(Tensor x, const Context& context, const RotaryOptions& rotary) const {
     Tensor normal = attention_norm(x);
@@ -79,7 +128,7 @@ struct LlamaBlock : nn::Module {
   }
 
   LlamaSettings s;
-  std::int64_t layer;
+  AttentionLayer layer;
   nn::Module attention = add("self_attn", nn::Module());
   Projection query = attention.add("q_proj", to_heads(s.heads));
   Projection key = attention.add("k_proj", to_heads(s.shared_heads));
@@ -98,8 +147,7 @@ struct Llama : LanguageModel {
   explicit Llama(const LlamaSettings& settings) : LanguageModel(settings), s(settings) {}
 
   Tensor states(const Tensor& ids, const Context& context) const override {
-    // The frequencies are no buffer of the module, since they must stay f32 when that is converted.
-    const RotaryOptions rotary = {.frequencies = s.frequencies.to(ids.device())};
+    const RotaryOptions rotary = {.frequencies = s.rope->frequencies(context.text_length)};
     Tensor x = tokens(ids);
     for (const LlamaBlock& block : blocks) x = block(x, context, rotary);
     return norm(x);
@@ -123,10 +171,10 @@ struct Llama : LanguageModel {
   nn::RMSNorm norm = body.add("norm", s.norm());
 };
 
-/// Old checkpoints hold the frequencies, and those of the bare model lack the prefix.
+/// Old checkpoints hold the frequencies.
 std::string standard_llama_name(const std::string& name) {
   if (name.ends_with("rotary_emb.inv_freq")) return {};
-  return name.starts_with("model.") || name.starts_with("lm_head.") ? name : "model." + name;
+  return name_in_model(name, "model.", {"embed_tokens", "layers", "norm"}, "lm_head.");
 }
 
 }  // namespace

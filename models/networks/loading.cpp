@@ -24,8 +24,8 @@ Json read_config(const Source& source, const ModelOptions& options,
     config["model_type"].refuse_as_unsupported(
         fmt::format("for this task it runs {}", fmt::join(types, ", ")));
   }
-  config.require_off(
-      {"quantization_config", "quantization", "auto_map", "pruned_heads", "add_cross_attention"});
+  config.require_off({"quantization_config", "quantization", "auto_map", "pruned_heads",
+                      "add_cross_attention", "per_layer_config"});
   return config;
 }
 
@@ -56,6 +56,14 @@ StateDict renamed(const StateDict& weights, const std::function<std::string(std:
     if (!name.empty()) result[name] = tensor;
   }
   return result;
+}
+
+std::string name_in_model(std::string_view name, std::string_view prefix,
+                          std::initializer_list<std::string_view> parts, std::string_view head) {
+  if (name.starts_with(head)) return std::string(name);
+  if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  const bool is_in_body = std::ranges::count(parts, name.substr(0, name.find('.'))) > 0;
+  return is_in_body ? std::string(prefix).append(name) : "";
 }
 
 void take_weights(const nn::Module& module, const StateDict& weights, const Source& source,

@@ -31,6 +31,12 @@ Activation read_activation(const Json& name, std::string_view fallback);
 /// The same tensors, under the names that `rename` gives. An empty name drops one.
 StateDict renamed(const StateDict& weights, const std::function<std::string(std::string)>& rename);
 
+/// What a model with the given `head` calls a checkpoint's tensor. The `parts` of its body come
+/// behind `prefix`, which a checkpoint of the bare body lacks. Anything else was saved for another
+/// task, as a value head is, and gets an empty name.
+std::string name_in_model(std::string_view name, std::string_view prefix,
+                          std::initializer_list<std::string_view> parts, std::string_view head);
+
 /// Gives a module the weights, converted and moved as the options say, and freezes it in eval mode.
 /// Weights that need neither stay mapped.
 void take_weights(const nn::Module& module, const StateDict& weights, const Source& source,

@@ -98,7 +98,8 @@ SentenceHead::SentenceHead(const Source& source, std::int64_t width, std::int64_
           "it runs a Transformer, a Pooling, and then Dense and Normalize");
     }
   }
-  if (pools_.empty()) {
+  has_own_pooling = !pools_.empty();
+  if (!has_own_pooling) {
     pools_.push_back(mean_of);
     features = width;
   }

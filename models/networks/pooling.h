@@ -16,6 +16,7 @@ class SentenceHead {
   /// From [batch, length, width] to f32 rows. The tokens come before the padding.
   Tensor operator()(const Tensor& states, const Tensor& is_token) const;
 
+  bool has_own_pooling = false;  ///< The folder asks for one, and so is meant for embedding.
   std::int64_t max_length = 0;
   std::int64_t features = 0;
   nn::Sequential after_pooling;

@@ -47,6 +47,20 @@ struct Residual : nn::Module {
   Activation activation;
 };
 
+/// A number for each stage. `fallback` is ResNet-50's.
+std::vector<std::int64_t> read_stages(const Json& list, std::int64_t least, std::int64_t most,
+                                      std::initializer_list<std::int64_t> fallback) {
+  if (!list) return fallback;
+  std::vector<std::int64_t> numbers;
+  numbers.reserve(list.size());
+  for (const Json& item : list.items()) numbers.push_back(item.integer(least, most));
+  return numbers;
+}
+
+std::string standard_resnet_name(const std::string& name) {
+  return name_in_model(name, "resnet.", {"embedder", "encoder"}, "classifier.");
+}
+
 nn::Sequential named(std::string_view name, const nn::Layer& layer) {
   nn::Sequential holder;
   holder.push_back(name, layer);
@@ -63,8 +77,8 @@ nn::Sequential load_resnet(const Json& config, std::int64_t labels, const Source
   const ResNetSettings settings = {kind == "bottleneck",
                                    config["downsample_in_bottleneck"].flag(false),
                                    read_activation(config["hidden_act"], "relu")};
-  const std::vector<Json> depths = config["depths"].items();
-  const std::vector<Json> widths = config["hidden_sizes"].items();
+  const auto depths = read_stages(config["depths"], 1, max_layers / 16, {3, 4, 6, 3});
+  const auto widths = read_stages(config["hidden_sizes"], 4, max_width, {256, 512, 1024, 2048});
   if (depths.empty() || depths.size() > 16 || depths.size() != widths.size()) {
     config["depths"].refuse("and should have 1 to 16 numbers, as many as hidden_sizes");
   }
@@ -75,11 +89,11 @@ nn::Sequential load_resnet(const Json& config, std::int64_t labels, const Source
   stem.push_back(nn::MaxPool2d(3, {.stride = 2, .padding = 1}));
   nn::Sequential stages;
   for (std::size_t stage = 0; stage < depths.size(); ++stage) {
-    const std::int64_t out = widths[stage].integer(4, max_width);
+    const std::int64_t out = widths[stage];
     const std::int64_t stride =
         stage > 0 || config["downsample_in_first_stage"].flag(false) ? 2 : 1;
     nn::Sequential blocks;
-    for (std::int64_t block = 0; block < depths[stage].integer(1, max_layers / 16); ++block) {
+    for (std::int64_t block = 0; block < depths[stage]; ++block) {
       blocks.push_back(Residual(settings, std::exchange(width, out), out, block == 0 ? stride : 1));
     }
     stages.push_back(named("layers", blocks));
@@ -89,7 +103,7 @@ nn::Sequential load_resnet(const Json& config, std::int64_t labels, const Source
   body.push_back(nn::AdaptiveAvgPool2d(1));
   nn::Sequential network = named("resnet", body);
   network.push_back("classifier", nn::Sequential(nn::Flatten(), nn::Linear(width, labels)));
-  take_weights(network, source.weights(), source, options);
+  take_weights(network, renamed(source.weights(), standard_resnet_name), source, options);
   return network;
 }
 

@@ -2,7 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
+#include <vector>
+
+#include <weft/ops/creation.h>
+#include <weft/ops/elementwise.h>
 
 #include "networks/loading.h"
 
@@ -54,8 +59,8 @@ double yarn_gain(const Json& scaling, double factor) {
 }  // namespace
 
 Rope::Rope(const Json& config, std::int64_t head_features, std::int64_t trained_length)
-    : context(trained_length) {
-  const Json scaling = config["rope_scaling"].or_else(config["rope_parameters"]);
+    : context(trained_length), trained_length_(static_cast<double>(trained_length)) {
+  const Json scaling = config[config["rope_scaling"].is_off() ? "rope_parameters" : "rope_scaling"];
   const Json part = scaling["partial_rotary_factor"].or_else(config["partial_rotary_factor"]);
   if (part.number(1) != 1) part.refuse_as_unsupported();
   scaling.require_off({"mrope_section", "full_attention", "sliding_attention"});
@@ -67,24 +72,49 @@ Rope::Rope(const Json& config, std::int64_t head_features, std::int64_t trained_
 
   const Json type = scaling["rope_type"].or_else(scaling["type"]);
   const std::string name = type.text("default");
-  // Dynamic scaling starts only past the trained length, which is where the context ends.
-  const bool is_plain = name == "default" || name == "dynamic";
-  if (!is_plain && name != "linear" && name != "llama3" && name != "yarn")
-    type.refuse_as_unsupported();
-  const double factor = is_plain ? 1 : scaling["factor"].positive();
-  Share share = [](double, double) { return 1.0; };
-  if (name == "llama3") share = llama3_share(scaling, original_length);
-  if (name == "yarn") {
+  Share share = [](double, double) { return 0.0; };
+  double stretched_length = original_length;
+  if (name == "linear") {
+    factor_ = scaling["factor"].positive();
+    share = [](double, double) { return 1.0; };
+  } else if (name == "llama3") {
+    factor_ = scaling["factor"].positive();
+    share = llama3_share(scaling, original_length);
+    // Llama 3's own configs give the longer context, which is not the factor times the original.
+    if (original_length < trained_length_) stretched_length = 0;
+  } else if (name == "yarn") {
+    factor_ = scaling["factor"].positive(trained_length_ / original_length);
     share = yarn_share(scaling, original_length, base, features);
-    score_scale = std::pow(yarn_gain(scaling, factor), 2);
-    context = std::max(
-        context, static_cast<std::int64_t>(std::min<double>(original_length * factor, max_rows)));
+    score_scale = std::pow(yarn_gain(scaling, factor_), 2);
+  } else if (name == "dynamic") {
+    factor_ = scaling["factor"].positive();
+    stretched_length = trained_length_;
+    dynamic_powers_ = arange(head_features / 2).to(DType::f32) * (-2 / std::max(features - 2, 1.0));
+  } else if (name == "default") {
+    stretched_length = 0;
+  } else {
+    type.refuse_as_unsupported();
   }
+  context = std::max(
+      context, static_cast<std::int64_t>(std::min<double>(stretched_length * factor_, max_rows)));
+
+  std::vector<float> each;
   for (double pair = 0; 2 * pair < features; ++pair) {
     const double frequency = std::pow(base, -2 * pair / features);
-    frequencies.push_back(
-        static_cast<float>(std::lerp(frequency, frequency / factor, share(pair, frequency))));
+    each.push_back(
+        static_cast<float>(std::lerp(frequency, frequency / factor_, share(pair, frequency))));
   }
+  frequencies_ = tensor(each);
+}
+
+Tensor Rope::frequencies(const Tensor& text_length) const {
+  const Device device = text_length.device();
+  if (!dynamic_powers_.defined()) return frequencies_.to(device);
+  // Past the trained length, the base grows with the text. As in transformers, keys that are in the
+  // cache already keep their angles.
+  const Tensor excess = maximum(text_length.to(DType::f32) - trained_length_, 0);
+  return frequencies_.to(device) *
+         pow(1 + excess * (factor_ / trained_length_), dynamic_powers_.to(device));
 }
 
 }  // namespace weft::models

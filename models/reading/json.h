@@ -23,6 +23,8 @@ class Json {
   static Json parse(std::string_view text, const std::string& file);
 
   explicit operator bool() const;
+  /// Whether its key is missing. In a config that asks for the default, and null asks for none.
+  bool is_missing() const { return !missing_.empty(); }
   bool is_text() const;
   bool is_list() const;
   bool is_object() const;

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <weft/io/files.h>
+#include <weft/models/image.h>
 #include <weft/models/tokenizer.h>
 
-#include "images/container.h"
 #include "io/bytes.h"
 #include "io/pytorch.h"
 #include "io/shards.h"
@@ -80,13 +80,7 @@ void parse_tokenizer(const std::string& bytes) {
   stream.finish();
 }
 
-/// Only what weft itself reads of an image. Its pixels are stb's to decode.
-void parse_image(const std::string& bytes) {
-  if (!bytes.starts_with(models::jpeg_signature) && !bytes.starts_with(models::png_signature))
-    throw Error(ErrorKind::format, "no image");
-  const int orientation = models::read_container(bytes).orientation;
-  if (orientation < 1 || orientation > 8) throw std::logic_error("no such orientation");
-}
+void parse_image(const std::string& bytes) { touch_ends(models::read_image(in_memory(bytes))); }
 
 }  // namespace
 
@@ -121,7 +115,9 @@ std::vector<FuzzTarget> fuzz_targets() {
         sample("models/data/llama/tokenizer.json") + text}},
       {"image",
        parse_image,
-       {sample("models/data/images/turned_6.jpg"), sample("models/data/images/turned.png")}},
+       {sample("models/data/images/turned_6.jpg"), sample("models/data/images/turned.png"),
+        sample("models/data/images/xmp_attribute.jpg"),
+        sample("models/data/images/raw_profile.png")}},
   };
 }
 

@@ -3,17 +3,20 @@
 It needs torch, transformers, tokenizers, sentence-transformers and pillow.
 """
 
+import io
 import itertools
 import json
 import shutil
+import struct
 import tempfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 import tokenizers
 import torch
 import transformers as hf
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from safetensors.torch import save_file
 from sentence_transformers import SentenceTransformer
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors, trainers
@@ -212,12 +215,27 @@ def make_decoders():
         "llama",
     )
     save_random(hf.Qwen2ForCausalLM(hf.Qwen2Config(tie_word_embeddings=True, **sizes)), "qwen2")
+    sizes |= {"num_attention_heads": 16, "num_key_value_heads": 8, "head_dim": 2}
+    save_random(hf.MistralForCausalLM(hf.MistralConfig(**sizes)), "mistral")
+    # This config leaves to Mistral's defaults what it can.
+    config = json.loads((DATA / "mistral/config.json").read_text())
+    for key in "num_key_value_heads", "max_position_embeddings", "sliding_window":
+        del config[key]
+    write_json(DATA / "mistral/config.json", config)
 
-    def scaled(**scaling):
-        return "llama", {
-            "config.json": {"rope_parameters": None, "rope_theta": 100.0, "rope_scaling": scaling}
-        }
+    def changed(folder, **members):
+        return folder, {"config.json": members}
 
+    def scaled(length=2048, **scaling):
+        return changed(
+            "llama",
+            max_position_embeddings=length,
+            rope_parameters=None,
+            rope_theta=100.0,
+            rope_scaling=scaling,
+        )
+
+    sliding = {"use_sliding_window": True, "sliding_window": 5}
     short = {"factor": 4.0, "original_max_position_embeddings": 32}
     cases = [
         ("gpt2", {}),
@@ -237,6 +255,18 @@ def make_decoders():
         scaled(type="dynamic", factor=2.0),
         scaled(rope_type="yarn", **short),
         scaled(rope_type="llama3", low_freq_factor=1.0, high_freq_factor=4.0, **short),
+        changed("mistral", sliding_window=4),
+        changed("mistral", sliding_window=16),
+        changed("mistral", sliding_window=None),
+        changed("mistral", sliding_window=4, layer_types=["sliding_attention", "full_attention"]),
+        changed("qwen2", **sliding, layer_types=None, max_window_layers=1),
+        changed("qwen2", **sliding, layer_types=["sliding_attention", "full_attention"]),
+        changed("qwen2", sliding_window=5, layer_types=None, max_window_layers=0),
+        changed("gpt2", num_attention_heads=4),
+        scaled(8, type="linear", factor=4.0),
+        scaled(8, type="dynamic", factor=4.0),
+        scaled(16, type="dynamic", factor=2.0),
+        scaled(32, rope_type="yarn", factor=None, original_max_position_embeddings=8),
     ]
     for number, (folder, patches) in enumerate(cases):
         with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
@@ -316,6 +346,83 @@ def make_encoders():
     return [("bert", patches) for patches in cases]
 
 
+def png_chunk(name, content):
+    checksum = zlib.crc32(name + content)
+    return struct.pack(">I", len(content)) + name + content + struct.pack(">I", checksum)
+
+
+def interlaced_png(samples, colour_type):
+    """Pillow writes neither interlaced files nor colours of 16 bits."""
+    height, width = samples.shape[:2]
+    header = struct.pack(">IIBBBBB", width, height, 8 * samples.itemsize, colour_type, 0, 0, 1)
+    rows = b""
+    for top, left, down, across in "0088", "0488", "4084", "0244", "2042", "0122", "1021":
+        part = samples[int(top) :: int(down), int(left) :: int(across)]
+        rows += b"".join(b"\0" + row.tobytes() for row in part)
+    chunks = {b"IHDR": header, b"IDAT": zlib.compress(rows), b"IEND": b""}
+    return b"\x89PNG\r\n\x1a\n" + b"".join(itertools.starmap(png_chunk, chunks.items()))
+
+
+def unusual_images(small):
+    """The names and contents of files in rarer modes, and with each way to say an orientation."""
+
+    def saved(kind, image=small, **options):
+        image.save(file := io.BytesIO(), kind, **options)
+        return file.getvalue()
+
+    def without_segments(jpeg, marker):
+        while (at := jpeg.find(marker)) >= 0:
+            jpeg = jpeg[:at] + jpeg[at + 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big") :]
+        return jpeg
+
+    def exif(code, kind=3, tag=0x112):
+        return b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, tag, kind, 1, code, 0)
+
+    def with_text(add, key, text):
+        add(info := PngImagePlugin.PngInfo(), key, text, zip=True)
+        return saved("PNG", pnginfo=info)
+
+    def with_chunk(png, at, name, content):
+        return png[:at] + png_chunk(name, content) + png[at:]
+
+    cmyk = small.convert("CMYK")
+    cmyk.paste(Image.merge("CMYK", [*cmyk.split()[:3], small.convert("L")]))
+    adobe = saved("JPEG", cmyk, optimize=True)
+    transform = adobe.find(b"Adobe") + 11
+    yield "black_ink.jpg", adobe
+    yield "YCCK.jpg", adobe[:transform] + b"\2" + adobe[transform + 1 :]
+    yield "CMYK_unmarked.jpg", without_segments(adobe, b"\xff\xee")
+    yield "no_huffman_tables.jpg", without_segments(saved("JPEG"), b"\xff\xc4")
+    yield "stray_bytes.jpg", saved("JPEG").replace(b"\xff\xdb", b"\1\2\xff\xdb", 1) + b"trailer"
+    yield "progressive.jpg", saved("JPEG", progressive=True)
+    yield "RGB.jpg", saved("JPEG", keep_rgb=True, optimize=True)
+
+    attribute = b'<rdf:Description tiff:Orientation="6"/>'
+    element = "<tiff:Orientation>8</tiff:Orientation>"
+    yield "xmp_attribute.jpg", saved("JPEG", xmp=attribute, optimize=True)
+    yield "exif_over_xmp.jpg", saved("JPEG", xmp=attribute, exif=exif(1), optimize=True)
+    yield "xmp_beside_exif.jpg", saved("JPEG", xmp=attribute, exif=exif(2, tag=0x128))
+    yield "exif_of_32_bits.jpg", saved("JPEG", exif=exif(7, kind=4), optimize=True)
+    info = PngImagePlugin.PngInfo
+    yield "xmp_element.png", with_text(info.add_itxt, "XML:com.adobe.xmp", element)
+    profile = f"\nexif\n      32\n{exif(6)[:9].hex()}\n{exif(6)[9:].hex()}\n"
+    yield "raw_profile.png", with_text(info.add_text, "Raw profile type exif", profile)
+    far = b"II*\0" + struct.pack("<I", 70008) + bytes(70000) + exif(4)[14:]
+    yield "far_exif.png", with_text(info.add_text, "Raw profile type exif", "\n\n\n" + far.hex())
+    yield "late_exif.png", with_chunk(saved("PNG"), -12, b"eXIf", exif(5)[6:])
+    yield "prefixed_exif.png", with_chunk(saved("PNG"), 33, b"eXIf", exif(3))
+
+    yield "gamma.png", with_chunk(saved("PNG"), 33, b"gAMA", struct.pack(">I", 100000))
+    yield "1.png", saved("PNG", small.convert("1"))
+    yield "P_2_bits.png", saved("PNG", small.quantize(4), bits=2, transparency=1)
+    yield "L_transparent.png", saved("PNG", small.convert("L"), transparency=9)
+    yield "interlaced.png", interlaced_png(np.array(small), 2)
+    deep = np.random.default_rng(0).integers(1 << 16, size=(5, 7, 4)).astype(">u2")
+    yield "RGBA_16_bits.png", interlaced_png(deep, 6)
+    yield "LA_16_bits.png", interlaced_png(deep[..., :2], 4)
+    yield "L_16_bits.png", interlaced_png(deep[..., :1], 0)
+
+
 def make_images():
     folder = DATA / "images"
     folder.mkdir()
@@ -338,10 +445,14 @@ def make_images():
         exif[0x112] = code
         small.save(folder / f"turned_{code}.jpg", exif=exif, subsampling=0, optimize=True)
     small.save(folder / "turned.png", exif=exif)
+    for name, content in unusual_images(small):
+        (folder / name).write_bytes(content)
     for path in sorted(folder.iterdir()):
-        expected[f"image.{path.name}"] = torch.tensor(
-            np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
-        )
+        image = ImageOps.exif_transpose(Image.open(path))
+        # Pillow scales every other mode of 16 bits, but would clip this one to nearly all white.
+        if image.mode == "I;16":
+            image = Image.fromarray((np.array(image) >> 8).astype("u1"))
+        expected[f"image.{path.name}"] = torch.tensor(np.array(image.convert("RGB")))
     return picture
 
 

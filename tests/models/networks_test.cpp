@@ -117,7 +117,8 @@ TEST(Decoder, RefusesByNameWhatItLacks) {
       {R"({"rope_scaling": {"rope_type": "longrope"}})", "longrope"},
       {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
       {R"({"quantization_config": {"bits": 4}})", "quantization_config"},
-      {R"({"use_sliding_window": true})", "use_sliding_window"},
+      {R"({"layer_types": ["full_attention", "chunked_attention"]})", "chunked_attention"},
+      {R"({"is_causal": false})", "is_causal"},
       {R"({"model_type": "llama", "sliding_window": 16})", "sliding_window"}};
   for (const auto& feature : features) {
     const PatchedModel model("qwen2", "config.json", feature.first);
@@ -129,15 +130,59 @@ TEST(Decoder, RefusesByNameWhatItLacks) {
       throws([&] { Decoder(beams.path()).generate({1}); }, ErrorKind::unsupported, {"num_beams"}));
 }
 
-TEST(Decoder, EndsAtMistralsWindow) {
-  const PatchedModel model("qwen2",
-                           R"({"config.json": {"model_type": "mistral", "sliding_window": 16}})");
-  StateDict weights = load(model / "model.safetensors");
-  for (const auto& [name, tensor] : StateDict(weights)) {
-    if (name.ends_with(".bias")) weights.erase(name);
+TEST(Decoder, SlidesItsWindowWithOnePlan) {
+  const PatchedModel model("mistral", "config.json", R"({"sliding_window": 4})");
+  for (const Device device : Device::all()) {
+    const Decoder decoder(model.path(), {device});
+    EXPECT_EQ(decoder.generate(prompt(), {.max_tokens = 20}), continuation(9)) << device;
+    EXPECT_EQ(decoder.plans().statistics().misses, 1);
   }
-  save(model / "model.safetensors", weights);
-  EXPECT_EQ(Decoder(model.path()).context_length(), 16);
+}
+
+TEST(Decoder, SeesOnlyItsWindowInALongText) {
+  const Decoder decoder(PatchedModel("mistral", "config.json", R"({"sliding_window": 4})").path());
+  const Tensor ids = remainder(arange(700) * arange(700), 299);
+  const Tensor whole = decoder(ids.unsqueeze(0))(0);
+  // Through two layers a token depends on six earlier ones, and only on how far back they are.
+  const auto from_its_reach = [&](std::int64_t last) {
+    return decoder(ids.narrow(0, last - 6, 7).unsqueeze(0))(0, -1);
+  };
+  Sequence sequence(decoder, 700);
+  for (const std::int64_t size : {700, 514, 513, 257, 258, 259, 9, 12}) {
+    sequence.truncate(std::min(sequence.size(), size - 1));
+    const Tensor rest = ids.narrow(0, sequence.size(), size - sequence.size());
+    const Tensor logits = from_its_reach(size - 1);
+    EXPECT_TRUE(matches(sequence.append(rest.to_vector<std::int64_t>()), logits, f32_rounding));
+    EXPECT_TRUE(matches(whole(size - 1), logits, f32_rounding)) << size;
+  }
+}
+
+TEST(Decoder, HasTheContextThatItsArchitectureAndScalingGive) {
+  const auto context = [](const char* name, const char* patch) {
+    return Decoder(PatchedModel(name, "config.json", patch).path()).context_length();
+  };
+  EXPECT_EQ(context("mistral", "{}"), 131072);
+  EXPECT_EQ(context("qwen2", R"({"max_position_embeddings": null})"), 32768);
+  EXPECT_EQ(context("llama", R"({"rope_scaling": {"type": "linear", "factor": 4}})"), 8192);
+  EXPECT_EQ(context("llama", R"({"rope_scaling": {"type": "llama3", "factor": 32,
+      "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 128}})"),
+            2048);
+}
+
+TEST(Decoder, PassesOverTheHeadsOfOtherTasks) {
+  for (const auto& [name, number] : {std::pair("gpt2", 0), std::pair("llama", 1)}) {
+    const PatchedModel model(name);
+    StateDict weights = load(model / "model.safetensors");
+    for (const char* spare : {"v_head.summary.weight", "score.weight", "model.projector.weight"})
+      weights[spare] = ones({1, 16});
+    save(model / "model.safetensors", weights);
+    EXPECT_EQ(Decoder(model.path()).generate(prompt(), {.max_tokens = 20}), continuation(number));
+
+    // Without this one, the logits would not be the model's.
+    weights["lm_head.bias"] = ones({300});
+    save(model / "model.safetensors", weights);
+    EXPECT_TRUE(throws([&] { Decoder{model.path()}; }, ErrorKind::format, {"lm_head.bias"}));
+  }
 }
 
 TEST(Decoder, ReportsAllThatDoesNotFitItsConfig) {
@@ -230,6 +275,34 @@ TEST(Encoder, RefusesByNameWhatItLacks) {
   }
 }
 
+/// Patches that make the tiny BERT a sentence-transformers model with a prompt of two tokens.
+constexpr std::string_view with_prompt = R"({
+    "modules.json": [{"type": "Transformer"}, {"type": "Pooling", "path": "pooling"}],
+    "pooling/config.json": {"pooling_mode": "mean"},
+    "sentence_bert_config.json": {"max_seq_length": 7},
+    "config_sentence_transformers.json": {"prompts": {"q": ":: "}, "default_prompt_name": "q"}})";
+
+TEST(Encoder, CountsItsPromptTowardsTruncation) {
+  const Encoder encoder(PatchedModel("bert", with_prompt).path());
+  EXPECT_FALSE(encoder.truncates("..."));
+  EXPECT_TRUE(encoder.truncates("...."));
+}
+
+TEST(Encoder, DoesNotDropAClassificationHeadInSilence) {
+  const auto with_head = [](std::int64_t labels, std::string_view patches) {
+    const PatchedModel model("bert", patches);
+    StateDict weights = load(model / "model.safetensors");
+    weights["classifier.weight"] = ones({labels, 16});
+    save(model / "model.safetensors", weights);
+    return Encoder(model.path());
+  };
+  EXPECT_TRUE(
+      throws([&] { with_head(1, "{}").embed({"a"}); }, ErrorKind::unsupported, {"cross-encoder"}));
+  EXPECT_TRUE(with_head(3, "{}").drops_head());
+  EXPECT_EQ(with_head(1, with_prompt).embed({"a"}).shape(), (Shape{1, 16}));
+  EXPECT_FALSE(Encoder(tiny("bert")).drops_head());
+}
+
 TEST(Classifier, GivesThePixelsAndLogitsOfTransformers) {
   const Tensor image = read_image(tiny("images/picture.png"));
   for (const Device device : Device::all()) {
@@ -261,6 +334,22 @@ TEST(Images, AreReadAsPillowReadsThem) {
   }
 }
 
+/// Changes a PNG's header, and gives it the checksum that then fits.
+std::string png_with_size(std::string png, std::uint32_t height, std::uint32_t width) {
+  const auto put = [&](std::size_t at, std::uint32_t number) {
+    for (std::size_t i = 0; i < 4; ++i) png[at + i] = static_cast<char>(number >> (24 - 8 * i));
+  };
+  put(16, width);
+  put(20, height);
+  std::uint32_t checksum = ~0U;
+  for (const char byte : png.substr(12, 17)) {
+    checksum ^= static_cast<std::uint8_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) checksum = checksum >> 1 ^ (checksum & 1) * 0xedb88320;
+  }
+  put(29, ~checksum);
+  return png;
+}
+
 TEST(Images, AreRefusedIfCutOffOrOfAnotherKind) {
   const PatchedModel folder("images");
   const auto refuses = [&](const std::string& content, std::string_view cause) {
@@ -274,6 +363,30 @@ TEST(Images, AreRefusedIfCutOffOrOfAnotherKind) {
   EXPECT_TRUE(refuses("GIF89a", "neither a JPEG nor a PNG"));
   EXPECT_TRUE(refuses(folder.read("L.png").replace(16, 8, std::string("\0\0\x50\0\0\0\x50\0", 8)),
                       "the limit is"));
+  EXPECT_TRUE(refuses(png_with_size(folder.read("L.png"), 0x5000, 0x5000), "the limit is"));
+}
+
+TEST(Images, AreRefusedIfDamagedOrTooLarge) {
+  const PatchedModel folder("images");
+  const auto refuses = [&](const std::string& content, std::string_view cause) {
+    return throws([&] { read_image(folder.write("bad", content)); }, ErrorKind::format,
+                  {folder / "bad", cause});
+  };
+  const std::string jpeg = folder.read("turned_1.jpg");
+  const auto with_size = [&](const char* height_and_width) {
+    return std::string(jpeg).replace(jpeg.find("\xff\xc0") + 5, 4, height_and_width);
+  };
+  EXPECT_TRUE(refuses(with_size("\x50\x01\x50\x01"), "the limit is"));
+  EXPECT_TRUE(refuses(with_size("\x01\x01\x01\x01"), "premature end"));
+
+  std::string progressive = folder.read("progressive.jpg");
+  const std::size_t last_scan = progressive.rfind("\xff\xda");
+  const std::string again = progressive.substr(last_scan, progressive.size() - 2 - last_scan);
+  EXPECT_TRUE(refuses(progressive.insert(last_scan, again), "cannot be decoded"));
+
+  const std::string png = folder.read("L.png");
+  EXPECT_TRUE(refuses(std::string(png).replace(png.find("IDAT") + 12, 2, "??"), "IDAT"));
+  EXPECT_TRUE(refuses(png_with_size(png, 1, 1 << 28), "cut off"));
 }
 
 }  // namespace

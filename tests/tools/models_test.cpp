@@ -67,6 +67,17 @@ TEST_F(Commands, EmbedPrintsALineForEachText) {
     EXPECT_EQ(weft("embed tiny/bert hi " + mistyped).status, 2);
 }
 
+TEST_F(Commands, EmbedSaysWhatItLeavesOut) {
+  const PatchedModel model("bert", "tokenizer_config.json", R"({"model_max_length": 5})");
+  const std::string command = "embed " + model.path() + " ... ....";
+  EXPECT_EQ(weft(command).errors, "text 2 is truncated, since the model reads only 5 tokens\n");
+
+  StateDict weights = load(model / "model.safetensors");
+  weights["classifier.weight"] = ones({3, 16});
+  save(model / "model.safetensors", weights);
+  EXPECT_TRUE(weft(command).errors.starts_with("the model's classification head is left out"));
+}
+
 TEST_F(Commands, ClassifyPrintsFiveLabels) {
   std::istringstream lines(weft("classify tiny/resnet tiny/images/picture.png").output);
   for (const Prediction& each :

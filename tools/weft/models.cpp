@@ -73,15 +73,15 @@ void embed_texts(const ModelArguments& model, std::vector<std::string> texts) {
   if (std::ranges::count(texts, "-") > 1)
     throw std::runtime_error("only one text can come from the standard input");
   const Encoder encoder(source_of(model), options_of(model));
-  for (std::string& text : texts) {
-    text = text_or_input(text);
-    if (const std::int64_t count = std::ssize(encoder.tokenizer().encode(text));
-        count > encoder.max_length()) {
-      std::cerr << fmt::format("text {} has {} tokens, and the model reads the first {}\n",
-                               &text - texts.data() + 1, count, encoder.max_length());
-    }
-  }
+  for (std::string& text : texts) text = text_or_input(text);
   const Tensor rows = encoder.embed(texts).to(Device());
+  if (encoder.drops_head())
+    std::cerr << "the model's classification head is left out, so these are not its scores\n";
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    if (!encoder.truncates(texts[i])) continue;
+    std::cerr << fmt::format("text {} is truncated, since the model reads only {} tokens\n", i + 1,
+                             encoder.max_length());
+  }
   if (any_nonfinite(rows).item<bool>())
     throw std::runtime_error("the model's results are not finite");
   for (const Tensor& row : rows.unbind())

@@ -89,6 +89,7 @@ class Sequence {
  private:
   Decoder decoder_;
   Tensor cache_;
+  Tensor sliding_cache_;  // Of the layers with a sliding window.
   std::int64_t size_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <weft/models/source.h>
@@ -30,11 +31,17 @@ class Encoder : public nn::Module {
   Tensor operator()(const Tensor& ids, const EncoderInputs& inputs = {}) const;
 
   /// An f32 row for each text, on the model's device. In a plain BERT folder it is the mean of the
-  /// tokens' states. Threads may call it at once.
+  /// tokens' states. A cross-encoder, whose head gives one score for a pair of texts, is refused.
+  /// Threads may call it at once.
   Tensor embed(const std::vector<std::string>& texts) const;
 
   /// `embed` reads so many tokens of a text, and drops the rest.
   std::int64_t max_length() const;
+  /// Whether `embed` drops some of this text. The model's default prompt counts towards its length.
+  bool truncates(std::string_view text) const;
+  /// Whether the model was trained with a classification head, which `embed` leaves out, and its
+  /// folder names no pooling to take that head's place. Its rows may then say little about a text.
+  bool drops_head() const;
   const Tokenizer& tokenizer() const;
 
  private:
