@@ -1,24 +1,16 @@
 #include "text/added_tokens.h"
 
-#include "text/pattern.h"
+#include <algorithm>
+
+#include "text/scanners.h"
 #include "text/unicode.h"
 
 namespace weft::models {
 namespace {
 
-/// Each place in a text may be compared with so many bytes.
-constexpr std::size_t max_token_bytes = 1024;
-
-bool is_in_word(char32_t character) {
-  static const Pattern word(R"([\w\x{200c}\x{200d}])");
-  std::string text;
-  append(text, character);
-  return !word.matches(text).empty();
-}
-
 bool stands_alone(std::string_view before, std::string_view after) {
-  return (before.empty() || !is_in_word(take_last(before))) &&
-         (after.empty() || !is_in_word(take_first(after)));
+  return (before.empty() || !is_word_character(take_last(before))) &&
+         (after.empty() || !is_word_character(take_first(after)));
 }
 
 }  // namespace
@@ -36,43 +28,32 @@ AddedToken::AddedToken(const Json& description, std::int64_t its_id) : id(its_id
 }
 
 void AddedTokenFinder::add(std::string_view spelling, const AddedToken& token) {
-  std::size_t node = 0;
-  for (const char byte : spelling) {
-    node = nodes_[node].next.try_emplace(byte, nodes_.size()).first->second;
-    if (node == nodes_.size()) nodes_.emplace_back();
-  }
-  if (!nodes_[node].token) nodes_[node].token = &token;
+  std::int32_t& place = places_[spelling];
+  if (place != Trie::absent) return;
+  place = static_cast<std::int32_t>(tokens_.size());
+  tokens_.push_back(&token);
 }
 
-AddedTokenFinder::Part AddedTokenFinder::longest_at_start(std::string_view text) const {
-  Part longest{};
-  const Node* node = nodes_.data();
-  for (std::size_t length = 1; length <= text.size(); ++length) {
-    const auto found = node->next.find(text[length - 1]);
-    if (found == node->next.end()) break;
-    node = &nodes_[found->second];
-    if (node->token) longest = {text.substr(0, length), node->token};
-  }
-  return longest;
-}
-
-std::vector<AddedTokenFinder::Part> AddedTokenFinder::split(std::string_view text) const {
-  std::vector<Part> parts;
+void AddedTokenFinder::split(std::string_view text, const Visitor& visit) const {
   std::size_t done = 0;
-  for (std::size_t at = 0; at < text.size();) {
-    const auto [spelling, token] = longest_at_start(text.substr(at));
-    const std::size_t start = std::exchange(at, at + std::max<std::size_t>(spelling.size(), 1));
-    if (!token || (token->is_single_word && !stands_alone(text.substr(0, start), text.substr(at))))
+  for (std::size_t at = 0; at < text.size() && !tokens_.empty();) {
+    const std::size_t start = at++;
+    const AddedToken* token = nullptr;
+    places_.for_each_prefix(text.substr(start), [&](std::size_t length, std::int32_t place) {
+      at = start + length;
+      token = tokens_[place];
+    });
+    if (!token || (skips_special_ && token->is_special) ||
+        (token->is_single_word && !stands_alone(text.substr(0, start), text.substr(at))))
       continue;
     // A token of spaces may lie among those that the last token took.
     const std::string_view before = text.substr(done, std::max(start, done) - done);
-    parts.push_back({token->takes_space_before ? without_trailing_space(before) : before, token});
+    if (!visit(token->takes_space_before ? without_trailing_space(before) : before, token)) return;
     done = token->takes_space_after
                ? text.size() - without_leading_space(text.substr(std::max(at, done))).size()
                : at;
   }
-  parts.push_back({text.substr(done), nullptr});
-  return parts;
+  visit(text.substr(done), nullptr);
 }
 
 }  // namespace weft::models

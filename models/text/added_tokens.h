@@ -1,8 +1,9 @@
 #pragma once
 
-#include <map>
+#include <utility>
 
 #include "text/stages.h"
+#include "text/trie.h"
 
 namespace weft::models {
 
@@ -10,6 +11,9 @@ namespace weft::models {
 struct AddedToken {
   /// A description that is only a text stands for a special token.
   AddedToken(const Json& description, std::int64_t its_id);
+  /// One that has no id yet.
+  AddedToken(std::string its_content, bool special)
+      : id(-1), content(std::move(its_content)), is_special(special), is_normalized(!special) {}
 
   std::int64_t id;
   std::string content;
@@ -23,26 +27,21 @@ struct AddedToken {
 /// Finds added tokens: the leftmost, and of those the longest.
 class AddedTokenFinder {
  public:
-  /// Some text, and the token after it. The last part has none.
-  struct Part {
-    std::string_view text;
-    const AddedToken* token;
-  };
+  /// Gets some text, and the token after it. It returns whether to go on.
+  using Visitor = std::function<bool(std::string_view text, const AddedToken* token)>;
+
+  /// With `skips_special`, special tokens stay part of the text.
+  explicit AddedTokenFinder(bool skips_special) : skips_special_(skips_special) {}
 
   /// It refers to `token`.
   void add(std::string_view spelling, const AddedToken& token);
-  std::vector<Part> split(std::string_view text) const;
+  /// The last part has no token.
+  void split(std::string_view text, const Visitor& visit) const;
 
  private:
-  /// Of a trie over bytes.
-  struct Node {
-    std::map<char, std::size_t> next;
-    const AddedToken* token = nullptr;
-  };
-
-  Part longest_at_start(std::string_view text) const;
-
-  std::vector<Node> nodes_ = std::vector<Node>(1);
+  bool skips_special_;
+  Trie places_;  // In `tokens_`.
+  std::vector<const AddedToken*> tokens_;
 };
 
 }  // namespace weft::models

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <charconv>
 #include <unordered_map>
+#include <utility>
 
 #include "text/pattern.h"
 #include "text/stages.h"
@@ -8,18 +10,37 @@
 namespace weft::models {
 namespace {
 
-/// `change(token, is_first)` rewrites each token.
-Detokenizer for_each_token(std::function<std::string(std::string_view, bool)> change) {
-  return [change = std::move(change)](Words tokens) {
-    for (std::string& token : tokens) token = change(token, &token == tokens.data());
+using TokenRewriter = std::function<std::string(std::string_view token, bool is_first)>;
+
+Detokenizer for_each_token(TokenRewriter rewrite) {
+  return [rewrite = std::move(rewrite), is_first = true](Words tokens, bool) mutable {
+    for (std::string& token : tokens) token = rewrite(token, std::exchange(is_first, false));
     return tokens;
   };
 }
 
-Words fuse(const Words& tokens) {
-  std::string text;
-  for (const std::string& token : tokens) text += token;
-  return {text};
+Words fuse(Words tokens, bool) {
+  if (tokens.empty()) return tokens;
+  for (std::size_t i = 1; i < tokens.size(); ++i) tokens[0] += tokens[i];
+  tokens.resize(1);
+  return tokens;
+}
+
+/// After the tokens are fused, each call brings a further part of the one that is left. Its text is
+/// what it adds to the rewritten end of the earlier parts.
+Detokenizer for_fused_token(TokenRewriter rewrite) {
+  return [rewrite = std::move(rewrite), context = std::string()](Words parts, bool) mutable {
+    constexpr std::size_t max_context = 256;
+    for (std::string& part : parts) {
+      const std::string before = rewrite(context, true);
+      const std::string all = rewrite(context += part, true);
+      part = all.starts_with(before) ? all.substr(before.size()) : rewrite(part, true);
+      std::size_t excess = context.size() - std::min(context.size(), max_context);
+      while (is_continuation(context[excess])) ++excess;
+      context.erase(0, excess);
+    }
+    return parts;
+  };
 }
 
 /// A token with a character outside the alphabet, as an added one may have, stands for itself.
@@ -38,97 +59,135 @@ std::string bytes_of(const std::string& token) {
   return bytes;
 }
 
-Words from_byte_level(const Words& tokens) {
-  std::string bytes;
-  for (const std::string& token : tokens) bytes += bytes_of(token);
-  return {made_valid(bytes)};
+Detokenizer from_byte_level() {
+  return [bytes = std::string()](const Words& tokens, bool is_last) mutable {
+    for (const std::string& token : tokens) bytes += bytes_of(token);
+    const std::size_t ready = bytes.size() - (is_last ? 0 : unfinished_length(bytes));
+    Words text = {made_valid(std::string_view(bytes).substr(0, ready))};
+    bytes.erase(0, ready);
+    return text;
+  };
 }
 
-/// Runs of tokens such as <0xE2> become text.
-Words from_byte_tokens(const Words& tokens) {
-  Words parts;
-  std::string bytes;
-  const auto end_run = [&] {
-    if (valid_length(bytes) < bytes.size()) {
-      parts.insert(parts.end(), bytes.size(), std::string(replacement_character));
-    } else if (!bytes.empty()) {
-      parts.push_back(bytes);
+/// Runs of tokens such as <0xE2> become text. In a run that is not UTF-8, each byte that has not
+/// been given out yet becomes U+FFFD.
+class ByteFallback {
+ public:
+  Words operator()(Words tokens, bool is_last) {
+    Words parts;
+    for (std::string& token : tokens) {
+      std::uint8_t byte = 0;
+      if (token.size() == 6 && token.starts_with("<0x") && token.ends_with('>') &&
+          std::from_chars(&token[3], &token[5], byte, 16).ptr == &token[5]) {
+        bytes_ += static_cast<char>(byte);
+      } else {
+        give_out(parts, true);
+        parts.push_back(std::move(token));
+      }
     }
-    bytes.clear();
-  };
-  for (const std::string& token : tokens) {
-    std::uint8_t byte = 0;
-    if (token.size() == 6 && token.starts_with("<0x") && token.ends_with('>') &&
-        std::from_chars(&token[3], &token[5], byte, 16).ptr == &token[5]) {
-      bytes += static_cast<char>(byte);
-    } else {
-      end_run();
-      parts.push_back(token);
+    give_out(parts, is_last);
+    return parts;
+  }
+
+ private:
+  void give_out(Words& parts, bool ends_run) {
+    const std::size_t ready = bytes_.size() - (ends_run ? 0 : unfinished_length(bytes_));
+    if (is_broken_ || valid_length(bytes_) < ready) {
+      parts.insert(parts.end(), bytes_.size(), std::string(replacement_character));
+      bytes_.clear();
+      is_broken_ = !ends_run;
+    } else if (ready > 0) {
+      parts.push_back(bytes_.substr(0, ready));
+      bytes_.erase(0, ready);
     }
   }
-  end_run();
-  return parts;
+
+  std::string bytes_;
+  bool is_broken_ = false;
+};
+
+std::string without_needless_spaces(std::string_view text) {
+  constexpr std::array<std::string_view, 9> clitics = {".",  "?",  "!",   ",",  "n't",
+                                                       "'m", "'s", "'ve", "'re"};
+  std::string kept;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto follows = [&](std::string_view each) {
+      return text.substr(i + 1).starts_with(each);
+    };
+    if (text[i] != ' ' || std::ranges::none_of(clitics, follows)) kept += text[i];
+  }
+  return kept;
 }
 
-Detokenizer from_word_pieces(const Json& description) {
+TokenRewriter from_word_pieces(const Json& description) {
   const std::string prefix = description["prefix"].text("##");
   const bool cleans = description["cleanup"].flag(true);
-  const Pattern needless_space(" (?=[.?!,]|n't|'m|'s|'ve|'re)");
-  return for_each_token([=](std::string_view token, bool is_first) {
+  return [=](std::string_view token, bool is_first) {
     const bool continues = !is_first && token.starts_with(prefix);
-    const std::string part = (is_first || continues ? "" : " ") +
-                             std::string(token.substr(continues ? prefix.size() : 0));
-    return cleans ? needless_space.replace(part, "") : part;
-  });
+    std::string part = (is_first || continues ? "" : " ") +
+                       std::string(token.substr(continues ? prefix.size() : 0));
+    return cleans ? without_needless_spaces(part) : part;
+  };
 }
 
-Detokenizer stripping(const Json& description) {
+TokenRewriter stripping(const Json& description) {
   const std::string content = description["content"].text();
   const std::int64_t start = description["start"].integer(0, 1 << 10);
   const std::int64_t stop = description["stop"].integer(0, 1 << 10);
-  return for_each_token([=](std::string_view token, bool) {
+  return [=](std::string_view token, bool) {
     for (std::int64_t i = 0; i < start && token.starts_with(content); ++i)
       token.remove_prefix(content.size());
     for (std::int64_t i = 0; i < stop && token.ends_with(content); ++i)
       token.remove_suffix(content.size());
     return std::string(token);
-  });
+  };
+}
+
+TokenRewriter read_token_rewriter(const Json& description, const Overrides& overrides) {
+  const std::string type = description["type"].text();
+  if (type == "WordPiece") return from_word_pieces(description);
+  if (type == "Strip") return stripping(description);
+  if (type == "Replace") {
+    const Pattern pattern = Pattern::read(description["pattern"]);
+    const std::string content = description["content"].text();
+    return [=](std::string_view token, bool) { return pattern.replace(token, content); };
+  }
+  if (type == "Metaspace") {
+    const Metaspace space(description, overrides);
+    const bool prepends = space.prepend != Metaspace::Prepend::never;
+    return [prepends, mark = Pattern::literal(space.mark)](std::string_view token, bool is_first) {
+      return mark.replace(token, is_first && prepends ? "" : " ");
+    };
+  }
+  description["type"].refuse_as_unsupported();
 }
 
 }  // namespace
 
-Detokenizer read_detokenizer(const Json& description) {
+Detokenizer read_detokenizer(const Json& description, const Overrides& overrides) {
   if (!description) {
     return for_each_token([](std::string_view token, bool is_first) {
       return (is_first ? "" : " ") + std::string(token);
     });
   }
-  const std::string type = description["type"].text();
-  if (type == "Sequence") {
-    return [steps = read_steps(description["decoders"], read_detokenizer)](Words tokens) {
-      for (const Detokenizer& step : steps) tokens = step(std::move(tokens));
-      return tokens;
-    };
+  std::vector<Detokenizer> steps;
+  bool is_fused = false;
+  for (const Json& step : steps_in(description, "decoders")) {
+    const std::string type = step["type"].text();
+    if (type == "ByteFallback") {
+      steps.emplace_back(ByteFallback());
+    } else if (type == "ByteLevel" || type == "Fuse") {
+      steps.push_back(type == "Fuse" ? Detokenizer(fuse) : from_byte_level());
+      is_fused = true;
+    } else {
+      const auto apply = is_fused ? for_fused_token : for_each_token;
+      steps.push_back(apply(read_token_rewriter(step, overrides)));
+    }
   }
-  if (type == "ByteLevel") return from_byte_level;
-  if (type == "WordPiece") return from_word_pieces(description);
-  if (type == "ByteFallback") return from_byte_tokens;
-  if (type == "Fuse") return fuse;
-  if (type == "Strip") return stripping(description);
-  if (type == "Replace") {
-    const Pattern pattern = Pattern::read(description["pattern"]);
-    const std::string content = description["content"].text();
-    return for_each_token(
-        [=](std::string_view token, bool) { return pattern.replace(token, content); });
-  }
-  if (type == "Metaspace") {
-    const Metaspace space(description);
-    return for_each_token([space, mark = Pattern::literal(space.mark)](std::string_view token,
-                                                                       bool is_first) {
-      return mark.replace(token, is_first && space.prepend != Metaspace::Prepend::never ? "" : " ");
-    });
-  }
-  description["type"].refuse_as_unsupported();
+  return [steps = std::move(steps)](Words tokens, bool is_last) {
+    for (const Detokenizer& step : steps) tokens = step(std::move(tokens), is_last);
+    return tokens;
+  };
 }
 
 }  // namespace weft::models

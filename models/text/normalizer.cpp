@@ -14,11 +14,14 @@ bool is_among(char32_t character, std::initializer_list<utf8proc_category_t> cat
                             utf8proc_category(static_cast<utf8proc_int32_t>(character))) > 0;
 }
 
-std::string without(std::string_view text, std::initializer_list<utf8proc_category_t> categories) {
+/// The categories are those of marks, of which ASCII has none.
+std::string without_marks(std::string_view text,
+                          std::initializer_list<utf8proc_category_t> categories) {
   std::string kept;
+  kept.reserve(text.size());
   while (!text.empty()) {
-    if (const char32_t character = take_first(text); !is_among(character, categories))
-      append(kept, character);
+    const char32_t character = take_first(text);
+    if (character < 0x80 || !is_among(character, categories)) append(kept, character);
   }
   return kept;
 }
@@ -32,34 +35,51 @@ bool is_chinese(char32_t character) {
                                                                     {0x2A700, 0x2B81F},
                                                                     {0x2B920, 0x2CEAF},
                                                                     {0x2F800, 0x2FA1F}}};
-  return std::ranges::any_of(
-      ranges, [&](auto range) { return character >= range.first && character <= range.second; });
+  return character >= ranges[0].first && std::ranges::any_of(ranges, [&](auto range) {
+           return character >= range.first && character <= range.second;
+         });
 }
 
 bool is_noise(char32_t character) {
   if (character == '\t' || character == '\n' || character == '\r') return false;
+  if (character < 0x80) return character < ' ' || character == 0x7F;
   return character == 0xFFFD ||
          is_among(character, {UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CF, UTF8PROC_CATEGORY_CO});
 }
 
-Normalizer bert_normalizer(const Json& description) {
+Normalizer bert_normalizer(const Json& description, const Overrides& overrides) {
   const bool cleans = description["clean_text"].flag(true);
-  const bool spaces_chinese = description["handle_chinese_chars"].flag(true);
-  const bool lowers = description["lowercase"].flag(true);
-  const bool strips_accents = description["strip_accents"].flag(lowers);
+  const bool spaces_chinese =
+      overrides.spaces_chinese.value_or(description["handle_chinese_chars"].flag(true));
+  const bool lowers = overrides.lowers.value_or(description["lowercase"].flag(true));
+  const bool strips_accents =
+      overrides.strips_accents.value_or(description["strip_accents"].flag(lowers));
   return [=](std::string_view text) {
     std::string result;
+    result.reserve(text.size());
     while (!text.empty()) {
       const char32_t character = take_first(text);
       if (cleans && is_noise(character)) continue;
-      const char* margin = spaces_chinese && is_chinese(character) ? " " : "";
-      append(result += margin, cleans && is_space(character) ? U' ' : character);
-      result += margin;
+      const bool has_margins = spaces_chinese && is_chinese(character);
+      if (has_margins) result += ' ';
+      append(result, cleans && is_space(character) ? U' ' : character);
+      if (has_margins) result += ' ';
     }
-    if (strips_accents)
-      result = without(normalize(result, NormalForm::nfd), {UTF8PROC_CATEGORY_MN});
-    return lowers ? lower_case(result) : result;
+    if (strips_accents) {
+      result = normalize(result, NormalForm::nfd);
+      result = without_marks(result, {UTF8PROC_CATEGORY_MN});
+    }
+    if (lowers) result = lower_case(result);
+    return result;
   };
+}
+
+/// SentencePiece's cleaning for machine translation.
+Normalizer nmt_normalizer() {
+  const Pattern controls(R"([\x{1}-\x{8}\x{b}\x{e}-\x{1f}\x{7f}\x{8f}\x{9f}])");
+  const Pattern blanks(
+      R"([\t\n\f\r\x{1680}\x{200b}-\x{200f}\x{2028}\x{2029}\x{2581}\x{feff}\x{fffd}])");
+  return [=](std::string_view text) { return blanks.replace(controls.replace(text, ""), " "); };
 }
 
 Normalizer in_form(NormalForm form) {
@@ -68,17 +88,21 @@ Normalizer in_form(NormalForm form) {
 
 }  // namespace
 
-Normalizer read_normalizer(const Json& description) {
+Normalizer read_normalizer(const Json& description, const Overrides& overrides) {
   const std::string type = description ? description["type"].text() : "Sequence";
   if (type == "Sequence") {
-    return
-        [steps = read_steps(description["normalizers"], read_normalizer)](std::string_view text) {
-          std::string result(text);
-          for (const Normalizer& step : steps) result = step(result);
-          return result;
-        };
+    std::vector<Normalizer> steps;
+    for (const Json& step : steps_in(description, "normalizers"))
+      steps.push_back(read_normalizer(step, overrides));
+    return [steps = std::move(steps)](std::string_view text) {
+      std::string result(text);
+      for (const Normalizer& step : steps) result = step(result);
+      return result;
+    };
   }
-  if (type == "BertNormalizer") return bert_normalizer(description);
+  if (type == "BertNormalizer") return bert_normalizer(description, overrides);
+  if (type == "Precompiled") return read_precompiled(description);
+  if (type == "Nmt") return nmt_normalizer();
   if (type == "NFC") return in_form(NormalForm::nfc);
   if (type == "NFD") return in_form(NormalForm::nfd);
   if (type == "NFKC") return in_form(NormalForm::nfkc);
@@ -86,7 +110,8 @@ Normalizer read_normalizer(const Json& description) {
   if (type == "Lowercase") return lower_case;
   if (type == "StripAccents") {
     return [](std::string_view text) {
-      return without(text, {UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_MC, UTF8PROC_CATEGORY_ME});
+      return without_marks(text,
+                           {UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_MC, UTF8PROC_CATEGORY_ME});
     };
   }
   if (type == "Strip") {

@@ -1,68 +1,101 @@
 #include "text/pattern.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#define ONIG_ESCAPE_UCHAR_COLLISION
+#define ONIG_ESCAPE_REGEX_T_COLLISION
+#include <oniguruma.h>
 
-#include <array>
-#include <cctype>
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <vector>
 
 #include "fail.h"
+#include "text/scanners.h"
 #include "text/unicode.h"
 
 namespace weft::models {
 namespace {
 
-std::string message_of(int status) {
-  std::array<PCRE2_UCHAR, 256> message = {};
-  pcre2_get_error_message(status, message.data(), message.size());
-  return reinterpret_cast<const char*>(message.data());
+OnigEncoding utf8_encoding() {
+  static const OnigEncoding encoding = [] {
+    OnigEncoding only = ONIG_ENCODING_UTF8;
+    onig_initialize(&only, 1);
+    return only;
+  }();
+  return encoding;
 }
 
-/// The members of a class that PCRE2 draws differently, or nothing.
-std::string_view members_of(char letter) {
-  if (letter == 's') return R"(\t-\r\x{85}\p{Z})";
-  if (letter == 'w') return R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc})";
-  return letter == 'h' ? "0-9a-fA-F" : "";
+const OnigUChar* onig_bytes(std::string_view text) {
+  return reinterpret_cast<const OnigUChar*>(text.empty() ? "" : text.data());
 }
 
-std::string for_pcre2(std::string_view expression) {
-  std::string result;
-  bool in_class = false;
-  for (std::size_t at = 0; at < expression.size(); ++at) {
-    const std::string_view rest = expression.substr(at);
-    if (rest[0] == '\\' && rest.size() > 1) {
-      const auto letter = static_cast<unsigned char>(expression[++at]);
-      const std::string_view members = members_of(static_cast<char>(std::tolower(letter)));
-      const bool is_negated = std::isupper(letter) != 0;
-      if (letter == 'C') fail(ErrorKind::unsupported, "\\C would cut a character");
-      if (members.empty() || (in_class && is_negated)) {
-        result += rest.substr(0, 2);
-      } else {
-        result +=
-            in_class ? std::string(members) : fmt::format("[{}{}]", is_negated ? "^" : "", members);
-      }
-      continue;
-    }
-    if (in_class && (rest[0] == '[' || rest.starts_with("&&"))) {
-      fail(ErrorKind::unsupported, "it has a class within a class");
-    }
-    if (rest[0] == '[' || rest[0] == ']') in_class = rest[0] == '[';
-    result += rest[0];
+[[noreturn]] void fail_in_oniguruma(std::string_view what, int status, OnigErrorInfo info = {}) {
+  std::array<OnigUChar, ONIG_MAX_ERROR_MESSAGE_LEN> message = {};
+  onig_error_code_to_str(message.data(), status, &info);
+  fail(status == ONIGERR_MEMORY ? ErrorKind::out_of_memory : ErrorKind::unsupported, "{}: {}", what,
+       reinterpret_cast<const char*>(message.data()));
+}
+
+/// The searches in one text. A sound pattern backtracks a few times for each character, so every
+/// limit grows with the text.
+class RegexSearch {
+ public:
+  RegexSearch(OnigRegex regex, std::string_view text)
+      : regex_(regex), text_(text), retries_left_((1UL << 27) + 64 * text.size()) {
+    constexpr std::size_t most = std::numeric_limits<int>::max();
+    if (text.size() > most) fail(ErrorKind::unsupported, "a pattern can search at most 2 GiB");
+    if (!region_ || !limits_) fail_in_oniguruma("a search cannot start", ONIGERR_MEMORY);
+    const std::size_t depth = 10'000'000 + 8 * text.size();
+    onig_set_retry_limit_in_match_of_match_param(limits_.get(), depth);
+    onig_set_match_stack_limit_size_of_match_param(limits_.get(),
+                                                   static_cast<unsigned>(std::min(depth, most)));
   }
-  return result;
-}
+
+  /// Oniguruma does not tell how often it backtracked. So a search starts with a low limit, and
+  /// each limit that it exceeds is charged to the whole text.
+  std::optional<std::string_view> first_from(std::size_t start) {
+    const OnigUChar* begin = onig_bytes(text_);
+    const OnigUChar* end = begin + text_.size();
+    for (unsigned long limit = 4096;; limit = std::min(16 * limit, retries_left_)) {
+      onig_set_retry_limit_in_search_of_match_param(limits_.get(), limit);
+      const int status = onig_search_with_param(regex_, begin, end, begin + start, end,
+                                                region_.get(), ONIG_OPTION_NONE, limits_.get());
+      if (status == ONIG_MISMATCH) return {};
+      if (status >= 0) return match_from(start);
+      if (status != ONIGERR_RETRY_LIMIT_IN_SEARCH_OVER || limit >= retries_left_)
+        fail_in_oniguruma("the tokenizer's pattern backtracks too much on this text", status);
+      retries_left_ -= limit;
+    }
+  }
+
+ private:
+  /// With \K in a lookaround, a match can claim to start before the search did, or after its end.
+  std::string_view match_from(std::size_t start) const {
+    const std::size_t end = std::max<std::size_t>(region_->end[0], start);
+    const std::size_t begin = std::clamp<std::size_t>(region_->beg[0], start, end);
+    return text_.substr(begin, end - begin);
+  }
+
+  OnigRegex regex_;
+  std::string_view text_;
+  unsigned long retries_left_;
+  std::unique_ptr<OnigRegion, void (*)(OnigRegion*)> region_{
+      onig_region_new(), [](OnigRegion* region) { onig_region_free(region, 1); }};
+  std::unique_ptr<OnigMatchParam, void (*)(OnigMatchParam*)> limits_{onig_new_match_param(),
+                                                                     onig_free_match_param};
+};
 
 }  // namespace
 
-Pattern::Pattern(std::string_view expression) {
-  const std::string translated = for_pcre2(expression);
-  int status = 0;
-  PCRE2_SIZE position = 0;
-  code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
-                            PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &status, &position, nullptr),
-              pcre2_code_free);
-  if (!code_) fail(ErrorKind::unsupported, "{}", message_of(status));
-  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // Where it fails, matching is only slower.
+Pattern::Pattern(std::string_view expression) : scanner_(scanner_for(expression)) {
+  if (scanner_) return;
+  OnigRegex regex = nullptr;
+  OnigErrorInfo info = {};
+  const OnigUChar* begin = onig_bytes(expression);
+  const int status = onig_new(&regex, begin, begin + expression.size(), ONIG_OPTION_NONE,
+                              utf8_encoding(), ONIG_SYNTAX_ONIGURUMA, &info);
+  if (status != ONIG_NORMAL) fail_in_oniguruma("it does not compile", status, info);
+  regex_.reset(regex, onig_free);
 }
 
 Pattern Pattern::read(const Json& description) {
@@ -71,54 +104,76 @@ Pattern Pattern::read(const Json& description) {
   try {
     return description["String"] ? literal(text) : Pattern(text);
   } catch (const Error& error) {
-    given.refuse_as_unsupported(error.what());
+    if (error.kind() != ErrorKind::unsupported) throw;
+    given.refuse_as_unsupported(made_valid(error.what()));
   }
 }
 
 Pattern Pattern::literal(std::string_view text) {
-  std::string expression;
-  while (!text.empty())
-    expression += fmt::format("\\x{{{:x}}}", static_cast<std::uint32_t>(take_first(text)));
-  return Pattern(expression);
+  if (text.empty()) return Pattern(text);
+  Pattern pattern;
+  pattern.scanner_ = [wanted = std::string(text)](std::string_view within) {
+    return within.substr(std::min(within.find(wanted), within.size()), wanted.size());
+  };
+  return pattern;
 }
 
-std::vector<std::string_view> Pattern::matches(std::string_view text) const {
-  thread_local const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  std::vector<std::string_view> found;
-  for (std::size_t start = 0; start <= text.size() && !text.empty();) {
-    const auto search = [&](std::uint32_t options) {
-      return pcre2_match(
-          code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), start,
-          options | PCRE2_NO_UTF_CHECK | (found.empty() ? 0 : PCRE2_NOTEMPTY_ATSTART), data.get(),
-          nullptr);
-    };
-    int status = search(0);
-    if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = search(PCRE2_NO_JIT);
-    if (status == PCRE2_ERROR_NOMATCH) break;
-    if (status < 0)
-      fail(ErrorKind::unsupported, "the tokenizer's pattern fails on this text: {}",
-           message_of(status));
-    const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(data.get());
-    found.push_back(text.substr(ends[0], ends[1] - ends[0]));
-    start = ends[1];
+bool Pattern::for_each_match(std::string_view text, const Visitor& visit) const {
+  if (text.empty()) return true;
+  if (scanner_) {
+    for (std::string_view match; !text.empty() && !(match = scanner_(text)).empty();) {
+      if (!visit(match)) return false;
+      text.remove_prefix(match.data() + match.size() - text.data());
+    }
+    return true;
   }
-  return found;
+  RegexSearch search(regex_.get(), text);
+  std::optional<std::size_t> last_end;
+  for (std::size_t start = 0; const auto match = search.first_from(start);) {
+    const std::size_t end = match->data() + match->size() - text.data();
+    // As in Hugging Face's library, an empty match right after another match does not count.
+    if (end != last_end) {
+      if (!visit(*match)) return false;
+      last_end = start = end;
+    } else if (std::string_view rest = text.substr(start); !rest.empty()) {
+      take_first(rest);
+      start = text.size() - rest.size();
+    } else {
+      break;
+    }
+  }
+  return true;
 }
 
 std::string Pattern::replace(std::string_view text, std::string_view replacement) const {
   constexpr std::size_t max_growth = std::size_t{1} << 28;
   std::string result;
   const char* done = text.data();
-  for (const std::string_view match : matches(text)) {
+  const auto replace_one = [&](std::string_view match) {
     result.append(done, match.data()).append(replacement);
     done = match.data() + match.size();
-    if (result.size() > text.size() + max_growth) {
-      fail(ErrorKind::unsupported, "the tokenizer makes this text more than {} bytes longer",
-           max_growth);
-    }
+    return result.size() <= text.size() + max_growth;
+  };
+  if (!for_each_match(text, std::cref(replace_one))) {
+    fail(ErrorKind::unsupported, "the tokenizer makes this text more than {} bytes longer",
+         max_growth);
   }
-  return result.append(done, text.data() + text.size());
+  result.append(done, text.data() + text.size());
+  return result;
+}
+
+UnicodeProperty::UnicodeProperty(std::string_view name) {
+  std::vector<OnigUChar> bytes(name.begin(), name.end());
+  const int type =
+      ONIGENC_PROPERTY_NAME_TO_CTYPE(utf8_encoding(), bytes.data(), bytes.data() + bytes.size());
+  if (type < 0) fail(ErrorKind::unsupported, "Oniguruma lacks the Unicode property {}", name);
+  type_ = type;
+  for (char32_t character = 0; character < ascii_.size(); ++character)
+    ascii_[character] = look_up(character);
+}
+
+bool UnicodeProperty::look_up(char32_t character) const {
+  return ONIGENC_IS_CODE_CTYPE(ONIG_ENCODING_UTF8, character, type_) != 0;
 }
 
 }  // namespace weft::models

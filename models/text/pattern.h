@@ -1,15 +1,19 @@
 #pragma once
 
+#include <array>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "reading/json.h"
 
-struct pcre2_real_code_8;
+struct re_pattern_buffer;
 
 namespace weft::models {
+
+/// Finds the first match in a text, or gives an empty view if there is none.
+using Scanner = std::function<std::string_view(std::string_view)>;
 
 /// A regular expression as tokenizers write them, for Oniguruma. Threads may share it.
 class Pattern {
@@ -19,12 +23,34 @@ class Pattern {
   static Pattern read(const Json& description);
   static Pattern literal(std::string_view text);
 
-  /// As parts of `text`, which is valid UTF-8.
-  std::vector<std::string_view> matches(std::string_view text) const;
+  using Visitor = std::function<bool(std::string_view match)>;
+  /// The matches are parts of `text`, which is valid UTF-8. It stops and returns false when `visit`
+  /// does. Backtracking out of proportion to the text is an error.
+  bool for_each_match(std::string_view text, const Visitor& visit) const;
   std::string replace(std::string_view text, std::string_view replacement) const;
 
  private:
-  std::shared_ptr<pcre2_real_code_8> code_;
+  Pattern() = default;
+
+  // It has one of the two.
+  Scanner scanner_;
+  std::shared_ptr<re_pattern_buffer> regex_;
+};
+
+/// The characters that `\p{name}` matches in a pattern.
+class UnicodeProperty {
+ public:
+  explicit UnicodeProperty(std::string_view name);
+
+  bool operator()(char32_t character) const {
+    return character < ascii_.size() ? ascii_[character] : look_up(character);
+  }
+
+ private:
+  bool look_up(char32_t character) const;
+
+  unsigned type_ = 0;
+  std::array<bool, 128> ascii_ = {};
 };
 
 }  // namespace weft::models

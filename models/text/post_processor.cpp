@@ -37,7 +37,8 @@ Frame read_post_processor(const Json& description) {
     frame.before.push_back(id_in(description["cls"]));
     frame.after.push_back(id_in(description["sep"]));
   } else if (type == "Sequence") {
-    for (const Frame& outer : read_steps(description["processors"], read_post_processor)) {
+    for (const Json& step : steps_in(description, "processors")) {
+      const Frame outer = read_post_processor(step);
       frame.before.insert(frame.before.begin(), outer.before.begin(), outer.before.end());
       frame.after.insert(frame.after.end(), outer.after.begin(), outer.after.end());
     }

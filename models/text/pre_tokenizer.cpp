@@ -1,13 +1,10 @@
 #include "text/pattern.h"
+#include "text/scanners.h"
 #include "text/stages.h"
 #include "text/unicode.h"
 
 namespace weft::models {
 namespace {
-
-constexpr std::string_view gpt2_words =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-constexpr std::string_view punctuation = R"([\p{P}!-/:-@\[-`{-~])";
 
 /// What becomes of the text that a pattern matches.
 enum class Behavior : std::uint8_t {
@@ -29,30 +26,32 @@ Behavior read_behavior(const Json& description) {
 }
 
 struct Splitter {
-  Words operator()(const Words& words, bool) const {
-    Words parts;
-    for (const std::string& word : words) split(word, parts);
-    std::erase(parts, "");
-    return parts;
-  }
-
-  void split(std::string_view word, Words& parts) const {
+  void operator()(std::string_view word, bool starts_text, TokenBuffer& tokens) const {
+    std::string_view held;  // The last part, which the next one may join.
+    const auto hand_on = [&] {
+      if (!held.empty() && tokens.room() > 0)
+        next(held, starts_text && held.data() == word.data(), tokens);
+    };
     std::optional<bool> last_matched;
     const auto add = [&](std::string_view part, bool matched) {
       if (last_matched && joins(*last_matched, matched)) {
-        parts.back() += part;
-      } else if (!matched || behavior != Behavior::removed) {
-        parts.emplace_back(part);
+        held = {held.data(), held.size() + part.size()};
+      } else {
+        hand_on();
+        held = matched && behavior == Behavior::removed ? std::string_view() : part;
       }
       last_matched = matched;
     };
     const char* done = word.data();
-    for (const std::string_view match : pattern.matches(word)) {
+    const auto add_match = [&](std::string_view match) {
       if (match.data() > done) add({done, match.data()}, inverts);
       add(match, !inverts);
       done = match.data() + match.size();
-    }
+      return tokens.room() > 0;
+    };
+    if (!pattern.for_each_match(word, std::cref(add_match))) return;
     if (const char* end = word.data() + word.size(); end > done) add({done, end}, inverts);
+    hand_on();
   }
 
   bool joins(bool first_matched, bool second_matched) const {
@@ -63,89 +62,95 @@ struct Splitter {
 
   Pattern pattern;
   Behavior behavior;
-  bool inverts = false;
+  bool inverts;
+  WordEncoder next;
 };
 
-PreTokenizer in_turn(std::vector<PreTokenizer> steps) {
-  return [steps = std::move(steps)](Words words, bool starts_text) {
-    for (const PreTokenizer& step : steps) words = step(words, starts_text);
-    return words;
+WordEncoder splitting(Pattern pattern, Behavior behavior, WordEncoder next, bool inverts = false) {
+  return Splitter{std::move(pattern), behavior, inverts, std::move(next)};
+}
+
+WordEncoder byte_level(const Json& description, const Overrides& overrides, WordEncoder next) {
+  WordEncoder rest = [next = std::move(next)](std::string_view word, bool starts_text,
+                                              TokenBuffer& tokens) {
+    std::string letters;
+    letters.reserve(word.size());
+    for (const unsigned char byte : word) append(letters, byte_alphabet()[byte]);
+    next(letters, starts_text, tokens);
+  };
+  if (description["use_regex"].flag(true))
+    rest = splitting(Pattern(gpt2_pattern), Behavior::isolated, std::move(rest));
+  if (!overrides.adds_prefix_space.value_or(description["add_prefix_space"].flag(true)))
+    return rest;
+  return [rest = std::move(rest)](std::string_view word, bool starts_text, TokenBuffer& tokens) {
+    if (word.starts_with(' ')) return rest(word, starts_text, tokens);
+    rest(' ' + std::string(word), starts_text, tokens);
   };
 }
 
-PreTokenizer byte_level(const Json& description) {
-  const bool adds_space = description["add_prefix_space"].flag(true);
-  const bool splits = description["use_regex"].flag(true);
-  return [=, splitter = Splitter{Pattern(gpt2_words), Behavior::isolated}](Words words, bool) {
-    for (std::string& word : words) {
-      if (adds_space && !word.starts_with(' ')) word.insert(word.begin(), ' ');
-    }
-    if (splits) words = splitter(words, false);
-    for (std::string& word : words) {
-      for (const unsigned char byte : std::exchange(word, {})) append(word, byte_alphabet()[byte]);
-    }
-    return words;
+WordEncoder metaspace(const Json& description, const Overrides& overrides, WordEncoder next) {
+  const Metaspace space(description, overrides);
+  if (description["split"].flag(true))
+    next = splitting(Pattern::literal(space.mark), Behavior::merged_with_next, std::move(next));
+  return [space, blank = Pattern::literal(" "), next = std::move(next)](
+             std::string_view word, bool starts_text, TokenBuffer& tokens) {
+    std::string marked = blank.replace(word, space.mark);
+    const bool prepends = space.prepend == Metaspace::Prepend::always ||
+                          (space.prepend == Metaspace::Prepend::first && starts_text);
+    if (prepends && !marked.starts_with(space.mark)) marked.insert(0, space.mark);
+    next(marked, starts_text, tokens);
   };
 }
 
-PreTokenizer metaspace(const Json& description) {
-  const Metaspace space(description);
-  const bool splits = description["split"].flag(true);
-  const Pattern blank(" ");
-  const Splitter splitter{Pattern::literal(space.mark), Behavior::merged_with_next};
-  return [=](Words words, bool starts_text) {
-    for (std::string& word : words) {
-      word = blank.replace(word, space.mark);
-      const bool is_first = std::exchange(starts_text, false);
-      const bool prepends = space.prepend == Metaspace::Prepend::always ||
-                            (space.prepend == Metaspace::Prepend::first && is_first);
-      if (prepends && !word.starts_with(space.mark)) word = space.mark + word;
-    }
-    return splits ? splitter(words, false) : words;
+WordEncoder read_pre_tokenizer_step(const Json& description, const Overrides& overrides,
+                                    WordEncoder next) {
+  const std::string type = description["type"].text();
+  const auto at = [&](std::string_view expression, Behavior behavior, bool inverts = false) {
+    return splitting(Pattern(expression), behavior, std::move(next), inverts);
   };
-}
-
-}  // namespace
-
-Metaspace::Metaspace(const Json& description) : mark(description["replacement"].text()) {
-  const std::string scheme = description["prepend_scheme"].text("always");
-  if (scheme == "never" || !description["add_prefix_space"].flag(true)) {
-    prepend = Prepend::never;
-  } else if (scheme == "first") {
-    prepend = Prepend::first;
-  } else if (scheme != "always") {
-    description["prepend_scheme"].refuse_as_unsupported();
+  if (type == "ByteLevel") return byte_level(description, overrides, std::move(next));
+  if (type == "Metaspace") return metaspace(description, overrides, std::move(next));
+  if (type == "BertPreTokenizer") {
+    return splitting(Pattern(R"(\s+)"), Behavior::removed,
+                     at(punctuation_pattern, Behavior::isolated));
   }
-}
-
-PreTokenizer read_pre_tokenizer(const Json& description) {
-  const std::string type = description ? description["type"].text() : "Sequence";
-  const auto at_spaces = [] { return Splitter{Pattern(R"(\s+)"), Behavior::removed}; };
-  if (type == "Sequence")
-    return in_turn(read_steps(description["pretokenizers"], read_pre_tokenizer));
-  if (type == "ByteLevel") return byte_level(description);
-  if (type == "Metaspace") return metaspace(description);
-  if (type == "BertPreTokenizer")
-    return in_turn({at_spaces(), Splitter{Pattern(punctuation), Behavior::isolated}});
-  if (type == "WhitespaceSplit") return at_spaces();
-  if (type == "Whitespace") {
-    return Splitter{Pattern(R"([\w\x{200c}\x{200d}]+|[^\w\x{200c}\x{200d}\s]+)"), Behavior::removed,
-                    true};
-  }
-  if (type == "Punctuation") {
-    const Behavior behavior = read_behavior(description["behavior"]);
-    return Splitter{Pattern(punctuation), behavior};
-  }
+  if (type == "WhitespaceSplit") return at(R"(\s+)", Behavior::removed);
+  if (type == "Whitespace") return at(words_and_signs_pattern, Behavior::removed, true);
+  if (type == "Punctuation") return at(punctuation_pattern, read_behavior(description["behavior"]));
   if (type == "Digits") {
     const bool are_apart = description["individual_digits"].flag(false);
-    return Splitter{Pattern(are_apart ? R"(\p{N})" : R"(\p{N}+)"), Behavior::isolated};
+    return at(are_apart ? R"(\p{N})" : R"(\p{N}+)", Behavior::isolated);
   }
   if (type == "Split") {
     const Behavior behavior = read_behavior(description["behavior"]);
     const bool inverts = description["invert"].flag(false);
-    return Splitter{Pattern::read(description["pattern"]), behavior, inverts};
+    return splitting(Pattern::read(description["pattern"]), behavior, std::move(next), inverts);
   }
   description["type"].refuse_as_unsupported();
+}
+
+}  // namespace
+
+Metaspace::Metaspace(const Json& description, const Overrides& overrides)
+    : mark(description["replacement"].text()) {
+  if (mark.empty()) description["replacement"].refuse("and should be a character");
+  const std::string scheme = description["prepend_scheme"].text("always");
+  if (scheme != "always" && scheme != "first" && scheme != "never")
+    description["prepend_scheme"].refuse_as_unsupported();
+  const bool adds_space = scheme != "never" && description["add_prefix_space"].flag(true);
+  if (!overrides.adds_prefix_space.value_or(adds_space)) {
+    prepend = Prepend::never;
+  } else if (scheme == "first") {
+    prepend = Prepend::first;
+  }
+}
+
+WordEncoder read_pre_tokenizer(const Json& description, const Overrides& overrides,
+                               WordEncoder next) {
+  for (std::vector<Json> steps = steps_in(description, "pretokenizers"); !steps.empty();
+       steps.pop_back())
+    next = read_pre_tokenizer_step(steps.back(), overrides, std::move(next));
+  return next;
 }
 
 }  // namespace weft::models

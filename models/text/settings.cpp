@@ -1,45 +1,183 @@
 #include "text/settings.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <map>
+#include <set>
+
+#include "fail.h"
 
 namespace weft::models {
+namespace {
 
-void require_agreement(const Json& settings, const Json& file) {
-  settings.require_off({"split_special_tokens"});
-  const auto require_same = [&](const char* key, bool in_file) {
-    if (settings[key].flag(in_file) != in_file) {
-      settings[key].refuse_as_unsupported("tokenizer.json says the opposite, so make them agree");
-    }
-  };
-  if (const Json stage = file["normalizer"]; stage["type"].text("") == "BertNormalizer") {
-    const bool lowers = stage["lowercase"].flag(true);
-    require_same("do_lower_case", lowers);
-    require_same("strip_accents", stage["strip_accents"].flag(lowers));
-    require_same("tokenize_chinese_chars", stage["handle_chinese_chars"].flag(true));
-  }
-  if (const Json stage = file["pre_tokenizer"]; stage["type"].text("") == "ByteLevel") {
-    require_same("add_prefix_space", stage["add_prefix_space"].flag(true));
-  }
+/// "Bert" for BertTokenizer and BertTokenizerFast, and empty if the settings name no class.
+std::string tokenizer_family(const Json& settings) {
+  const std::string name = settings["tokenizer_class"].text("");
+  return name.substr(0, name.find("Tokenizer", 1));
 }
 
-std::vector<AddedToken> tokens_named_in(const Json& settings) {
+bool is_family_among(std::string_view family, std::initializer_list<std::string_view> families) {
+  return std::ranges::count(families, family) > 0;
+}
+
+bool is_bert_family(std::string_view family) {
+  return is_family_among(family, {"Bert", "ConvBert", "DistilBert", "Electra", "Funnel", "LayoutLM",
+                                  "MobileBert", "MPNet", "SqueezeBert"});
+}
+
+std::optional<bool> flag_if_given(const Json& value) {
+  return value ? std::optional(value.flag()) : std::nullopt;
+}
+
+/// A class of transformers builds its stages from the settings, with defaults of its own. The
+/// generic classes and T5's take none of these settings, and Llama's stages are replaced whole.
+Overrides overrides_in(const Json& settings, std::string_view family) {
+  if (is_family_among(family, {"PreTrained", "TokenizersBackend", "T5", "Llama"})) return {};
+  Overrides overrides = {.lowers = flag_if_given(settings["do_lower_case"]),
+                         .strips_accents = flag_if_given(settings["strip_accents"]),
+                         .spaces_chinese = flag_if_given(settings["tokenize_chinese_chars"]),
+                         .adds_prefix_space = flag_if_given(settings["add_prefix_space"])};
+  if (is_family_among(family, {"Bart", "CodeGen", "GPT2", "GPTNeoX", "Qwen2", "Roberta"}))
+    overrides.adds_prefix_space = overrides.adds_prefix_space.value_or(false);
+  return overrides;
+}
+
+/// Whether the file has the stages of a SentencePiece model, in their old or their new form. Some
+/// byte-level tokenizers name Llama's class too.
+bool has_llama_stages(const Json& file) {
+  return file["pre_tokenizer"]["type"].text("Metaspace") == "Metaspace";
+}
+
+constexpr std::array<std::string_view, 7> token_roles = {
+    "bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
+
+/// The special tokens: those of the standard roles, those of the model's own roles, and the lists.
+std::vector<AddedToken> special_tokens_in(const TokenizerFiles& files) {
   std::vector<AddedToken> tokens;
-  if (const Json numbered = settings["added_tokens_decoder"]) {
+  const auto add = [&](const Json& named) {
+    if (!named) return;
+    AddedToken& token = tokens.emplace_back(named, -1);
+    token.is_special = true;
+    token.is_normalized = named.is_object() && named["normalized"].flag(false);
+  };
+  for (const std::string_view role : token_roles)
+    add(files.special[role].or_else(files.settings[role]));
+  for (const Json& file : {files.settings, files.special}) {
+    if (!file) continue;
+    file.for_each_member([&](const std::string& key, const Json& named) {
+      if (key.ends_with("_token") && std::ranges::count(token_roles, key) == 0 &&
+          (named.is_text() || (named.is_object() && named["content"])))
+        add(files.special[key].or_else(named));
+    });
+    for (const char* key : {"extra_special_tokens", "model_specific_special_tokens"}) {
+      if (file[key].is_object())
+        file[key].for_each_member([&](const std::string&, const Json& named) { add(named); });
+    }
+  }
+  for (const char* key : {"extra_special_tokens", "additional_special_tokens"}) {
+    for (const Json& file : {files.settings, files.special}) {
+      if (file[key].is_list()) std::ranges::for_each(file[key].items(), add);
+    }
+  }
+  return tokens;
+}
+
+/// The tokens that the settings or added_tokens.json number. As in transformers, those numbers give
+/// only their order.
+std::multimap<std::int64_t, AddedToken> numbered_tokens_in(const TokenizerFiles& files,
+                                                           const std::vector<AddedToken>& special) {
+  std::multimap<std::int64_t, AddedToken> tokens;
+  if (const Json numbered = files.settings["added_tokens_decoder"]) {
     numbered.for_each_member([&](const std::string& key, const Json& description) {
-      std::int32_t id = -1;
-      std::from_chars(key.data(), key.data() + key.size(), id);
-      tokens.emplace_back(description, std::max(id, -1));
+      std::int64_t number = 0;
+      if (std::from_chars(key.data(), key.data() + key.size(), number).ec != std::errc())
+        description.refuse("and its key should be an id");
+      tokens.emplace(number, AddedToken(description, -1));
+    });
+  } else if (files.numbered) {
+    std::set<std::string_view> named;
+    for (const AddedToken& token : special) named.insert(token.content);
+    files.numbered.for_each_member([&](const std::string& content, const Json& number) {
+      if (content.size() > max_token_bytes) number.refuse("and its key is longer than 1024 bytes");
+      tokens.emplace(number.integer(0, max_token_id), AddedToken(content, named.contains(content)));
     });
   }
-  for (const std::string role : {"bos", "eos", "unk", "sep", "pad", "cls", "mask"}) {
-    if (const Json named = settings[role + "_token"];
-        named && !(named.is_text() && named.text().empty()))
-      tokens.emplace_back(named, -1).is_special = true;
+  return tokens;
+}
+
+}  // namespace
+
+TokenizerFiles::TokenizerFiles(const Source& source)
+    : file(Json::read(source.path("tokenizer.json"))),
+      settings(Json::read_if(source.find("tokenizer_config.json"))) {
+  // This member took the place of both files.
+  if (!settings["added_tokens_decoder"]) {
+    special = Json::read_if(source.find("special_tokens_map.json"));
+    numbered = Json::read_if(source.find("added_tokens.json"));
   }
-  for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
-    if (!settings[key].is_list()) continue;
-    for (const Json& named : settings[key].items()) tokens.emplace_back(named, -1);
+  if (tokenizer_family(settings) == "Llama")
+    model_type = Json::read_if(source.find("config.json"))["model_type"];
+}
+
+StageSettings::StageSettings(const TokenizerFiles& files)
+    : normalizer(files.file["normalizer"]),
+      pre_tokenizer(files.file["pre_tokenizer"]),
+      decoder(files.file["decoder"]) {
+  const std::string family = tokenizer_family(files.settings);
+  overrides = overrides_in(files.settings, family);
+  if (is_bert_family(family)) {
+    normalizer = Json::parse(R"({"type": "BertNormalizer"})", "BertTokenizer");
+    pre_tokenizer = Json::parse(R"({"type": "BertPreTokenizer"})", "BertTokenizer");
   }
+  // For other models that name Llama's class, such as Mistral, transformers follows the file.
+  if (family != "Llama" || files.model_type.text("llama") != "llama" ||
+      !has_llama_stages(files.file))
+    return;
+  const bool adds_space = files.settings["add_prefix_space"].flag(true);
+  const char* scheme = files.settings["legacy"].flag(false) ? "always" : "first";
+  const Json stages = Json::parse(fmt::format(R"({{
+      "pre_tokenizer": {{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "{}",
+                        "split": false}},
+      "decoder": {{"type": "Sequence", "decoders": [
+        {{"type": "Replace", "pattern": {{"String": "▁"}}, "content": " "}},
+        {{"type": "ByteFallback"}}, {{"type": "Fuse"}},
+        {{"type": "Strip", "content": " ", "start": {}, "stop": 0}}]}}}})",
+                                              adds_space ? scheme : "never", adds_space ? 1 : 0),
+                                  "LlamaTokenizer");
+  normalizer = stages["normalizer"];
+  pre_tokenizer = stages["pre_tokenizer"];
+  decoder = stages["decoder"];
+}
+
+bool truncates_left(const TokenizerFiles& files) {
+  const Json side =
+      files.settings["truncation_side"].or_else(files.file["truncation"]["direction"]);
+  const std::string name = side.text("right");
+  if (name == "left" || name == "Left") return true;
+  if (name != "right" && name != "Right") side.refuse("and should be left or right");
+  return false;
+}
+
+std::vector<AddedToken> added_tokens_in(const TokenizerFiles& files) {
+  std::vector<AddedToken> tokens;
+  std::map<std::string, std::size_t> places;
+  const auto add = [&](AddedToken token, bool replaces_flags) {
+    if (token.content.empty()) return;
+    const auto [place, is_new] = places.try_emplace(token.content, tokens.size());
+    if (is_new) {
+      tokens.push_back(std::move(token));
+    } else if (replaces_flags) {
+      token.id = tokens[place->second].id;
+      tokens[place->second] = std::move(token);
+    }
+  };
+  for (const Json& description : files.file["added_tokens"].items())
+    add({description, description["id"].integer(0, max_token_id)}, false);
+  const std::vector<AddedToken> special = special_tokens_in(files);
+  for (const auto& [number, token] : numbered_tokens_in(files, special))
+    add(token, !files.numbered);  // added_tokens.json has no flags.
+  for (const AddedToken& token : special) add(token, false);
   return tokens;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,19 +11,34 @@
 #include <weft/models/tokenizer.h>
 
 #include "reading/json.h"
+#include "text/token_buffer.h"
 
 namespace weft::models {
 
 inline constexpr std::int64_t max_token_id = (std::int64_t{1} << 31) - 1;
 
+/// Of an added token or a Unigram's. Each place in a text may be compared with so many bytes.
+inline constexpr std::size_t max_token_bytes = 1024;
+
 using Words = std::vector<std::string>;
 
-using Normalizer = std::function<std::string(std::string_view)>;
-Normalizer read_normalizer(const Json& description);
+/// What tokenizer_config.json says in place of the stages' own descriptions.
+struct Overrides {
+  std::optional<bool> lowers = {};
+  std::optional<bool> strips_accents = {};
+  std::optional<bool> spaces_chinese = {};
+  std::optional<bool> adds_prefix_space = {};
+};
 
-/// Cuts words into smaller ones. It is told whether the first of them starts the text.
-using PreTokenizer = std::function<Words(const Words&, bool starts_text)>;
-PreTokenizer read_pre_tokenizer(const Json& description);
+using Normalizer = std::function<std::string(std::string_view)>;
+Normalizer read_normalizer(const Json& description, const Overrides& overrides);
+Normalizer read_precompiled(const Json& description);
+
+/// Adds the tokens of a word, which is not empty. It is told whether that word starts the text.
+using WordEncoder = std::function<void(std::string_view word, bool starts_text, TokenBuffer&)>;
+/// Cuts a word into smaller ones and hands each to `next`, for as long as the buffer has room.
+WordEncoder read_pre_tokenizer(const Json& description, const Overrides& overrides,
+                               WordEncoder next);
 
 /// The special tokens around a text.
 struct Frame {
@@ -31,27 +47,32 @@ struct Frame {
 };
 Frame read_post_processor(const Json& description);
 
-/// Turns tokens into the parts of a text.
-using Detokenizer = std::function<Words(Words)>;
-Detokenizer read_detokenizer(const Json& description);
+/// Turns tokens into the parts of a text. They may come over several calls, of which the last says
+/// so. It keeps state between those, so each text needs its own copy.
+using Detokenizer = std::function<Words(Words tokens, bool is_last)>;
+Detokenizer read_detokenizer(const Json& description, const Overrides& overrides);
 
 /// Metaspace's mark for a space, and where it puts one before a word that has none.
 struct Metaspace {
   enum class Prepend : std::uint8_t { never, first, always };
 
-  explicit Metaspace(const Json& description);
+  Metaspace(const Json& description, const Overrides& overrides);
 
   std::string mark;
   Prepend prepend = Prepend::always;
 };
 
-/// The steps of a Sequence. Each may make a text longer, so there is a limit to them.
-template <class Step>
-std::vector<Step> read_steps(const Json& list, Step (*read)(const Json&)) {
-  constexpr std::size_t max_steps = 32;
-  std::vector<Step> steps;
-  for (const Json& item : list.items()) steps.push_back(read(item));
-  if (steps.size() > max_steps) list.refuse("which has more than 32 steps");
+/// The steps of a stage: none if it is absent, and for a Sequence those in its list `key`. Each may
+/// make a text longer, so there is a limit to them.
+inline std::vector<Json> steps_in(const Json& stage, std::string_view key) {
+  if (!stage) return {};
+  if (stage["type"].text() != "Sequence") return {stage};
+  std::vector<Json> steps;
+  for (const Json& item : stage[key].items()) {
+    const std::vector<Json> inner = steps_in(item, key);
+    steps.insert(steps.end(), inner.begin(), inner.end());
+    if (steps.size() > 32) stage[key].refuse("which has more than 32 steps");
+  }
   return steps;
 }
 

@@ -1,7 +1,8 @@
 #include <weft/models/tokenizer.h>
 
 #include <algorithm>
-#include <set>
+#include <map>
+#include <utility>
 
 #include "fail.h"
 #include "text/settings.h"
@@ -9,88 +10,94 @@
 #include "text/unicode.h"
 
 namespace weft::models {
-namespace {
 
-/// A model that weft lacks is named before its vocabulary can look damaged.
-Json vocabulary_in(const Json& model) {
-  if (!model) model.refuse("so this is no tokenizer.json");
-  is_byte_pair_model(model);
-  return model["vocab"];
-}
-
-}  // namespace
-
-/// The file's own truncation and padding do not apply. Nor do they in transformers, where each call
-/// says what it wants.
+/// The file's own padding and length of truncation do not apply. Nor do they in transformers, where
+/// each call says what it wants.
 struct Tokenizer::Pipeline {
-  Pipeline(const Json& file, const Json& settings)
-      : vocabulary(vocabulary_in(file["model"])),
-        normalize(read_normalizer(file["normalizer"])),
-        pre_tokenize(read_pre_tokenizer(file["pre_tokenizer"])),
-        add_subwords(read_subword_model(file["model"], vocabulary)),
-        frame(read_post_processor(file["post_processor"])),
-        detokenize(read_detokenizer(file["decoder"])),
-        keeps_end(settings["truncation_side"].text("right") == "left") {
-    require_agreement(settings, file);
-    for (const Json& description : file["added_tokens"].items())
-      add({description, description["id"].integer(0, max_token_id)});
-    std::set<std::string> known;
-    for (const auto& [id, token] : added) known.insert(token.content);
-    for (AddedToken& token : tokens_named_in(settings)) {
-      if (!known.insert(token.content).second) continue;
-      if (token.id < 0) {
-        const std::int64_t unused =
-            std::max(vocabulary.size(), added.empty() ? 0 : added.rbegin()->first + 1);
-        token.id = vocabulary.id_of(token.content).value_or(unused);
-      }
-      add(token);
-    }
+  explicit Pipeline(const TokenizerFiles& files)
+      : vocabulary(files.file["model"]),
+        frame(read_post_processor(files.file["post_processor"])),
+        keeps_end(truncates_left(files)),
+        in_raw_text(files.settings["split_special_tokens"].flag(false)),
+        in_normal_text(in_raw_text) {
+    const StageSettings stages(files);
+    normalize = read_normalizer(stages.normalizer, stages.overrides);
+    encode_words = read_pre_tokenizer(
+        stages.pre_tokenizer, stages.overrides,
+        [model = read_subword_model(files.file["model"], vocabulary)](
+            std::string_view word, bool, TokenBuffer& tokens) { model(word, tokens); });
+    fresh_detokenizer = read_detokenizer(stages.decoder, stages.overrides);
+    for (AddedToken& token : added_tokens_in(files)) add(std::move(token));
   }
 
-  void add(const AddedToken& read) {
-    const AddedToken& token = added.try_emplace(read.id, read).first->second;
+  void add(AddedToken read) {
+    const std::int64_t unused =
+        std::max(vocabulary.size(), added.empty() ? 0 : added.rbegin()->first + 1);
+    const std::int64_t id = read.id < 0 ? vocabulary.id_of(read.content).value_or(unused) : read.id;
+    read.id = id;
+    const AddedToken& token = added.try_emplace(id, std::move(read)).first->second;
     token.is_normalized ? in_normal_text.add(normalize(token.content), token)
                         : in_raw_text.add(token.content, token);
   }
 
-  Tokens encode(std::string_view text) const {
-    Tokens tokens;
+  void encode(std::string_view text, TokenBuffer& tokens) const {
     bool starts_text = true;
-    for (const auto& [raw, raw_token] : in_raw_text.split(text)) {
-      const std::string normal = normalize(raw);
-      for (const auto& [part, token] : in_normal_text.split(normal)) {
-        if (!part.empty()) {
-          for (const std::string& word : pre_tokenize({std::string(part)}, starts_text))
-            add_subwords(word, tokens);
-        }
-        if (token) tokens.push_back(token->id);
-        starts_text = false;
-      }
-      if (raw_token) tokens.push_back(raw_token->id);
+    const auto add_token = [&](const AddedToken* token) {
+      if (token) tokens.push(token->id);
+      return tokens.room() > 0;
+    };
+    const auto add_normal = [&](std::string_view part, const AddedToken* token) {
+      if (!part.empty()) encode_words(part, starts_text, tokens);
+      starts_text = false;
+      return add_token(token);
+    };
+    const auto add_raw = [&](std::string_view part, const AddedToken* token) {
+      in_normal_text.split(normalize(part), std::cref(add_normal));
+      return add_token(token);
+    };
+    in_raw_text.split(text, std::cref(add_raw));
+  }
+
+  std::optional<std::string> token_of(std::int64_t id) const {
+    if (const auto found = added.find(id); found != added.end()) {
+      const AddedToken& token = found->second;
+      return token.is_normalized ? normalize(token.content) : token.content;
     }
-    return tokens;
+    const std::string* token = vocabulary.token_of(id);
+    return token ? std::optional(*token) : std::nullopt;
+  }
+
+  std::string decode(const Tokens& tokens, const DecodeOptions& options, Detokenizer& detokenize,
+                     bool is_last) const {
+    Words words;
+    for (const std::int64_t id : tokens) {
+      if (id < 0) fail(ErrorKind::index, "{} is no token's id", id);
+      const auto found = added.find(id);
+      if (options.skip_special_tokens && found != added.end() && found->second.is_special) continue;
+      if (std::optional<std::string> token = token_of(id)) words.push_back(std::move(*token));
+    }
+    std::string text;
+    for (const std::string& part : detokenize(std::move(words), is_last)) text += part;
+    return text;
   }
 
   Vocabulary vocabulary;
   Normalizer normalize;
-  PreTokenizer pre_tokenize;
-  SubwordModel add_subwords;
+  WordEncoder encode_words;
   Frame frame;
-  Detokenizer detokenize;
-  bool keeps_end;  ///< Of a text that is too long.
+  Detokenizer fresh_detokenizer;  ///< Only its copies are called.
+  bool keeps_end;                 ///< Of a text that is too long.
   std::map<std::int64_t, AddedToken> added;
   AddedTokenFinder in_raw_text;
   AddedTokenFinder in_normal_text;
 };
 
 Tokenizer::Tokenizer(const Source& source)
-    : Tokenizer(
-          std::make_shared<const Pipeline>(Json::read(source.path("tokenizer.json")),
-                                           Json::read_if(source.find("tokenizer_config.json")))) {}
+    : Tokenizer(std::make_shared<const Pipeline>(TokenizerFiles(source))) {}
 
 Tokenizer Tokenizer::from_json(std::string_view json) {
   return Tokenizer(
-      std::make_shared<const Pipeline>(Json::parse(json, "tokenizer.json"), Json::read_if({})));
+      std::make_shared<const Pipeline>(TokenizerFiles(Json::parse(json, "tokenizer.json"))));
 }
 
 Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
@@ -104,29 +111,18 @@ Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) co
     fail(ErrorKind::argument, "max_length is {}, and the special tokens alone are {}",
          *options.max_length, special);
   }
-  Tokens tokens = pipeline_->encode(text);
-  if (options.max_length && std::ssize(tokens) + special > *options.max_length) {
-    const std::int64_t excess = std::ssize(tokens) + special - *options.max_length;
-    const auto first = pipeline_->keeps_end ? tokens.begin() : tokens.end() - excess;
-    tokens.erase(first, first + excess);
-  }
+  TokenBuffer buffer(options.max_length ? *options.max_length - special : INT64_MAX,
+                     pipeline_->keeps_end);
+  pipeline_->encode(text, buffer);
+  Tokens tokens = buffer.take();
   tokens.insert(tokens.begin(), frame.before.begin(), frame.before.end());
   tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
   return tokens;
 }
 
 std::string Tokenizer::decode(const Tokens& tokens, const DecodeOptions& options) const {
-  Words words;
-  for (const std::int64_t id : tokens) {
-    if (id < 0) fail(ErrorKind::index, "{} is no token's id", id);
-    const auto added = pipeline_->added.find(id);
-    if (options.skip_special_tokens && added != pipeline_->added.end() && added->second.is_special)
-      continue;
-    if (std::optional<std::string> token = id_to_token(id)) words.push_back(std::move(*token));
-  }
-  std::string text;
-  for (const std::string& part : pipeline_->detokenize(std::move(words))) text += part;
-  return text;
+  Detokenizer detokenize = pipeline_->fresh_detokenizer;
+  return pipeline_->decode(tokens, options, detokenize, true);
 }
 
 std::int64_t Tokenizer::vocabulary_size() const {
@@ -140,15 +136,24 @@ std::optional<std::int64_t> Tokenizer::token_to_id(std::string_view token) const
   for (const auto& [id, added] : pipeline_->added) {
     if (added.content == token) return id;
   }
-  return pipeline_->vocabulary.id_of(std::string(token));
+  return pipeline_->vocabulary.id_of(token);
 }
 
 std::optional<std::string> Tokenizer::id_to_token(std::int64_t id) const {
-  if (const auto added = pipeline_->added.find(id); added != pipeline_->added.end())
-    return added->second.is_normalized ? pipeline_->normalize(added->second.content)
-                                       : added->second.content;
-  const std::string* token = pipeline_->vocabulary.token_of(id);
-  return token ? std::optional(*token) : std::nullopt;
+  return pipeline_->token_of(id);
 }
+
+TextStream::TextStream(Tokenizer tokenizer, const Tokens& prompt, const DecodeOptions& options) {
+  Detokenizer fresh = tokenizer.pipeline_->fresh_detokenizer;
+  decode_ = [pipeline = std::move(tokenizer.pipeline_), detokenize = std::move(fresh), options](
+                const Tokens& tokens, bool is_last) mutable {
+    return pipeline->decode(tokens, options, detokenize, is_last);
+  };
+  decode_(prompt, false);
+}
+
+std::string TextStream::put(std::int64_t token) { return decode_({token}, false); }
+
+std::string TextStream::finish() { return decode_({}, true); }
 
 }  // namespace weft::models

@@ -17,12 +17,12 @@ utf8proc_ssize_t read_first(std::string_view bytes, Point& point) {
                           std::ssize(bytes), &point);
 }
 
-bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
-
 /// Whether some further bytes would make these one character.
 bool can_be_completed(std::string_view start) {
   Point point = 0;
-  return read_first(std::string(start) + "\x80\x80", point) > std::ssize(start);
+  // Which second bytes are allowed depends on the first.
+  return read_first(std::string(start) + "\x80\x80\x80", point) > std::ssize(start) ||
+         read_first(std::string(start) + "\xa0\x80\x80", point) > std::ssize(start);
 }
 
 int combining_class(Point point) { return utf8proc_get_property(point)->combining_class; }
@@ -41,12 +41,32 @@ void order_marks(std::vector<Point>& points) {
   }
 }
 
+void append_normalized(std::string& normal, std::string_view text, NormalForm form) {
+  const bool is_compatible = form == NormalForm::nfkc || form == NormalForm::nfkd;
+  const auto decomposition =
+      static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (is_compatible ? UTF8PROC_COMPAT : 0));
+  std::vector<Point> points;
+  points.reserve(text.size());
+  for (std::array<Point, 32> parts = {}; !text.empty();) {
+    const utf8proc_ssize_t count = utf8proc_decompose_char(
+        static_cast<Point>(take_first(text)), parts.data(), parts.size(), decomposition, nullptr);
+    points.insert(points.end(), parts.begin(), parts.begin() + count);
+  }
+  order_marks(points);
+  if (form == NormalForm::nfc || form == NormalForm::nfkc) {
+    constexpr auto composition = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+    points.resize(utf8proc_normalize_utf32(points.data(), std::ssize(points), composition));
+  }
+  for (const Point point : points) append(normal, point);
+}
+
 }  // namespace
 
 std::size_t valid_length(std::string_view bytes) {
   std::size_t length = 0;
   for (Point point = 0; length < bytes.size();) {
-    const utf8proc_ssize_t step = read_first(bytes.substr(length), point);
+    const utf8proc_ssize_t step =
+        is_ascii(bytes[length]) ? 1 : read_first(bytes.substr(length), point);
     if (step < 0) break;
     length += step;
   }
@@ -68,9 +88,17 @@ std::string made_valid(std::string_view bytes) {
   }
 }
 
+std::size_t unfinished_length(std::string_view bytes) {
+  for (std::size_t length = 1; length <= std::min<std::size_t>(bytes.size(), 3); ++length) {
+    const std::string_view end = bytes.substr(bytes.size() - length);
+    if (!is_continuation(end[0])) return !is_ascii(end[0]) && can_be_completed(end) ? length : 0;
+  }
+  return 0;
+}
+
 char32_t take_first(std::string_view& text) {
-  Point point = 0;
-  text.remove_prefix(read_first(text, point));
+  Point point = static_cast<unsigned char>(text[0]);
+  text.remove_prefix(is_ascii(text[0]) ? 1 : read_first(text, point));
   return point;
 }
 
@@ -82,15 +110,30 @@ char32_t take_last(std::string_view& text) {
   return take_first(last);
 }
 
+std::string_view take_grapheme(std::string_view& text) {
+  const std::string_view whole = text;
+  auto last = static_cast<Point>(take_first(text));
+  Point state = 0;
+  for (std::string_view rest = text; !rest.empty(); text = rest) {
+    const auto next = static_cast<Point>(take_first(rest));
+    const bool is_plain = last < 0x80 && next < 0x80 && last != '\r';
+    if (is_plain || utf8proc_grapheme_break_stateful(last, next, &state)) break;
+    last = next;
+  }
+  return whole.substr(0, whole.size() - text.size());
+}
+
 void append(std::string& text, char32_t character) {
+  if (character < 0x80) return text.push_back(static_cast<char>(character));
   std::array<utf8proc_uint8_t, 4> bytes = {};
   const utf8proc_ssize_t length = utf8proc_encode_char(static_cast<Point>(character), bytes.data());
   text.append(reinterpret_cast<const char*>(bytes.data()), length);
 }
 
 bool is_space(char32_t character) {
+  if (character < 0x80) return character == ' ' || (character >= '\t' && character <= '\r');
   const utf8proc_category_t category = utf8proc_category(static_cast<Point>(character));
-  return (character >= '\t' && character <= '\r') || character == 0x85 ||
+  return character == 0x85 ||
          (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
@@ -106,8 +149,13 @@ std::string_view without_trailing_space(std::string_view text) {
 
 std::string lower_case(std::string_view text) {
   std::string lowered;
+  lowered.reserve(text.size());
   while (!text.empty()) {
     const char32_t character = take_first(text);
+    if (character < 0x80) {
+      append(lowered, character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character);
+      continue;
+    }
     append(lowered, utf8proc_tolower(static_cast<Point>(character)));
     if (character == U'\u0130') append(lowered, U'\u0307');  // İ alone becomes two characters.
   }
@@ -115,22 +163,20 @@ std::string lower_case(std::string_view text) {
 }
 
 std::string normalize(std::string_view text, NormalForm form) {
-  const bool is_compatible = form == NormalForm::nfkc || form == NormalForm::nfkd;
-  const auto decomposition =
-      static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (is_compatible ? UTF8PROC_COMPAT : 0));
-  std::vector<Point> points;
-  for (std::array<Point, 32> parts = {}; !text.empty();) {
-    const utf8proc_ssize_t count = utf8proc_decompose_char(
-        static_cast<Point>(take_first(text)), parts.data(), parts.size(), decomposition, nullptr);
-    points.insert(points.end(), parts.begin(), parts.begin() + count);
-  }
-  order_marks(points);
-  if (form == NormalForm::nfc || form == NormalForm::nfkc) {
-    constexpr auto composition = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-    points.resize(utf8proc_normalize_utf32(points.data(), std::ssize(points), composition));
-  }
   std::string normal;
-  for (const Point point : points) append(normal, point);
+  normal.reserve(text.size());
+  // ASCII is normal in every form, and combines with nothing before it. So only runs of other
+  // characters need work, each with the one before it.
+  while (true) {
+    const auto first = std::ranges::find_if_not(text, is_ascii);
+    if (first == text.end()) break;
+    const std::size_t start = std::max<std::size_t>(first - text.begin(), 1) - 1;
+    const std::size_t end = std::find_if(first, text.end(), is_ascii) - text.begin();
+    normal += text.substr(0, start);
+    append_normalized(normal, text.substr(start, end - start), form);
+    text.remove_prefix(end);
+  }
+  normal += text;
   return normal;
 }
 

@@ -15,10 +15,17 @@ inline constexpr std::string_view replacement_character = "\xef\xbf\xbd";
 std::size_t valid_length(std::string_view bytes);
 /// With U+FFFD for each broken character.
 std::string made_valid(std::string_view bytes);
+/// The length of the bytes at the end that start a character but do not finish it.
+std::size_t unfinished_length(std::string_view bytes);
+
+inline bool is_ascii(char byte) { return (byte & 0x80) == 0; }
+inline bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 /// Removes the first character of `text`, and returns it.
 char32_t take_first(std::string_view& text);
 char32_t take_last(std::string_view& text);
+/// The same for the first extended grapheme cluster: what a reader takes for one character.
+std::string_view take_grapheme(std::string_view& text);
 void append(std::string& text, char32_t character);
 
 bool is_space(char32_t character);

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include <weft/io/files.h>
 #include <weft/models/image.h>
 #include <weft/models/tokenizer.h>
@@ -76,8 +78,16 @@ void parse_tokenizer(const std::string& bytes) {
   const std::size_t end = std::min(bytes.find('\0'), bytes.size());
   const models::Tokenizer tokenizer = models::Tokenizer::from_json(bytes.substr(0, end));
   models::TextStream stream(tokenizer);
-  for (const std::int64_t token : tokenizer.encode(bytes.substr(end))) stream.put(token);
+  const std::string text = bytes.substr(end);
+  const models::Tokens tokens = tokenizer.encode(text, {.add_special_tokens = false});
+  for (const std::int64_t token : tokens) stream.put(token);
   stream.finish();
+  const models::Tokens kept =
+      tokenizer.encode(text, {.add_special_tokens = false, .max_length = 3});
+  if (kept.size() != std::min<std::size_t>(tokens.size(), 3) ||
+      !(std::equal(kept.begin(), kept.end(), tokens.begin()) ||
+        std::equal(kept.rbegin(), kept.rend(), tokens.rbegin())))
+    throw std::logic_error("truncation changed the tokens");
 }
 
 void parse_image(const std::string& bytes) { touch_ends(models::read_image(in_memory(bytes))); }
@@ -92,6 +102,16 @@ std::vector<FuzzTarget> fuzz_targets() {
       "normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Replace", "pattern": {"Regex": "\\w?"}, "content": "ab"}]},
       "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[^\\s]b|$"}, "behavior": "MergedWithNext", "invert": true},
       "decoder": {"type": "Strip", "content": "a", "start": 1, "stop": 1}})";
+  const std::string rules = "AAQAAAAIAAAAAAAAAAAAAAEZAAAAAACAAgAAgAAAAAAAAAAAAwAAg" +
+                            std::string(309, 'A') + "BBHQE" + std::string(187, 'A') + "BlhAE" +
+                            std::string(161, 'A') + "gTkC" + std::string(358, 'A') + "DMNAM" +
+                            std::string(283, 'A') + "B4eQDDqQA=";
+  const std::string unigram =
+      R"({"model": {"vocab": [["<unk>", 0], ["▁", -2], ["é", -3], ["ft", -3.5], ["<0x54>", 0]], "unk_id": 0, "byte_fallback": true},
+      "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"},
+      "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}, {"type": "Metaspace", "replacement": "▁"}]},
+      "normalizer": {"type": "Precompiled", "precompiled_charsmap": ")" +
+      rules + R"("}})";
   return {
       {"safetensors", parse_file, {sample("io/data/checkpoint_v1.safetensors")}},
       {"npy",
@@ -110,7 +130,8 @@ std::vector<FuzzTarget> fuzz_targets() {
        {R"({"metadata": {"total_size": [1, 2.5, null]}, "weight_map": {"a": "b", "c": "d"}})"}},
       {"tokenizer",
        parse_tokenizer,
-       {stages + text, sample("models/data/gpt2/tokenizer.json") + text,
+       {stages + text, unigram + text + "A\x01 e\u0301",
+        sample("models/data/gpt2/tokenizer.json") + text,
         sample("models/data/bert/tokenizer.json") + text,
         sample("models/data/llama/tokenizer.json") + text}},
       {"image",

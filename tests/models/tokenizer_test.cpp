@@ -1,5 +1,8 @@
 #include <weft/models/tokenizer.h>
 
+#include <algorithm>
+#include <random>
+
 #include "support/expect.h"
 #include "support/tiny_models.h"
 
@@ -66,20 +69,160 @@ TEST(Tokenizer, KeepsItsSpecialTokensWhenItTruncates) {
                      {"max_length"}));
 }
 
-TEST(Tokenizer, FollowsItsConfigOrRefusesIt) {
-  const auto with = [](const char* model, const char* settings) {
-    return Tokenizer(PatchedModel(model, "tokenizer_config.json", settings).path());
+TEST(Tokenizer, TruncatesToTheEndsOfTheWholeEncoding) {
+  std::mt19937 random(1);
+  const json::Value all = read_json(tiny("tokenizers.json"));
+  std::vector<std::string> texts = {all["texts"][2].as_string(), all["texts"][6].as_string(),
+                                    std::string(3001, 'a'), ""};
+  for (int i = 0; i < 1500; ++i) texts.back() += std::array{"a", "th", "e", "aa"}[random() % 4];
+  for (const char* base : {"gpt2", "bert", "llama"}) {
+    const Tokenizer right(tiny(base));
+    const Tokenizer left = patched(base, json::parse(R"({"truncation": {"direction": "Left"}})"));
+    for (const std::string& text : texts) {
+      const Tokens whole = right.encode(text, {.add_special_tokens = false});
+      for (const std::int64_t limit : {0, 1, 2, 7, 128, 700}) {
+        const std::int64_t kept = std::min<std::int64_t>(limit, std::ssize(whole));
+        const EncodeOptions options = {.add_special_tokens = false, .max_length = limit};
+        EXPECT_EQ(right.encode(text, options), Tokens(whole.begin(), whole.begin() + kept));
+        EXPECT_EQ(left.encode(text, options), Tokens(whole.end() - kept, whole.end()));
+      }
+    }
+  }
+}
+
+TEST(Tokenizer, StopsReadingOnceItHasEnoughTokens) {
+  // The "?" would be an error, since the token for unknown characters is missing.
+  for (const char* cut : {"null", R"({"type": "Punctuation"})"}) {
+    const Tokenizer tokenizer = Tokenizer::from_json(
+        R"({"model": {"vocab": {"!": 0, "!!": 1}, "merges": ["! !"], "unk_token": "none"},
+            "pre_tokenizer": )" +
+        std::string(cut) + "}");
+    const std::string text = std::string(100'000, '!') + "?";
+    EXPECT_EQ(tokenizer.encode(text, {.max_length = 16}), Tokens(16, cut[0] == 'n' ? 1 : 0));
+    EXPECT_TRUE(throws([&] { tokenizer.encode(text); }, ErrorKind::format, {"unk_token"}));
+  }
+}
+
+TEST(Tokenizer, MergesALongWordAsTheNaiveAlgorithmDoes) {
+  std::mt19937 random(2);
+  for (int round = 0; round < 8; ++round) {
+    std::vector<std::string> tokens = {"a", "b"};
+    std::vector<std::array<std::int64_t, 3>> merges;
+    while (tokens.size() < 16) {
+      const auto pick = [&] { return static_cast<std::int64_t>(random() % tokens.size()); };
+      const std::array<std::int64_t, 3> merge = {pick(), pick(), std::ssize(tokens)};
+      const std::string merged = tokens[merge[0]] + tokens[merge[1]];
+      if (std::ranges::count(tokens, merged) > 0) continue;
+      tokens.push_back(merged);
+      merges.push_back(merge);
+    }
+    // In converted vocabularies, a merge may come before those that make its halves.
+    if (round % 2 == 1) std::shuffle(merges.begin(), merges.end(), random);
+    json::Object ids;
+    json::Array pairs;
+    for (std::int64_t id = 0; id < std::ssize(tokens); ++id) ids[tokens[id]] = json::Value(id);
+    for (const auto& [left, right, merged] : merges)
+      pairs.emplace_back(tokens[left] + ' ' + tokens[right]);
+    const Tokenizer tokenizer =
+        Tokenizer::from_json(R"({"model": {"vocab": )" + json::Value(ids).dump() +
+                             R"(, "merges": )" + json::Value(pairs).dump() + "}}");
+
+    std::string word;
+    while (word.size() < 1200) word += tokens[random() % tokens.size()];
+    Tokens naive;
+    for (const char letter : word) naive.push_back(letter - 'a');
+    for (std::size_t rank = 0; rank < merges.size();) {
+      const auto& merge = merges[rank];
+      const auto at = std::search(naive.begin(), naive.end(), merge.begin(), merge.begin() + 2);
+      rank = at == naive.end() ? rank + 1 : 0;
+      if (at != naive.end()) *naive.erase(at) = merge[2];
+    }
+    EXPECT_EQ(tokenizer.encode(word), naive);
+    for (std::int64_t limit = 0; limit < std::ssize(naive); limit += 5) {
+      ASSERT_EQ(tokenizer.encode(word, {.max_length = limit}),
+                Tokens(naive.begin(), naive.begin() + limit));
+    }
+  }
+}
+
+TEST(Tokenizer, TakesTheLikeliestCutOfAUnigram) {
+  const auto with = [](const std::string& options) {
+    return Tokenizer::from_json(R"({"model": {"vocab": [["<unk>", 0], ["▁", -2], ["▁we", -3],
+        ["▁wef", -6], ["ft", -3], ["▁loom", -9], ["▁lo", -4], ["om", -4], ["t", -5], ["s", -4],
+        ["<0xC3>", 0], ["<0xA9>", 0]])" +
+                                options + R"(},
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"},
+        "decoder": {"type": "Metaspace", "replacement": "▁"}})");
   };
-  const Tokenizer special = with(
-      "gpt2",
-      R"({"additional_special_tokens": ["<user>"], "pad_token": {"content": "<pad>"}, "eos_token": "<end>"})");
-  EXPECT_EQ(special.encode("<user><pad><end>"), (Tokens{301, 300, 0}));
-  const Tokenizer left = with("bert", R"({"truncation_side": "left"})");
-  EXPECT_EQ(left.encode("a b the", {.max_length = 3}), left.encode("the"));
-  EXPECT_TRUE(throws([&] { with("bert", R"({"do_lower_case": false})"); }, ErrorKind::unsupported,
-                     {"do_lower_case"}));
-  EXPECT_TRUE(throws([&] { with("gpt2", R"({"add_prefix_space": true})"); }, ErrorKind::unsupported,
-                     {"add_prefix_space"}));
+  const Tokenizer plain = with(R"(, "unk_id": 0)");
+  EXPECT_EQ(plain.encode("weft looms 织布t"), (Tokens{2, 4, 6, 7, 9, 1, 0, 8}));
+  EXPECT_EQ(plain.encode("weft looms", {.max_length = 3}), (Tokens{2, 4, 6}));
+  EXPECT_EQ(plain.decode({2, 4, 6, 7, 9}), "weft looms");
+  EXPECT_EQ(plain.encode(std::string(5000, 's')).size(), 5001U);
+  EXPECT_EQ(with(R"(, "unk_id": 0, "byte_fallback": true)").encode("ésé织"),
+            (Tokens{1, 10, 11, 9, 0}));
+  EXPECT_TRUE(throws([&] { with("").encode("é"); }, ErrorKind::format, {"é", "unk_id"}));
+}
+
+TEST(Tokenizer, AppliesSentencePiecesRules) {
+  // Its rules turn "A" into "xy" and "e" with an acute accent into "é", and remove "\x01".
+  const std::string rules = "AAQAAAAIAAAAAAAAAAAAAAEZAAAAAACAAgAAgAAAAAAAAAAAAwAAg" +
+                            std::string(309, 'A') + "BBHQE" + std::string(187, 'A') + "BlhAE" +
+                            std::string(161, 'A') + "gTkC" + std::string(358, 'A') + "DMNAM" +
+                            std::string(283, 'A') + "B4eQDDqQA=";
+  const Tokenizer tokenizer = patched("gpt2", json::parse(R"({"normalizer": {"type": "Precompiled",
+      "precompiled_charsmap": ")" + rules + R"("}})"));
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode("bA\x01 e\u0301e")), "bxy \u00e9e");
+  // A short cluster is replaced whole by the rule for its start, and a long one by its characters'.
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode("A\u0301 A\u0301\u0301\u0301")),
+            "xy xy\u0301\u0301\u0301");
+  const Tokenizer nmt = patched("gpt2", json::parse(R"({"normalizer": {"type": "Nmt"}})"));
+  EXPECT_EQ(nmt.decode(nmt.encode("a\x01\tb\u200bc")), "a b c");
+}
+
+TEST(Tokenizer, StreamsInvalidBytesAsTheyCome) {
+  const Tokenizer bytes(tiny("gpt2"));
+  const Tokenizer marks(tiny("llama"));
+  for (const Tokenizer& tokenizer : {bytes, marks}) {
+    const Tokens spelled = tokenizer.encode("a\u0800");
+    const std::int64_t lead = spelled[spelled.size() - 3];
+    TextStream continuations(tokenizer);
+    for (int i = 0; i < 10'000; ++i) ASSERT_EQ(continuations.put(spelled.back()), "\uFFFD");
+    EXPECT_EQ(continuations.finish(), "");
+
+    TextStream leads(tokenizer);
+    std::string text = leads.put(lead);
+    EXPECT_EQ(text, "");
+    for (std::size_t given = 1; given < 10'000; ++given)
+      ASSERT_GE((text += leads.put(lead)).size(), 3 * given);
+    EXPECT_EQ(text + leads.finish(), tokenizer.decode(Tokens(10'000, lead)));
+
+    TextStream written(tokenizer);
+    text.clear();
+    for (const std::int64_t token : tokenizer.encode("\uFFFD")) text += written.put(token);
+    EXPECT_EQ(text, "\uFFFD");
+  }
+
+  std::mt19937 random(3);
+  Tokens tokens(5000);
+  for (std::int64_t& token : tokens) token = static_cast<std::int64_t>(random() % 310);
+  TextStream stream(bytes);
+  std::string text;
+  for (const std::int64_t token : tokens) text += stream.put(token);
+  EXPECT_EQ(text + stream.finish(), bytes.decode(tokens));
+}
+
+TEST(Tokenizer, StreamsThroughStepsThatFollowFuse) {
+  const Tokenizer tokenizer = patched("llama", json::parse(R"({"decoder": {"type": "Sequence",
+      "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"},
+      {"type": "Replace", "pattern": {"Regex": "\\A▁"}, "content": ""},
+      {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}]}})"));
+  std::string text = "the";
+  for (int i = 0; i < 200; ++i) text += " 织布 the";
+  TextStream stream(tokenizer);
+  std::string streamed;
+  for (const std::int64_t token : tokenizer.encode(text)) streamed += stream.put(token);
+  EXPECT_EQ(streamed, text);
 }
 
 TEST(Tokenizer, StreamsWholeCharactersAndTheSpaceAfterAPrompt) {
@@ -97,12 +240,12 @@ TEST(Tokenizer, StreamsWholeCharactersAndTheSpaceAfterAPrompt) {
 
 TEST(Tokenizer, RefusesByNameWhatItLacks) {
   const std::pair<const char*, const char*> features[] = {
-      {R"({"model": {"type": "Unigram", "vocab": []}})", "Unigram"},
+      {R"({"model": {"type": "Later", "vocab": []}})", "model.type"},
       {R"({"model": {"type": "BPE", "vocab": {}, "dropout": 0.1}})", "model.dropout"},
-      {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}})",
-       "normalizer.normalizers[0].type is \"Precompiled\""},
+      {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Later"}]}})",
+       "normalizer.normalizers[0].type is \"Later\""},
       {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "UnicodeScripts"},
-      {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a&&b]"}}})", "pattern.Regex"},
+      {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a"}}})", "pattern.Regex"},
       {R"({"post_processor": {"type": "Later"}})", "Later"},
       {R"({"decoder": {"type": "CTC"}})", "CTC"}};
   for (const auto& feature : features) {
@@ -122,7 +265,13 @@ TEST(Tokenizer, RefusesDamagedFilesAndText) {
       {"\xff\xfe{", "UTF-16"},
       {std::string(100'000, '['), "nests more than"},
       {R"({"model": {"vocab": {"a": -1}}})", "model.vocab.a is -1"},
-      {R"({"model": {"vocab": {"a": 0}, "merges": ["a b"]}})", "model.merges[0]"}};
+      {R"({"model": {"vocab": {"a": 0}, "merges": ["a b"]}})", "model.merges[0]"},
+      {R"({"model": {"vocab": [["a"]]}})", "model.vocab[0]"},
+      {R"({"model": {"vocab": [["a", 0]], "unk_id": 1}})", "model.unk_id"},
+      {R"({"model": {"vocab": [["a", 0]]}, "truncation": {"direction": "Up"}})", "direction"},
+      {R"({"model": {"vocab": [["a", 0]]},
+          "normalizer": {"type": "Precompiled", "precompiled_charsmap": "CAAAAA=="}})",
+       "cut off"}};
   for (const auto& file : files) {
     EXPECT_TRUE(throws([&] { Tokenizer::from_json(file.first); }, ErrorKind::format,
                        {"tokenizer.json", file.second}));

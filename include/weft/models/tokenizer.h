@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -47,6 +48,7 @@ class Tokenizer {
   std::optional<std::string> id_to_token(std::int64_t id) const;
 
  private:
+  friend class TextStream;
   struct Pipeline;
 
   explicit Tokenizer(std::shared_ptr<const Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
@@ -54,7 +56,8 @@ class Tokenizer {
   std::shared_ptr<const Pipeline> pipeline_;
 };
 
-/// Decodes tokens as they come, and never gives a part of a character.
+/// Decodes tokens as they come. It holds back only the start of a character that further tokens can
+/// complete; bytes that can make none give U+FFFD at once.
 class TextStream {
  public:
   /// The text continues that of `prompt`, which is not repeated.
@@ -67,12 +70,8 @@ class TextStream {
   std::string finish();
 
  private:
-  std::string take_new_text(bool waits);
-
-  Tokenizer tokenizer_;
-  DecodeOptions options_;
-  Tokens window_;  // The last tokens that were given out, and those since.
-  std::size_t given_ = 0;
+  // It holds the state of the decoding. Its flag says that no more tokens follow.
+  std::function<std::string(const Tokens&, bool)> decode_;
 };
 
 }  // namespace weft::models
