@@ -16,8 +16,12 @@ dependencies:
   - glslang
   # The models.
   - libcurl
-  - pcre2
+  - openssl
+  - oniguruma
   - libutf8proc
+  - libjpeg-turbo
+  - libpng
+  - libexif
   # The programs and the tests.
   - cli11
   - benchmark

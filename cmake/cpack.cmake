@@ -21,7 +21,9 @@ if(NOT BUILD_SHARED_LIBS)
     list(APPEND packages glslang-dev glslang-tools spirv-tools)
   endif()
   list(JOIN packages ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "pkgconf, libcurl4-openssl-dev, libpcre2-dev, libutf8proc-dev")
+  set(for_models pkgconf libcurl4-openssl-dev libssl-dev libonig-dev libutf8proc-dev libjpeg-dev
+    libpng-dev libexif-dev)
+  list(JOIN for_models ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS libopenmpi-dev)
 endif()
 

@@ -37,7 +37,7 @@ block()
 endblock()
 if(TARGET weft_models)
   install_library(weft_models "Pretrained models"
-    PACKAGES libcurl libpcre2-8 oniguruma libutf8proc libjpeg libpng libexif)
+    PACKAGES libcurl oniguruma libutf8proc libjpeg libpng libexif libcrypto)
 endif()
 install(DIRECTORY include/weft DESTINATION include)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

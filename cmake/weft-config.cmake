@@ -29,7 +29,7 @@ foreach(weft_component ${weft_FIND_COMPONENTS})
     find_dependency(CURL)
     find_dependency(PkgConfig)
     pkg_check_modules(WEFT_FORMATS REQUIRED IMPORTED_TARGET
-      libpcre2-8 oniguruma libutf8proc libjpeg libpng libexif)
+      oniguruma libutf8proc libjpeg libpng libexif libcrypto)
   elseif(weft_component STREQUAL "distributed" AND weft_has_mpi AND NOT weft_is_shared)
     find_dependency(MPI COMPONENTS CXX)
   endif()
