@@ -5,6 +5,7 @@
 #include <weft/grad_mode.h>
 
 #include "core/fail.h"
+#include "dispatch/exposed_copy.h"
 #include "dispatch/recorder.h"
 
 namespace weft {
@@ -22,7 +23,23 @@ void delete_node(Node* node) {
   deleting = false;
 }
 
+/// Joins a saved copy to its original, so that a gradient can be differentiated through the copy.
+class SavedCopy final : public Op {
+ public:
+  std::string_view name() const override { return "saved copy"; }
+  Specs outputs(const Specs& in) const override { return {in[0]}; }
+  Tensors backward(const Backward& context) const override { return {context.grads[0]}; }
+  Saved saved(Positions /*needs*/) const override { return {}; }
+};
+
 SavedTensor save(Tensor tensor) {
+  // No version counter sees a write from outside, so the values are copied. A traced node needs no
+  // copy: its backward pass is traced too, and a compiled call saves real tensors in its own node.
+  if (impl_of(tensor).storage->exposed && !Recording::current()) {
+    Tensor copy = private_copy_of(tensor);
+    if (tensor.requires_grad()) record_history(std::make_shared<SavedCopy>(), {tensor}, {copy});
+    tensor = std::move(copy);
+  }
   const std::uint64_t version = version_of(tensor);
   return {std::move(tensor), version};
 }
