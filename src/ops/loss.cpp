@@ -26,6 +26,13 @@ template <class... Rest>
 Tensor pairwise(const Map& loss, const Tensor& x, const Tensor& target, const Rest&... rest) {
   require_floating(x.spec());
   require_same_dtype(x.spec(), target.spec());
+  // A column against a row would compare every prediction with every target.
+  const std::optional<Shape> joint = try_broadcast(x.shape(), target.shape());
+  if (joint && *joint != x.shape() && Spec(x.dtype(), *joint).numel() != x.numel()) {
+    fail(ErrorKind::shape,
+         "the target {} would broadcast the input {} to {}; give both the same shape",
+         target.shape(), x.shape(), *joint);
+  }
   return loss({widened(x), widened(target), rest...});
 }
 

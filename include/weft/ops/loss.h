@@ -38,6 +38,8 @@ struct LossOptions {
   Reduction reduction = Reduction::mean;
 };
 
+// In the next three, `target` may broadcast to `x`. One that would enlarge `x` is an error.
+
 /// The squared difference.
 [[nodiscard]] Tensor mse_loss(const Tensor& x, const Tensor& target,
                               const LossOptions& options = {});
