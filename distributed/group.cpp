@@ -1,8 +1,10 @@
 #include "group.h"
 
 #include <array>
+#include <cstdlib>
 #include <vector>
 
+#include <weft/ops/random.h>
 #include <weft/os.h>
 
 namespace weft::distributed {
@@ -13,6 +15,18 @@ constexpr std::string_view leaving = "exit";
 /// A longer one is cut off.
 using Intent = std::array<char, 256>;
 
+// Dropout may run before the group's first use. The launcher's variables tell the rank that early,
+// without starting MPI.
+[[maybe_unused]] const bool knows_launched_rank = [] {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const char* rank = std::getenv(name)) {
+      set_dropout_stream(std::strtoull(rank, nullptr, 10));
+      return true;
+    }
+  }
+  return false;
+}();
+
 }  // namespace
 
 Group& Group::instance() {
@@ -22,7 +36,9 @@ Group& Group::instance() {
 
 Group::Group()
     : place(transport::is_launched() ? transport::join() : transport::Place()),
-      process_(os::process_id()) {}
+      process_(os::process_id()) {
+  if (place.size > 1 && !knows_launched_rank) set_dropout_stream(place.rank);
+}
 
 Group::~Group() {
   if (os::process_id() != process_) return;

@@ -28,6 +28,19 @@ void check(int status) {
   throw Error(ErrorKind::io, "MPI failed: " + std::string(message.data(), length));
 }
 
+/// The group's lock is enough from MPI_THREAD_SERIALIZED on. MPI may provide less than it is asked
+/// for, and a program that starts MPI itself may ask for less.
+void require_thread_level() {
+  int level = 0;
+  int is_main = 0;
+  check(MPI_Query_thread(&level));
+  check(MPI_Is_thread_main(&is_main));
+  if (level >= MPI_THREAD_SERIALIZED || is_main) return;
+  throw Error(ErrorKind::unsupported,
+              "MPI's thread level is below MPI_THREAD_SERIALIZED, so only the thread that started "
+              "MPI may use weft::distributed");
+}
+
 /// MPI's own minimum and maximum may lose a NaN. Zeros are ordered, so that no rank differs.
 template <bool WantsLarger>
 void keep_extreme(void* from, void* to, int* count, MPI_Datatype* type) {
@@ -58,6 +71,7 @@ Place join() {
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
     started_mpi = true;
   }
+  require_thread_level();
   check(MPI_Comm_dup(MPI_COMM_WORLD, &group));
   check(MPI_Comm_set_errhandler(group, MPI_ERRORS_RETURN));
   check(MPI_Op_create(keep_extreme<false>, 1, &smaller));
@@ -76,6 +90,8 @@ void all_gather(const void* from, void* to, std::int64_t bytes) {
   int has_ended = 0;
   check(MPI_Finalized(&has_ended));
   if (has_ended) throw Error(ErrorKind::io, "MPI has been finalized");
+  // Every collective starts here, with the ranks' intents.
+  require_thread_level();
   if (bytes <= most_at_once) {
     const auto count = static_cast<int>(bytes);
     return check(MPI_Allgather(from, count, MPI_BYTE, to, count, MPI_BYTE, group));

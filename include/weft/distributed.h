@@ -13,6 +13,9 @@
 // All ranks must make the same calls in the same order, with tensors of one dtype and shape. If one
 // does not, or has ended, the others get an error. Results have no gradient, and GPU tensors travel
 // by way of the host.
+//
+// With the default generator, each rank draws its own dropout masks. All other random numbers are
+// the same on ranks that have the same seed.
 
 namespace weft::distributed {
 

@@ -21,3 +21,7 @@ foreach(way exit kill)
 endforeach()
 set_tests_properties(mpi/exit PROPERTIES PASS_REGULAR_EXPRESSION "rank 1 has ended")
 set_tests_properties(mpi/kill PROPERTIES PASS_REGULAR_EXPRESSION "rank 1 .*signal 9")
+
+add_executable(weft_funneled_rank distributed/funneled/main.cpp)
+target_link_libraries(weft_funneled_rank PRIVATE weft::distributed MPI::MPI_CXX)
+add_test(NAME mpi/funneled COMMAND ${mpirun} 2 $<TARGET_FILE:weft_funneled_rank>)

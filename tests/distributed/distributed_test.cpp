@@ -8,6 +8,7 @@
 #include <weft/weft.h>
 
 #include "support/expect.h"
+#include "support/scratch_folder.h"
 
 namespace weft::test::distributed_test {
 namespace {
@@ -60,6 +61,31 @@ TEST(Collectives, ReportRanksThatDisagreeAndThenGoOn) {
                        ErrorKind::argument, {"barrier", "all_gather"}));
   }
   EXPECT_EQ(all_reduce(ones({})).item(), size());
+}
+
+TEST(Group, OnlyDropoutDiffersByRankAlsoAfterResuming) {
+  const auto mask = compile([](const Tensor& x) { return dropout(x); });
+  const auto draw = [&] {
+    return Tensors{dropout(ones({64})), mask(ones({64})), randn({8}), randperm(20)};
+  };
+  const ScratchFolder folder;
+  const std::string path = folder / "run.safetensors";
+  manual_seed(5);
+  draw();
+  // Each rank gets a file with the state of rank 0.
+  const Generator first_ranks;
+  first_ranks.set_state(broadcast(default_generator().get_state()));
+  save_checkpoint(path, {.generators = {first_ranks}});
+  const Tensors straight = draw();
+  load_checkpoint(path, {});
+  const Tensors resumed = draw();
+  for (std::size_t i = 0; i < resumed.size(); ++i) {
+    EXPECT_TRUE(matches(resumed[i], straight[i]));
+    const Tensor all = all_gather(resumed[i]);
+    for (int other = 0; other < size(); ++other) {
+      EXPECT_EQ(equal(all(other), resumed[i]), i >= 2 || other == rank()) << i;
+    }
+  }
 }
 
 nn::Sequential network(std::uint64_t seed) {

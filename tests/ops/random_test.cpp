@@ -1,4 +1,8 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -20,6 +24,54 @@ double fraction(const Tensor& condition) { return mean(condition.to(DType::f64))
 /// Five standard deviations of the frequency of an event in `count` trials.
 double margin(double probability, double count) {
   return 5 * std::sqrt(probability * (1 - probability) / count);
+}
+
+std::int64_t wide_draw(const std::optional<Generator>& generator = {}) {
+  return randint(0, std::int64_t{1} << 62, {}, {.generator = generator}).item<std::int64_t>();
+}
+
+std::int64_t draw_in_child(const std::optional<Generator>& generator = {}) {
+  std::array<int, 2> ends = {};
+  EXPECT_EQ(pipe(ends.data()), 0);
+  std::int64_t number = 0;
+  const pid_t child = fork();
+  if (child == 0) {
+    number = wide_draw(generator);
+    std::_Exit(write(ends[1], &number, sizeof number) > 0 ? 0 : 1);
+  }
+  close(ends[1]);
+  EXPECT_EQ(read(ends[0], &number, sizeof number), 8);
+  close(ends[0]);
+  EXPECT_EQ(waitpid(child, nullptr, 0), child);
+  return number;
+}
+
+TEST(Generator, GivesEachForkedChildARepeatableStream) {
+  const auto draws_from = [](std::uint64_t seed) {
+    manual_seed(seed);
+    return std::vector{draw_in_child(), draw_in_child(), wide_draw(), draw_in_child()};
+  };
+  const std::vector<std::int64_t> draws = draws_from(3);
+  EXPECT_EQ(draws_from(3), draws);
+  std::set<std::int64_t> distinct(draws.begin(), draws.end());
+  for (const std::int64_t number : draws_from(4)) distinct.insert(number);
+  EXPECT_EQ(distinct.size(), 8);
+  EXPECT_EQ(draws[2], wide_draw(Generator(3)));
+  EXPECT_EQ(draw_in_child(Generator(3)), draws[2]);
+}
+
+TEST(Dropout, AStreamChangesOnlyTheDefaultGeneratorsMasks) {
+  const auto draws_in = [](std::uint64_t stream) {
+    set_dropout_stream(stream);
+    manual_seed(1);
+    return Tensors{dropout(ones({64})), randn({4}),
+                   dropout(ones({64}), 0.5, {.generator = Generator(1)})};
+  };
+  const Tensors other = draws_in(1);
+  const Tensors usual = draws_in(0);
+  EXPECT_FALSE(equal(other[0], usual[0]));
+  EXPECT_TRUE(matches(other[1], usual[1]));
+  EXPECT_TRUE(matches(other[2], usual[0]));
 }
 
 TEST(Generator, RepeatsFromASeedOrASavedState) {

@@ -27,10 +27,14 @@ class Generator {
   Tensor state_;
 };
 
-/// The generator that ops use unless they are given another. Its seed starts as 0.
+/// The generator that ops use unless they are given another. Its seed starts as 0. In a child of
+/// fork() it has a new seed, which follows from the parent's state and the order of the forks.
 const Generator& default_generator();
 /// Restarts the default generator.
 void manual_seed(std::uint64_t seed);
+/// Chooses among independent streams for the dropout masks that the default generator gives. Its
+/// state and its other draws are unaffected. It starts as 0, and `weft::distributed` sets the rank.
+void set_dropout_stream(std::uint64_t stream);
 
 /// Like `TensorOptions`, with a generator.
 struct RandomOptions {

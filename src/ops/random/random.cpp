@@ -19,6 +19,7 @@
 #include "dispatch/recorder.h"
 #include "ops/portable/random.h"
 #include "ops/pure_op.h"
+#include "ops/random/default_stream.h"
 #include "ops/widened.h"
 
 namespace weft {
@@ -26,6 +27,12 @@ namespace weft {
 struct GeneratorAccess {
   static const Tensor& state(const std::optional<Generator>& generator) {
     return generator ? generator->state_ : default_generator().state_;
+  }
+
+  static Generator with_state(const Tensor& state) {
+    Generator generator;
+    generator.state_ = state;
+    return generator;
   }
 };
 
@@ -46,11 +53,6 @@ Tensor initial_state(std::uint64_t seed) {
   return state;
 }
 
-cpu::Draw next_draw(const Tensor& state) {
-  return {.seed = static_cast<std::uint64_t>(field(state, seed_field).load()),
-          .number = static_cast<std::uint64_t>(field(state, draws_field)++)};
-}
-
 /// Inputs: the state to write, and the one to read.
 struct CopyState : PureOp {
   std::string_view name() const override { return "copy_random_state"; }
@@ -68,6 +70,7 @@ struct CopyState : PureOp {
     for (const StateField which : {seed_field, draws_field}) {
       field(in[0], which) = field(in[1], which).load();
     }
+    default_stream::note_restart(in[0]);
     return true;
   }
 };
@@ -103,6 +106,13 @@ struct Random : PureOp {
            result.dtype);
     }
     return {result};
+  }
+
+  cpu::Draw next_draw(const Tensor& state) const {
+    auto seed = static_cast<std::uint64_t>(field(state, seed_field).load());
+    if (distribution == Distribution::dropout_mask)
+      seed = default_stream::dropout_seed(state, seed);
+    return {.seed = seed, .number = static_cast<std::uint64_t>(field(state, draws_field)++)};
   }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
@@ -206,7 +216,8 @@ void Generator::set_state(const Tensor& state) const {
 const Generator& default_generator() {
   const Recording at_once(nullptr);
   // Never destroyed, so that the destructors of other static objects may still draw.
-  static const auto* const generator = new Generator;
+  static const auto* const generator =
+      new Generator(GeneratorAccess::with_state(default_stream::state()));
   return *generator;
 }
 
