@@ -60,17 +60,29 @@ void require_no_part(Self self, const std::string& name) {
   }
 }
 
+/// Makes a tracked leaf a parameter, unless it is one under this name already.
+void add_if_tracked_leaf(Self self, const std::string& name, nb::handle value, bool is_new) {
+  Tensor x;
+  if (!nb::try_cast(value, x, false) || !x.defined() || !x.requires_grad() || !x.is_leaf()) return;
+  Module& module = module_in(self);
+  if (!is_new && module.named_buffers().contains(name)) {
+    throw nb::attribute_error(
+        ("'" + name + "' is a buffer, and cannot become a parameter").c_str());
+  }
+  if (is_new || !module.state_dict().contains(name)) module.add_parameter(name, x);
+}
+
 /// Assigning a module or a tracked leaf adds it.
 void set_attribute(Self self, const std::string& name, nb::handle value) {
   const nb::object key = nb::cast(name);
   const bool is_property = nb::hasattr(nb::getattr(self.type(), key, nb::none()), "__set__");
   if (!value.is_none() && nb::getattr(self, key, nb::none()).is(value)) {
     if (is_property && nb::isinstance<Tensor>(value)) return;  // layer.weight += 1
+    add_if_tracked_leaf(self, name, value, false);  // self.gain = self.gain.requires_grad_()
   } else if (!is_property) {
     require_no_part(self, name);
     if (nb::isinstance<Module>(value)) add_child(self, name, Self(value));
-    if (Tensor x; nb::try_cast(value, x, false) && x.requires_grad() && x.is_leaf())
-      module_in(self).add_parameter(name, x);
+    add_if_tracked_leaf(self, name, value, true);
   }
   if (PyObject_GenericSetAttr(self.ptr(), key.ptr(), value.ptr()) != 0) throw nb::python_error();
 }
@@ -79,6 +91,23 @@ void delete_attribute(Self self, const std::string& name) {
   require_no_part(self, name);
   if (PyObject_GenericSetAttr(self.ptr(), nb::cast(name).ptr(), nullptr) != 0)
     throw nb::python_error();
+}
+
+/// A child's class may override train(), so each child is called through its Python object. Those
+/// that a built-in layer made have none.
+Self train(Self self, bool enabled) {
+  const Module& module = module_in(self);
+  module.set_training(enabled);
+  const nb::dict attributes = attributes_of(self);
+  for (const auto& [name, child] : module.named_children()) {
+    const nb::object object = attributes.attr("get")(name);
+    if (nb::isinstance<Module>(object)) {
+      object.attr("train")(enabled);
+    } else {
+      child.train(enabled);
+    }
+  }
+  return self;
 }
 
 /// As in PyTorch, a call that changes a module returns it.
@@ -143,7 +172,7 @@ void bind_module(nb::module_& scope) {
       .def("parameter_count", &Module::parameter_count)
       .def("state_dict", &Module::state_dict)
       .def("is_training", &Module::is_training)
-      .def("train", returning_self<bool>(std::mem_fn(&Module::train)), "enabled"_a = true,
+      .def("train", train, "enabled"_a = true,
            nb::sig("def train(self: Part, enabled: bool = True) -> Part"))
       .def(
           "eval", [](Self self) { return self.attr("train")(false); },

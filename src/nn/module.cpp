@@ -102,9 +102,9 @@ struct Module::Contents {
     return all;
   }
 
-  void set_training(bool enabled) {
+  void train(bool enabled) {
     training = enabled;
-    for (const auto& child : children) child.second->set_training(enabled);
+    for (const auto& child : children) child.second->train(enabled);
   }
 
   NamedTensors parameters;
@@ -147,6 +147,17 @@ Tensor Module::add_buffer(std::string_view name, const Tensor& value,
   contents_->buffers.push_back({std::string(name), value, false, options});
   return value;
 }
+
+std::vector<std::pair<std::string, Module>> Module::named_children() const {
+  std::vector<std::pair<std::string, Module>> all;
+  all.reserve(contents_->children.size());
+  for (const auto& [name, child] : contents_->children) {
+    all.emplace_back(name, *this).second.contents_ = child;
+  }
+  return all;
+}
+
+void Module::set_training(bool enabled) const { contents_->training = enabled; }
 
 StateDict Module::named_parameters() const { return distinct(contents_->tensors(), true); }
 
@@ -206,7 +217,7 @@ bool Module::is_training() const {
   return contents_->training;
 }
 
-void Module::train(bool enabled) const { contents_->set_training(enabled); }
+void Module::train(bool enabled) const { contents_->train(enabled); }
 
 void Module::requires_grad_(bool enabled) const {
   for (const Tensor& parameter : parameters()) parameter.requires_grad_(enabled);

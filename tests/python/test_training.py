@@ -62,6 +62,29 @@ def test_a_module_lists_what_is_assigned_to_it():
             setattr(owner, name, weft.ones(3, requires_grad=True))
 
 
+def test_an_attribute_that_becomes_tracked_is_a_parameter_when_assigned_again():
+    net = Net()
+    net.shift = weft.zeros(2)
+    for _ in range(2):
+        net.shift = net.shift.requires_grad_()
+    assert net.named_parameters()["shift"] is net.shift
+    with pytest.raises(AttributeError, match="buffer"):
+        net.offset = net.offset.requires_grad_()
+
+
+def test_train_and_eval_reach_the_overrides_of_children():
+    class Pinned(nn.Dropout):
+        def train(self, enabled=True):
+            calls.append(enabled)
+            return self
+
+    calls, pinned, attention = [], Pinned(), nn.MultiheadAttention(4, 2)
+    net = nn.Sequential(nn.ModuleList([pinned]), attention).eval()
+    assert calls == [False] and pinned.is_training()
+    assert not any(each.is_training() for each in (net, net[0], attention))
+    assert net.train() is net and calls == [False, True] and attention.is_training()
+
+
 def test_a_module_needs_its_base():
     class Forgetful(nn.Module):
         def __init__(self):

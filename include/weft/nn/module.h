@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <weft/state_dict.h>
@@ -64,6 +65,11 @@ class Module {
   Tensor add_parameter(std::string_view name, const Tensor& value);
   /// Adds a tensor that is saved and moved with the module, but not trained.
   Tensor add_buffer(std::string_view name, const Tensor& value, const BufferOptions& options = {});
+
+  /// The modules that were added to this one, in that order.
+  std::vector<std::pair<std::string, Module>> named_children() const;
+  /// Sets the mode of this module alone. `train` sets that of its parts too.
+  void set_training(bool enabled) const;
 
   // Listing, through all levels. A tensor that is used twice is listed once, by its first name.
 
