@@ -31,6 +31,8 @@ void bind_base(nb::module_& scope) {
       .def("step_unless", &Optimizer::step_unless, "skip"_a, "gradients"_a, NoGil())
       .def("lr", &Optimizer::lr, "group"_a = 0, NoGil())
       .def("set_lr", &Optimizer::set_lr, "rate"_a, "group"_a = nb::none(), NoGil())
+      .def("initial_lr", &Optimizer::initial_lr, "group"_a = 0, NoGil())
+      .def("set_initial_lr", &Optimizer::set_initial_lr, "rate"_a, "group"_a = nb::none(), NoGil())
       .def("momentum", &Optimizer::momentum, "group"_a = 0, NoGil())
       .def("set_momentum", &Optimizer::set_momentum, "value"_a, "group"_a = nb::none(), NoGil())
       .def("state_dict", &Optimizer::state_dict, "model"_a, NoGil())

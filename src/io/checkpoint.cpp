@@ -1,14 +1,20 @@
 // A checkpoint is a safetensors file. Its tensors are named by the part that they belong to
 // (`model.`, `optimizers.0.`, `schedules.0.`, `generators.0`), and its metadata holds the version
 // and, behind `user.`, the caller's entries.
+//
+// Version 1 lacks the optimizers' `master_weights.` and the schedules' `lrs`. Both are optional, so
+// one reader serves both versions.
 
 #include <weft/io/checkpoint.h>
 
 #include <charconv>
 
+#include <weft/ops/creation.h>
+
 #include "core/fail.h"
 #include "io/safetensors_file.h"
 #include "nn/loading.h"
+#include "optim/group.h"
 
 namespace weft {
 namespace {
@@ -71,6 +77,21 @@ StateDict wanted_parts(const StateDict& saved, const TrainingState& state) {
   return wanted;
 }
 
+/// Checks the names and shapes of `saved` against `targets`, and gives the values to load.
+StateDict matched_values(const TrainingState& state, StateDict targets, const StateDict& saved,
+                         std::string_view source) {
+  nn::LoadRules rules = {.source = source};
+  for (std::size_t i = 0; i < state.optimizers.size(); ++i) {
+    rules.optional_prefixes.push_back(optimizer_prefix(i).append(optim::master_prefix));
+  }
+  for (std::size_t i = 0; i < state.schedules.size(); ++i) {
+    const std::string rates = schedule_prefix(i) + "lrs";
+    targets[rates] = empty_like(targets.at(schedule_prefix(i) + "initial_lrs"));
+    rules.optional.insert(rates);
+  }
+  return nn::prepare_load(targets, wanted_parts(saved, state), rules).values;
+}
+
 /// Schedules come first, since they set the rates that their optimizers then restore exactly.
 void restore_progress(const TrainingState& state, const StateDict& values) {
   for (std::size_t i = 0; i < state.schedules.size(); ++i) {
@@ -84,8 +105,10 @@ void restore_progress(const TrainingState& state, const StateDict& values) {
 /// The counts and rates of `values`, with the optimizers' large tensors as they are in `current`.
 StateDict settings_only(const TrainingState& state, StateDict values, const StateDict& current) {
   for (std::size_t i = 0; i < state.optimizers.size(); ++i) {
-    const std::string prefix = optimizer_prefix(i) + "state.";
-    values.update(current.under(prefix), prefix);
+    for (const std::string_view part : {std::string_view("state."), optim::master_prefix}) {
+      const std::string prefix = optimizer_prefix(i).append(part);
+      values.update(current.under(prefix), prefix);
+    }
   }
   return values;
 }
@@ -113,8 +136,7 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
 
   const StateDict current = tensors_of(state);
   const std::string source = fmt::format("'{}'", path);
-  const StateDict values =
-      nn::prepare_load(current, wanted_parts(file.tensors(), state), {.source = source}).values;
+  const StateDict values = matched_values(state, current, file.tensors(), source);
 
   // Names and shapes fit, but a count or a rate may still be refused. `current` holds copies of
   // those, so they can be tried first and taken back.
@@ -127,8 +149,9 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
       cause.remove_prefix(op.size());
     fail(ErrorKind::format, "{} was not loaded: {}", source, cause);
   }
-  restore_progress(state, values);
+  // The model comes first, since master weights that the file lacks start from its parameters.
   nn::commit_load(current.under("model."), values.under("model."));
+  restore_progress(state, values);
   nn::commit_load(current.under("scalers."), values.under("scalers."));
   for (std::size_t i = 0; i < state.generators.size(); ++i) {
     state.generators[i].set_state(values.at(generator_name(i)));

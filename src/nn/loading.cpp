@@ -78,13 +78,19 @@ class Matcher {
   PreparedLoad match(const StateDict& targets) {
     for (const Target& target : merge_tied(targets)) find_value(target);
     for (const auto& entry : source_) {
-      if (!targets.contains(entry.first)) load_.result.unexpected_keys.push_back(entry.first);
+      if (targets.contains(entry.first) || has_optional_prefix(entry.first)) continue;
+      load_.result.unexpected_keys.push_back(entry.first);
     }
     report();
     return std::move(load_);
   }
 
  private:
+  bool has_optional_prefix(std::string_view name) const {
+    return std::ranges::any_of(rules_.optional_prefixes,
+                               [&](const std::string& prefix) { return name.starts_with(prefix); });
+  }
+
   void find_value(const Target& target) {
     bool named = false;
     const std::string* chosen = nullptr;
@@ -104,7 +110,8 @@ class Matcher {
       }
     }
     for (const std::string& name : target.names) {
-      if (!named && !rules_.optional.contains(name)) load_.result.missing_keys.push_back(name);
+      if (named || rules_.optional.contains(name) || has_optional_prefix(name)) continue;
+      load_.result.missing_keys.push_back(name);
     }
   }
 

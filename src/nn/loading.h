@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_set>
+#include <vector>
 
 #include <weft/nn/module.h>
 
@@ -15,6 +16,8 @@ struct LoadRules {
   LoadOptions options = {};
   /// The targets that may be missing even from a strict load.
   std::unordered_set<std::string> optional = {};
+  /// Names that start with one of these may be missing, and may also be left over.
+  std::vector<std::string> optional_prefixes = {};
   /// What messages call the source.
   std::string_view source = "the state dict";
 };

@@ -1,7 +1,7 @@
 #include <weft/optim/algorithms.h>
 
 #include "nn/arguments.h"
-#include "ops/elementwise/map.h"
+#include "optim/update_kernel.h"
 #include "optim/weight_decay.h"
 
 namespace weft::optim {
@@ -52,8 +52,8 @@ constexpr auto amsgrad_expression = [](Value p, Value mean, Value mean_square, V
   return adam(p, mean, mean_square, peak, gradient, {step, lr, beta1, rate2, eps, l2, shrinkage});
 };
 
-constinit Map plain_adam("adam", {.takes = Takes::mixed_floats}, adam_expression);
-constinit Map amsgrad_adam("adam", {.takes = Takes::mixed_floats}, amsgrad_expression);
+constinit UpdateKernel plain_adam("adam", adam_expression);
+constinit UpdateKernel amsgrad_adam("adam", amsgrad_expression);
 
 template <class Options>
 Rule adam_rule(const Options& options) {
@@ -67,18 +67,17 @@ Rule adam_rule(const Options& options) {
   Rule rule = {.lr = options.lr,
                .momentum = nn::decay_rate(options.betas[0], "betas[0]"),
                .state = {"exp_avg", "exp_avg_sq"}};
-  if (options.amsgrad) {
-    rule.state.emplace_back("max_exp_avg_sq");
-    rule.update = [=](const Update& u) {
-      amsgrad_adam.in_place({u.parameter, u.state[0], u.state[1], u.state[2], u.gradient, u.step,
-                             u.lr, u.momentum, rate2, eps, l2, shrinkage});
-    };
-  } else {
-    rule.update = [=](const Update& u) {
-      plain_adam.in_place({u.parameter, u.state[0], u.state[1], u.gradient, u.step, u.lr,
-                           u.momentum, rate2, eps, l2, shrinkage});
-    };
-  }
+  const bool amsgrad = options.amsgrad;
+  if (amsgrad) rule.state.emplace_back("max_exp_avg_sq");
+  rule.update = FusedUpdate{[=](const Update& u, const Tensor& skip) {
+    if (amsgrad) {
+      amsgrad_adam(skip, u.parameter, u.state[0], u.state[1], u.state[2], u.gradient, u.step, u.lr,
+                   u.momentum, rate2, eps, l2, shrinkage);
+    } else {
+      plain_adam(skip, u.parameter, u.state[0], u.state[1], u.gradient, u.step, u.lr, u.momentum,
+                 rate2, eps, l2, shrinkage);
+    }
+  }};
   return rule;
 }
 

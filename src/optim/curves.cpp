@@ -1,4 +1,5 @@
-// Each curve is a closed form of the step, so a resumed run needs only the count.
+// Each curve is a closed form of the step. Those that chain also give the change from the step
+// before.
 
 #include <weft/optim/schedules.h>
 
@@ -23,6 +24,23 @@ double along_cosine(double start, double end, double progress) {
   return end + (start - end) * (1 + std::cos(std::numbers::pi * progress)) / 2;
 }
 
+/// The change of a rate that lies `before` of the way from `floor` to `initial`, and then `now`.
+RateChange change_between(double before, double now, double floor, double initial) {
+  // No factor leads up from the floor.
+  if (before == 0) return {.offset = (initial - floor) * now};
+  return {.factor = now / before, .offset = floor * (1 - now / before)};
+}
+
+/// `decays` gives how often the rate has been multiplied by `gamma`, up to and with a step.
+Curve decaying(double gamma, std::function<std::int64_t(std::int64_t)> decays) {
+  return [gamma, decays = std::move(decays)](std::int64_t step, double initial) {
+    const auto so_far = static_cast<double>(decays(step));
+    const auto before = static_cast<double>(step == 0 ? 0 : decays(step - 1));
+    return Setting{.lr = initial * std::pow(gamma, so_far),
+                   .change = RateChange{.factor = std::pow(gamma, so_far - before)}};
+  };
+}
+
 Curve scaled_by(Factor factor) {
   if (!factor) return {};
   return [factor = std::move(factor)](std::int64_t step, double initial) {
@@ -34,10 +52,7 @@ Curve stairs(const char* name, std::int64_t step_size, double gamma) {
   const OpScope scope(name);
   nn::at_least(1, step_size, "step_size");
   nn::not_negative(gamma, "gamma");
-  return scaled_by([=](std::int64_t step) {
-    const std::int64_t decays = step / step_size;
-    return std::pow(gamma, static_cast<double>(decays));
-  });
+  return decaying(gamma, [=](std::int64_t step) { return step / step_size; });
 }
 
 Curve at_milestones(std::vector<std::int64_t> milestones, double gamma) {
@@ -45,9 +60,8 @@ Curve at_milestones(std::vector<std::int64_t> milestones, double gamma) {
   for (const std::int64_t milestone : milestones) nn::at_least(0, milestone, "each milestone");
   nn::not_negative(gamma, "gamma");
   std::sort(milestones.begin(), milestones.end());
-  return scaled_by([sorted = std::move(milestones), gamma](std::int64_t step) {
-    const auto passed = std::upper_bound(sorted.begin(), sorted.end(), step) - sorted.begin();
-    return std::pow(gamma, static_cast<double>(passed));
+  return decaying(gamma, [sorted = std::move(milestones)](std::int64_t step) {
+    return std::upper_bound(sorted.begin(), sorted.end(), step) - sorted.begin();
   });
 }
 
@@ -56,8 +70,13 @@ Curve line(const LinearLROptions& options) {
   const double start = nn::not_negative(options.start_factor, "start_factor");
   const double end = nn::not_negative(options.end_factor, "end_factor");
   const std::int64_t steps = nn::at_least(1, options.total_iters, "total_iters");
-  return scaled_by(
-      [=](std::int64_t step) { return std::lerp(start, end, std::min(ratio(step, steps), 1.0)); });
+  const auto factor = [=](std::int64_t step) {
+    return step < 0 ? 1 : std::lerp(start, end, std::min(ratio(step, steps), 1.0));
+  };
+  return [=](std::int64_t step, double initial) {
+    return Setting{.lr = initial * factor(step),
+                   .change = change_between(factor(step - 1), factor(step), 0, initial)};
+  };
 }
 
 Curve cosine(std::int64_t t_max, const CosineAnnealingLROptions& options) {
@@ -68,8 +87,16 @@ Curve cosine(std::int64_t t_max, const CosineAnnealingLROptions& options) {
     fail(ErrorKind::argument, "warmup_steps must be below t_max, got {} and {}", warmup, t_max);
   }
   return [=](std::int64_t step, double initial) {
-    if (step < warmup) return Setting{initial * ratio(step + 1, warmup + 1)};
-    return Setting{along_cosine(initial, lowest, ratio(step - warmup, t_max - warmup))};
+    const auto progress = [&](std::int64_t at) { return ratio(at - warmup, t_max - warmup); };
+    const double lr = step < warmup ? initial * ratio(step + 1, warmup + 1)
+                                    : along_cosine(initial, lowest, progress(step));
+    if (step <= warmup) {
+      const double factor = ratio(step + 1, step == 0 ? warmup + 1 : step);
+      return Setting{.lr = lr, .change = RateChange{.factor = factor}};
+    }
+    const double before = along_cosine(1, 0, progress(step - 1));
+    const double now = along_cosine(1, 0, progress(step));
+    return Setting{.lr = lr, .change = change_between(before, now, lowest, initial)};
   };
 }
 
@@ -137,6 +164,9 @@ CosineAnnealingLR::CosineAnnealingLR(const Optimizer& optimizer, std::int64_t t_
     : Schedule(optimizer, cosine(t_max, options)) {}
 
 OneCycleLR::OneCycleLR(const Optimizer& optimizer, const OneCycleLROptions& options)
-    : Schedule(optimizer, one_cycle(options)) {}
+    : Schedule(optimizer, one_cycle(options)) {
+  // As in PyTorch, later schedules take the cycle's first rate as the initial one.
+  if (options.max_lr) optimizer.set_initial_lr(*options.max_lr / options.div_factor);
+}
 
 }  // namespace weft::optim

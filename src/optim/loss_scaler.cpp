@@ -9,6 +9,30 @@
 #include "nn/loading.h"
 
 namespace weft::optim {
+namespace {
+
+struct ScalerState {
+  Tensor scale;
+  Tensor good_steps;
+};
+
+ScalerState state_after(const ScalerState& now, const Tensor& skipped,
+                        const LossScalerOptions& options) {
+  const Tensor good_steps = where(skipped, 0, now.good_steps + 1);
+  const Tensor grows = good_steps >= options.growth_interval;
+  const Tensor next = where(skipped, now.scale * options.backoff_factor,
+                            where(grows, now.scale * options.growth_factor, now.scale));
+  // From 0 or infinity there would be no way back.
+  return {where(logical_and(isfinite(next), next > 0), next, now.scale),
+          where(grows, 0, good_steps)};
+}
+
+void assign_state(const ScalerState& state, const ScalerState& values) {
+  state.scale.copy_(values.scale);
+  state.good_steps.copy_(values.good_steps);
+}
+
+}  // namespace
 
 LossScaler::LossScaler(const LossScalerOptions& options) : options_(options) {
   const OpScope scope("LossScaler");
@@ -50,19 +74,17 @@ Tensor LossScaler::unscale_(Gradients& gradients) const {
 
 void LossScaler::update(const Tensor& skipped) const {
   const OpScope scope("LossScaler::update");
-  const Tensor good_steps = where(skipped, 0, good_steps_ + 1);
-  const Tensor grows = good_steps >= options_.growth_interval;
-  const Tensor next = where(skipped, scale_ * options_.backoff_factor,
-                            where(grows, scale_ * options_.growth_factor, scale_));
-  // From 0 or infinity there would be no way back.
-  scale_.copy_(where(logical_and(isfinite(next), next > 0), next, scale_));
-  good_steps_.copy_(where(grows, 0, good_steps));
+  const ScalerState state = {scale_, good_steps_};
+  assign_state(state, state_after(state, skipped, options_));
 }
 
 Tensor LossScaler::step(const Optimizer& optimizer, Gradients gradients) const {
   Tensor skipped = unscale_(gradients);
+  // This allocates, so it comes before the parameters change.
+  const ScalerState state = {scale_, good_steps_};
+  const ScalerState next = state_after(state, skipped, options_);
   optimizer.step_unless(skipped, gradients);
-  update(skipped);
+  assign_state(state, next);
   return skipped;
 }
 

@@ -13,100 +13,17 @@
 #include "dispatch/recorder.h"
 #include "nn/arguments.h"
 #include "nn/loading.h"
-#include "ops/elementwise/map.h"
+#include "optim/group.h"
+#include "optim/master_weights.h"
 
 namespace weft::optim {
 namespace {
-
-/// What is kept for one parameter.
-struct Slot {
-  Tensor parameter;
-  Tensor step;
-  Tensors state;
-};
-
-/// A group's learning rate and momentum as kernels read them. They are tensors so that a recorded
-/// step sees later changes, and there is a pair for each dtype and device in the group.
-struct Rates {
-  Tensor lr;
-  Tensor momentum;
-};
-
-TensorOptions state_options(const Tensor& parameter) {
-  return {.dtype = compute_dtype(parameter.dtype()), .device = parameter.device()};
-}
-
-bool suits(const Tensor& state, const Tensor& parameter) {
-  return state.dtype() == compute_dtype(parameter.dtype()) && state.device() == parameter.device();
-}
 
 void require_no_trace(const char* what) {
   if (Recording::current()) {
     fail(ErrorKind::trace, "{} cannot change during a trace, which would freeze the value", what);
   }
 }
-
-struct Group {
-  Rates rates_for(const Tensor& parameter) {
-    for (const Rates& known : rates) {
-      if (suits(known.lr, parameter)) return known;
-    }
-    const TensorOptions options = state_options(parameter);
-    return rates.emplace_back(Rates{full({}, rule.lr, options),
-                                    rule.momentum ? full({}, *rule.momentum, options) : Tensor()});
-  }
-
-  void publish_rates() const {
-    for (const Rates& known : rates) {
-      known.lr.fill_(rule.lr);
-      if (rule.momentum) known.momentum.fill_(*rule.momentum);
-    }
-  }
-
-  /// Brings the state after a parameter that `Module::to` has converted or moved.
-  void follow(Slot& slot) {
-    if (suits(slot.step, slot.parameter)) return;
-    const Recording at_once(nullptr);
-    const auto moved = [&](const Tensor& tensor) {
-      return tensor.to(compute_dtype(slot.parameter.dtype())).to(slot.parameter.device());
-    };
-    rates_for(slot.parameter);
-    for (Tensor& tensor : slot.state) tensor = moved(tensor);
-    slot.step = moved(slot.step);
-  }
-
-  Rule rule;
-  std::vector<Slot> slots;
-  std::vector<Rates> rates;
-};
-
-/// Takes an update back if a flag on the device says so, which works for any rule.
-class Undo {
- public:
-  /// Without a flag it does nothing.
-  Undo(const Slot& slot, const Tensor& flag) {
-    if (!flag.defined()) return;
-    flag_ = flag.to(slot.parameter.device());
-    tensors_ = {slot.parameter, slot.step};
-    tensors_.append(slot.state);
-    for (const Tensor& tensor : tensors_) before_.push_back(tensor.clone());
-  }
-
-  void finish() const {
-    using tile::Value;
-    static constinit Map restore(
-        "restore", {.masks = {1}},
-        [](Value now, Value flag, Value before) { return where(flag, before, now); });
-    for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      restore.in_place({tensors_[i], flag_, before_[i]});
-    }
-  }
-
- private:
-  Tensor flag_;
-  Tensors tensors_;
-  Tensors before_;
-};
 
 void require_optimizable(const Tensor& parameter) {
   require_floating(parameter.spec());
@@ -117,13 +34,6 @@ void require_optimizable(const Tensor& parameter) {
   if (overlaps_itself(parameter.spec())) {
     fail(ErrorKind::argument, "the parameter {} is a broadcast view, or overlaps itself",
          parameter.spec());
-  }
-}
-
-void require_matching(const Tensor& parameter, const Tensor& gradient) {
-  if (gradient.dtype() != parameter.dtype() || gradient.device() != parameter.device()) {
-    fail(ErrorKind::argument, "the gradient is {} on {}, but its parameter has become {} on {}",
-         gradient.spec(), gradient.device(), parameter.spec(), parameter.device());
   }
 }
 
@@ -161,18 +71,14 @@ void Optimizer::add_group(const Tensors& parameters, Rule rule) const {
   }
 
   std::unordered_set<const TensorImpl*> added;
-  Group group = {.rule = std::move(rule), .slots = {}, .rates = {}};
+  Group group = {.rule = std::move(rule)};
   for (const Tensor& parameter : parameters) {
     require_optimizable(parameter);
     const TensorImpl* identity = &impl_of(parameter);
     if (contents_->parameters.contains(identity) || !added.insert(identity).second) {
       fail(ErrorKind::argument, "the parameter {} is given twice", parameter.spec());
     }
-    const TensorOptions options = state_options(parameter);
-    Tensors state(group.rule.state.size());
-    for (Tensor& tensor : state) tensor = zeros(parameter.shape(), options);
-    group.slots.push_back({parameter, zeros({}, options), std::move(state)});
-    group.rates_for(parameter);
+    group.add(parameter);
   }
   contents_->groups.push_back(std::move(group));
   contents_->parameters.merge(added);
@@ -194,44 +100,11 @@ void Optimizer::step_unless(const Tensor& skip, const Gradients& gradients) cons
 }
 
 void Optimizer::take_step(const Gradients& gradients, const Tensor& skip) const {
-  const NoGrad no_grad;
-  Recorder* const recorder = Recording::current();
-  if (recorder) {
+  if (Recorder* recorder = Recording::current()) {
     recorder->add_guard(
         [contents = contents_, count = group_count()] { return contents->groups.size() == count; });
   }
-  // Every check comes before the first update, so a refused step changes no parameter.
-  bool any_tracked = false;
-  bool any_gradient = false;
-  for (Group& group : contents_->groups) {
-    for (Slot& slot : group.slots) {
-      if (recorder) recorder->watch(slot.parameter);
-      any_tracked = any_tracked || slot.parameter.requires_grad();
-      if (!gradients.contains(slot.parameter)) continue;
-      any_gradient = true;
-      require_matching(slot.parameter, gradients[slot.parameter]);
-      group.follow(slot);
-    }
-  }
-  if (any_tracked && !any_gradient) {
-    fail(ErrorKind::autograd, "none of the {} gradients belongs to a parameter of this optimizer",
-         gradients.size());
-  }
-
-  for (Group& group : contents_->groups) {
-    for (const Slot& slot : group.slots) {
-      if (!gradients.contains(slot.parameter)) continue;
-      const Rates rates = group.rates_for(slot.parameter);
-      const Undo undo(slot, skip);
-      group.rule.update({.parameter = slot.parameter,
-                         .gradient = gradients[slot.parameter],
-                         .state = slot.state,
-                         .step = slot.step.add_(1),
-                         .lr = rates.lr,
-                         .momentum = rates.momentum});
-      undo.finish();
-    }
-  }
+  step_groups(contents_->groups, gradients, skip);
 }
 
 double Optimizer::lr(std::size_t group) const { return contents_->select(group)[0].rule.lr; }
@@ -248,6 +121,16 @@ void Optimizer::set_lr(double rate, std::optional<std::size_t> group) const {
     chosen.rule.lr = rate;
     chosen.publish_rates();
   }
+}
+
+std::optional<double> Optimizer::initial_lr(std::size_t group) const {
+  return contents_->select(group)[0].initial_lr;
+}
+
+void Optimizer::set_initial_lr(double rate, std::optional<std::size_t> group) const {
+  const OpScope scope("set_initial_lr");
+  nn::not_negative(rate, "lr");
+  for (Group& chosen : contents_->select(group)) chosen.initial_lr = rate;
 }
 
 void Optimizer::set_momentum(double value, std::optional<std::size_t> group) const {
@@ -289,6 +172,7 @@ StateDict Optimizer::state_dict(const nn::Module& model) const {
       for (std::size_t k = 0; k < rule.state.size(); ++k) {
         state[prefix + rule.state[k]] = slot.state[k];
       }
+      if (slot.master.defined()) state[std::string(master_prefix) + name->second] = slot.master;
     }
   }
   return state;
@@ -298,11 +182,16 @@ void Optimizer::load_state_dict(const nn::Module& model, const StateDict& state)
   const OpScope scope("load_state_dict");
   require_no_trace("an optimizer's state");
   const StateDict targets = state_dict(model);
-  const StateDict values = nn::prepare_load(targets, state).values;
+  const nn::LoadRules rules = {.optional_prefixes = {std::string(master_prefix)}};
+  const StateDict values = nn::prepare_load(targets, state, rules).values;
   for (const auto& [name, value] : values.under("groups.")) {
     nn::not_negative(value.item(), ("groups." + name).c_str());
   }
   nn::commit_load(targets, values);
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    const std::string key = std::string(master_prefix) + name;
+    if (targets.contains(key) && !values.contains(key)) reset_master(targets.at(key), parameter);
+  }
   for (std::size_t i = 0; i < group_count(); ++i) {
     Group& group = contents_->groups[i];
     group.rule.lr = values.at(group_key(i, "lr")).item();

@@ -1,7 +1,9 @@
 #include <weft/optim/algorithms.h>
 
+#include <functional>
+
 #include "nn/arguments.h"
-#include "ops/elementwise/map.h"
+#include "optim/update_kernel.h"
 #include "optim/weight_decay.h"
 
 namespace weft::optim {
@@ -43,48 +45,45 @@ Values rmsprop(RMSpropState w, const RMSpropInputs& r) {
   return results;
 }
 
-constinit Map plain_rmsprop("rmsprop", {.takes = Takes::mixed_floats},
-                            [](Value p, Value mean_square, Value g, Value lr, Value rate, Value eps,
-                               Value decay) {
-                              return rmsprop({p, mean_square}, {g, lr, rate, eps, decay});
-                            });
+constinit UpdateKernel plain_rmsprop("rmsprop", [](Value p, Value mean_square, Value g, Value lr,
+                                                   Value rate, Value eps, Value decay) {
+  return rmsprop({p, mean_square}, {g, lr, rate, eps, decay});
+});
 
-constinit Map centered_rmsprop("rmsprop", {.takes = Takes::mixed_floats},
-                               [](Value p, Value mean_square, Value mean, Value g, Value lr,
-                                  Value rate, Value eps, Value decay) {
-                                 return rmsprop({p, mean_square, mean}, {g, lr, rate, eps, decay});
-                               });
+constinit UpdateKernel centered_rmsprop("rmsprop", [](Value p, Value mean_square, Value mean,
+                                                      Value g, Value lr, Value rate, Value eps,
+                                                      Value decay) {
+  return rmsprop({p, mean_square, mean}, {g, lr, rate, eps, decay});
+});
 
-constinit Map momentum_rmsprop("rmsprop", {.takes = Takes::mixed_floats},
-                               [](Value p, Value mean_square, Value buffer, Value g, Value lr,
-                                  Value rate, Value eps, Value decay, Value momentum) {
-                                 return rmsprop({p, mean_square, {}, buffer},
-                                                {g, lr, rate, eps, decay, momentum});
-                               });
+constinit UpdateKernel momentum_rmsprop("rmsprop", [](Value p, Value mean_square, Value buffer,
+                                                      Value g, Value lr, Value rate, Value eps,
+                                                      Value decay, Value momentum) {
+  return rmsprop({p, mean_square, {}, buffer}, {g, lr, rate, eps, decay, momentum});
+});
 
-constinit Map centered_momentum_rmsprop("rmsprop", {.takes = Takes::mixed_floats},
-                                        [](Value p, Value mean_square, Value mean, Value buffer,
-                                           Value g, Value lr, Value rate, Value eps, Value decay,
-                                           Value momentum) {
-                                          return rmsprop({p, mean_square, mean, buffer},
-                                                         {g, lr, rate, eps, decay, momentum});
-                                        });
+constinit UpdateKernel centered_momentum_rmsprop("rmsprop", [](Value p, Value mean_square,
+                                                               Value mean, Value buffer, Value g,
+                                                               Value lr, Value rate, Value eps,
+                                                               Value decay, Value momentum) {
+  return rmsprop({p, mean_square, mean, buffer}, {g, lr, rate, eps, decay, momentum});
+});
 
-void rmsprop_update(const RMSpropOptions& options, const Update& u) {
+void rmsprop_update(const RMSpropOptions& options, const Update& u, const Tensor& skip) {
   const Tensor& p = u.parameter;
   const Tensors& s = u.state;
   const double rate = 1 - options.alpha;
   const double eps = options.eps;
   const double decay = options.weight_decay;
   if (options.momentum != 0 && options.centered) {
-    centered_momentum_rmsprop.in_place(
-        {p, s[0], s[1], s[2], u.gradient, u.lr, rate, eps, decay, u.momentum});
+    centered_momentum_rmsprop(skip, p, s[0], s[1], s[2], u.gradient, u.lr, rate, eps, decay,
+                              u.momentum);
   } else if (options.momentum != 0) {
-    momentum_rmsprop.in_place({p, s[0], s[1], u.gradient, u.lr, rate, eps, decay, u.momentum});
+    momentum_rmsprop(skip, p, s[0], s[1], u.gradient, u.lr, rate, eps, decay, u.momentum);
   } else if (options.centered) {
-    centered_rmsprop.in_place({p, s[0], s[1], u.gradient, u.lr, rate, eps, decay});
+    centered_rmsprop(skip, p, s[0], s[1], u.gradient, u.lr, rate, eps, decay);
   } else {
-    plain_rmsprop.in_place({p, s[0], u.gradient, u.lr, rate, eps, decay});
+    plain_rmsprop(skip, p, s[0], u.gradient, u.lr, rate, eps, decay);
   }
 }
 
@@ -99,9 +98,8 @@ void RMSprop::add_group(const Tensors& parameters, const RMSpropOptions& options
   nn::decay_rate(options.alpha, "alpha");
   nn::not_negative(options.eps, "eps");
   nn::not_negative(options.weight_decay, "weight_decay");
-  Rule rule = {.lr = options.lr, .state = {"square_avg"}, .update = [options](const Update& u) {
-                 rmsprop_update(options, u);
-               }};
+  Rule rule = {.lr = options.lr, .state = {"square_avg"}};
+  rule.update = FusedUpdate{std::bind_front(rmsprop_update, options)};
   if (options.centered) rule.state.emplace_back("grad_avg");
   if (options.momentum != 0) {
     rule.momentum = options.momentum;

@@ -2,6 +2,8 @@
 
 #include <weft/optim/schedules.h>
 
+#include <vector>
+
 #include <weft/ops/creation.h>
 
 #include "core/arithmetic.h"
@@ -14,22 +16,42 @@ struct Schedule::Contents {
   /// A group that was added after the schedule was made joins it at the rate that it has.
   std::vector<double> all_initial_rates() const {
     std::vector<double> rates = initial_rates;
-    while (rates.size() < optimizer.group_count()) rates.push_back(optimizer.lr(rates.size()));
+    for (std::size_t group = rates.size(); group < optimizer.group_count(); ++group) {
+      rates.push_back(optimizer.initial_lr(group).value_or(optimizer.lr(group)));
+    }
     return rates;
   }
 
-  /// Asks the curve for every group first, so that a bad value changes nothing.
-  void move_to(std::int64_t step, std::vector<double> rates) {
-    std::vector<Setting> settings;
-    settings.reserve(rates.size());
-    for (const double rate : rates) {
-      const Setting& setting = settings.emplace_back(curve(step, rate));
-      nn::not_negative(setting.lr, "the scheduled learning rate");
-      nn::decay_rate(setting.momentum.value_or(0), "the scheduled momentum");
+  /// The setting of `step` for a group that comes from the step before with the rate `lr`.
+  Setting chained(std::int64_t step, double initial, double lr) const {
+    Setting setting = curve(step, initial);
+    // A rate that is still on the curve stays on it, and so gathers no rounding errors.
+    if (setting.change && lr != (step == 0 ? initial : curve(step - 1, initial).lr)) {
+      setting.lr = lr * setting.change->factor + setting.change->offset;
+    }
+    return setting;
+  }
+
+  void advance_to(std::int64_t step) {
+    std::vector<double> rates = all_initial_rates();
+    std::vector<Setting> settings(rates.size());
+    for (std::size_t group = 0; group < rates.size(); ++group) {
+      settings[group] = chained(step, rates[group], optimizer.lr(group));
+    }
+    commit(step, std::move(rates), settings);
+  }
+
+  /// Checks every group's setting first, so that a bad value changes nothing.
+  void commit(std::int64_t step, std::vector<double> rates, const std::vector<Setting>& settings) {
+    for (std::size_t group = 0; group < settings.size(); ++group) {
+      nn::not_negative(settings[group].lr, "the scheduled learning rate");
+      nn::decay_rate(settings[group].momentum.value_or(0), "the scheduled momentum");
+      nn::not_negative(rates[group], "the initial learning rate");
     }
     for (std::size_t group = 0; group < settings.size(); ++group) {
-      const auto& [lr, momentum] = settings[group];
+      const auto& [lr, momentum, change] = settings[group];
       optimizer.set_lr(lr, group);
+      if (!optimizer.initial_lr(group)) optimizer.set_initial_lr(rates[group], group);
       if (momentum && optimizer.momentum(group)) optimizer.set_momentum(*momentum, group);
     }
     count = step;
@@ -46,26 +68,45 @@ Schedule::Schedule(const Optimizer& optimizer, Curve curve)
     : contents_(std::make_shared<Contents>(Contents{optimizer, std::move(curve)})) {
   const OpScope scope("Schedule");
   if (!contents_->curve) fail(ErrorKind::argument, "the function is empty");
-  contents_->move_to(0, contents_->all_initial_rates());
+  contents_->advance_to(0);
 }
 
 void Schedule::step() const {
   const OpScope scope("Schedule::step");
-  contents_->move_to(checked_add(contents_->count, 1), contents_->all_initial_rates());
+  contents_->advance_to(checked_add(contents_->count, 1));
 }
 
 std::int64_t Schedule::step_count() const { return contents_->count; }
 
 StateDict Schedule::state_dict() const {
-  return {{"step", full({}, contents_->count)},
-          {"initial_lrs", tensor(contents_->all_initial_rates())}};
+  const std::vector<double> initial = contents_->all_initial_rates();
+  StateDict state = {{"step", full({}, contents_->count)}, {"initial_lrs", tensor(initial)}};
+  std::vector<double> rates(initial.size());
+  bool is_on_curve = true;
+  for (std::size_t group = 0; group < rates.size(); ++group) {
+    rates[group] = contents_->optimizer.lr(group);
+    is_on_curve = is_on_curve && rates[group] == contents_->curve(step_count(), initial[group]).lr;
+  }
+  if (!is_on_curve) state["lrs"] = tensor(rates);
+  return state;
 }
 
 void Schedule::load_state_dict(const StateDict& state) const {
   const OpScope scope("load_state_dict");
-  const StateDict values = nn::prepare_load(state_dict(), state).values;
-  contents_->move_to(nn::at_least(0, values.at("step").item<std::int64_t>(), "step"),
-                     values.at("initial_lrs").to_vector<double>());
+  StateDict targets = state_dict();
+  targets["lrs"] = empty_like(targets.at("initial_lrs"));
+  const StateDict values = nn::prepare_load(targets, state, {.optional = {"lrs"}}).values;
+  const std::int64_t step = nn::at_least(0, values.at("step").item<std::int64_t>(), "step");
+  std::vector<double> initial = values.at("initial_lrs").to_vector<double>();
+  std::vector<Setting> settings(initial.size());
+  for (std::size_t group = 0; group < settings.size(); ++group) {
+    settings[group] = contents_->curve(step, initial[group]);
+  }
+  if (values.contains("lrs")) {
+    const std::vector<double> rates = values.at("lrs").to_vector<double>();
+    for (std::size_t group = 0; group < rates.size(); ++group) settings[group].lr = rates[group];
+  }
+  contents_->commit(step, std::move(initial), settings);
 }
 
 }  // namespace weft::optim

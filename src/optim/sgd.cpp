@@ -1,7 +1,9 @@
 #include <weft/optim/algorithms.h>
 
+#include <functional>
+
 #include "nn/arguments.h"
-#include "ops/elementwise/map.h"
+#include "optim/update_kernel.h"
 #include "optim/weight_decay.h"
 
 namespace weft::optim {
@@ -10,37 +12,35 @@ namespace {
 using tile::Value;
 using tile::Values;
 
-constinit Map plain_sgd("sgd", {.takes = Takes::mixed_floats},
-                        [](Value p, Value gradient, Value lr, Value decay) {
-                          return p - lr * with_decay(gradient, p, decay);
-                        });
+constinit UpdateKernel plain_sgd("sgd", [](Value p, Value gradient, Value lr, Value decay) {
+  return p - lr * with_decay(gradient, p, decay);
+});
 
-constinit Map momentum_sgd("sgd", {.takes = Takes::mixed_floats},
-                           [](Value p, Value buffer, Value gradient, Value step, Value lr,
-                              Value momentum, Value decay, Value undamped) {
-                             const Value g = with_decay(gradient, p, decay);
-                             // The buffer starts as the first gradient, which is not damped.
-                             buffer = momentum * buffer + where(step == 1, 1, undamped) * g;
-                             return Values{p - lr * buffer, buffer};
-                           });
+constinit UpdateKernel momentum_sgd("sgd", [](Value p, Value buffer, Value gradient, Value step,
+                                              Value lr, Value momentum, Value decay,
+                                              Value undamped) {
+  const Value g = with_decay(gradient, p, decay);
+  // The buffer starts as the first gradient, which is not damped.
+  buffer = momentum * buffer + where(step == 1, 1, undamped) * g;
+  return Values{p - lr * buffer, buffer};
+});
 
-constinit Map nesterov_sgd("sgd", {.takes = Takes::mixed_floats},
-                           [](Value p, Value buffer, Value gradient, Value lr, Value momentum,
-                              Value decay) {
-                             const Value g = with_decay(gradient, p, decay);
-                             buffer = momentum * buffer + g;
-                             return Values{p - lr * (g + momentum * buffer), buffer};
-                           });
+constinit UpdateKernel nesterov_sgd("sgd", [](Value p, Value buffer, Value gradient, Value lr,
+                                              Value momentum, Value decay) {
+  const Value g = with_decay(gradient, p, decay);
+  buffer = momentum * buffer + g;
+  return Values{p - lr * (g + momentum * buffer), buffer};
+});
 
-void sgd_update(const SGDOptions& options, const Update& u) {
+void sgd_update(const SGDOptions& options, const Update& u, const Tensor& skip) {
   const double decay = options.weight_decay;
   if (options.momentum == 0) {
-    plain_sgd.in_place({u.parameter, u.gradient, u.lr, decay});
+    plain_sgd(skip, u.parameter, u.gradient, u.lr, decay);
   } else if (options.nesterov) {
-    nesterov_sgd.in_place({u.parameter, u.state[0], u.gradient, u.lr, u.momentum, decay});
+    nesterov_sgd(skip, u.parameter, u.state[0], u.gradient, u.lr, u.momentum, decay);
   } else {
-    momentum_sgd.in_place({u.parameter, u.state[0], u.gradient, u.step, u.lr, u.momentum, decay,
-                           1 - options.dampening});
+    momentum_sgd(skip, u.parameter, u.state[0], u.gradient, u.step, u.lr, u.momentum, decay,
+                 1 - options.dampening);
   }
 }
 
@@ -55,7 +55,7 @@ void SGD::add_group(const Tensors& parameters, const SGDOptions& options) const 
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
     fail(ErrorKind::argument, "nesterov needs a momentum, and no dampening");
   }
-  Rule rule = {.lr = options.lr, .update = [options](const Update& u) { sgd_update(options, u); }};
+  Rule rule = {.lr = options.lr, .update = FusedUpdate{std::bind_front(sgd_update, options)}};
   if (options.momentum != 0) {
     rule.momentum = options.momentum;
     rule.state = {"momentum_buffer"};

@@ -136,8 +136,8 @@ TEST_F(Checkpoint, ABadValueChangesNothing) {
 }
 
 TEST_F(Checkpoint, RefusesOtherVersionsAndPlainWeights) {
-  save_edited([](StateDict&, Metadata& metadata) { metadata["weft.checkpoint_version"] = "2"; });
-  expect_refused(ErrorKind::format, {path, "version 2", "newer weft"});
+  save_edited([](StateDict&, Metadata& metadata) { metadata["weft.checkpoint_version"] = "3"; });
+  expect_refused(ErrorKind::format, {path, "version 3", "newer weft"});
   save_edited([](StateDict&, Metadata& metadata) { metadata["weft.checkpoint_version"] = "1x"; });
   expect_refused(ErrorKind::format, {path, "damaged"});
   save_edited([](StateDict&, Metadata& metadata) { metadata.clear(); });
@@ -175,6 +175,60 @@ TEST_F(Checkpoint, OpensAVersion1FileWhole) {
   const StateDict original = load_safetensors(file);
   EXPECT_EQ(names_of(again), names_of(original));
   for (const auto& [name, value] : original) EXPECT_TRUE(matches(again.at(name), value)) << name;
+}
+
+/// Two weights whose gradients are 1. After two steps, the updates are too small for bf16.
+struct NarrowTraining {
+  explicit NarrowTraining(DType dtype = DType::bf16) : net(tensor({{1.0, 0.5}}, {dtype})) {}
+
+  TrainingState state() const { return {net, {sgd}, {schedule}, {default_generator()}, {scaler}}; }
+
+  void train(int steps) const {
+    for (int step = 0; step < steps; ++step) {
+      scaler.step(sgd, backward(scaler.scale(sum(net.weight))));
+      schedule.step();
+    }
+  }
+
+  Tensor master() const { return sgd.state_dict(net).at("master_weights.weight"); }
+
+  nn::Linear net;
+  optim::SGD sgd{net.parameters(), {.lr = 0x1p-3, .momentum = 0.5}};
+  optim::StepLR schedule{sgd, 2, 0x1p-7};
+  optim::LossScaler scaler{{.init_scale = 4, .growth_interval = 3}};
+};
+
+// The release of commit 87c30b2 wrote the file, after two steps of a `NarrowTraining` and
+// manual_seed(42). Never write it anew.
+TEST_F(Checkpoint, ResumesAVersion1FileOfSixteenBitWeights) {
+  const NarrowTraining run;
+  load_checkpoint(WEFT_TEST_DATA "/checkpoint_v1_bf16.safetensors", run.state());
+  EXPECT_TRUE(has_values(run.master(), {0.6875, 0.1875}));
+  EXPECT_TRUE(has_values(default_generator().get_state(), {42, 0}));
+  run.train(2);
+  const double moved = (1.75 + 1.875) * 0x1p-10;
+  EXPECT_TRUE(has_values(run.master(), {0.6875 - moved, 0.1875 - moved}));
+  EXPECT_TRUE(has_values(run.net.weight, {0.6875 - 0x1p-8, 0.1875 - 0x1p-8}));
+  EXPECT_EQ(run.sgd.lr(), 0x1p-17);
+  EXPECT_EQ(run.scaler.state_dict().at("scale").item(), 8);
+}
+
+TEST_F(Checkpoint, KeepsMasterWeightsAndRatesThatWereSet) {
+  const NarrowTraining saved;
+  saved.sgd.set_lr(0x1p-12);
+  saved.train(1);
+  save_checkpoint(path, saved.state());
+  EXPECT_EQ(load_safetensors_metadata(path).at("weft.checkpoint_version"), "2");
+
+  const NarrowTraining run;
+  load_checkpoint(path, run.state());
+  run.train(1);
+  EXPECT_TRUE(has_values(run.master(), {1 - 2.5 * 0x1p-12, 0.5 - 2.5 * 0x1p-12}));
+  EXPECT_EQ(run.sgd.lr(), 0x1p-19);
+
+  const NarrowTraining wide(DType::f32);
+  load_checkpoint(path, wide.state());
+  EXPECT_EQ(wide.schedule.step_count(), 1);
 }
 
 }  // namespace

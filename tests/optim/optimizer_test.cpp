@@ -153,6 +153,152 @@ TEST(Optimizer, SixteenBitParametersKeepF32State) {
   }
 }
 
+using MakeOptimizer = std::function<optim::Optimizer(const Tensors&)>;
+
+optim::Optimizer users_sgd(const Tensors& parameters) {
+  const optim::Optimizer made;
+  made.add_group(parameters, {.lr = 1e-4, .state = {"sum"}, .update = [](const optim::Update& u) {
+                                u.state[0].add_(u.gradient);
+                                u.parameter.sub_(u.lr * u.gradient);
+                              }});
+  return made;
+}
+
+/// One for each kernel, and a user's rule. No step of theirs is large enough to change a 16-bit 1.
+std::vector<MakeOptimizer> slow_optimizers() {
+  using P = const Tensors&;
+  return {[](P p) { return optim::SGD(p, {.lr = 1e-4}); },
+          [](P p) { return optim::SGD(p, {.lr = 1e-4, .momentum = 0.5}); },
+          [](P p) { return optim::SGD(p, {.lr = 1e-4, .momentum = 0.5, .nesterov = true}); },
+          [](P p) { return optim::Adam(p, {.lr = 1e-4, .amsgrad = true}); },
+          [](P p) { return optim::AdamW(p, {.lr = 1e-4}); },
+          [](P p) { return optim::RMSprop(p, {.lr = 1e-4, .alpha = 0.5}); },
+          [](P p) { return optim::RMSprop(p, {.lr = 1e-4, .alpha = 0.5, .momentum = 0.5}); },
+          users_sgd};
+}
+
+TEST(Optimizer, SixteenBitParametersAreTheRoundingOfF32Ones) {
+  for (const MakeOptimizer& make : slow_optimizers()) {
+    for (const DType dtype : {DType::f16, DType::bf16}) {
+      for (const bool compiles : {false, true}) {
+        const Tensor wide = tensor({1.0, -2.0, 0.0, 0.75}).requires_grad_();
+        const Tensor narrow = wide.detach().to(dtype).requires_grad_();
+        const optim::Optimizer both = make({wide, narrow});
+        const auto learn = [&] { both.step(backward(sum(wide + narrow.to(DType::f32)))); };
+        const auto planned = compile(learn);
+        for (int step = 0; step < 50; ++step) compiles ? void(planned()) : learn();
+        EXPECT_LT(wide(0).item(), 0.996);
+        EXPECT_TRUE(matches(narrow.detach(), wide.detach().to(dtype))) << dtype << compiles;
+      }
+    }
+  }
+}
+
+TEST(Optimizer, MasterWeightsFollowAParameterThatIsWritten) {
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    for (const bool compiles : {false, true}) {
+      const nn::Linear layer(tensor({{1.0, double{INFINITY}, double{NAN}}}));
+      const optim::SGD sgd(layer.parameters(), {.lr = 0x1p-14});
+      layer.to(dtype);
+      const auto learn = [&] { sgd.step(gradient_of(layer.weight, ones_like(layer.weight))); };
+      const auto planned = compile(learn);
+      const auto master_after_step = [&] {
+        compiles ? void(planned()) : learn();
+        return sgd.state_dict(layer).at("master_weights.weight") + 0x1p-14;
+      };
+      master_after_step();
+      layer.weight.detach()(0, Slice{1}).fill_(3);
+      EXPECT_TRUE(has_values(master_after_step(), {1 - 0x1p-14, 3, 3}));
+      // The nearest 16-bit number below 1 counts as another value too.
+      const double below = dtype == DType::f16 ? 1 - 0x1p-11 : 1 - 0x1p-8;
+      layer.load_state_dict({{"weight", tensor({{below, 0.0, -5.0}})}});
+      EXPECT_TRUE(has_values(master_after_step(), {below, 0, -5}));
+    }
+  }
+}
+
+/// Layers of several sizes and dtypes, with an optimizer and a loss scaler.
+struct ScaledRun {
+  explicit ScaledRun(const MakeOptimizer& make) : optimizer(make(net.parameters())) {
+    net[1].to(DType::bf16);
+    for (const Tensor& p : net.parameters()) gradients.set(p, ones_like(p));
+    scaler.step(optimizer, gradients);
+  }
+
+  Tensor all_state() const {
+    Tensors parts;
+    for (const StateDict& state :
+         {net.state_dict(), optimizer.state_dict(net), scaler.state_dict()}) {
+      for (const auto& entry : state) parts.push_back(entry.second.to(DType::f64).flatten());
+    }
+    return cat(parts);
+  }
+
+  nn::Sequential net{nn::Linear(2, 2), nn::Linear(8, 8), nn::Linear(32, 32)};
+  optim::Optimizer optimizer;
+  optim::LossScaler scaler{{.init_scale = 2}};
+  Gradients gradients;
+};
+
+TEST(Optimizer, ASkippedStepChangesNothing) {
+  for (const MakeOptimizer& make : slow_optimizers()) {
+    const ScaledRun run(make);
+    const Tensor before = run.all_state();
+    const auto step = [&](const Tensor& skip) {
+      run.optimizer.step_unless(skip, run.gradients * NAN);
+    };
+    step(tensor(true));
+    compile(step)(tensor(true));
+    EXPECT_TRUE(matches(run.all_state(), before));
+  }
+}
+
+TEST(Optimizer, AStepThatRunsOutOfMemoryChangesNothing) {
+  for (const MakeOptimizer& make : slow_optimizers()) {
+    for (const bool scales : {false, true}) {
+      const ScaledRun run(make);
+      const Tensor before = run.all_state();
+      for (std::int64_t room = 0;; room += 1 + room / 8) {
+        memory::set_budget(memory::statistics().live_bytes + room);
+        bool has_stepped = false;
+        try {
+          scales ? void(run.scaler.step(run.optimizer, run.gradients))
+                 : run.optimizer.step(run.gradients);
+          has_stepped = true;
+        } catch (const Error& error) {
+          EXPECT_EQ(error.kind(), ErrorKind::out_of_memory);
+        }
+        memory::set_budget({});
+        ASSERT_EQ(equal(run.all_state(), before), !has_stepped) << room;
+        if (has_stepped) break;
+      }
+    }
+  }
+}
+
+TEST(Optimizer, ARuleThatThrowsChangesNothing) {
+  int calls_left = -1;
+  const ScaledRun run([&](const Tensors& p) {
+    const optim::Optimizer mixed = optim::Adam({p[0], p[1]}, {});
+    const auto update = [&](const optim::Update& u) {
+      u.parameter.add_(1);
+      u.state[0].add_(1);
+      if (--calls_left == 0) throw Error(ErrorKind::argument, "the last call");
+    };
+    mixed.add_group({p[2], p[3], p[4], p[5]}, {.state = {"count"}, .update = update});
+    return mixed;
+  });
+  const Tensor before = run.all_state();
+  for (const int calls : {1, 4}) {
+    calls_left = calls;
+    EXPECT_TRUE(throws([&] { run.optimizer.step(run.gradients); }, ErrorKind::argument, {"last"}));
+    calls_left = calls;
+    EXPECT_TRUE(throws([&] { run.scaler.step(run.optimizer, run.gradients); }, ErrorKind::argument,
+                       {"last"}));
+    EXPECT_TRUE(matches(run.all_state(), before));
+  }
+}
+
 TEST(Optimizer, FollowsAModuleThatIsConverted) {
   const nn::Linear layer(tensor({{0.0}}));
   const optim::SGD sgd(layer.parameters(), {.lr = 1, .momentum = 0.5});

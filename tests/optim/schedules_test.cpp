@@ -81,6 +81,60 @@ TEST_F(Schedules, LoadingRestoresTheCountAndTheInitialRate) {
   expect_rates(loaded, {4, 2});
 }
 
+TEST_F(Schedules, ADecayAfterAWarmUpStartsFromTheFullRate) {
+  const optim::LinearLR warm_up(sgd, {.start_factor = 0.25, .total_iters = 3});
+  const optim::CosineAnnealingLR decay(sgd, 3, {.eta_min = 4});
+  expect_rates(warm_up, {2, 4, 6});
+  expect_rates(decay, {8, 7, 5, 4, 5});
+}
+
+TEST_F(Schedules, SideBySideTheyMultiply) {
+  const optim::LinearLR warm_up(sgd, {.start_factor = 0, .total_iters = 2});
+  const optim::StepLR stairs(sgd, 2, 0.5);
+  const optim::MultiStepLR drops(sgd, {3, 3}, 0.5);
+  for (const double rate : {0.0, 4.0, 4.0, 1.0, 0.5}) {
+    EXPECT_DOUBLE_EQ(sgd.lr(), rate);
+    warm_up.step();
+    stairs.step();
+    drops.step();
+  }
+}
+
+TEST_F(Schedules, GoOnFromARateThatWasSet) {
+  const optim::CosineAnnealingLR schedule(sgd, 3, {.eta_min = 4});
+  sgd.set_lr(12);
+  // After its lowest point the rise is that of the initial rate, as in PyTorch.
+  expect_rates(schedule, {12, 10, 6, 4, 5});
+}
+
+TEST_F(Schedules, AFunctionScalesTheRateThatTheFirstScheduleFound) {
+  const optim::LinearLR warm_up(sgd, {.start_factor = 0.25});
+  const auto half = [](std::int64_t) { return 0.5; };
+  expect_rates(optim::LambdaLR(sgd, half), {4, 4});
+  sgd.set_initial_lr(2);
+  expect_rates(optim::LambdaLR(sgd, half), {1, 1});
+}
+
+TEST_F(Schedules, LoadingRestoresACombinedRate) {
+  const optim::ExponentialLR first(sgd, 0.5);
+  const optim::ExponentialLR second(sgd, 0.25);
+  first.step();
+  second.step();
+  const StateDict first_state = first.state_dict();
+  const StateDict second_state = second.state_dict();
+  sgd.set_lr(100);
+  first.load_state_dict(first_state);
+  second.load_state_dict(second_state);
+  expect_rates(first, {1, 0.5});
+}
+
+TEST_F(Schedules, ResumeFromACountAndInitialRatesAlone) {
+  const optim::StepLR schedule(sgd, 2, 0.5);
+  sgd.set_lr(100);
+  schedule.load_state_dict({{"step", tensor(3)}, {"initial_lrs", tensor(std::vector{16.0})}});
+  expect_rates(schedule, {8, 4, 4, 2});
+}
+
 TEST_F(Schedules, RefuseBadArgumentsAndRates) {
   const auto refused = [](const std::function<void()>& call, std::string_view cause) {
     return throws(call, ErrorKind::argument, {cause});

@@ -15,7 +15,7 @@
 namespace weft {
 
 /// The newest checkpoint format that this library reads, and the one that it writes.
-inline constexpr int checkpoint_version = 1;
+inline constexpr int checkpoint_version = 2;
 
 /// Handles to all that a training run needs to go on:
 /// `{.model = net, .optimizers = {adam}, .schedules = {cosine}}`.

@@ -38,7 +38,7 @@ class LossScaler {
   Tensor scale(const Tensor& loss) const;
 
   /// Unscales the gradients, steps unless one is not finite, and updates the scale. Gives whether
-  /// it skipped, as a bool on the device.
+  /// it skipped, as a bool on the device. If it throws, nothing has changed.
   Tensor step(const Optimizer& optimizer, Gradients gradients) const;
 
   // The parts of `step`, for clipping between them or for several optimizers.

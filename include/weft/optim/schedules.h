@@ -12,15 +12,27 @@
 
 namespace weft::optim {
 
+/// Takes a learning rate to `lr * factor + offset`.
+struct RateChange {
+  double factor = 1;
+  double offset = 0;
+};
+
 /// What a schedule wants for one group at one step.
 struct Setting {
+  /// The rate, if nothing else has changed it.
   double lr = 0;
   /// Passed over for a group that has no momentum.
   std::optional<double> momentum = {};
+  /// What leads to `lr` from the step before, or at step 0 from the initial rate. With it the
+  /// schedule chains: a rate that another schedule or `set_lr` has moved gets this change. Without
+  /// it, `lr` replaces such a rate.
+  std::optional<RateChange> change = {};
 };
 
-/// Sets an optimizer's learning rates from a count of steps. It applies step 0 when it is made, and
-/// each group's rate until then is that group's initial rate. It is a handle.
+/// Sets an optimizer's learning rates from a count of steps, and from each group's
+/// `Optimizer::initial_lr`. It applies step 0 when it is made. As in PyTorch, all built-in
+/// schedules chain, apart from `LambdaLR` and `OneCycleLR`. It is a handle.
 class Schedule {
  public:
   using Curve = std::function<Setting(std::int64_t step, double initial_lr)>;
@@ -35,9 +47,9 @@ class Schedule {
   void step() const;
   std::int64_t step_count() const;
 
-  /// The count and the initial rates.
+  /// The count, the initial rates, and the present rates if something else has moved them.
   StateDict state_dict() const;
-  /// Also applies that step to the optimizer. An error changes nothing.
+  /// Also gives the optimizer the rates of that step. An error changes nothing.
   void load_state_dict(const StateDict& state) const;
 
  private:
