@@ -40,11 +40,19 @@ void bind_files(nb::module_& module) {
       .def_ro("name", &Entry::name)
       .def_ro("dtype", &Entry::dtype)
       .def_ro("shape", &Entry::shape);
+  using Skipped = FileContents::Skipped;
+  nb::class_<Skipped>(contents, "Skipped")
+      .def_ro("name", &Skipped::name)
+      .def_ro("what", &Skipped::what);
   contents.def_ro("format", &FileContents::format)
       .def_ro("tensors", &FileContents::tensors)
-      .def_ro("metadata", &FileContents::metadata);
+      .def_ro("metadata", &FileContents::metadata)
+      .def_ro("skipped", &FileContents::skipped);
 
-  module.def("load", [](const Path& path) { return load(path); }, "path"_a, NoGil());
+  const Keywords reading(Field{"mmap", &ReadOptions::mmap});
+  reading.define(
+      module, "load",
+      +[](const Path& path, const ReadOptions& options) { return load(path, options); }, "path"_a);
   module.def("inspect", [](const Path& path) { return inspect(path); }, "path"_a, NoGil());
   Keywords(Field{"metadata", &FileOptions::metadata},
            Field{"max_shard_bytes", &FileOptions::max_shard_bytes})
@@ -55,9 +63,10 @@ void bind_files(nb::module_& module) {
           },
           "path"_a, "tensors"_a);
 
-  module.def(
-      "load_safetensors", [](const Path& path) { return load_safetensors(path); }, "path"_a,
-      NoGil());
+  reading.define(
+      module, "load_safetensors",
+      +[](const Path& path, const ReadOptions& options) { return load_safetensors(path, options); },
+      "path"_a);
   module.def(
       "load_safetensors_metadata", [](const Path& path) { return load_safetensors_metadata(path); },
       "path"_a, NoGil());

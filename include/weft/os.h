@@ -44,7 +44,8 @@ class FileLock {
 
 struct AtomicFileOptions {
   /// The temporary file's path, which no other writer may be using. A leftover there is replaced.
-  /// By default it is an unused name in the final file's folder.
+  /// By default it is an unused name in the final file's folder, and if the process is killed, the
+  /// next writer of the same file removes it.
   std::string temporary = {};
   /// Acts as a plain write would: follows symbolic links, keeps the old file's permissions, and
   /// refuses devices and pipes. Otherwise whatever has the name is replaced.

@@ -55,6 +55,12 @@ std::optional<std::string> look_up_file(const std::string& model, bool is_folder
   return place;
 }
 
+/// A blob is named by the hash of its content, so nothing writes to it again.
+bool is_cached_blob(const std::string& path) {
+  std::error_code ignored;
+  return fs::canonical(path, ignored).parent_path().filename() == "blobs";
+}
+
 }  // namespace
 
 Source::Source(std::string folder_or_name, SourceOptions options)
@@ -98,8 +104,11 @@ StateDict Source::weights(const std::string& subfolder) const {
       const std::optional<std::string> found =
           look_up_file(name_, is_folder_, options_, prefix + file, lookup);
       if (!found) continue;
-      for (const std::string& shard : hub::shards_of(*found)) path(prefix + shard);
-      return load(*found);
+      bool cannot_change = !is_folder_ && is_cached_blob(*found);
+      for (const std::string& shard : hub::shards_of(*found)) {
+        if (!is_cached_blob(path(prefix + shard))) cannot_change = false;
+      }
+      return load(*found, {.mmap = options_.mmap.value_or(cannot_change)});
     }
   }
   fail_without(name_, is_folder_, prefix + "model.safetensors or pytorch_model.bin");

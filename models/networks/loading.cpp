@@ -5,12 +5,29 @@
 
 #include <algorithm>
 
+#include <weft/memory.h>
 #include <weft/ops/activation.h>
 #include <weft/ops/elementwise.h>
 
 #include "fail.h"
 
 namespace weft::models {
+namespace {
+
+/// Makes every handle to `target` see the memory of `value`, if the two are alike, and returns the
+/// memory that this frees to the system.
+void share_memory(const Tensor& target, const Tensor& value) {
+  if (target.shape() != value.shape() || !target.is_contiguous() ||
+      !is_floating_point(target.dtype()) || !is_floating_point(value.dtype())) {
+    return;
+  }
+  nn::Module holder;
+  holder.add_buffer("tensor", target);
+  holder.load_state_dict({{"tensor", value}}, {.assign = true});
+  memory::trim();
+}
+
+}  // namespace
 
 Json read_config(const Source& source, const ModelOptions& options,
                  std::initializer_list<std::string_view> types) {
@@ -70,12 +87,24 @@ void take_weights(const nn::Module& module, const StateDict& weights, const Sour
                   const ModelOptions& options) {
   module.requires_grad_(false);
   module.eval();
+  // The parameters' first memory was never touched. Freed all at once, it would wait in the
+  // allocator's cache, which touches a huge page of each block.
+  const StateDict parameters = module.named_parameters();
+  for (const auto& [name, parameter] : parameters) {
+    if (weights.contains(name)) share_memory(parameter, weights.at(name));
+  }
   try {
     module.load_state_dict(weights, {.assign = true});
   } catch (const Error& error) {
     const std::string_view message = error.what();
     fail(ErrorKind::format, "the weights of '{}' do not fit its config.json{}", source.name(),
          message.substr(std::min(message.find('\n'), message.size())));
+  }
+  // One at a time, each original is freed before the next is converted.
+  for (const auto& [name, parameter] : parameters) {
+    if (parameter.dtype() == options.dtype && parameter.device() == options.device) continue;
+    share_memory(parameter, parameter.to(options.dtype).to(options.device));
+    if (weights.contains(name)) share_memory(weights.at(name), parameter);
   }
   module.to(options.dtype);
   module.to(options.device);

@@ -38,7 +38,7 @@ std::string name_in_model(std::string_view name, std::string_view prefix,
                           std::initializer_list<std::string_view> parts, std::string_view head);
 
 /// Gives a module the weights, converted and moved as the options say, and freezes it in eval mode.
-/// Weights that need neither stay mapped.
+/// Nothing is held twice: the tensors of `weights` share the module's memory afterwards.
 void take_weights(const nn::Module& module, const StateDict& weights, const Source& source,
                   const ModelOptions& options);
 

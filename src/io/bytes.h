@@ -11,7 +11,7 @@
 
 namespace weft {
 
-/// Takes from the front of some bytes, and throws `Damage` at their end.
+/// Takes from the front of some bytes, and throws `CutOff` at their end.
 class ByteReader {
  public:
   /// `what` names them in that message: "its directory".
@@ -20,7 +20,7 @@ class ByteReader {
   std::string_view rest() const { return rest_; }
 
   std::string_view take(std::uint64_t count) {
-    if (count > rest_.size()) refuse("{} is cut off", what_);
+    if (count > rest_.size()) throw CutOff(fmt::format("{} is cut off", what_));
     const std::string_view taken = rest_.substr(0, count);
     rest_.remove_prefix(count);
     return taken;

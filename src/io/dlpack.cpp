@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
+#include <vector>
 
 #include <weft/ops/creation.h>
 
@@ -63,12 +65,45 @@ Managed* lend(const Tensor& x) {
   return &loan->managed;
 }
 
+/// A loan to return: another library's deleter, and its argument.
+struct Repayment {
+  void (*pay)(void*);
+  void* lent;
+};
+
+/// A deleter may free a tensor that itself borrowed, and so on down a chain of any length. Loans
+/// that fall due inside a deleter therefore wait until it has returned, and take no stack.
+void repay(Repayment first) noexcept {
+  static thread_local std::vector<Repayment>* waiting = nullptr;
+  if (waiting) {
+    try {
+      waiting->push_back(first);
+    } catch (const std::bad_alloc&) {
+      first.pay(first.lent);
+    }
+    return;
+  }
+  std::vector<Repayment> due;
+  waiting = &due;
+  first.pay(first.lent);
+  while (!due.empty()) {
+    const Repayment next = due.back();
+    due.pop_back();
+    next.pay(next.lent);
+  }
+  waiting = nullptr;
+}
+
+template <class Managed>
+void call_deleter(void* lent) {
+  auto* managed = static_cast<Managed*>(lent);
+  if (managed->deleter) managed->deleter(managed);
+}
+
 template <class Managed>
 std::shared_ptr<Managed> take_over(void* lent) {
   if (!lent) fail(ErrorKind::argument, "the pointer is null");
-  return {static_cast<Managed*>(lent), [](Managed* self) {
-            if (self->deleter) self->deleter(self);
-          }};
+  return {static_cast<Managed*>(lent), [](Managed* self) { repay({call_deleter<Managed>, self}); }};
 }
 
 Tensor borrow(const dlpack::Array& array, std::shared_ptr<void> owner) {

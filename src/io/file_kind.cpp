@@ -17,9 +17,7 @@ constexpr std::array<Signature, 15> signatures = {{
     {"version https://git-lfs",
      "a Git LFS pointer, and not the file itself; run `git lfs pull` to fetch that"},
     {"PK\x03\x04", "a zip archive, such as a PyTorch .pt or a NumPy .npz file"},
-    {"\x80\x02\x8a\x0a",
-     "in the format of PyTorch before 1.6; save it again, without "
-     "_use_new_zipfile_serialization=False"},
+    {"\x80\x02\x8a\x0a", "in the legacy format of PyTorch"},
     {"\x80\x02}", "a plain Python pickle"},
     {"\x80\x03}", "a plain Python pickle"},
     {"\x80\x04\x95", "a plain Python pickle"},
@@ -48,6 +46,9 @@ std::string_view guess_file_kind(std::string_view content) {
   for (const auto& [start, kind] : signatures) {
     if (content.starts_with(start)) return kind;
   }
+  constexpr std::size_t tar_signature_at = 257;
+  if (content.size() > tar_signature_at && content.substr(tar_signature_at).starts_with("ustar"))
+    return "a tar archive";
   // A protocol buffer, whose first field is a small version and whose second is a name or a graph.
   if (content.size() > 8 && content[0] == 8 && content[1] > 0 && content[1] < 32 &&
       (content[2] == 0x12 || content[2] == 0x3a)) {

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "io/damage.h"
+#include "io/elements.h"
 #include "io/file_kind.h"
 #include "io/numpy.h"
 #include "io/pytorch.h"
@@ -17,7 +18,14 @@
 namespace weft {
 namespace {
 
-Listing list_file(const std::string& path, bool may_be_index);
+/// What the caller wants of a file.
+struct Request {
+  ReadOptions options = {};
+  bool wants_data = true;
+  bool may_be_index = true;
+};
+
+Listing list_file(const std::string& path, const Request& request);
 
 /// Puts the file's name on what is wrong with it.
 template <class Work>
@@ -31,7 +39,7 @@ auto for_file(const std::string& path, const Work& work) {
   }
 }
 
-Listing list_archive(const MappedFile& file) {
+Listing list_archive(const InputFile& file) {
   const std::vector<zip::Member> members = zip::members_of(file);
   if (pytorch::is_checkpoint(members)) return pytorch::list(members);
   const auto is_array = [](const zip::Member& member) { return member.name.ends_with(".npy"); };
@@ -41,23 +49,50 @@ Listing list_archive(const MappedFile& file) {
   return numpy::list_npz(members);
 }
 
-Listing list_shards(const std::string& path, std::string_view index) {
-  const std::string folder = path.substr(0, path.rfind('/') + 1);
-  Listing listing{"sharded"};
-  std::map<std::string, std::map<std::string, Listing::Entry>> shards;
-  for (const auto& [name, file] : shards::read_index(index)) {
-    const auto [shard, is_new] = shards.try_emplace(file);
-    if (is_new) {
-      Listing part = list_file(folder + file, false);
-      listing.metadata.merge(part.metadata);
-      for (const Listing::Entry& entry : part.entries) shard->second.emplace(entry.name, entry);
+/// Each shard is read and closed before the next is opened, since a process may open few files.
+Listing list_shards(const std::string& path, const shards::Index& index, const Request& request) {
+  std::map<std::string_view, std::vector<std::size_t>> places_by_shard;
+  for (std::size_t place = 0; place < index.size(); ++place)
+    places_by_shard[index[place].second].push_back(place);
+
+  Listing listing{"sharded", std::vector<Listing::Entry>(index.size())};
+  for (const auto& [file, places] : places_by_shard) {
+    const std::string shard = path.substr(0, path.rfind('/') + 1).append(file);
+    Listing part = list_file(shard, {.options = request.options, .may_be_index = false});
+    listing.metadata.merge(part.metadata);
+    listing.skipped.insert(listing.skipped.end(), part.skipped.begin(), part.skipped.end());
+    std::map<std::string_view, const Listing::Entry*> unclaimed;
+    for (const Listing::Entry& entry : part.entries) unclaimed.emplace(entry.name, &entry);
+    for (const std::size_t place : places) {
+      const std::string& name = index[place].first;
+      const auto found = unclaimed.find(name);
+      if (found == unclaimed.end())
+        refuse("its shard '{:.200}' has no tensor '{:.200}', or it is named twice", file, name);
+      const Tensor tensor = request.wants_data ? for_file(shard, found->second->read) : Tensor();
+      listing.entries[place] = {name, found->second->spec, [tensor] { return tensor; }};
+      unclaimed.erase(found);
     }
-    const auto entry = shard->second.find(name);
-    if (entry == shard->second.end())
-      refuse("its shard '{:.200}' has no tensor '{:.200}'", file, name);
-    listing.entries.push_back(entry->second);
+    for (const auto& entry : unclaimed)
+      listing.skipped.push_back(
+          {std::string(entry.first), "a tensor that the index does not name"});
   }
   return listing;
+}
+
+/// A save replaces the index before it touches the shards that this names. So the shards belong
+/// together if the index is still there after they have been read, and otherwise are read again.
+Listing list_index(const std::string& path, InputFile index, const Request& request) {
+  constexpr int max_tries = 100;
+  for (int tries = 0; tries < max_tries; ++tries, index = InputFile(path)) {
+    try {
+      Listing listing = list_shards(path, shards::read_index(index), request);
+      if (!index.is_replaced()) return listing;
+    } catch (const std::runtime_error&) {
+      if (!index.is_replaced()) throw;
+    }
+  }
+  fail(ErrorKind::io, "cannot read '{}': it was saved anew during each of {} tries", path,
+       max_tries);
 }
 
 bool is_json_object(std::string_view content) {
@@ -66,12 +101,14 @@ bool is_json_object(std::string_view content) {
   return first != std::string_view::npos && text[first] == '{';
 }
 
-Listing list_content(const std::string& path, const MappedFile& file, bool may_be_index) {
-  const std::string_view content = file.content();
+Listing list_content(const std::string& path, const Request& request) {
+  const InputFile file(path, request.options);
+  const std::string content = file.read(0, telling_bytes);
   if (!safetensors::is_likely(content)) {
     if (content.starts_with(numpy::signature)) return numpy::list_npy(file);
     if (content.starts_with("PK\3\4") || content.starts_with("PK\5\6")) return list_archive(file);
-    if (may_be_index && is_json_object(content)) return list_shards(path, content);
+    if (pytorch::is_legacy(content)) return pytorch::list_legacy(file);
+    if (request.may_be_index && is_json_object(content)) return list_index(path, file, request);
     if (const std::string_view kind = guess_file_kind(content); !kind.empty())
       refuse("it is {}", kind);
     if (!safetensors::could_be(content)) {
@@ -81,9 +118,9 @@ Listing list_content(const std::string& path, const MappedFile& file, bool may_b
   return safetensors::File(path, file).listing();
 }
 
-Listing list_file(const std::string& path, bool may_be_index) {
+Listing list_file(const std::string& path, const Request& request) {
   return for_file(path, [&] {
-    Listing listing = list_content(path, MappedFile(path), may_be_index);
+    Listing listing = list_content(path, request);
     std::unordered_set<std::string_view> names;
     for (const Listing::Entry& entry : listing.entries) {
       if (!names.insert(entry.name).second) refuse("the name '{:.200}' comes twice", entry.name);
@@ -94,9 +131,9 @@ Listing list_file(const std::string& path, bool may_be_index) {
 
 }  // namespace
 
-StateDict load(const std::string& path) {
+StateDict load(const std::string& path, const ReadOptions& options) {
   const OpScope scope("load");
-  const Listing listing = list_file(path, true);
+  const Listing listing = list_file(path, {.options = options});
   StateDict tensors;
   for (const Listing::Entry& entry : listing.entries)
     tensors[entry.name] = for_file(path, entry.read);
@@ -105,8 +142,11 @@ StateDict load(const std::string& path) {
 
 FileContents inspect(const std::string& path) {
   const OpScope scope("inspect");
-  Listing listing = list_file(path, true);
-  FileContents contents{std::string(listing.format), {}, std::move(listing.metadata)};
+  Listing listing = list_file(path, {.wants_data = false});
+  FileContents contents;
+  contents.format = listing.format;
+  contents.metadata = std::move(listing.metadata);
+  contents.skipped = std::move(listing.skipped);
   for (const auto& [name, spec, read] : listing.entries)
     contents.tensors.push_back({name, spec.dtype, spec.shape});
   return contents;
@@ -115,9 +155,7 @@ FileContents inspect(const std::string& path) {
 void save(const std::string& path, const StateDict& tensors, const FileOptions& options) {
   const OpScope scope("save");
   const NoGrad no_grad;
-  for (const auto& [name, tensor] : tensors) {
-    if (!tensor.defined()) fail(ErrorKind::argument, "the tensor '{}' is undefined", name);
-  }
+  for (const auto& [name, tensor] : tensors) require_savable(name, tensor);
   std::string ending = path;
   for (char& letter : ending)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/tensor_impl.h"
 #include "io/damage.h"
 
 namespace weft {
@@ -17,14 +16,6 @@ Spec checked_spec(std::string_view name, DType dtype, const Shape& shape) {
     }
   }
   return {dtype, shape};
-}
-
-void require_valid_bools(std::string_view name, const Tensor& tensor) {
-  if (tensor.dtype() != DType::boolean) return;
-  const auto* bytes = static_cast<const std::uint8_t*>(address_of(tensor));
-  if (std::any_of(bytes, bytes + tensor.numel(), [](std::uint8_t byte) { return byte > 1; })) {
-    refuse("the bool tensor '{:.200}' holds a byte above 1", name);
-  }
 }
 
 }  // namespace weft

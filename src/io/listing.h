@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <weft/io/safetensors.h>
+#include <weft/io/files.h>
 
 namespace weft {
 
@@ -29,12 +29,10 @@ struct Listing {
   std::string_view format;
   std::vector<Entry> entries = {};
   Metadata metadata = {};
+  std::vector<FileContents::Skipped> skipped = {};
 };
 
 /// A contiguous spec. Throws `Damage` if its bytes or strides overflow.
 Spec checked_spec(std::string_view name, DType dtype, const Shape& shape);
-
-/// Throws `Damage` for contiguous bools with a value that C++'s bool cannot have.
-void require_valid_bools(std::string_view name, const Tensor& tensor);
 
 }  // namespace weft

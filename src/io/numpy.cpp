@@ -7,6 +7,7 @@
 
 #include "core/tensor_impl.h"
 #include "io/bytes.h"
+#include "io/elements.h"
 
 namespace weft::numpy {
 namespace {
@@ -82,11 +83,31 @@ class Literals {
 
 struct Header {
   std::string code;  ///< The dtype, as NumPy writes it.
-  std::optional<DType> dtype;
+  std::optional<Element> element;
   bool is_fortran = false;
   Shape shape;
   std::int64_t data_offset = 0;
 };
+
+std::optional<Element> element_for(std::string_view code) {
+  if (code.find_first_of("<>|=") != 0) return {};
+  std::optional<Element> element;
+  for (const auto& [dtype, known] : dtype_codes) {
+    if (code.substr(1) == known) element = Element{dtype};
+  }
+  if (code.substr(1) == "u2") element = u16_element;
+  if (code.substr(1) == "u8") element = u64_element;
+  if (element) element->is_big_endian = code[0] == '>';
+  return element;
+}
+
+/// What an array is that holds no numbers, or null. Raw bytes may be a dtype that NumPy lacks.
+const char* other_than_numbers(std::string_view code) {
+  if (code == structured) return "a structured array";
+  if (code[1] == 'O') return "an array of Python objects";
+  if (code[1] == 'S' || code[1] == 'U') return "an array of text";
+  return code[1] == 'M' || code[1] == 'm' ? "an array of times" : nullptr;
+}
 
 /// `head(n)` gives the first n bytes of the array's file.
 Header read_header(const std::function<std::string(std::uint64_t)>& head) {
@@ -127,10 +148,7 @@ Header read_header(const std::function<std::string(std::uint64_t)>& head) {
   }
   if (seen != 7 || header.code.size() < 2)
     refuse("an array's header lacks its dtype, order or shape");
-  for (const auto& [dtype, code] : dtype_codes) {
-    if (header.code.find_first_of("<>|=") == 0 && header.code.substr(1) == code)
-      header.dtype = dtype;
-  }
+  header.element = element_for(header.code);
   return header;
 }
 
@@ -139,26 +157,21 @@ using DataReader = std::function<Tensor(std::int64_t offset, const Spec&)>;
 Listing::Entry entry_for(const std::string& name, const Header& header, std::uint64_t file_bytes,
                          const DataReader& data) {
   if (header.code == structured) refuse("it holds a structured array, which is no tensor");
-  if (!header.dtype) {
+  if (!header.element) {
     refuse("the array '{:.200}' has the dtype {:.40?}, which weft does not have", name,
            header.code);
   }
-  const Spec spec = checked_spec(name, *header.dtype, header.shape);
-  const std::uint64_t needed = spec.numel() * size_of(spec.dtype);
+  const Element element = *header.element;
+  const Spec spec = checked_spec(name, element.dtype, header.shape);
+  const std::uint64_t needed = spec.numel() * element.size();
   if (const std::uint64_t given = file_bytes - header.data_offset; given != needed) {
     refuse("{}the array '{:.200}', {}, needs {} bytes and has {}",
            given < needed ? "it is cut off: " : "", name, spec, needed, given);
   }
   const auto read = [=] {
     Spec stored = spec;
-    const Tensor tensor = data(header.data_offset, spec);
-    require_valid_bools(name, tensor);
-    if (header.code[0] == '>') {
-      auto* bytes = static_cast<std::byte*>(address_of(tensor));
-      const int size = size_of(spec.dtype);
-      for (std::uint64_t at = 0; at < needed; at += size)
-        std::reverse(bytes + at, bytes + at + size);
-    }
+    const Tensor tensor = read_elements(
+        name, element, spec.shape, [&](const Spec& raw) { return data(header.data_offset, raw); });
     for (std::int64_t axis = 0, stride = 1; header.is_fortran && axis < spec.dim(); ++axis) {
       stored.strides[axis] = stride;
       stride *= std::max<std::int64_t>(spec.shape[axis], 1);
@@ -186,36 +199,32 @@ std::string header_for(const std::string& name, const Tensor& tensor) {
   return header + text + '\n';
 }
 
-std::string_view bytes_of(const Tensor& host) {
-  return {static_cast<const char*>(address_of(host)),
-          static_cast<std::size_t>(host.numel() * size_of(host.dtype()))};
-}
-
 }  // namespace
 
-Listing list_npy(const MappedFile& file) {
-  const Header header = read_header(
-      [&](std::uint64_t count) { return std::string(file.content().substr(0, count)); });
+Listing list_npy(const InputFile& file) {
+  const Header header = read_header([&](std::uint64_t count) { return file.read(0, count); });
   const auto data = [file](std::int64_t offset, const Spec& spec) {
     return file.tensor_at(offset, spec);
   };
-  return {"npy", {entry_for(unnamed_tensor, header, file.content().size(), data)}};
+  return {"npy", {entry_for(unnamed_tensor, header, file.size(), data)}};
 }
 
 Listing list_npz(const std::vector<zip::Member>& members) {
   Listing listing{"npz"};
   for (const zip::Member& member : members) {
-    if (!member.name.ends_with(".npy")) continue;
-    const Header header = read_header([&](std::uint64_t count) { return member.head(count); });
-    // Objects, strings, times and records are no tensors. Raw bytes may be a dtype that NumPy
-    // lacks.
-    if (std::string_view("OSUMm").find(header.code[1]) != std::string_view::npos ||
-        header.code == structured)
+    if (!member.name.ends_with(".npy")) {
+      if (!member.name.ends_with('/')) listing.skipped.push_back({member.name, "not an array"});
       continue;
+    }
+    const std::string name = member.name.substr(0, member.name.size() - 4);
+    const Header header = read_header([&](std::uint64_t count) { return member.head(count); });
+    if (const char* what = other_than_numbers(header.code)) {
+      listing.skipped.push_back({name, what});
+      continue;
+    }
     const auto data = [member](std::int64_t offset, const Spec& spec) {
       return member.tensor_at(offset, spec);
     };
-    const std::string name(member.name.substr(0, member.name.size() - 4));
     listing.entries.push_back(entry_for(name, header, member.size, data));
   }
   return listing;
@@ -225,15 +234,14 @@ void save_npy(const std::string& path, const std::string& name, const Tensor& te
   const std::string header = header_for(name, tensor);
   os::AtomicFile file(path);
   file.write(header);
-  file.write(bytes_of(tensor.to(Device()).contiguous()));
+  file.write(SavedBytes(tensor).view());
   file.commit();
 }
 
 void save_npz(const std::string& path, const StateDict& tensors) {
   zip::Writer archive(path);
   for (const auto& [name, tensor] : tensors) {
-    archive.add(name + ".npy", header_for(name, tensor),
-                bytes_of(tensor.to(Device()).contiguous()));
+    archive.add(name + ".npy", header_for(name, tensor), SavedBytes(tensor).view());
   }
   archive.commit();
 }

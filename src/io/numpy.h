@@ -17,7 +17,7 @@ namespace weft::numpy {
 inline constexpr std::string_view signature = "\x93NUMPY";
 
 // These two throw `Damage`.
-Listing list_npy(const MappedFile& file);
+Listing list_npy(const InputFile& file);
 Listing list_npz(const std::vector<zip::Member>& members);
 
 void save_npy(const std::string& path, const std::string& name, const Tensor& tensor);

@@ -14,7 +14,7 @@ using Kind = Value::Kind;
 
 class Machine {
  public:
-  explicit Machine(std::string_view bytes) : input_(bytes, "its pickle") {}
+  explicit Machine(ByteReader& input) : input_(input) {}
 
   Pickle run() {
     for (std::uint64_t code = 0; (code = input_.number(1)) != '.';) {
@@ -138,6 +138,15 @@ class Machine {
   }
   void push_call(const std::vector<Id>& parts) {
     push({.kind = Kind::call, .callee = parts[0], .arguments = parts[1]});
+    // Python 2 gives an OrderedDict its items as an argument, a list of pairs.
+    if (values_[parts[0]].text != "OrderedDict" || values_[parts[1]].items.size() != 1) return;
+    for (const Id pair : values_[values_[parts[1]].items[0]].items) {
+      if (values_[pair].items.size() != 2) refuse("its pickle has a damaged OrderedDict");
+      extend(values_[pair].items, true);
+    }
+    const Id call = top();
+    push({.kind = Kind::container});
+    values_[call].arguments = pop();
   }
 
   void set_attributes(Id attributes) { values_[top()].attributes = attributes; }
@@ -178,7 +187,7 @@ class Machine {
     return pop_some(count);
   }
 
-  ByteReader input_;
+  ByteReader& input_;
   std::vector<Value> values_;
   std::vector<Id> stack_;
   std::vector<std::size_t> marks_;
@@ -188,6 +197,6 @@ class Machine {
 
 }  // namespace
 
-Pickle read(std::string_view bytes) { return Machine(bytes).run(); }
+Pickle read(ByteReader& input) { return Machine(input).run(); }
 
 }  // namespace weft::pickle

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "io/bytes.h"
+
 namespace weft::pickle {
 
 inline constexpr std::size_t max_values = 5'000'000;
@@ -46,7 +48,7 @@ struct Pickle {
   Id root = 0;
 };
 
-/// Takes the binary protocols, 1 to 5. Throws `Damage`.
-Pickle read(std::string_view bytes);
+/// Takes one pickle of the binary protocols, 1 to 5, off the input. Throws `Damage`.
+Pickle read(ByteReader& input);
 
 }  // namespace weft::pickle

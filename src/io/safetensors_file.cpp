@@ -9,7 +9,6 @@
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
-#include "core/tensor_impl.h"
 #include "io/bytes.h"
 #include "io/file_kind.h"
 
@@ -37,7 +36,7 @@ bool could_be(std::string_view content) {
   return has_possible_length(content) || has_object(content);
 }
 
-File::File(std::string path, MappedFile file) : path_(std::move(path)), file_(std::move(file)) {
+File::File(std::string path, InputFile file) : path_(std::move(path)), file_(std::move(file)) {
   try {
     read_header();
   } catch (const Damage& damage) {
@@ -46,7 +45,7 @@ File::File(std::string path, MappedFile file) : path_(std::move(path)), file_(st
 }
 
 void File::read_header() {
-  std::string_view content = file_.content();
+  const std::string content = file_.read(0, telling_bytes);
   std::uint64_t length = 0;
   const bool has_length = content.size() >= sizeof length;
   if (has_length) std::memcpy(&length, content.data(), sizeof length);
@@ -61,33 +60,35 @@ void File::read_header() {
     fail_damaged(
         fmt::format("its header claims {} bytes, and the limit is {}", length, max_header_bytes));
   }
-  content.remove_prefix(sizeof length);
-  if (length > content.size()) {
-    fail_damaged(fmt::format("it is cut off: its header needs {} bytes, and {} are there", length,
-                             content.size()));
+  const std::uint64_t rest = file_.size() - sizeof length;
+  if (length > rest) {
+    fail_damaged(
+        fmt::format("it is cut off: its header needs {} bytes, and {} are there", length, rest));
   }
   data_start_ = static_cast<std::int64_t>(sizeof length + length);
   header_ =
-      parse_header(content.substr(0, length), static_cast<std::int64_t>(content.size() - length));
+      parse_header(file_.read(sizeof length, length), static_cast<std::int64_t>(rest - length));
 }
 
 Listing File::listing() const {
   Listing listing{"safetensors", {}, header_.metadata};
   for (const Record& record : header_.records) {
     const auto read = [file = file_, record, start = data_start_] {
-      Tensor tensor = file.tensor_at(start + record.begin, record.spec);
-      require_valid_bools(record.name, tensor);
-      return tensor;
+      return read_elements(record.name, record.element, record.spec.shape, [&](const Spec& raw) {
+        return file.tensor_at(start + record.begin, raw);
+      });
     };
     listing.entries.push_back({record.name, record.spec, read});
   }
   return listing;
 }
 
-StateDict File::tensors() const {
+StateDict File::tensors(const std::function<bool(const std::string&)>& is_wanted) const {
   StateDict tensors;
   try {
-    for (const Listing::Entry& entry : listing().entries) tensors[entry.name] = entry.read();
+    for (const Listing::Entry& entry : listing().entries) {
+      if (!is_wanted || is_wanted(entry.name)) tensors[entry.name] = entry.read();
+    }
   } catch (const Damage& damage) {
     fail_damaged(damage.what());
   }
@@ -98,12 +99,12 @@ void File::fail_damaged(std::string_view cause) const {
   fail(ErrorKind::format, "'{}' cannot be read as safetensors: {}", path_, cause);
 }
 
-std::unique_ptr<os::AtomicFile> write_uncommitted(const std::string& path, const StateDict& tensors,
-                                                  const Metadata& metadata) {
+void write(const std::string& path, const StateDict& tensors, const Metadata& metadata,
+           const os::AtomicFileOptions& options) {
   const NoGrad no_grad;
   Header header = {.records = {}, .metadata = metadata};
   for (const auto& [name, tensor] : tensors) {
-    if (!tensor.defined()) fail(ErrorKind::argument, "the tensor '{}' is undefined", name);
+    require_savable(name, tensor);
     header.records.push_back({name, tensor.spec()});
   }
 
@@ -121,22 +122,18 @@ std::unique_ptr<os::AtomicFile> write_uncommitted(const std::string& path, const
   const std::string json = print_header(header);
   const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{json.size()});
 
-  auto file = std::make_unique<os::AtomicFile>(path);
-  file->write({length.data(), length.size()});
-  file->write(json);
-  for (const Record* record : by_place) {
-    const Tensor host = tensors.at(record->name).to(Device()).contiguous();
-    file->write({static_cast<const char*>(address_of(host)),
-                 static_cast<std::size_t>(record->end - record->begin)});
-  }
-  return file;
+  os::AtomicFile file(path, options);
+  file.write({length.data(), length.size()});
+  file.write(json);
+  for (const Record* record : by_place) file.write(SavedBytes(tensors.at(record->name)).view());
+  file.commit();
 }
 
 }  // namespace safetensors
 
-StateDict load_safetensors(const std::string& path) {
+StateDict load_safetensors(const std::string& path, const ReadOptions& options) {
   const OpScope scope("load_safetensors");
-  return safetensors::File(path).tensors();
+  return safetensors::File(path, options).tensors();
 }
 
 Metadata load_safetensors_metadata(const std::string& path) {
@@ -147,7 +144,7 @@ Metadata load_safetensors_metadata(const std::string& path) {
 void save_safetensors(const std::string& path, const StateDict& tensors,
                       const SaveOptions& options) {
   const OpScope scope("save_safetensors");
-  safetensors::write_uncommitted(path, tensors, options.metadata)->commit();
+  safetensors::write(path, tensors, options.metadata);
 }
 
 }  // namespace weft

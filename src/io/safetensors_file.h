@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <string>
 
 #include <weft/os.h>
-#include "io/mapped_file.h"
+#include "io/input_file.h"
 #include "io/safetensors_header.h"
 
 namespace weft::safetensors {
@@ -14,11 +14,13 @@ namespace weft::safetensors {
 /// if another process replaces the file meanwhile.
 class File {
  public:
-  explicit File(const std::string& path) : File(path, MappedFile(path)) {}
-  File(std::string path, MappedFile file);
+  explicit File(const std::string& path, const ReadOptions& options = {})
+      : File(path, InputFile(path, options)) {}
+  File(std::string path, InputFile file);
 
   const Metadata& metadata() const { return header_.metadata; }
-  StateDict tensors() const;
+  /// Reads all, or those whose names are wanted.
+  StateDict tensors(const std::function<bool(const std::string&)>& is_wanted = {}) const;
   Listing listing() const;
 
  private:
@@ -26,7 +28,7 @@ class File {
   [[noreturn]] void fail_damaged(std::string_view cause) const;
 
   std::string path_;
-  MappedFile file_;
+  InputFile file_;
   Header header_;
   std::int64_t data_start_ = 0;
 };
@@ -38,7 +40,7 @@ bool is_likely(std::string_view content);
 /// Whether one of those two holds, as in a damaged file.
 bool could_be(std::string_view content);
 
-std::unique_ptr<os::AtomicFile> write_uncommitted(const std::string& path, const StateDict& tensors,
-                                                  const Metadata& metadata);
+void write(const std::string& path, const StateDict& tensors, const Metadata& metadata,
+           const os::AtomicFileOptions& options = {});
 
 }  // namespace weft::safetensors

@@ -109,10 +109,12 @@ class HeaderReader final : public json::Handler {
     }
   }
 
-  DType record_dtype() const {
+  Element record_element() const {
     for (const auto& [dtype, name] : dtype_names) {
-      if (name == fields_.dtype) return dtype;
+      if (name == fields_.dtype) return {dtype};
     }
+    if (fields_.dtype == "U16") return u16_element;
+    if (fields_.dtype == "U64") return u64_element;
     refuse("the tensor '{:.200}' has the dtype '{:.200}', which weft does not have", name_,
            fields_.dtype);
   }
@@ -121,15 +123,15 @@ class HeaderReader final : public json::Handler {
     for (const char* field : {"dtype", "shape", "data_offsets"}) {
       if (!fields_.seen.contains(field)) refuse("the tensor '{:.200}' has no '{}'", name_, field);
     }
-    const DType dtype = record_dtype();
-    const Spec spec = checked_spec(name_, dtype, fields_.shape);
+    const Element element = record_element();
+    const Spec spec = checked_spec(name_, element.dtype, fields_.shape);
     const Shape& offsets = fields_.offsets;
-    const std::int64_t bytes = spec.numel() * size_of(dtype);
+    const std::int64_t bytes = spec.numel() * element.size();
     if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
       refuse("the tensor '{:.200}', {}, needs {} bytes, but its offsets are {}", name_, spec, bytes,
              offsets);
     }
-    header_.records.push_back({name_, spec, offsets[0], offsets[1]});
+    header_.records.push_back({name_, spec, offsets[0], offsets[1], element});
   }
 
   Header header_;

@@ -8,6 +8,7 @@
 #include <weft/io/safetensors.h>
 
 #include "io/damage.h"
+#include "io/elements.h"
 #include "io/listing.h"
 
 // A safetensors file is the header's length in 8 little-endian bytes, the header, and the data:
@@ -22,6 +23,7 @@ struct Record {
   Spec spec;
   std::int64_t begin = 0;  ///< In bytes, from the start of the data.
   std::int64_t end = 0;
+  Element element = {};  ///< Only for reading.
 };
 
 struct Header {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <weft/os.h>
-#include "io/mapped_file.h"
+#include "io/input_file.h"
 
 namespace weft::zip {
 
@@ -22,12 +22,12 @@ inline constexpr std::uint64_t max_inflated_bytes = std::uint64_t{64} << 30;
 struct Member {
   /// The first bytes of the content: `count` of them, or all that there are.
   std::string head(std::uint64_t count) const;
-  /// The contiguous tensor that starts at `offset` and ends with the content. It is mapped if the
-  /// member is stored.
+  /// The contiguous tensor that starts at `offset` and ends with the content. Unless it is mapped,
+  /// the checksum is verified.
   Tensor tensor_at(std::int64_t offset, const Spec& spec) const;
 
-  MappedFile file;
-  std::string_view name;
+  InputFile file;
+  std::string name;
   std::uint64_t header_offset = 0;
   std::uint64_t packed_size = 0;
   std::uint64_t size = 0;
@@ -36,7 +36,7 @@ struct Member {
 };
 
 /// It reads only the archive's directory, and throws `Damage`.
-std::vector<Member> members_of(const MappedFile& file);
+std::vector<Member> members_of(const InputFile& file);
 
 /// Stores members without compression, each at a multiple of 64 bytes.
 class Writer {

@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <array>
 
+#include <weft/threads.h>
+
 #include "core/tensor_impl.h"
 #include "io/bytes.h"
-#include "io/listing.h"
 #include "io/zip.h"
 
 namespace weft::zip {
@@ -15,40 +16,46 @@ namespace {
 /// In a field of 32 bits, it says that the value is in the zip64 extension.
 constexpr std::uint64_t overflowed = 0xFFFFFFFF;
 
-std::string_view from(std::string_view content, std::uint64_t offset) {
-  return content.substr(std::min<std::uint64_t>(offset, content.size()));
-}
+/// A record of the directory, with its name, extensions and comment.
+constexpr std::uint64_t longest_record = 46 + 3 * 0xFFFF;
+/// What is read at once. It fits a core's cache.
+constexpr std::uint64_t block_bytes = 1 << 19;
+
+/// Of the directory.
+struct Extent {
+  std::uint64_t offset;
+  std::uint64_t size;
+};
 
 void expect_signature(ByteReader& reader, std::string_view signature) {
   if (reader.take(signature.size()) != signature) refuse("its zip directory is damaged");
 }
 
-std::string_view find_directory(std::string_view content) {
+Extent find_directory(const InputFile& file) {
   // The last record is followed only by a comment, and by nothing if that is empty.
-  constexpr std::size_t record_bytes = 22;
-  constexpr std::size_t locator_bytes = 20;
-  const std::size_t start = content.size() - std::min(content.size(), record_bytes + 0xFFFF);
-  const std::size_t found =
-      content.substr(start).rfind("PK\5\6", content.size() - start - record_bytes);
-  if (found == std::string_view::npos) refuse("it is cut off: it has no zip directory at its end");
-  const std::size_t end = start + found;
+  constexpr std::uint64_t record_bytes = 22;
+  constexpr std::uint64_t locator_bytes = 20;
+  constexpr std::uint64_t tail_bytes = locator_bytes + record_bytes + 0xFFFF;
+  const std::string bytes = file.read(file.size() - std::min(file.size(), tail_bytes), tail_bytes);
+  const std::string_view tail = bytes;
+  const std::size_t end = tail.rfind("PK\5\6", tail.size() - record_bytes);
+  if (end == std::string_view::npos) refuse("it is cut off: it has no zip directory at its end");
 
-  ByteReader record(content.substr(end), "its zip directory");
+  ByteReader record(tail.substr(end), "its zip directory");
   record.take(12);
   std::uint64_t size = record.number(4);
   std::uint64_t offset = record.number(4);
-  if (end >= locator_bytes && content.substr(end - locator_bytes).starts_with("PK\6\7")) {
-    ByteReader locator(content.substr(end - locator_bytes + 8), "its zip directory");
-    ByteReader wide(from(content, locator.number(8)), "its zip directory");
+  if (end >= locator_bytes && tail.substr(end - locator_bytes).starts_with("PK\6\7")) {
+    ByteReader locator(tail.substr(end - locator_bytes + 8), "its zip directory");
+    const std::string wide_record = file.read(locator.number(8), 56);
+    ByteReader wide(wide_record, "its zip directory");
     expect_signature(wide, "PK\6\6");
     wide.take(36);
     size = wide.number(8);
     offset = wide.number(8);
   }
-  if (size > max_header_bytes) {
-    refuse("its zip directory claims {} bytes, and the limit is {}", size, max_header_bytes);
-  }
-  return ByteReader(from(content, offset), "its zip directory").take(size);
+  if (offset > file.size() || size > file.size() - offset) refuse("its zip directory is cut off");
+  return {offset, size};
 }
 
 void read_wide_fields(ByteReader extensions, Member& member) {
@@ -62,7 +69,7 @@ void read_wide_fields(ByteReader extensions, Member& member) {
   }
 }
 
-Member read_member(ByteReader& directory, const MappedFile& file) {
+Member read_member(ByteReader& directory, const InputFile& file) {
   Member member{file, {}};
   expect_signature(directory, "PK\1\2");
   directory.take(4);
@@ -93,19 +100,25 @@ Member read_member(ByteReader& directory, const MappedFile& file) {
   return member;
 }
 
-std::string_view packed_bytes(const Member& member) {
-  ByteReader local(from(member.file.content(), member.header_offset), "a zip member");
+/// Where in the file the member's packed bytes start.
+std::uint64_t packed_offset(const Member& member) {
+  constexpr std::uint64_t header_bytes = 30;
+  const std::string header = member.file.read(member.header_offset, header_bytes);
+  ByteReader local(header, "a zip member");
   expect_signature(local, "PK\3\4");
   local.take(22);
   const std::uint64_t name_length = local.number(2);
-  local.take(name_length + local.number(2));
-  return local.take(member.packed_size);
+  const std::uint64_t start = member.header_offset + header_bytes + name_length + local.number(2);
+  if (start > member.file.size() || member.packed_size > member.file.size() - start)
+    refuse("a zip member is cut off");
+  return start;
 }
 
 /// Reads a member's content from its start, and checks the checksum at its end.
 class ContentReader {
  public:
-  explicit ContentReader(const Member& member) : member_(member), packed_(packed_bytes(member)) {
+  explicit ContentReader(const Member& member)
+      : member_(member), next_(packed_offset(member)), end_(next_ + member.packed_size) {
     if (member.is_deflated && inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
   }
   ContentReader(const ContentReader&) = delete;
@@ -119,9 +132,8 @@ class ContentReader {
     if (member_.is_deflated) {
       inflate_to(bytes, count);
     } else {
-      std::memcpy(bytes, packed_.data() + done_, count);
+      copy_to(bytes, count);
     }
-    checksum_ = crc32_z(checksum_, bytes, count);
     done_ += count;
     // PyTorch can be told to write no checksums.
     if (done_ == member_.size && member_.checksum != 0 && checksum_ != member_.checksum) {
@@ -130,16 +142,39 @@ class ContentReader {
   }
 
  private:
+  /// Each block is summed by the thread that read it, while it is still in the cache.
+  void copy_to(Bytef* to, std::uint64_t count) {
+    std::vector<uLong> checksums((count - 1) / block_bytes + 1);
+    const auto length_of = [&](std::uint64_t block) {
+      return std::min(block_bytes, count - block * block_bytes);
+    };
+    parallel_for(std::ssize(checksums), 4, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t block = begin; block < end; ++block) {
+        const std::uint64_t at = block * block_bytes;
+        member_.file.read_into(to + at, next_ + at, length_of(block));
+        checksums[block] = crc32_z(0, to + at, length_of(block));
+      }
+    });
+    for (std::size_t block = 0; block < checksums.size(); ++block)
+      checksum_ =
+          crc32_combine(checksum_, checksums[block], static_cast<z_off_t>(length_of(block)));
+    next_ += count;
+  }
+
   void inflate_to(Bytef* to, std::uint64_t count) {
     constexpr std::uint64_t most_at_once = 1 << 30;
     for (Bytef* const end = to + count; to < end; to = stream_.next_out) {
-      stream_.next_in = reinterpret_cast<const Bytef*>(packed_.data());
-      const std::uint64_t offered = std::min<std::uint64_t>(packed_.size(), most_at_once);
-      stream_.avail_in = static_cast<uInt>(offered);
+      if (stream_.avail_in == 0) {
+        const std::uint64_t wanted = std::clamp<std::uint64_t>(count, 512, block_bytes);
+        packed_ = member_.file.read(next_, std::min(wanted, end_ - next_));
+        next_ += packed_.size();
+        stream_.next_in = reinterpret_cast<const Bytef*>(packed_.data());
+        stream_.avail_in = static_cast<uInt>(packed_.size());
+      }
       stream_.next_out = to;
       stream_.avail_out = static_cast<uInt>(std::min<std::uint64_t>(end - to, most_at_once));
       const int status = inflate(&stream_, Z_NO_FLUSH);
-      packed_.remove_prefix(offered - stream_.avail_in);
+      checksum_ = crc32_z(checksum_, to, stream_.next_out - to);
       if (status != Z_OK && (status != Z_STREAM_END || stream_.next_out < end)) {
         refuse("its member '{:.200}' is damaged, and does not inflate", member_.name);
       }
@@ -147,7 +182,9 @@ class ContentReader {
   }
 
   const Member& member_;
-  std::string_view packed_;
+  std::uint64_t next_;  // The packed bytes that are still to be read lie between these two offsets.
+  std::uint64_t end_;
+  std::string packed_;  // The input of `stream_`.
   z_stream stream_ = {};
   std::uint64_t done_ = 0;
   uLong checksum_ = 0;
@@ -155,13 +192,23 @@ class ContentReader {
 
 }  // namespace
 
-std::vector<Member> members_of(const MappedFile& file) {
-  ByteReader directory(find_directory(file.content()), "its zip directory");
+std::vector<Member> members_of(const InputFile& file) {
+  Extent unparsed = find_directory(file);
   std::vector<Member> members;
-  std::uint64_t room = file.content().size();
+  std::uint64_t room = file.size();
   std::uint64_t inflated = 0;
-  while (!directory.rest().empty()) {
+  // It is read block by block, so a false size costs no memory, and a true one needs no limit.
+  std::string block;
+  ByteReader directory(block, "its zip directory");
+  while (unparsed.size > 0) {
+    if (directory.rest().size() < std::min(longest_record, unparsed.size)) {
+      block = file.read(unparsed.offset, std::min(block_bytes, unparsed.size));
+      directory = {block, "its zip directory"};
+    }
+    const std::uint64_t before = directory.rest().size();
     const Member& member = members.emplace_back(read_member(directory, file));
+    const std::uint64_t taken = before - directory.rest().size();
+    unparsed = {unparsed.offset + taken, unparsed.size - taken};
     if (member.packed_size > room) refuse("its members are cut off, or overlap");
     room -= member.packed_size;
     if (member.is_deflated) inflated += member.size;
@@ -180,8 +227,8 @@ std::string Member::head(std::uint64_t count) const {
 
 Tensor Member::tensor_at(std::int64_t offset, const Spec& spec) const {
   if (!is_deflated) {
-    const std::int64_t start = packed_bytes(*this).data() - file.content().data() + offset;
-    if (start % size_of(spec.dtype) == 0) return file.tensor_at(start, spec);
+    const std::uint64_t start = packed_offset(*this) + offset;
+    if (file.maps(start, spec.dtype)) return file.tensor_at(start, spec);
   }
   ContentReader reader(*this);
   std::string skipped(offset, '\0');

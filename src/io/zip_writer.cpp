@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <weft/json.h>
+
 #include "io/bytes.h"
 #include "io/zip.h"
 
@@ -28,6 +30,9 @@ void Writer::add(std::string_view name, std::string_view head, std::string_view 
   if (name.size() > 0xFFFF || name.find('\0') != std::string_view::npos) {
     fail(ErrorKind::argument, "a zip archive cannot hold the name '{:.200}'", name);
   }
+  if (!json::try_quote(name))
+    fail(ErrorKind::argument, "names must be UTF-8, and {} is not",
+         json::quote(name.substr(0, 200)));
   uLong checksum = 0;
   for (const std::string_view part : {head, body}) {
     if (!part.empty())

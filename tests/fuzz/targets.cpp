@@ -8,6 +8,7 @@
 #include <weft/io/files.h>
 #include <weft/models/image.h>
 #include <weft/models/tokenizer.h>
+#include <weft/os.h>
 
 #include "io/bytes.h"
 #include "io/pytorch.h"
@@ -16,7 +17,7 @@
 namespace weft::test {
 namespace {
 
-std::string content_of(const std::string& path) { return std::string(MappedFile(path).content()); }
+std::string content_of(const std::string& path) { return os::read_file(path, 1 << 30); }
 std::string sample(const std::string& name) { return content_of(WEFT_TESTS "/" + name); }
 
 /// A path to these bytes, until the next call.
@@ -38,7 +39,9 @@ void touch_ends(const Tensor& tensor) {
 }
 
 void parse_file(const std::string& bytes) {
-  for (const auto& entry : load(in_memory(bytes))) touch_ends(entry.second);
+  for (const bool mmap : {false, true}) {
+    for (const auto& entry : load(in_memory(bytes), {.mmap = mmap})) touch_ends(entry.second);
+  }
 }
 
 /// For parsers below `load`, which is what names the file.
@@ -54,10 +57,10 @@ void as_errors(const Work& work) {
 /// In a whole archive, the checksum would stop nearly every changed pickle.
 void parse_pickle(const std::string& bytes) {
   static const std::vector<zip::Member> archive =
-      zip::members_of(MappedFile(WEFT_TESTS "/io/data/protocol_2.pt"));
+      zip::members_of(InputFile(WEFT_TESTS "/io/data/protocol_2.pt"));
   std::string stored = "PK\3\4" + std::string(26, '\0');
   std::vector<zip::Member> members = archive;
-  members[0] = {MappedFile(in_memory(stored + bytes)), members[0].name, 0, bytes.size(),
+  members[0] = {InputFile(in_memory(stored + bytes)), members[0].name, 0, bytes.size(),
                 bytes.size()};
   as_errors([&] {
     for (const Listing::Entry& entry : pytorch::list(members).entries) touch_ends(entry.read());
@@ -65,7 +68,7 @@ void parse_pickle(const std::string& bytes) {
 }
 
 std::string pickle_in(const std::string& name) {
-  const zip::Member member = zip::members_of(MappedFile(WEFT_TESTS "/" + name))[0];
+  const zip::Member member = zip::members_of(InputFile(WEFT_TESTS "/" + name))[0];
   return member.head(member.size);
 }
 
@@ -122,6 +125,7 @@ std::vector<FuzzTarget> fuzz_targets() {
        parse_file,
        {sample("io/data/stored.npz"), sample("io/data/compressed.npz"),
         sample("io/data/tensor.pt")}},
+      {"legacy", parse_file, {sample("io/data/legacy.pt"), sample("io/data/legacy_module.pt")}},
       {"pickle",
        parse_pickle,
        {pickle_in("io/data/protocol_2.pt"), pickle_in("io/data/protocol_4.pt")}},

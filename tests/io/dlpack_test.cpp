@@ -96,6 +96,14 @@ TEST(DLPack, APlanSeesWhatTheBorrowerWrites) {
   lent->deleter(lent);
 }
 
+TEST(DLPack, ReturnsALongChainOfLoansWithoutRecursion) {
+  Foreign foreign;
+  Tensor x = from_dlpack(&foreign.managed);
+  for (int i = 0; i < 100'000; ++i) x = from_dlpack(to_dlpack(x));
+  x = {};
+  EXPECT_EQ(foreign.deletions, 1);
+}
+
 TEST(DLPack, RefusesATrackedTensor) {
   EXPECT_TRUE(throws([] { to_dlpack(ones({2}, {.requires_grad = true})); }, ErrorKind::autograd,
                      {"detach"}));

@@ -16,8 +16,12 @@ namespace weft::test::files_test {
 namespace {
 
 std::string data(const std::string& name) { return WEFT_TEST_DATA "/" + name; }
-std::string bytes_in(const std::string& name) {
-  return std::string(MappedFile(data(name)).content());
+std::string bytes_in(const std::string& name) { return os::read_file(data(name), 1 << 30); }
+
+Names skipped_in(const std::string& path) {
+  Names names;
+  for (const auto& skipped : inspect(path).skipped) names.push_back(skipped.name);
+  return names;
 }
 
 Tensor counting(const Shape& shape, DType dtype) {
@@ -120,6 +124,8 @@ TEST_F(Files, RefusesToSaveWhatTheFormatCannotHold) {
   EXPECT_TRUE(throws([&] { save(folder / "x.npz", two); }, ErrorKind::dtype, {"bf16", "'b'"}));
   EXPECT_TRUE(throws([&] { save(folder / "x.npz", two, {{{"k", "v"}}}); }, ErrorKind::argument,
                      {"metadata"}));
+  EXPECT_TRUE(throws([&] { save(folder / "x.npz", {{"\xff", ones({1})}}); }, ErrorKind::argument,
+                     {"UTF-8"}));
   EXPECT_EQ(folder.file_count(), 0);
 }
 
@@ -131,6 +137,59 @@ TEST_F(Files, FindsTheTensorsInsidePickledObjects) {
             "net.0.weight net.0.bias net.1.running_mean net.1.running_var "
             "net.1.num_batches_tracked pair.1 space.x by.#0 by.#1 ");
   EXPECT_TRUE(has_values(tensors.at("net.0.bias"), {4, 4}));
+}
+
+TEST_F(Files, ReadsPytorchsLegacyFormat) {
+  EXPECT_TRUE(matches(load(data("legacy.pt")).at("x"), counting({12}, DType::f32)));
+  const StateDict legacy = load(data("legacy_4.pt"));
+  for (const auto& [name, value] : load(data("protocol_4.pt")))
+    EXPECT_TRUE(matches(legacy.at(name), value)) << name;
+  EXPECT_TRUE(legacy.at("model.part").shares_storage(legacy.at("model.whole")));
+}
+
+TEST_F(Files, ReadsALegacyFileOfPython2WithALongPickle) {
+  using namespace std::string_literals;
+  const std::string start = "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.M\xe9\x03.}.";
+  const std::string padding = "T\xa0\x86\x01\0"s + std::string(100'000, ' ') + '0';
+  // OrderedDict([["w", Parameter(tensor)]]), on the part of storage "k" from its second byte on.
+  const std::string object =
+      "ccollections\nOrderedDict\n((U\1wctorch.nn.parameter\nParameter\n"
+      "ctorch._utils\n_rebuild_tensor\n((U\7storagectorch\nByteStorage\nU\1kU\3cpuK\3(U\1vK\1K\2ttQ"
+      "K\0K\2\x85K\1\x85tR\x85Rll\x85R."s;
+  folder.write("wéights 1.bin", start + padding + object + "(U\1kl.\3\0\0\0\0\0\0\0\7\10\11"s);
+  EXPECT_TRUE(has_values(load(path).at("w"), {8, 9}));
+}
+
+TEST_F(Files, ReadsPytorchsUnsignedIntegers) {
+  for (const char* name : {"unsigned.pt", "legacy_4.pt"}) {
+    const StateDict state = load(data(name));
+    EXPECT_TRUE(matches(state.at("u16"), tensor({0, 50256, 65535}, {DType::i32})));
+    EXPECT_EQ(state.at("u64").select(0, 1).item<std::int64_t>(), INT64_MAX);
+  }
+}
+
+TEST_F(Files, AWholeModuleGivesItsStateDict) {
+  for (const char* name : {"whole_module.pt", "legacy_module.pt"}) {
+    EXPECT_EQ(names_of(load(data(name))), (Names{"0.weight", "0.bias", "1.running_mean",
+                                                 "1.running_var", "1.num_batches_tracked"}));
+    EXPECT_EQ(skipped_in(data(name)), (Names{"", "positions", "0.last_input", "0.means"}));
+  }
+}
+
+TEST_F(Files, NamesWhatItPassesOver) {
+  EXPECT_EQ(skipped_in(data("stored.npz")), (Names{"words", "day", "records"}));
+  EXPECT_EQ(skipped_in(data("protocol_2.pt")), (Names{"epoch", "arguments", "command", "list.0"}));
+  save(folder / "part.safetensors", {{"a", ones({2})}, {"b", ones({2})}});
+  EXPECT_EQ(skipped_in(folder.write("index", R"({"weight_map": {"a": "part.safetensors"}})")),
+            Names{"b"});
+}
+
+TEST_F(Files, ReadsAZipDirectoryOfAnySize) {
+  StateDict tensors;
+  for (int i = 0; i < 1600; ++i) tensors[std::to_string(i) + std::string(65'000, 'x')] = tensor(i);
+  save(folder / "x.npz", tensors);
+  const StateDict again = load(folder / "x.npz");
+  for (const auto& [name, value] : tensors) EXPECT_EQ(again.at(name).item(), value.item());
 }
 
 TEST_F(Files, ChecksAnIndexAgainstItsShards) {
@@ -154,7 +213,7 @@ TEST_F(Files, OpensTenGigabytesWithoutReadingThem) {
   ASSERT_EQ(truncate(path.c_str(), std::ssize(header) + 10'000'000'000), 0);
   const std::int64_t before = memory::statistics().live_bytes;
   EXPECT_EQ(inspect(path).tensors.at(0).shape, Shape{2'500'000'000});
-  const Tensor all = load(path).at("tensor");
+  const Tensor all = load(path, {.mmap = true}).at("tensor");
   EXPECT_EQ(memory::statistics().live_bytes, before);
   EXPECT_EQ(all.select(0, -1).item(), 0);
 }
@@ -167,7 +226,6 @@ TEST_F(Files, SaysWhatAFileIsThatItCannotRead) {
   EXPECT_TRUE(refuses(std::string("GGUF\3\0\0\0 and more", 17), "GGUF"));
   EXPECT_TRUE(refuses("\x08\x07\x12\x07pytorch", "ONNX"));
   EXPECT_TRUE(refuses(bytes_in("other.zip"), "neither PyTorch's nor NumPy's"));
-  EXPECT_TRUE(refuses(bytes_in("legacy.pt"), "PyTorch before 1.6"));
   EXPECT_TRUE(refuses(bytes_in("module.pt"), "state_dict()"));
   EXPECT_TRUE(refuses(bytes_in("sparse.pt"), "not a plain dense one"));
   EXPECT_TRUE(refuses(bytes_in("complex.npy"), "<c8"));
@@ -183,6 +241,21 @@ TEST_F(Files, RefusesAFileThatIsCutOffOrChanged) {
   std::string changed = bytes_in("protocol_2.pt");
   changed[changed.find("epoch")] = 'E';
   EXPECT_TRUE(refuses(changed, "checksum"));
+
+  const std::string legacy = bytes_in("legacy.pt");
+  for (std::size_t size = 16; size < legacy.size(); size += 3)
+    EXPECT_TRUE(refuses(legacy.substr(0, size), "cut off")) << size;
+
+  save(folder / "x.npz", {{"x", zeros({1 << 20})}});
+  changed = folder.read("x.npz");
+  changed[3'000'000] = 1;
+  EXPECT_TRUE(refuses(changed, "checksum"));
+}
+
+TEST_F(Files, NoticesAFileThatChangesWhileItIsRead) {
+  const InputFile file(folder.write("file", "old content"));
+  folder.write("file", "a new and longer content");
+  EXPECT_TRUE(throws([&] { file.read(0, 3); }, ErrorKind::io, {"changed while"}));
 }
 
 TEST_F(Files, RefusesWhatIsPastItsLimits) {

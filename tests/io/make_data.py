@@ -71,3 +71,17 @@ objects = {
     "by": by_label,
 }
 torch.save(objects, "objects.pt")
+
+net.register_buffer("positions", torch.arange(4), persistent=False)
+net[0].last_input = torch.ones(1)
+net[0].means = np.ones(1)
+torch.save(net, "whole_module.pt", pickle_protocol=4)
+torch.save(net, "legacy_module.pt", _use_new_zipfile_serialization=False)
+unsigned = {
+    "u16": torch.tensor([0, 50256, 65535], dtype=torch.uint16),
+    "u64": torch.tensor([0, 2**63 - 1], dtype=torch.uint64),
+}
+torch.save(unsigned, "unsigned.pt")
+torch.save(
+    {**state, **unsigned}, "legacy_4.pt", pickle_protocol=4, _use_new_zipfile_serialization=False
+)

@@ -10,6 +10,7 @@
 #include <weft/grad_mode.h>
 #include <weft/io/safetensors.h>
 #include <weft/ops.h>
+#include <weft/os.h>
 
 #include "support/expect.h"
 #include "support/names.h"
@@ -127,10 +128,24 @@ TEST_F(Safetensors, ReadsMisalignedTensorsExactly) {
     folder.write("weights.safetensors",
                  file_of(header + std::string(padding, ' '),
                          "\1\2\3" + bytes_of(1.5F) + bytes_of(-2.0F) + bytes_of(0.1)));
-    const StateDict loaded = load_safetensors(path);
+    const StateDict loaded = load_safetensors(path, {.mmap = true});
     EXPECT_TRUE(has_values(loaded.at("bytes"), {1, 2, 3}));
     EXPECT_TRUE(has_values(loaded.at("floats") * 2, {3, -4}));
     EXPECT_EQ(loaded.at("double").span<const double>()[0], 0.1);
+  }
+}
+
+TEST_F(Safetensors, ReadsUnsignedIntegersAndAnyByteAsABool) {
+  const std::string header = '{' + entry("u64", "U64", "[1]", "[0,8]") + ',' +
+                             entry("u16", "U16", "[1]", "[8,10]") + ',' +
+                             entry("mask", "BOOL", "[2]", "[10,12]") + '}';
+  folder.write("weights.safetensors",
+               file_of(header, bytes_of(std::uint64_t{1} << 62) + "\xff\xff\xff" + '\0'));
+  for (const bool mmap : {false, true}) {
+    const StateDict loaded = load_safetensors(path, {.mmap = mmap});
+    EXPECT_TRUE(has_values(loaded.at("u64"), {0x1p62}));
+    EXPECT_TRUE(matches(loaded.at("u16"), tensor({65535}, {DType::i32})));
+    EXPECT_EQ(*static_cast<const std::uint8_t*>(loaded.at("mask").const_data_ptr()), 1);
   }
 }
 
@@ -144,7 +159,7 @@ TEST_F(Safetensors, PassesOverUnknownFields) {
 
 TEST_F(Safetensors, WritingToALoadedTensorLeavesTheFile) {
   save_safetensors(path, {{"x", tensor({1.0, 2.0})}});
-  const Tensor x = load_safetensors(path).at("x");
+  const Tensor x = load_safetensors(path, {.mmap = true}).at("x");
   x.add_(10);
   EXPECT_TRUE(has_values(x, {11, 12}));
   EXPECT_TRUE(has_values(load_safetensors(path).at("x"), {1, 2}));
@@ -152,18 +167,29 @@ TEST_F(Safetensors, WritingToALoadedTensorLeavesTheFile) {
 
 TEST_F(Safetensors, SavesOverTheFileThatLiveTensorsAreMappedFrom) {
   save_safetensors(path, {{"x", arange(100'000.0)}});
-  const Tensor x = load_safetensors(path).at("x");
+  const Tensor x = load_safetensors(path, {.mmap = true}).at("x");
   save_safetensors(path, {{"tail", x(Slice{-2})}});
   EXPECT_TRUE(matches(x, arange(100'000.0)));
   EXPECT_TRUE(has_values(load_safetensors(path).at("tail"), {99'998, 99'999}));
   EXPECT_EQ(folder.file_count(), 1);
 }
 
-TEST_F(Safetensors, AProcessKilledDuringASaveLeavesTheOldFile) {
+TEST_F(Safetensors, AKilledSaveLeavesTheOldFileAndALaterOneClearsUp) {
   save_safetensors(path, {{"x", tensor({1.0})}});
   const int status = save_past_size_limit(SIG_DFL);
   EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGXFSZ);
   EXPECT_TRUE(has_values(load_safetensors(path).at("x"), {1}));
+  EXPECT_EQ(folder.file_count(), 2);
+  save_safetensors(path, {});
+  EXPECT_EQ(folder.file_count(), 1);
+}
+
+TEST_F(Safetensors, ASaveLeavesThePartialFileOfALiveWriter) {
+  os::AtomicFile slow(path);
+  slow.write("slow");
+  save_safetensors(path, {});
+  slow.commit();
+  EXPECT_EQ(folder.read("weights.safetensors"), "slow");
 }
 
 TEST_F(Safetensors, AFailedSaveLeavesTheOldFileAndNoOther) {
@@ -191,6 +217,7 @@ TEST_F(Safetensors, RefusesToSaveWhatCannotBeReadBack) {
   EXPECT_TRUE(refused({{"x", Tensor()}}, "'x' is undefined"));
   EXPECT_TRUE(refused({{"__metadata__", tensor(1)}}, "reserves"));
   EXPECT_TRUE(refused({{"\xff", tensor(1)}}, "UTF-8"));
+  EXPECT_TRUE(refused({{"x", empty({0, std::int64_t{1} << 62})}}, "overflows"));
   EXPECT_EQ(folder.file_count(), 0);
 }
 
@@ -252,7 +279,6 @@ TEST_F(Safetensors, RefusesDamagedEntries) {
   EXPECT_TRUE(refuses(with(entry("x", "F32", "[4611686018427387905]", "[0,4]")), "overflows"));
   EXPECT_TRUE(refuses(with(entry("x", "U8", "[0,4294967296,4294967296]", "[0,0]")), "overflows"));
   EXPECT_TRUE(refuses(with(entry("x", "F32", "[1,1,1,1,1,1,1,1,1]", "[0,4]")), "more than 8"));
-  EXPECT_TRUE(refuses(with(entry("x", "BOOL", "[4]", "[0,4]")), "above 1"));
   EXPECT_TRUE(refuses(with(x + ',' + entry("y", "U8", "[2]", "[2,4]")), "'x' and 'y' overlap"));
   EXPECT_TRUE(refuses(with(x + ',' + x), "'x' comes twice"));
   EXPECT_TRUE(refuses(with(x), "last 1 bytes"));

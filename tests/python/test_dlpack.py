@@ -71,3 +71,14 @@ def test_what_cannot_be_shared_is_refused():
     weft.from_dlpack(capsule)
     with pytest.raises(ValueError, match="used"):
         weft.from_dlpack(capsule)
+
+
+def test_a_long_chain_of_loans_is_returned_without_recursion():
+    array = np.ones(3)
+    alive = weakref.ref(array)
+    x = weft.from_dlpack(array)
+    del array
+    for _ in range(60_000):
+        x = weft.from_dlpack(x.numpy())
+    del x
+    assert alive() is None

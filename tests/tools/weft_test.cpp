@@ -39,6 +39,15 @@ TEST_F(Program, ListsEveryDevice) {
   }
 }
 
+TEST_F(Program, ConvertNamesWhatItLeavesOut) {
+  const std::string data = std::filesystem::path(__FILE__).parent_path() / "../io/data/";
+  const Outcome arrays = weft("convert \"" + data + "stored.npz\" out.safetensors");
+  EXPECT_EQ(arrays.status, 0);
+  EXPECT_TRUE(has(arrays.errors, "left out: 'words', an array of text\n"));
+  const Outcome metadata = weft("convert \"" + data + "checkpoint_v1.safetensors\" out.npz");
+  EXPECT_TRUE(has(metadata.errors, "left out: 'weft.checkpoint_version', metadata"));
+}
+
 TEST_F(Program, SaysWhyThereIsNoGpu) {
   const Outcome outcome = weft("devices", "WEFT_DEVICES=cpu");
   EXPECT_EQ(outcome.status, 0);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include <weft/device_info.h>
 #include <weft/io/files.h>
 #include <weft/ops.h>
 
@@ -11,6 +12,25 @@
 #include "console.h"
 
 using namespace weft;
+
+namespace {
+
+void name_skipped(const FileContents& contents) {
+  for (const auto& [name, what] : contents.skipped) {
+    std::cerr << (name.empty() ? fmt::format("left out: {}\n", what)
+                               : fmt::format("left out: '{}', {}\n", on_one_line(name), what));
+  }
+}
+
+/// Whether a copy of its tensors leaves room in memory for their converted ones.
+bool fits_in_memory(const FileContents& contents) {
+  double bytes = 0;
+  for (const auto& [name, dtype, shape] : contents.tensors)
+    bytes += static_cast<double>(Spec(dtype, shape).numel() * size_of(dtype));
+  return bytes <= static_cast<double>(device_info(Device()).memory_bytes) / 4;
+}
+
+}  // namespace
 
 DType dtype_named(const std::string& name) {
   if (name == "f16" || name == "float16") return DType::f16;
@@ -34,6 +54,7 @@ void inspect_file(const std::string& path) {
   }
   for (const auto& [key, value] : contents.metadata)
     std::cerr << on_one_line(key + ": " + value) << '\n';
+  name_skipped(contents);
   std::cerr << fmt::format("{}, {} tensors, {:.0f} elements\n", contents.format,
                            contents.tensors.size(), elements);
 }
@@ -41,7 +62,8 @@ void inspect_file(const std::string& path) {
 void convert_file(const std::string& from, const std::string& to, const std::string& dtype) {
   const std::optional<DType> wanted =
       dtype.empty() ? std::nullopt : std::optional(dtype_named(dtype));
-  StateDict tensors = load(from);
+  const FileContents contents = inspect(from);
+  StateDict tensors = load(from, {.mmap = !fits_in_memory(contents)});
   for (auto& [name, tensor] : tensors) {
     if (!wanted || !is_floating_point(tensor.dtype()) || tensor.dtype() == wanted) continue;
     const Tensor converted = tensor.to(*wanted);
@@ -52,14 +74,18 @@ void convert_file(const std::string& from, const std::string& to, const std::str
     }
     tensor = converted;
   }
-  const FileContents contents = inspect(from);
   FileOptions options = {.metadata = contents.metadata};
-  if (to.ends_with(".npy") || to.ends_with(".npz")) {
-    if (!options.metadata.empty())
-      std::cerr << "NumPy's files have no metadata, so that is left out\n";
+  const bool is_numpy = to.ends_with(".npy") || to.ends_with(".npz");
+  if (is_numpy) {
     options.metadata.clear();
   } else if (contents.format == "pytorch") {
     options.metadata["format"] = "pt";  // transformers asks for it.
   }
   save(to, tensors, options);
+  name_skipped(contents);
+  if (!is_numpy) return;
+  for (const auto& entry : contents.metadata) {
+    std::cerr << fmt::format("left out: '{}', metadata, which NumPy's files do not have\n",
+                             on_one_line(entry.first));
+  }
 }

@@ -16,8 +16,8 @@ namespace weft {
 
 /// The tensors of a file, on the CPU. Its format is known by its content, and nothing in it is
 /// executed. Nested dicts and lists give dotted names, and a tensor without a name is "tensor".
-/// Where the format allows, the file is mapped as by `load_safetensors`.
-StateDict load(const std::string& path);
+/// Values that are no tensors are passed over, and `inspect` lists them.
+StateDict load(const std::string& path, const ReadOptions& options = {});
 
 struct FileContents {
   struct Entry {
@@ -25,10 +25,16 @@ struct FileContents {
     DType dtype;
     Shape shape;
   };
+  /// A value in the file that `load` does not give.
+  struct Skipped {
+    std::string name;  ///< Empty if it has none.
+    std::string what;  ///< Such as "an array of text".
+  };
 
   std::string format;  ///< "safetensors", "sharded", "npy", "npz" or "pytorch".
   std::vector<Entry> tensors;
   Metadata metadata;
+  std::vector<Skipped> skipped = {};
 };
 
 /// What a file holds. It reads none of the tensors' data.
@@ -42,7 +48,7 @@ struct FileOptions {
 };
 
 /// Writes the format that the path ends in: .safetensors, .safetensors.index.json, .npz, or for one
-/// tensor .npy. Each file appears whole or not at all.
+/// tensor .npy. A file, or a set of shards, appears whole or not at all.
 void save(const std::string& path, const StateDict& tensors, const FileOptions& options = {});
 
 }  // namespace weft

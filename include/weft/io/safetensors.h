@@ -14,9 +14,15 @@ namespace weft {
 /// Text that is stored beside the tensors of a file. Keys and values are UTF-8.
 using Metadata = std::map<std::string, std::string>;
 
-/// The tensors of a safetensors file, on the CPU, in the order of its header. The file is mapped:
-/// data is read when it is used, and writing to a tensor changes a private copy.
-StateDict load_safetensors(const std::string& path);
+struct ReadOptions {
+  /// Maps the file in place of reading it: data is read when it is used, and writing to a tensor
+  /// changes a private copy. It is for files that nothing overwrites in place while the tensors
+  /// live, since they would change with the file, and reading past its end would kill the process.
+  bool mmap = false;
+};
+
+/// The tensors of a safetensors file, on the CPU, in the order of its header.
+StateDict load_safetensors(const std::string& path, const ReadOptions& options = {});
 
 /// The metadata of a safetensors file.
 Metadata load_safetensors_metadata(const std::string& path);

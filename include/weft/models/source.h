@@ -29,6 +29,9 @@ struct SourceOptions {
   /// A request that fails is tried again five times, after 1, 2, 4, 8 and 8 times this wait, or
   /// later if the Hub says so.
   std::chrono::milliseconds retry_wait = std::chrono::seconds(1);
+  /// Whether the weights are mapped, as by `ReadOptions::mmap`. By default they are only if they
+  /// are blobs of the Hub's cache, which never change.
+  std::optional<bool> mmap = {};
 };
 
 /// Where a model's files are: a folder, or else a name on the Hugging Face Hub, whose files are

@@ -1,13 +1,14 @@
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
+#include <functional>
 
 #include <weft/os.h>
 
@@ -43,9 +44,37 @@ std::string file_to_replace(const std::string& path) {
   return target;
 }
 
-std::string next_temporary_beside(const std::string& path) {
-  static std::atomic<unsigned> counter = 0;
-  return fmt::format("{}weft-{}-{}.partial", folder_of(path), process_id(), counter++);
+// The writers of one file take numbered temporary names, each the lowest that is free, and hold a
+// lock on their temporary file. So a later writer finds what a killed one left without listing the
+// folder, and knows it by the missing lock.
+
+std::string temporary_beside(const std::string& target, int number) {
+  const std::string name = target.substr(target.rfind('/') + 1);
+  return fmt::format("{}weft-{:x}-{}.partial", folder_of(target), std::hash<std::string>()(name),
+                     number);
+}
+
+/// Returns whether there was such a file, abandoned or not.
+bool remove_if_abandoned(const std::string& temporary) {
+  // NFS locks only files that are open for writing.
+  const int access = is_writable(temporary) ? O_WRONLY : O_RDONLY;
+  const Descriptor file(temporary, access | O_NOFOLLOW | O_NONBLOCK);
+  if (!file.is_open()) return false;
+  if (::flock(file.number(), LOCK_EX | LOCK_NB) == 0 && file.is_at(temporary))
+    ::unlink(temporary.c_str());
+  return true;
+}
+
+void remove_abandoned_temporaries(const std::string& target) {
+  constexpr int longest_gap = 8;  // Writers that finished leave gaps among the numbers.
+  for (int number = 0, gap = 0; gap < longest_gap; ++number)
+    gap = remove_if_abandoned(temporary_beside(target, number)) ? 0 : gap + 1;
+}
+
+/// False if another writer took the new file for abandoned before it could be locked.
+bool claim(const Descriptor& file, const std::string& temporary) {
+  const bool is_contested = ::flock(file.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  return !is_contested && file.is_at(temporary);
 }
 
 }  // namespace
@@ -58,13 +87,15 @@ AtomicFile::AtomicFile(const std::string& path, const AtomicFileOptions& options
   if (is_chosen) {
     require_valid_path(options.temporary);
     ::unlink(options.temporary.c_str());
+  } else {
+    remove_abandoned_temporaries(target_);
   }
-  while (true) {
-    temporary_ = is_chosen ? options.temporary : next_temporary_beside(target_);
+  for (int number = 0;; ++number) {
+    temporary_ = is_chosen ? options.temporary : temporary_beside(target_, number);
     file_ = std::make_unique<Descriptor>(temporary_, O_WRONLY | O_CREAT | O_EXCL,
                                          options.is_private ? 0600 : 0666);
-    if (file_->is_open()) break;
-    if (is_chosen || errno != EEXIST) fail_system("write", name_);
+    if (!file_->is_open() && (is_chosen || errno != EEXIST)) fail_system("write", name_);
+    if (file_->is_open() && (is_chosen || claim(*file_, temporary_))) break;
   }
 
   // A private file stays private. Some file systems have no permissions, so this may fail.
@@ -75,7 +106,7 @@ AtomicFile::AtomicFile(const std::string& path, const AtomicFileOptions& options
 }
 
 AtomicFile::~AtomicFile() {
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  if (file_->is_at(temporary_)) ::unlink(temporary_.c_str());
 }
 
 void AtomicFile::write(std::string_view bytes) {
@@ -94,8 +125,12 @@ void AtomicFile::write(std::string_view bytes) {
 void AtomicFile::commit() {
   // The data must reach the disk before the name does, or a power cut could leave an empty file.
   if (is_durable_ && ::fsync(file_->number()) != 0) fail_system("write", name_);
+  // Where locks do not reach from one machine to another, the name may have gone to another writer.
+  if (!file_->is_at(temporary_))
+    fail(ErrorKind::io, "cannot write '{}': its temporary file was removed meanwhile", name_);
   if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_system("write", name_);
   temporary_.clear();
+  ::flock(file_->number(), LOCK_UN);
   if (!is_durable_) return;
   const Descriptor folder(folder_of(target_), O_RDONLY);
   if (folder.is_open()) ::fsync(folder.number());

@@ -18,6 +18,13 @@ Descriptor::~Descriptor() {
   if (is_open()) ::close(number_);
 }
 
+bool Descriptor::is_at(const std::string& path) const {
+  struct stat named = {};
+  struct stat own = {};
+  return ::stat(path.c_str(), &named) == 0 && ::fstat(number_, &own) == 0 &&
+         named.st_dev == own.st_dev && named.st_ino == own.st_ino;
+}
+
 void fail_system(std::string_view action, const std::string& path) {
   const int code = errno;
   fail(ErrorKind::io, "cannot {} '{}': {}", action, path, std::generic_category().message(code));

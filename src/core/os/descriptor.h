@@ -18,6 +18,8 @@ class Descriptor {
 
   bool is_open() const { return number_ >= 0; }
   int number() const { return number_; }
+  /// Whether the path leads to this very file.
+  bool is_at(const std::string& path) const;
 
  private:
   int number_;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -46,19 +45,6 @@ std::optional<std::string> read_up_to(const Descriptor& file, std::size_t bytes)
 
 }  // namespace
 
-FileMapping map_file(const std::string& path) {
-  require_valid_path(path);
-  const Descriptor file(path, flags_for_reading);
-  const std::size_t size = regular_file_size(file, path);
-  if (size == 0) return {};
-
-  // Few pages are ever written, so reserving swap for all would only refuse large files.
-  void* memory =
-      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number(), 0);
-  if (memory == MAP_FAILED) fail_system("map", path);
-  return {std::shared_ptr<void>(memory, [size](void* start) { ::munmap(start, size); }), size};
-}
-
 std::string read_file(const std::string& path, std::uint64_t max_bytes) {
   require_valid_path(path);
   const Descriptor file(path, flags_for_reading);
@@ -101,5 +87,15 @@ FileLock::FileLock(const std::string& path) {
 }
 
 FileLock::~FileLock() = default;
+
+FolderLock::FolderLock(const std::string& path) : folder_(path, O_RDONLY | O_DIRECTORY) {
+  while (::flock(folder_.number(), LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+// Closing would not be enough, since a child of fork() may share the descriptor.
+FolderLock::~FolderLock() { ::flock(folder_.number(), LOCK_UN); }
+
+void FolderLock::flush() const { ::fsync(folder_.number()); }
 
 }  // namespace weft::os

@@ -1,21 +1,28 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 
+#include "core/os/descriptor.h"
+
 namespace weft::os {
 
-/// The file is unmapped when the last owner of `memory` goes. An empty file has no memory.
-struct FileMapping {
-  std::shared_ptr<void> memory;
-  std::size_t size = 0;
-};
+/// Waits for an advisory lock on a folder, and holds it. Where the folder cannot be opened or has
+/// no locks, it does nothing.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::string& path);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
 
-/// Maps a whole regular file, copy-on-write.
-FileMapping map_file(const std::string& path);
+  /// Waits until the folder's entries have reached the disk.
+  void flush() const;
+
+ private:
+  Descriptor folder_;
+};
 
 /// The content of a regular file that belongs to this user and has at most `max_bytes`. Anything
 /// else gives nothing, and so does a failure.

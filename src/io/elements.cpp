@@ -1,0 +1,63 @@
+#include "io/elements.h"
+
+#include <algorithm>
+#include <span>
+
+#include "core/tensor_impl.h"
+#include "io/damage.h"
+#include "io/listing.h"
+
+namespace weft {
+namespace {
+
+template <class T>
+std::span<T> memory_as(const Tensor& contiguous) {
+  return {static_cast<T*>(address_of(contiguous)),
+          contiguous.numel() * size_of(contiguous.dtype()) / sizeof(T)};
+}
+
+}  // namespace
+
+Tensor read_elements(std::string_view name, Element element, const Shape& shape,
+                     const RawReader& raw) {
+  const bool is_u16 = element.unsigned_bytes == 2;
+  Tensor tensor = raw(Spec(is_u16 ? DType::i16 : element.dtype, shape));
+  const std::span bytes = memory_as<std::uint8_t>(tensor);
+  for (auto at = bytes.begin(); element.is_big_endian && at != bytes.end(); at += element.size())
+    std::reverse(at, at + element.size());
+  if (element.dtype == DType::boolean) {
+    // NumPy and PyTorch save whatever nonzero byte stood for true, and C++ may read only 0 or 1.
+    for (std::uint8_t& byte : bytes) {
+      if (byte > 1) byte = 1;
+    }
+  }
+  if (element.unsigned_bytes == 8 &&
+      std::ranges::any_of(memory_as<std::int64_t>(tensor), [](auto value) { return value < 0; })) {
+    refuse("the uint64 tensor '{:.200}' has a value of 2^63 or more, which i64 cannot hold", name);
+  }
+  if (!is_u16) return tensor;
+  Tensor wide = allocate_tensor(Spec(element.dtype, shape));
+  std::ranges::copy(memory_as<std::uint16_t>(tensor), memory_as<std::int32_t>(wide).begin());
+  return wide;
+}
+
+void require_savable(const std::string& name, const Tensor& tensor) {
+  if (!tensor.defined()) fail(ErrorKind::argument, "the tensor '{}' is undefined", name);
+  try {
+    checked_spec(name, tensor.dtype(), tensor.shape());
+  } catch (const Damage& damage) {
+    fail(ErrorKind::argument, "{}", damage.what());
+  }
+}
+
+SavedBytes::SavedBytes(const Tensor& tensor) : host_(tensor.to(Device()).contiguous()) {
+  // In borrowed memory any nonzero byte is true, and converting it gives 1.
+  if (host_.dtype() == DType::boolean) host_ = host_.to(DType::u8).contiguous();
+}
+
+std::string_view SavedBytes::view() const {
+  const std::span bytes = memory_as<const char>(host_);
+  return {bytes.data(), bytes.size()};
+}
+
+}  // namespace weft
