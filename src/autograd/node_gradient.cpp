@@ -16,7 +16,10 @@ Tensor restore(const Node& node, const SavedTensor& saved) {
          "an earlier pass freed the tensors that {} saved; give that pass retain_graph = true",
          node.describe());
   }
-  if (saved.tensor.defined() && version_of(saved.tensor) != saved.version) {
+  if (!saved.tensor.defined()) return {};
+  // A trace reads no values, so outside writes do not concern it.
+  if (version_of(saved.tensor) != saved.version ||
+      (!Recording::current() && was_written_since_exposure(*impl_of(saved.tensor).storage))) {
     fail(ErrorKind::autograd, "the {} that {} saved for its gradient has been changed in place",
          saved.tensor.spec(), node.describe());
   }

@@ -25,12 +25,22 @@ bool is_operand(const Tensor& tensor) {
          (std::ranges::any_of(operands->out, shares) || std::ranges::any_of(operands->in, shares));
 }
 
+std::size_t hash_of_bytes(const Storage& storage) {
+  const auto* first = reinterpret_cast<const char*>(storage.data);
+  return std::hash<std::string_view>()({first, static_cast<std::size_t>(storage.bytes)});
+}
+
 }  // namespace
 
 void expose(Storage& storage) {
   if (storage.exposed.load(std::memory_order_relaxed)) return;
+  if (storage.was_saved) storage.hash_when_exposed = hash_of_bytes(storage);
   storage.exposed = true;
   notify_plans(storage);
+}
+
+bool was_written_since_exposure(const Storage& storage) {
+  return storage.exposed && storage.hash_when_exposed != hash_of_bytes(storage);
 }
 
 void detail::destroy(TensorHead* head) noexcept {

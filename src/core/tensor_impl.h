@@ -28,6 +28,10 @@ struct Storage {
   std::atomic<bool> exposed = false;
   /// Whether a plan may rest on the two members above.
   std::atomic<bool> is_captured = false;
+  /// Whether an autograd node has ever saved it.
+  std::atomic<bool> was_saved = false;
+  /// If so, the hash of its bytes when it was exposed. Backward finds outside writes by this.
+  std::atomic<std::size_t> hash_when_exposed = 0;
   Allocation allocation;        // For memory that weft allocated.
   std::shared_ptr<void> owner;  // For borrowed memory.
 };
@@ -39,6 +43,9 @@ inline constinit std::atomic<void (*)()> on_captured_storage_change = nullptr;
 /// Notes that the user has a way to write this memory at any time. Plans then read it anew in each
 /// call, and keep no folded or packed copy.
 void expose(Storage& storage);
+
+/// Whether a storage that was saved for backward, and exposed after that, has since been written.
+bool was_written_since_exposure(const Storage& storage);
 
 struct TensorImpl : detail::TensorHead {
   TensorImpl(std::shared_ptr<Storage> memory, const Spec& layout)

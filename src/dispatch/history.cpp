@@ -40,6 +40,7 @@ SavedTensor save(Tensor tensor) {
     if (tensor.requires_grad()) record_history(std::make_shared<SavedCopy>(), {tensor}, {copy});
     tensor = std::move(copy);
   }
+  impl_of(tensor).storage->was_saved.store(true, std::memory_order_relaxed);
   const std::uint64_t version = version_of(tensor);
   return {std::move(tensor), version};
 }

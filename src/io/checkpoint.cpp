@@ -65,16 +65,13 @@ void check_version(const std::string& path, const Metadata& metadata) {
   }
 }
 
-/// The tensors of the parts that `state` asks for.
-StateDict wanted_parts(const StateDict& saved, const TrainingState& state) {
-  StateDict wanted;
-  const auto take = [&](std::string_view prefix) { wanted.update(saved.under(prefix), prefix); };
-  take("model.");
-  if (!state.optimizers.empty()) take("optimizers.");
-  if (!state.schedules.empty()) take("schedules.");
-  if (!state.generators.empty()) take("generators.");
-  if (!state.scalers.empty()) take("scalers.");
-  return wanted;
+/// Whether a saved tensor belongs to one of the parts that `state` asks for.
+bool is_part_of(const TrainingState& state, const std::string& name) {
+  return name.starts_with("model.") ||
+         (!state.optimizers.empty() && name.starts_with("optimizers.")) ||
+         (!state.schedules.empty() && name.starts_with("schedules.")) ||
+         (!state.generators.empty() && name.starts_with("generators.")) ||
+         (!state.scalers.empty() && name.starts_with("scalers."));
 }
 
 /// Checks the names and shapes of `saved` against `targets`, and gives the values to load.
@@ -89,7 +86,7 @@ StateDict matched_values(const TrainingState& state, StateDict targets, const St
     targets[rates] = empty_like(targets.at(schedule_prefix(i) + "initial_lrs"));
     rules.optional.insert(rates);
   }
-  return nn::prepare_load(targets, wanted_parts(saved, state), rules).values;
+  return nn::prepare_load(targets, saved, rules).values;
 }
 
 /// Schedules come first, since they set the rates that their optimizers then restore exactly.
@@ -136,7 +133,9 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
 
   const StateDict current = tensors_of(state);
   const std::string source = fmt::format("'{}'", path);
-  const StateDict values = matched_values(state, current, file.tensors(), source);
+  const StateDict saved =
+      file.tensors([&](const std::string& name) { return is_part_of(state, name); });
+  const StateDict values = matched_values(state, current, saved, source);
 
   // Names and shapes fit, but a count or a rate may still be refused. `current` holds copies of
   // those, so they can be tried first and taken back.

@@ -30,6 +30,17 @@ TEST(ExposedMemory, GivesTheGradientOfTheValuesThatTheForwardPassRead) {
   }
 }
 
+TEST(ExposedMemory, MayBeReadButNotWrittenIfItWasSavedFirst) {
+  const Tensor weight = ones({2}, {.requires_grad = true});
+  const Tensor x = tensor({3.F, 4.F});
+  const Tensor first = sum(weight * x);
+  const Tensor second = sum(weight * x);
+  auto* const pointer = x.data<float>();
+  EXPECT_TRUE(has_values(backward(first)[weight], {3, 4}));
+  pointer[1] = 7;
+  EXPECT_TRUE(throws([&] { backward(second); }, ErrorKind::autograd, {"changed in place"}));
+}
+
 TEST(ExposedMemory, HasSecondDerivatives) {
   std::vector<float> values = {1, 2};
   const Tensor x = from_blob(values.data(), {2}).requires_grad_();
