@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 
 # The time goes to the library, and optimizing its callers further only slows the build.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+add_compile_options($<IF:$<CONFIG:Release>,-O1,-O0>)
 
 add_executable(weft-overhead overhead.cpp)
 target_link_libraries(weft-overhead PRIVATE weft::weft benchmark::benchmark_main)

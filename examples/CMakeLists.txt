@@ -1,5 +1,5 @@
 # The time goes to the library, and optimizing its callers further only slows the build.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+add_compile_options($<IF:$<CONFIG:Release>,-O1,-O0>)
 
 add_executable(fashion_mnist)
 weft_add_batches(fashion_mnist fashion_mnist

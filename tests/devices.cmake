@@ -41,7 +41,7 @@ function(assign_devices)
     endif()
     if(visible AND CMAKE_CXX_FLAGS MATCHES "-fsanitize")
       set(leaks ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/leaks.txt)
-      # GCC 12's LeakSanitizer may misread where a loaded driver's thread-local storage lies, and
+      # LeakSanitizer may misread where a loaded driver's thread-local storage lies, and
       # crash as it scans that.
       list(APPEND changes ASAN_OPTIONS=string_append::intercept_tls_get_addr=0)
       list(APPEND changes "LSAN_OPTIONS=set:suppressions='${leaks}':print_suppressions=0")

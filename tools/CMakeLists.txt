@@ -2,7 +2,7 @@
 
 add_executable(weft-replay)
 weft_add_batches(weft-replay replay replay/arguments.cpp replay/main.cpp replay/operations.cpp
-  replay/program.cpp replay/suite.cpp OPTIONS $<$<CONFIG:Release>:-O1>)
+  replay/program.cpp replay/suite.cpp OPTIONS $<IF:$<CONFIG:Release>,-O1,-O0>)
 weft_add_batches(weft-replay replay_options replay/command_line.cpp OPTIONS -O0)
 target_link_libraries(weft-replay PRIVATE weft::weft CLI11::CLI11)
 

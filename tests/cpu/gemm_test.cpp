@@ -40,8 +40,8 @@ struct Operand {
         values(memory.values()),
         matrices{{memory.data(), dtype, row_stride, column_stride}, {count > 1 ? step : 0}} {}
 
-  double at(int64_t index, int64_t row, int64_t column) const {
-    return values[index * matrices.strides[0] + row * row_stride + column * column_stride];
+  const double* at(int64_t index, int64_t row, int64_t column) const {
+    return values.data() + index * matrices.strides[0] + row * row_stride + column * column_stride;
   }
 
   int64_t row_stride;
@@ -51,6 +51,16 @@ struct Operand {
   std::vector<double> values;
   cpu::MatrixBatch matrices;
 };
+
+/// Nearly all of these tests' time goes here, and it is no code under test, so no sanitizer slows
+/// it.
+__attribute__((no_sanitize("address", "undefined"))) double dot(int64_t count, const double* a,
+                                                                int64_t a_stride, const double* b,
+                                                                int64_t b_stride) {
+  double sum = 0;
+  for (int64_t k = 0; k < count; ++k) sum += a[k * a_stride] * b[k * b_stride];
+  return sum;
+}
 
 class Product {
  public:
@@ -81,9 +91,11 @@ class Product {
     for (int64_t index = 0; index < sizes_.count; ++index) {
       for (int64_t i = 0; i < sizes_.rows; ++i) {
         for (int64_t j = 0; j < sizes_.columns; ++j) {
-          double sum = bias.empty() ? 0 : bias[j];
-          for (int64_t k = 0; k < sizes_.depth; ++k) sum += a_.at(index, i, k) * b_.at(index, k, j);
-          c.push_back(sum);
+          const double sum = sizes_.depth == 0
+                                 ? 0
+                                 : dot(sizes_.depth, a_.at(index, i, 0), a_.column_stride,
+                                       b_.at(index, 0, j), b_.row_stride);
+          c.push_back(sum + (bias.empty() ? 0 : bias[j]));
         }
       }
     }

@@ -20,7 +20,8 @@ foreach(page ${pages})
   add_executable(weft_docs_${name} ${name}.cpp)
   target_link_libraries(weft_docs_${name} PRIVATE weft::models weft::distributed)
   # An example may name a result only to show it, and may reuse an earlier example's name.
-  target_compile_options(weft_docs_${name} PRIVATE -Wno-unused -Wno-unused-result -Wno-shadow)
+  target_compile_options(weft_docs_${name} PRIVATE
+    -Wno-unused -Wno-unused-parameter -Wno-unused-result -Wno-shadow)
   if(first_program)
     weft_precompile_headers(weft_docs_${name} REUSE_FROM ${first_program})
   else()

@@ -10,6 +10,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-ins)
 
+# Kernels are kept under a digest of their source, so several build folders may share them.
+set(WEFT_STAND_IN_CACHE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/kernels CACHE PATH
+  "Where the stand-ins keep the kernels that they have compiled")
+set(WEFT_STAND_IN_COMPILER ${CMAKE_CXX_COMPILER} CACHE STRING "What compiles those kernels")
+
 add_library(weft_stand_in_base STATIC)
 # Every thread of a kernel goes through the scheduler.
 weft_add_batches(weft_stand_in_base scheduler scheduler.cpp OPTIONS -O1)
@@ -19,9 +24,9 @@ weft_add_batches(weft_stand_in_base streams programs.cpp streams.cpp)
 target_include_directories(weft_stand_in_base PUBLIC
   .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(weft_stand_in_base PRIVATE Boost::context ${CMAKE_DL_LIBS})
-target_compile_definitions(weft_stand_in_base PRIVATE STAND_IN_COMPILER="${CMAKE_CXX_COMPILER}"
+target_compile_definitions(weft_stand_in_base PRIVATE STAND_IN_COMPILER="${WEFT_STAND_IN_COMPILER}"
   STAND_IN_SHIMS="${CMAKE_CURRENT_SOURCE_DIR}/shims"
-  STAND_IN_CACHE="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/kernels")
+  STAND_IN_CACHE="${WEFT_STAND_IN_CACHE}")
 
 function(add_stand_in kind)
   add_library(weft_stand_in_${kind} MODULE)

@@ -41,7 +41,7 @@ void run_compiler(const Scratch& files, const std::string& text, std::vector<std
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, files.log.c_str(),
                                    O_WRONLY | O_CREAT | O_TRUNC, 0666);
   pid_t child = 0;
-  int status = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  int status = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (status != 0 || waitpid(child, &status, 0) != child || status != 0) {
     throw CompileError("the host's compiler failed:\n" + read_file(files.log));

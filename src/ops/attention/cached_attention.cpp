@@ -19,7 +19,7 @@ namespace {
 
 struct CachedAttention : PureOp {
   /// The last two are i64, with a value for each of the batch. The length may be absent.
-  enum Input : std::uint8_t { queries, keys, values, position, length };
+  enum Input : std::uint8_t { new_queries, cached_keys, cached_values, position, length };
 
   explicit CachedAttention(double score_scale) : scale(score_scale) {}
 
@@ -27,20 +27,20 @@ struct CachedAttention : PureOp {
   OpParameters parameters() const override { return {{"scale", Scalar(scale)}}; }
 
   Specs outputs(const Specs& in) const override {
-    Shape shape = in[queries].shape;
-    shape.back() = in[values].size(-1);
-    return {Spec(in[queries].dtype, shape)};
+    Shape shape = in[new_queries].shape;
+    shape.back() = in[cached_values].size(-1);
+    return {Spec(in[new_queries].dtype, shape)};
   }
 
   /// Each member of the batch is plain attention over the part of its cache that is in use.
   bool cpu(const Tensors& in, const Tensors& out) const override {
-    const std::int64_t count = in[queries].size(2);
-    for (std::int64_t member = 0; member < in[queries].size(0); ++member) {
+    const std::int64_t count = in[new_queries].size(2);
+    for (std::int64_t member = 0; member < in[new_queries].size(0); ++member) {
       const auto of_member = [&](Input which) { return in[which].select(0, member); };
       const auto first = of_member(position).item<std::int64_t>();
       const bool has_length = in[length].defined();
       const std::int64_t valid = has_length ? of_member(length).item<std::int64_t>() : 0;
-      const std::int64_t capacity = in[keys].size(2);
+      const std::int64_t capacity = in[cached_keys].size(2);
       if (first < 0 || valid < 0 || valid > capacity ||
           first > capacity - (has_length ? 0 : count)) {
         fail(ErrorKind::index, "{} queries from position {}{} do not fit a cache of {}", count,
@@ -51,9 +51,9 @@ struct CachedAttention : PureOp {
       if (first > 0 && first + 1 < seen) {
         options.attn_mask = arange(seen) <= arange(first, first + count).unsqueeze(1);
       }
-      out[0].select(0, member).copy_(
-          scaled_dot_product_attention(of_member(queries), of_member(keys).narrow(1, 0, seen),
-                                       of_member(values).narrow(1, 0, seen), options));
+      out[0].select(0, member).copy_(scaled_dot_product_attention(
+          of_member(new_queries), of_member(cached_keys).narrow(1, 0, seen),
+          of_member(cached_values).narrow(1, 0, seen), options));
     }
     return true;
   }
@@ -65,14 +65,15 @@ struct CachedAttention : PureOp {
 
   /// For the gradient.
   Tensors definition(const Tensors& in) const override {
-    const TensorOptions options = {.device = in[queries].device()};
+    const TensorOptions options = {.device = in[new_queries].device()};
     const auto per_member = [&](Input which) { return in[which].reshape({-1, 1, 1, 1}); };
-    const Tensor key = arange(in[keys].size(2), options);
-    Tensor sees = key <= per_member(position) + arange(in[queries].size(2), options).unsqueeze(1);
+    const Tensor key = arange(in[cached_keys].size(2), options);
+    Tensor sees =
+        key <= per_member(position) + arange(in[new_queries].size(2), options).unsqueeze(1);
     if (in[length].defined()) sees = logical_and(sees, key < per_member(length));
     const Tensor is_used = any(sees, 2).unsqueeze(-1);
-    return {scaled_dot_product_attention(in[queries], where(is_used, in[keys], 0),
-                                         where(is_used, in[values], 0),
+    return {scaled_dot_product_attention(in[new_queries], where(is_used, in[cached_keys], 0),
+                                         where(is_used, in[cached_values], 0),
                                          {.attn_mask = sees, .scale = scale})};
   }
 
