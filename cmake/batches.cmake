@@ -2,6 +2,7 @@
 # that they share are compiled once. CMake's own UNITY_BUILD cannot give a batch its own options.
 
 set(WEFT_BATCH_SIZE 16 CACHE STRING "The most sources that are compiled as one file")
+option(WEFT_LIST_SOURCES "Give each source its own compile command too, in a folder that is never built" OFF)
 
 # weft_add_batches(<target> <name> <source>... [WEIGHT <number>] [OPTIONS <option>...])
 #
@@ -23,6 +24,9 @@ function(weft_add_batches target name)
     math(EXPR number "${index} * ${batch_count} / ${source_count} + 1")
     math(EXPR index "${index} + 1")
     list(APPEND numbers ${number})
+    if(WEFT_LIST_SOURCES)
+      target_sources(${target} PRIVATE ${source})
+    endif()
     string(APPEND includes_${number} "#include \"${source}\"\n")
   endforeach()
 
