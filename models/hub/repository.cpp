@@ -92,6 +92,7 @@ void Repository::fetch_optional_files_for(const std::string& file) const {
   };
   const bool is_weights = file.ends_with(".safetensors") || file.ends_with(".bin");
   if (is_weights || file == "tokenizer.json") fetch_all(tokenizer_settings);
+  if (file == "tokenizer.json") find("config.json", Lookup::required);  // For its model_type.
   if (is_weights) fetch_all(model_settings);
   if (is_weights && cache_.find("modules.json")) fetch_all(sentence_settings);
 }

@@ -2,8 +2,8 @@
 // (`model.`, `optimizers.0.`, `schedules.0.`, `generators.0`), and its metadata holds the version
 // and, behind `user.`, the caller's entries.
 //
-// Version 1 lacks the optimizers' `master_weights.` and the schedules' `lrs`. Both are optional, so
-// one reader serves both versions.
+// Version 1 lacks the optimizers' `master_weights.` and `initial_lr`, and the schedules' `lrs`. All
+// are optional, so one reader serves both versions.
 
 #include <weft/io/checkpoint.h>
 
@@ -80,6 +80,11 @@ StateDict matched_values(const TrainingState& state, StateDict targets, const St
   nn::LoadRules rules = {.source = source};
   for (std::size_t i = 0; i < state.optimizers.size(); ++i) {
     rules.optional_prefixes.push_back(optimizer_prefix(i).append(optim::master_prefix));
+    for (std::size_t group = 0; group < state.optimizers[i].group_count(); ++group) {
+      const std::string rate = fmt::format("{}groups.{}.initial_lr", optimizer_prefix(i), group);
+      targets[rate] = zeros({}, {.dtype = DType::f64});
+      rules.optional.insert(rate);
+    }
   }
   for (std::size_t i = 0; i < state.schedules.size(); ++i) {
     const std::string rates = schedule_prefix(i) + "lrs";

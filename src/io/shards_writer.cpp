@@ -3,7 +3,7 @@
 //
 //   1. write STEM-00001-of-00002.1.safetensors and so on, and then an index that names those;
 //   2. link them to STEM-00001-of-00002.safetensors and so on, and then write the final index;
-//   3. remove every shard of this stem that the index does not name.
+//   3. remove every shard of this stem that no index in the folder names.
 
 #include <algorithm>
 #include <filesystem>
@@ -83,7 +83,7 @@ class ShardWriter {
     return folder_ + name_of(part, generation);
   }
   /// One name serves all shards, so a later save finds it whatever their number.
-  std::string temporary() const { return folder_ + stem_ + ".safetensors.partial"; }
+  std::string temporary() const { return folder_ + stem_ + ".weft-shard.partial"; }
 
   bool is_taken(int generation) const {
     std::error_code ignored;
@@ -129,8 +129,12 @@ class ShardWriter {
       }
       index.commit();
     } catch (...) {
-      for (std::size_t part = 0; part < parts_.size(); ++part)
-        fs::remove(path_of(part, generation), ignored);
+      // Where locks do not reach across machines, another save may have committed these names.
+      const std::set<std::string> listed = listed_files(path_).value_or(std::set<std::string>());
+      for (std::size_t part = 0; part < parts_.size(); ++part) {
+        if (!listed.contains(name_of(part, generation)))
+          fs::remove(path_of(part, generation), ignored);
+      }
       throw;
     }
   }
@@ -154,13 +158,13 @@ class ShardWriter {
     index.commit();
   }
 
-  /// The files that the index on the disk names. Nothing if that is unknown.
-  std::optional<std::set<std::string>> listed_files() const {
+  /// The files that an index on the disk names. Nothing if that is unknown.
+  static std::optional<std::set<std::string>> listed_files(const std::string& index) {
     std::set<std::string> files;
     std::error_code ignored;
-    if (fs::status(path_, ignored).type() == fs::file_type::not_found) return files;
+    if (fs::status(index, ignored).type() == fs::file_type::not_found) return files;
     try {
-      for (const auto& entry : read_index(InputFile(path_))) files.insert(entry.second);
+      for (const auto& entry : read_index(InputFile(index))) files.insert(entry.second);
     } catch (const std::runtime_error&) {
       return {};
     }
@@ -174,15 +178,21 @@ class ShardWriter {
   }
 
   void remove_unlisted(Leftovers leftovers) const {
-    const std::optional<std::set<std::string>> listed = listed_files();
+    std::optional<std::set<std::string>> listed = listed_files(path_);
     if (!listed) return;
     std::error_code ignored;
-    std::vector<fs::path> unlisted = {temporary()};
+    std::vector<std::string> candidates;
     for (fs::directory_iterator at(folder_ + '.', ignored), end; at != end; at.increment(ignored)) {
       const std::string name = at->path().filename();
-      if (is_among(leftovers, name) && !listed->contains(name)) unlisted.push_back(at->path());
+      if (is_among(leftovers, name)) candidates.push_back(name);
+      // A user may keep an earlier set by renaming its index.
+      if (name.ends_with(suffix))
+        listed->merge(listed_files(folder_ + name).value_or(std::set<std::string>()));
     }
-    for (const fs::path& path : unlisted) fs::remove(path, ignored);
+    fs::remove(temporary(), ignored);
+    for (const std::string& name : candidates) {
+      if (!listed->contains(name)) fs::remove(folder_ + name, ignored);
+    }
   }
 
   std::string path_;

@@ -160,6 +160,9 @@ StateDict Optimizer::state_dict(const nn::Module& model) const {
     if (rule.momentum) {
       state[group_key(i, "momentum")] = full({}, *rule.momentum, {.dtype = DType::f64});
     }
+    if (group.initial_lr) {
+      state[group_key(i, "initial_lr")] = full({}, *group.initial_lr, {.dtype = DType::f64});
+    }
     for (Slot& slot : group.slots) {
       const auto name = names.find(&impl_of(slot.parameter));
       if (name == names.end()) {
@@ -181,8 +184,12 @@ StateDict Optimizer::state_dict(const nn::Module& model) const {
 void Optimizer::load_state_dict(const nn::Module& model, const StateDict& state) const {
   const OpScope scope("load_state_dict");
   require_no_trace("an optimizer's state");
-  const StateDict targets = state_dict(model);
-  const nn::LoadRules rules = {.optional_prefixes = {std::string(master_prefix)}};
+  StateDict targets = state_dict(model);
+  nn::LoadRules rules = {.optional_prefixes = {std::string(master_prefix)}};
+  for (std::size_t i = 0; i < group_count(); ++i) {
+    targets[group_key(i, "initial_lr")] = zeros({}, {.dtype = DType::f64});
+    rules.optional.insert(group_key(i, "initial_lr"));
+  }
   const StateDict values = nn::prepare_load(targets, state, rules).values;
   for (const auto& [name, value] : values.under("groups.")) {
     nn::not_negative(value.item(), ("groups." + name).c_str());
@@ -195,6 +202,8 @@ void Optimizer::load_state_dict(const nn::Module& model, const StateDict& state)
   for (std::size_t i = 0; i < group_count(); ++i) {
     Group& group = contents_->groups[i];
     group.rule.lr = values.at(group_key(i, "lr")).item();
+    if (const std::string key = group_key(i, "initial_lr"); values.contains(key))
+      group.initial_lr = values.at(key).item();
     if (group.rule.momentum) group.rule.momentum = values.at(group_key(i, "momentum")).item();
     group.publish_rates();
   }

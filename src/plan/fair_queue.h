@@ -32,6 +32,7 @@ class FairQueue {
       const bool was_first = is_first();
       queue_.waiters_.erase(*place_);
       place_.reset();
+      has_seen_slice_end_ = false;
       if (!was_first) return;
       queue_.start_slice();
       if (wakes_next) queue_.wake_first();
@@ -49,10 +50,12 @@ class FairQueue {
       const bool was_woken_in_vain = place_.has_value();
       if (queue_.waiters_.empty()) queue_.start_slice();
       if (!place_) place_ = queue_.waiters_.insert(queue_.waiters_.end(), this);
-      if (!is_first() || queue_.has_slice_ended()) return woken_.wait(lock_);
+      // The slice may have ended since the caller asked, so it gets one more look before it sleeps.
+      if (!is_first() || has_seen_slice_end_) return woken_.wait(lock_);
       is_resting_ = was_woken_in_vain;
       woken_.wait_until(lock_, Clock::time_point(queue_.slice_end_));
       is_resting_ = false;
+      has_seen_slice_end_ = queue_.has_slice_ended();
     }
 
    private:
@@ -66,6 +69,7 @@ class FairQueue {
     std::optional<std::list<Waiter*>::iterator> place_;
     /// Once it has been overtaken it sleeps out the slice, since it would only be overtaken again.
     bool is_resting_ = false;
+    bool has_seen_slice_end_ = false;
   };
 
   void wake_first() {

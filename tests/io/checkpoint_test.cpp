@@ -78,6 +78,19 @@ TEST_F(Checkpoint, TwentyStepsEqualTenANewProcessAndTenMore) {
   EXPECT_TRUE(folder.read("run.safetensors") == snapshot(straight));
 }
 
+TEST_F(Checkpoint, KeepsTheRateThatLaterSchedulesStartFrom) {
+  const nn::Linear net(2, 2);
+  const optim::SGD first(net.parameters(), {.lr = 0.5});
+  optim::ExponentialLR(first, 0.5).step();
+  save_checkpoint(folder / "phase", {.model = net, .optimizers = {first}});
+
+  const optim::SGD resumed(net.parameters(), {.lr = 0.5});
+  load_checkpoint(folder / "phase", {.model = net, .optimizers = {resumed}});
+  EXPECT_EQ(resumed.lr(), 0.25);
+  const optim::LambdaLR triple(resumed, [](std::int64_t) { return 3.; });
+  EXPECT_EQ(resumed.lr(), 1.5);
+}
+
 TEST_F(Checkpoint, ReturnsTheUsersMetadataWhateverItsKeys) {
   const Metadata metadata = {{"epoch", "3"}, {"weft.checkpoint_version", "99"}};
   const Training run;
@@ -171,8 +184,12 @@ TEST_F(Checkpoint, OpensAVersion1FileWhole) {
   EXPECT_TRUE(has_values(generator.get_state(), {42, 1}));
 
   save_checkpoint(path, state);
-  const StateDict again = load_safetensors(path);
+  StateDict again = load_safetensors(path);
   const StateDict original = load_safetensors(file);
+  // Version 2 adds this entry.
+  const std::string initial_lr = "optimizers.0.groups.0.initial_lr";
+  EXPECT_EQ(again.at(initial_lr).item(), original.at("schedules.0.initial_lrs").item());
+  again.erase(initial_lr);
   EXPECT_EQ(names_of(again), names_of(original));
   for (const auto& [name, value] : original) EXPECT_TRUE(matches(again.at(name), value)) << name;
 }

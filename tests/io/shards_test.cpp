@@ -93,8 +93,13 @@ TEST_F(Shards, ALoadDuringASaveOrAfterAKillGivesOneWholeSet) {
   save_set(0, 8);
   for (int round = 1; round <= 12; ++round) {
     const pid_t child = fork();
+    ASSERT_GE(child, 0);
     if (child == 0) {
-      for (int value = 1; value < 100; ++value) save_set(100 * round + value, 8);
+      try {
+        for (int value = 1; value < 100; ++value) save_set(100 * round + value, 8);
+      } catch (const std::exception&) {
+        _exit(1);
+      }
       _exit(0);
     }
     // Each round lets the child get a little further.
@@ -106,6 +111,15 @@ TEST_F(Shards, ALoadDuringASaveOrAfterAKillGivesOneWholeSet) {
   }
   save_set(0, 2);
   EXPECT_EQ(files(), two_shards);
+}
+
+TEST_F(Shards, KeepsASetWhoseIndexWasRenamed) {
+  save_set(1, 3);
+  const std::string best = folder / "best.safetensors.index.json";
+  fs::rename(path, best);
+  save_set(2, 2);
+  EXPECT_EQ(load(best).at("2").item(), 1);
+  EXPECT_EQ(loaded_values(), std::set<double>{2});
 }
 
 TEST_F(Shards, SavesAtOnceLeaveOneWholeSet) {

@@ -86,14 +86,14 @@ FileLock::FileLock(const std::string& path) {
   }
 }
 
-FileLock::~FileLock() = default;
+// Closing would not be enough, since a child of fork() may share the descriptor.
+FileLock::~FileLock() { ::flock(file_->number(), LOCK_UN); }
 
 FolderLock::FolderLock(const std::string& path) : folder_(path, O_RDONLY | O_DIRECTORY) {
   while (::flock(folder_.number(), LOCK_EX) != 0 && errno == EINTR) {
   }
 }
 
-// Closing would not be enough, since a child of fork() may share the descriptor.
 FolderLock::~FolderLock() { ::flock(folder_.number(), LOCK_UN); }
 
 void FolderLock::flush() const { ::fsync(folder_.number()); }

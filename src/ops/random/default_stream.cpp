@@ -35,7 +35,7 @@ bool is_default(const Tensor& state) {
 }
 
 /// Forks are counted from the last draw, so a run that resumes from a checkpoint gets the children
-/// of one that never stopped. The parent's own stream is unchanged.
+/// of one that never stopped, if it draws before it forks. The parent's own stream is unchanged.
 void number_fork() {
   fork_mutex.lock();
   const Position now = {std::atomic_ref(position[0]).load(), std::atomic_ref(position[1]).load()};
