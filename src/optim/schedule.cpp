@@ -97,7 +97,7 @@ void Schedule::load_state_dict(const StateDict& state) const {
   targets["lrs"] = empty_like(targets.at("initial_lrs"));
   const StateDict values = nn::prepare_load(targets, state, {.optional = {"lrs"}}).values;
   const std::int64_t step = nn::at_least(0, values.at("step").item<std::int64_t>(), "step");
-  std::vector<double> initial = values.at("initial_lrs").to_vector<double>();
+  const std::vector<double> initial = values.at("initial_lrs").to_vector<double>();
   std::vector<Setting> settings(initial.size());
   for (std::size_t group = 0; group < settings.size(); ++group) {
     settings[group] = contents_->curve(step, initial[group]);
@@ -106,7 +106,10 @@ void Schedule::load_state_dict(const StateDict& state) const {
     const std::vector<double> rates = values.at("lrs").to_vector<double>();
     for (std::size_t group = 0; group < rates.size(); ++group) settings[group].lr = rates[group];
   }
-  contents_->commit(step, std::move(initial), settings);
+  contents_->commit(step, initial, settings);
+  for (std::size_t group = 0; group < initial.size(); ++group) {
+    contents_->optimizer.set_initial_lr(initial[group], group);
+  }
 }
 
 }  // namespace weft::optim
