@@ -30,6 +30,7 @@ set(owner_of_epilogue ops)
 set(owner_of_grad_mode dispatch)
 set(owner_of_elementwise ops)
 set(owner_of_index ops)
+set(owner_of_quantized ops)
 set(owner_of_dlpack io)
 set(owner_of_weft io)
 

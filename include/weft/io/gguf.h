@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <weft/io/safetensors.h>
+#include <weft/quantized.h>
+
+#pragma GCC visibility push(default)
+
+// GGUF, the file format of llama.cpp, in the versions 2 and 3.
+
+namespace weft::gguf {
+
+/// A value of the metadata: a scalar, a text, or a list of either. Its type is the file's own, on
+/// which other readers insist.
+using Value =
+    std::variant<bool, std::uint8_t, std::int8_t, std::uint16_t, std::int16_t, std::uint32_t,
+                 std::int32_t, std::uint64_t, std::int64_t, float, double, std::string,
+                 std::vector<bool>, std::vector<std::uint8_t>, std::vector<std::int8_t>,
+                 std::vector<std::uint16_t>, std::vector<std::int16_t>, std::vector<std::uint32_t>,
+                 std::vector<std::int32_t>, std::vector<std::uint64_t>, std::vector<std::int64_t>,
+                 std::vector<float>, std::vector<double>, std::vector<std::string>>;
+
+using Metadata = std::map<std::string, Value, std::less<>>;
+
+struct TensorInfo {
+  std::string name;
+  std::string format;  ///< Such as "q4_k". It may be one that weft cannot read.
+  Shape shape;         ///< With the contiguous axis last, which is the reverse of the file's order.
+};
+
+struct Header {
+  Metadata metadata;
+  std::vector<TensorInfo> tensors;
+};
+
+struct NamedWeight {
+  std::string name;
+  QuantizedTensor weight;
+};
+
+/// What a file holds. It reads none of the tensors' data. For a split file, `path` names any part.
+Header read_header(const std::string& path);
+
+/// The tensors of a file, on the CPU, in its order. They are read on all threads, straight into the
+/// layout that the CPU's kernels take. Mapped ones keep the file's layout.
+std::vector<NamedWeight> load(const std::string& path, const ReadOptions& options = {});
+
+/// Writes version 3. The file appears whole or not at all.
+void save(const std::string& path, const Metadata& metadata,
+          const std::vector<NamedWeight>& tensors);
+
+}  // namespace weft::gguf
+
+#pragma GCC visibility pop

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <weft/tensor.h>
+
+#pragma GCC visibility push(default)
+
+// Weights that are stored in blocks of a few bits for each element. See docs/quantization.md.
+
+namespace weft {
+
+/// How a run of consecutive elements of a row, a block, is stored. It is a handle, which threads
+/// may share.
+class BlockFormat {
+ public:
+  /// One of GGUF's formats, in either case: q8_0, q4_0, q4_1, q5_0, q5_1, q2_k to q6_k, iq4_nl,
+  /// iq4_xs and mxfp4, or f32, f16 and bf16, whose blocks have one element.
+  static BlockFormat named(std::string_view name);
+
+  /// In lower case, for the built-in formats.
+  const std::string& name() const;
+  /// The elements in a block.
+  std::int64_t block_size() const;
+  std::int64_t block_bytes() const;
+
+  bool operator==(const BlockFormat&) const = default;
+
+ private:
+  struct Definition;
+
+  std::shared_ptr<const Definition> definition_;
+};
+
+/// A weight of the shape [..., rows, columns], whose rows are stored as blocks. It is a handle.
+class QuantizedTensor {
+ public:
+  /// `data` is u8, in either layout: see `data`. It is shared, and not copied.
+  QuantizedTensor(BlockFormat format, Shape shape, Tensor data);
+  /// Reads a tensor of f32, f16 or bf16 as the format of that name. It is shared, and not copied.
+  explicit QuantizedTensor(const Tensor& floats);
+
+  const BlockFormat& format() const { return format_; }
+  const Shape& shape() const { return shape_; }
+  std::int64_t size(std::int64_t axis) const;
+  Device device() const { return data_.device(); }
+
+  /// For f32, f16 and bf16, the tensor of that dtype. For other formats it is u8, and either
+  /// [..., rows, bytes of a row], as in files, or interleaved for the CPU's integer kernels:
+  /// [..., ceil(rows / 16), blocks in a row, 16 * block_bytes].
+  const Tensor& data() const { return data_; }
+  bool is_interleaved() const;
+  /// The same weight in the layout that is fastest on its device. It is a copy, unless it has that
+  /// layout already.
+  [[nodiscard]] QuantizedTensor packed() const;
+  /// The same weight in the layout of files.
+  [[nodiscard]] QuantizedTensor in_rows() const;
+
+  [[nodiscard]] QuantizedTensor to(Device device) const;
+
+ private:
+  BlockFormat format_;
+  Shape shape_;
+  Tensor data_;
+};
+
+/// Rounds a weight to a format. If its block does not divide the rows, it takes a format with
+/// smaller blocks and at least as many bits.
+[[nodiscard]] QuantizedTensor quantize(const Tensor& weight, const BlockFormat& format);
+
+/// The values that a weight stands for.
+[[nodiscard]] Tensor dequantize(const QuantizedTensor& weight, DType dtype = DType::f32);
+
+/// x times the transpose of `weight` ([out, in]), plus `bias` ([out]), in the dtype of `x`.
+[[nodiscard]] Tensor linear(const Tensor& x, const QuantizedTensor& weight,
+                            const Tensor& bias = {});
+
+/// `linear` for several weights that take the same input, as those of queries, keys and values do,
+/// in one op. `biases` is empty or has one entry for each weight, which may be undefined.
+[[nodiscard]] Tensors linear_each(const Tensor& x, const std::vector<QuantizedTensor>& weights,
+                                  const Tensors& biases = {});
+
+/// The rows of `weight` that `index` names, as a new last axis.
+[[nodiscard]] Tensor embedding(const Tensor& index, const QuantizedTensor& weight,
+                               DType dtype = DType::f32);
+
+/// The product of a mixture of experts. `weight` is [experts, out, in], and `chosen` holds the
+/// numbers of k experts for each token, [..., k]. `x` is [..., k, in], or [..., 1, in] if a token's
+/// experts share their input. The result is [..., k, out].
+[[nodiscard]] Tensor expert_linear(const Tensor& x, const QuantizedTensor& weight,
+                                   const Tensor& chosen);
+
+}  // namespace weft
+
+#pragma GCC visibility pop
