@@ -34,15 +34,14 @@ void interleave_field(const std::byte* from, std::int64_t stride, std::int64_t r
 
 }  // namespace
 
-void interleave_panel(const BlockLayout& layout, std::int64_t rows, std::int64_t blocks,
-                      const std::byte* from, std::byte* panel) {
-  const std::int64_t stride = blocks * layout.bytes;
+void interleave_blocks(const BlockLayout& layout, std::int64_t rows, std::int64_t blocks,
+                       const std::byte* from, std::int64_t stride, std::byte* panel) {
   const std::int64_t words = layout.words();
   const std::int64_t spare_bytes = layout.spare_bytes();
   const std::int64_t first_word = layout.first_word;
   const std::int64_t first_spare = first_word > 0 ? 0 : 4 * words;
   constexpr std::int64_t word_stride = 4 * panel_rows;
-  if (rows < panel_rows) std::fill_n(panel, panel_rows * stride, std::byte{0});
+  if (rows < panel_rows) std::fill_n(panel, panel_rows * blocks * layout.bytes, std::byte{0});
 
   for (std::int64_t block = 0; block < blocks; ++block) {
     const std::byte* source = from + block * layout.bytes;

@@ -77,10 +77,16 @@ constexpr BlockLayout layout_of(Encoding encoding) {
   return {};
 }
 
-/// Makes one panel from `rows` consecutive rows of `blocks` blocks each. If they are fewer than 16,
-/// the others are zeros.
-void interleave_panel(const BlockLayout& layout, std::int64_t rows, std::int64_t blocks,
-                      const std::byte* from, std::byte* panel);
+/// Interleaves `blocks` blocks of each of `rows` rows, which are `stride` bytes apart. If the rows
+/// are fewer than 16, the others are zeros.
+void interleave_blocks(const BlockLayout& layout, std::int64_t rows, std::int64_t blocks,
+                       const std::byte* from, std::int64_t stride, std::byte* panel);
+
+/// The same for whole rows that follow each other.
+inline void interleave_panel(const BlockLayout& layout, std::int64_t rows, std::int64_t blocks,
+                             const std::byte* from, std::byte* panel) {
+  interleave_blocks(layout, rows, blocks, from, blocks * layout.bytes, panel);
+}
 
 /// The reverse: the first `rows` rows of a panel.
 void deinterleave_panel(const BlockLayout& layout, std::int64_t rows, std::int64_t blocks,

@@ -6,12 +6,27 @@
 #include <cstdint>
 #include <mutex>
 
+#include <weft/threads.h>
+
 namespace weft::cpu {
 
 inline constexpr int max_threads = 1024;
 
 /// `num_threads` without the limits that scopes set for one thread.
 int process_threads();
+
+void run_fine_ranges(std::int64_t count, std::int64_t grain, detail::RangeFunction call,
+                     const void* body);
+
+/// `parallel_for` with many more ranges, so that all threads finish together. It is for bodies that
+/// need no setup for each range.
+template <class Body>
+void parallel_for_finely(std::int64_t count, std::int64_t grain, const Body& body) {
+  const auto call = [](const void* erased, std::int64_t begin, std::int64_t end) {
+    (*static_cast<const Body*>(erased))(begin, end);
+  };
+  run_fine_ranges(count, grain, call, &body);
+}
 
 /// Runs the numbered tasks of one job at a time, on the caller and on workers.
 ///

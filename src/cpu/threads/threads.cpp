@@ -14,7 +14,8 @@ namespace weft {
 namespace {
 
 // Several ranges for each thread even out uneven work and uneven cores.
-constexpr int ranges_per_thread = 4;
+constexpr int usual_ranges_per_thread = 4;
+constexpr int fine_ranges_per_thread = 32;
 
 std::atomic<int> chosen_threads = 0;  // 0 until it is first needed.
 
@@ -67,6 +68,26 @@ struct Loop {
   int failed_range = 0;
 };
 
+void run_loop(std::int64_t count, std::int64_t grain, int ranges_per_thread,
+              detail::RangeFunction call, const void* body) {
+  if (count <= 0) return;
+  const std::int64_t most_ranges = count <= grain ? 1 : count / std::max<std::int64_t>(grain, 1);
+  const int threads =
+      most_ranges == 1 ? 1 : static_cast<int>(std::min<std::int64_t>(most_ranges, num_threads()));
+  // Ops and launches that are being recorded must come in one order, from one thread.
+  if (threads == 1 || thread_modes.recorder || thread_modes.capture) return call(body, 0, count);
+
+  // With few items each is a range, and stealing balances them. Otherwise shares are equal.
+  const std::int64_t limit = std::int64_t{threads} * ranges_per_thread;
+  std::int64_t ranges = std::min(most_ranges, limit);
+  if (ranges != count) ranges -= ranges % threads;
+  Loop loop{.count = count, .ranges = static_cast<int>(ranges), .call = call, .body = body};
+  cpu::ThreadPool::instance().run(
+      threads, loop.ranges,
+      [](void* context, int range) noexcept { static_cast<Loop*>(context)->run(range); }, &loop);
+  if (loop.error) std::rethrow_exception(loop.error);
+}
+
 }  // namespace
 
 int cpu::process_threads() {
@@ -90,22 +111,12 @@ ThreadLimit::~ThreadLimit() { thread_modes.thread_limit = outer_; }
 
 void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeFunction call,
                         const void* body) {
-  if (count <= 0) return;
-  const std::int64_t most_ranges = count <= grain ? 1 : count / std::max<std::int64_t>(grain, 1);
-  const int threads =
-      most_ranges == 1 ? 1 : static_cast<int>(std::min<std::int64_t>(most_ranges, num_threads()));
-  // Ops and launches that are being recorded must come in one order, from one thread.
-  if (threads == 1 || thread_modes.recorder || thread_modes.capture) return call(body, 0, count);
+  run_loop(count, grain, usual_ranges_per_thread, call, body);
+}
 
-  // With few items each is a range, and stealing balances them. Otherwise shares are equal.
-  const std::int64_t limit = std::int64_t{threads} * ranges_per_thread;
-  std::int64_t ranges = std::min(most_ranges, limit);
-  if (ranges != count) ranges -= ranges % threads;
-  Loop loop{.count = count, .ranges = static_cast<int>(ranges), .call = call, .body = body};
-  cpu::ThreadPool::instance().run(
-      threads, loop.ranges,
-      [](void* context, int range) noexcept { static_cast<Loop*>(context)->run(range); }, &loop);
-  if (loop.error) std::rethrow_exception(loop.error);
+void cpu::run_fine_ranges(std::int64_t count, std::int64_t grain, detail::RangeFunction call,
+                          const void* body) {
+  run_loop(count, grain, fine_ranges_per_thread, call, body);
 }
 
 }  // namespace weft
