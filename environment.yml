@@ -29,3 +29,4 @@ dependencies:
   - rapidcheck
   - libboost-devel
   - dlpack
+  - simde

@@ -52,6 +52,22 @@ else()
   list(FILTER remaining EXCLUDE REGEX "/vulkan/(api|buffers|compiler|driver|hardware)[.]cpp$")
 endif()
 
+# The integer kernels need intrinsics, so each instruction set has a file with options of its own.
+list(FILTER remaining EXCLUDE REGEX "/quantized/isa/")
+function(add_integer_kernels name)
+  weft_add_batches(weft_kernels ${name} cpu/quantized/isa/${name}.cpp OPTIONS ${ARGN})
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/batch/${name}_1.cpp
+    PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+add_integer_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_integer_kernels(avx2 -mavx2 -mfma -mf16c)
+  add_integer_kernels(avx_vnni -mavx2 -mfma -mf16c -mavxvnni)
+  add_integer_kernels(avx512_vnni -mavx512f -mavx512bw -mavx512vl -mavx512vnni -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_integer_kernels(neon_dot -march=armv8.2-a+dotprod)
+endif()
+
 # Highway includes each batch of these again for each instruction set.
 set(vectorized "")
 foreach(source ${remaining})

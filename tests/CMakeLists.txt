@@ -52,6 +52,10 @@ function(add_test_folder folder)
   add_test(NAME ${name} COMMAND weft_${name}_test --gtest_brief=1 ${ARGN})
 endfunction()
 
+find_path(WEFT_SIMDE_INCLUDE_DIR simde/x86/avx512/dpbusd.h REQUIRED)
+set_source_files_properties(cpu/emulated_x86.cpp PROPERTIES
+  COMPILE_OPTIONS "-O0;-Wno-psabi;-fno-sanitize=all;-idirafter;${WEFT_SIMDE_INCLUDE_DIR}")
+
 foreach(folder core tile cpu dispatch ops table autograd nn optim io plan models)
   add_test_folder(${folder})
 endforeach()

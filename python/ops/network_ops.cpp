@@ -29,9 +29,12 @@ void bind_products(nb::module_& module) {
            Field{"interleaved", &R::interleaved})
       .define(module, "rotary_embedding", rotary_embedding, "x"_a, "positions"_a);
   using C = CachedAttentionOptions;
-  Keywords(Field{"length", &C::length}, Field{"scale", &C::scale})
+  Keywords(Field{"length", &C::length}, Field{"scale", &C::scale}, Field{"window", &C::window},
+           Field{"softcap", &C::softcap})
       .define(module, "cached_attention", cached_attention, "query"_a, "keys"_a, "values"_a,
               "position"_a);
+  module.def("update_cache", update_cache, "keys"_a, "values"_a, "new_keys"_a, "new_values"_a,
+             "position"_a, NoGil());
 }
 
 template <class Options, class... Values>

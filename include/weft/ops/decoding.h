@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include <weft/tensor.h>
@@ -30,14 +31,24 @@ struct CachedAttentionOptions {
   Tensor length = {};
   /// By default 1 / sqrt(the queries' last size).
   std::optional<double> scale = {};
+  /// A sliding window: how many keys a query sees, counting its own. By default, all.
+  std::optional<std::int64_t> window = {};
+  /// Bounds each scaled score, as softcap * tanh(score / softcap).
+  std::optional<double> softcap = {};
 };
 
 /// Causal attention over caches of a fixed capacity, [batch, heads, capacity, features], which may
 /// have fewer heads than `query`. Query i is at `position` + i and sees the valid keys up to there.
 /// `position` has no axes, or one for the batch. What the caches hold beyond that is never read.
+/// For an f32 query they may be f16 or bf16.
 [[nodiscard]] Tensor cached_attention(const Tensor& query, const Tensor& keys, const Tensor& values,
                                       const Tensor& position,
                                       const CachedAttentionOptions& options = {});
+
+/// Writes new keys and values, [batch, heads, count, features], into such caches from `position`
+/// on. It rounds f32 to the caches' dtype.
+void update_cache(const Tensor& keys, const Tensor& values, const Tensor& new_keys,
+                  const Tensor& new_values, const Tensor& position);
 
 }  // namespace weft
 

@@ -13,6 +13,9 @@ std::int64_t data_cache_bytes(int level);
 
 std::int64_t physical_memory_bytes();
 
+/// Whether it is a 64-bit ARM processor with the dot product instructions.
+bool has_arm_dot_product();
+
 /// The CPU's model, or "CPU" if the system does not tell it.
 std::string cpu_name();
 

@@ -39,7 +39,7 @@ class ForwardPass {
 
     const Split blocks = scorer_.start(head, queries);
     for (int64_t part = 0; part < blocks.parts; ++part) {
-      const Span keys = blocks[part];
+      const Span keys = {scorer_.first_key() + blocks[part].begin, blocks[part].size};
       const ScoreBlock<T> block = scorer_.score(keys_.get(key, keys), keys);
       advance_softmax<T>(block, {maxima, totals, sums, part == 0 ? 0 : problem_.value_features});
       multiply_panels<T>({.rows = problem_.value_features,

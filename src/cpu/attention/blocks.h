@@ -93,7 +93,7 @@ class Scorer {
         bias_(problem.mask.first.data ? most_block_keys : 0, width) {}
 
   /// Loads and scales a block of one head's queries. Returns the keys that they may attend to, cut
-  /// into blocks.
+  /// into blocks and counted from `first_key`.
   Split start(int64_t head, Span queries) {
     queries_ = queries;
     if (problem_.mask.first.data) mask_ = problem_.mask.at(problem_.batch, head);
@@ -101,9 +101,16 @@ class Scorer {
     const auto scale = static_cast<T>(problem_.scale);
     std::transform(query_.row(0), query_.row(problem_.features), query_.row(0),
                    [scale](T x) { return x * scale; });
-    const int64_t keys = problem_.causal ? std::min(problem_.keys, queries.end()) : problem_.keys;
-    return Split::at_most(keys, strip_height / 2, most_block_keys);
+    const int64_t end = problem_.causal ? std::min(problem_.keys, problem_.diagonal + queries.end())
+                                        : problem_.keys;
+    if (problem_.window > 0) {
+      first_key_ = std::clamp<int64_t>(own_key() - problem_.window + 1, 0, end - 1);
+    }
+    return Split::at_most(end - first_key_, strip_height / 2, most_block_keys);
   }
+
+  /// 0, unless there is a window.
+  int64_t first_key() const { return first_key_; }
 
   ScoreBlock<T> score(Matrix<const T> key, Span keys) {
     const ScoreBlock<T> block{scores_.matrix(), keys.size,
@@ -115,15 +122,25 @@ class Scorer {
                         .b = query_.panels(),
                         .c = block.scores,
                         .addend = mask_.data ? load_bias(keys) : Matrix<const T>{}});
+    if (problem_.softcap > 0) cap_scores(block, static_cast<T>(problem_.softcap));
     if (problem_.causal) {
-      for (int64_t k = std::max(keys.begin, queries_.begin + 1); k < keys.end(); ++k) {
-        std::fill_n(scores_.row(k - keys.begin), k - queries_.begin, masked_score<T>);
+      for (int64_t k = std::max(keys.begin, own_key() + 1); k < keys.end(); ++k) {
+        std::fill_n(scores_.row(k - keys.begin), k - own_key(), masked_score<T>);
       }
+    }
+    for (int64_t k = keys.begin; problem_.window > 0 && k < keys.end(); ++k) {
+      const int64_t first_blind = std::max<int64_t>(k + problem_.window - own_key(), 0);
+      if (first_blind >= queries_.size) break;
+      T* scores = scores_.row(k - keys.begin);
+      std::fill(scores + first_blind, scores + queries_.size, masked_score<T>);
     }
     return block;
   }
 
  private:
+  /// The last key that a causal mask leaves to the block's first query.
+  int64_t own_key() const { return problem_.diagonal + queries_.begin; }
+
   Matrix<const T> load_bias(Span keys) {
     const AnyMatrix mask = mask_.from(queries_.begin, keys.begin).transposed();
     // A padding mask is the same for all queries, so one column is loaded and then broadcast.
@@ -149,6 +166,7 @@ class Scorer {
   QueryColumns<T> bias_;
   AnyMatrix mask_;
   Span queries_;
+  int64_t first_key_ = 0;
 };
 
 template <class T>

@@ -8,7 +8,7 @@
 
 namespace weft::cpu {
 
-/// Queries, keys and values have one floating-point dtype, and no size is zero.
+/// Queries, keys and values are all f64 or all narrower floats, and no size is zero.
 struct Attention {
   /// The last axis counts the query heads that share a key head: keys and values have stride 0.
   Shape batch = {};
@@ -24,6 +24,13 @@ struct Attention {
   MatrixBatch mask = {};
   double scale = 1;
   bool causal = false;
+
+  // Only the forward pass knows these three.
+
+  /// Under a causal mask, the last key that the first query sees. It may lie past the keys.
+  int64_t diagonal = 0;
+  int64_t window = 0;  ///< Under a causal mask, the most keys that a query sees. 0 is all.
+  double softcap = 0;  ///< 0 is none. It goes with no mask but the causal one.
 };
 
 /// Matrices to write, with contiguous rows, the queries' dtype and strides for Attention::batch.

@@ -25,6 +25,17 @@ HWY_INLINE void scale_sums(D d, const RunningSoftmax<T>& running, int64_t column
 }
 
 template <class T>
+void cap_columns(const ScoreBlock<T> block, T cap) {
+  const hn::ScalableTag<T> d;
+  for (int64_t i = 0; i < block.keys; ++i) {
+    for (int64_t j = 0; j < block.columns; j += native_lanes<T>) {
+      T* scores = &block.scores(i, j);
+      hn::StoreU(hn::Set(d, cap) * tanh(d, hn::LoadU(d, scores) / hn::Set(d, cap)), d, scores);
+    }
+  }
+}
+
+template <class T>
 void advance_columns(const ScoreBlock<T> block, const RunningSoftmax<T> running) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
@@ -96,6 +107,11 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 
 template <class T>
+void cap_scores(const ScoreBlock<T>& block, T cap) {
+  WEFT_DISPATCH(cap_columns<T>)(block, cap);
+}
+
+template <class T>
 void advance_softmax(const ScoreBlock<T>& block, const RunningSoftmax<T>& running) {
   WEFT_DISPATCH(advance_columns<T>)(block, running);
 }
@@ -111,6 +127,8 @@ void differentiate_softmax(const ScoreBlock<T>& block, const FinishedSoftmax<T>&
   WEFT_DISPATCH(differentiate_columns<T>)(block, softmax, scale, gradients);
 }
 
+template void cap_scores(const ScoreBlock<float>&, float);
+template void cap_scores(const ScoreBlock<double>&, double);
 template void advance_softmax(const ScoreBlock<float>&, const RunningSoftmax<float>&);
 template void advance_softmax(const ScoreBlock<double>&, const RunningSoftmax<double>&);
 template void finish_softmax(const RunningSoftmax<float>&, int64_t);

@@ -18,6 +18,10 @@ struct ScoreBlock {
   int64_t columns = 0;
 };
 
+/// Replaces each score by cap * tanh(score / cap).
+template <class T>
+void cap_scores(const ScoreBlock<T>& block, T cap);
+
 /// The online softmax's state for each query, over the blocks of keys so far.
 template <class T>
 struct RunningSoftmax {

@@ -1,7 +1,8 @@
-// The integer kernels, written once for all instruction sets. A lane is an output, and the same four
-// activations are broadcast to all lanes.
+// The integer kernels, written once for all instruction sets. A lane is an output, and the same
+// four activations are broadcast to all lanes.
 //
-// An `Isa` has the vector types `Words`, `Ints` and `Floats`, a few conversions, and `Dot<zero point>`:
+// An `Isa` has the vector types `Words`, `Ints` and `Floats`, a few conversions, and `Dot<zero
+// point>`:
 //
 //   arithmetic          see `Arithmetic`
 //   subtracted          how much of the zero point `part` takes off the codes
@@ -151,7 +152,7 @@ struct KernelsOfFormat {
   [[gnu::always_inline]] static void prefetch(const TaskPanels& panels, std::int64_t own,
                                               std::int64_t offset, int group) {
     if constexpr (block_groups == 1) {
-      constexpr std::int64_t distance = 768;  // It covers the latency of main memory.
+      constexpr std::int64_t distance = 448;  // It covers the latency of main memory.
 #pragma GCC unroll 16
       for (std::int64_t line = 0; line < block_lines; ++line) {
         __builtin_prefetch(panels[own] + offset + distance + 64 * line);
@@ -176,8 +177,9 @@ struct KernelsOfFormat {
 
   /// Adds one block position of a panel, for one token. `V` counts the panel's vectors.
   template <std::int64_t... V>
-  [[gnu::always_inline]] static void add_blocks(const TaskPanels& panels, std::int64_t own, std::int64_t offset,
-                                                const typename Tile::Step* x, Floats* totals,
+  [[gnu::always_inline]] static void add_blocks(const TaskPanels& panels, std::int64_t own,
+                                                std::int64_t offset, const typename Tile::Step* x,
+                                                Floats* totals,
                                                 std::integer_sequence<std::int64_t, V...>) {
     const Format rows[] = {Format{{panels[own] + offset, V * Tile::lanes}}...};
     Floats results[] = {totals[V]...};

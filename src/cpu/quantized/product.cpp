@@ -101,8 +101,9 @@ class TiledProduct {
     Task task = {tokens_[number / output_tasks_], 0, {}};
     for (int64_t i = 0; i < task_panels; ++i) {
       const int64_t panel =
-          streams() ? (i / tile_panels_ * output_tasks_ + position) * tile_panels_ + i % tile_panels_
-                    : position * task_panels + i;
+          streams()
+              ? (i / tile_panels_ * output_tasks_ + position) * tile_panels_ + i % tile_panels_
+              : position * task_panels + i;
       if (panel < panels_) ++task.count;
       task.outputs[i] = panel < panels_ ? panel * panel_rows : task.outputs[task.count - 1];
     }
@@ -210,7 +211,8 @@ void multiply_quantized(std::span<const QuantizedProduct> products, const Intege
       const int64_t shared = schedule.back().activations;
       schedule.push_back({product, {tiles, 0}, {tasks, product.tasks()}, shared});
     } else {
-      schedule.push_back({product, {tiles, product.token_tiles()}, {tasks, product.tasks()}, bytes});
+      schedule.push_back(
+          {product, {tiles, product.token_tiles()}, {tasks, product.tasks()}, bytes});
       tiles += product.token_tiles();
       bytes += product.activation_bytes();
     }

@@ -22,7 +22,8 @@ constexpr std::int64_t most_keys_per_step = 64;
 void cached_attention_block(const tile::Out& result, const In& queries, const In& keys,
                             const In& values, const In& positions, const In& lengths,
                             tile::Constant features, tile::Constant value_features,
-                            const tile::Number& scale) {
+                            const tile::Number& scale, const tile::Scalar<std::int64_t>& window,
+                            tile::Constant has_softcap, const tile::Number& softcap) {
   const Value query = tile::block_id(0);
   const Value head = tile::block_id(1);
   const Value batch = tile::block_id(2);
@@ -42,11 +43,13 @@ void cached_attention_block(const tile::Out& result, const In& queries, const In
   Value largest = tile::full({1, 1}, lowest, type);
   Value total = tile::zeros({1, 1}, type);
   Value sums = tile::zeros({1, value_features}, type);
-  tile::loop(0, seen, step, {largest, total, sums}, [&](const Value& start) {
+  const Value oldest = where(window > 0, maximum(first + query - window + 1, 0), 0);
+  tile::loop(oldest, seen, step, {largest, total, sums}, [&](const Value& start) {
     const tile::Values origin = {batch, key_head, start, 0};
     const Value is_seen = start + unsqueeze(tile::arange(step), 1) < seen;
-    const Value scores =
-        where(is_seen, sum(keys.load(origin, {step, features}) * scaled_query, 1), lowest);
+    Value scores = sum(keys.load(origin, {step, features}) * scaled_query, 1);
+    if (has_softcap != 0) scores = tanh(scores / softcap) * softcap;
+    scores = where(is_seen, scores, lowest);
     const Value next = maximum(largest, amax(scores, 0));
     const Value shift = where(next == lowest, 0, next);
     const Value correction = exp(largest - shift);
@@ -59,13 +62,33 @@ void cached_attention_block(const tile::Out& result, const In& queries, const In
   result.store({batch, head, query, 0}, sums / where(total == 0, 1, total));
 }
 
+void cache_store_block(const tile::Out& cache, const In& added, const In& positions,
+                       tile::Constant features) {
+  const Value token = tile::block_id(0);
+  const Value head = tile::block_id(1);
+  const Value batch = tile::block_id(2);
+  const Value first = positions.load({batch}, {});
+  const Value fits = (first >= 0) & (first <= cache.size(2) - added.size(2));
+  tile::check(fits, "the new entries do not fit the cache at their position", ErrorKind::index);
+  // A store outside the tensor does nothing.
+  cache.store({batch, head, where(fits, first + token, -1), 0},
+              added.load({batch, head, token, 0}, {features}));
+}
+
 }  // namespace
 
-void attend_to_cache(const Tensor& result, const Tensors& in, double scale) {
+void store_in_cache(const Tensor& cache, const Tensor& added, const Tensor& positions) {
+  static const Immortal<tile::Kernel> kernel("update_cache", body_of<cache_store_block>);
+  kernel->launch({added.size(2), added.size(1), added.size(0)}, cache, added, positions,
+                 tile::next_power_of_two(added.size(3)));
+}
+
+void attend_to_cache(const Tensor& result, const Tensors& in, const CacheScoring& scoring) {
   static const Immortal<tile::Kernel> kernel("cached_attention", body_of<cached_attention_block>);
   kernel->launch({result.size(2), result.size(1), result.size(0)}, result, in[0], in[1], in[2],
                  in[3], in[4], tile::next_power_of_two(in[0].size(3)),
-                 tile::next_power_of_two(result.size(3)), scale);
+                 tile::next_power_of_two(result.size(3)), scoring.scale, scoring.window,
+                 scoring.softcap > 0 ? 1 : 0, scoring.softcap);
 }
 
 }  // namespace weft::portable

@@ -47,7 +47,8 @@ struct Vectors256 {
 };
 
 /// AVX2 has no dot product. Its product of bytes saturates at 16 bits, so it serves codes of up to
-/// six bits, and a group's 16-bit sums are widened only once. Codes of eight bits are widened first.
+/// six bits, and a group's 16-bit sums are widened only once. Codes of eight bits are widened
+/// first.
 template <class Tag>
 struct Avx2 : Vectors256<Tag> {
   using Words = typename Vectors256<Tag>::Words;
@@ -133,7 +134,8 @@ struct Avx512Vnni {
   static constexpr std::uint16_t all = 0xFFFF;
 
   [[gnu::always_inline]] static Floats load_halves(const void* from) {
-    return Floats(_mm512_maskz_cvtph_ps(all, _mm256_loadu_si256(static_cast<const __m256i*>(from))));
+    return Floats(
+        _mm512_maskz_cvtph_ps(all, _mm256_loadu_si256(static_cast<const __m256i*>(from))));
   }
   [[gnu::always_inline]] static Words load_bytes(const void* from) {
     return Words(_mm512_maskz_cvtepu8_epi32(all, Vectors256<Tag>::load_16(from)));
