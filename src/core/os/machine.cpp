@@ -5,26 +5,11 @@
 
 #include <algorithm>
 #include <fstream>
-#include <limits>
 #include <thread>
 
-#include "core/arithmetic.h"
+#include "core/os/cgroup.h"
 
 namespace weft::os {
-namespace {
-
-/// The cores' worth of time that a container's control group allows.
-std::int64_t quota_in_cores() {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : std::numeric_limits<int>::max();
-}
-
-}  // namespace
 
 int usable_cores() {
   std::int64_t cores = std::thread::hardware_concurrency();
@@ -32,7 +17,8 @@ int usable_cores() {
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
 #endif
-  return static_cast<int>(std::clamp<std::int64_t>(cores, 1, quota_in_cores()));
+  cores = std::min(cores, cpu_quota_in_cores().value_or(cores));
+  return static_cast<int>(std::max<std::int64_t>(cores, 1));
 }
 
 std::int64_t data_cache_bytes([[maybe_unused]] int level) {

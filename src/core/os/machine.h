@@ -5,7 +5,7 @@
 
 namespace weft::os {
 
-/// The cores that the process may use, given its affinity and its container's quota. At least 1.
+/// The cores that the process may use, given its affinity and its cgroups' quotas. At least 1.
 int usable_cores();
 
 /// The size of the CPU's data cache of level 1 or 2, or 0 if the system does not tell it.
