@@ -73,7 +73,8 @@ class Driver {
     virtual ~Kernel() = default;
   };
 
-  /// Loaded code. Each driver derives its own. It outlives its kernels.
+  /// Loaded code. Each driver derives its own. It outlives its kernels. Any thread may destroy it
+  /// and them, once no unfinished batch and no recording has them.
   struct Module {
     virtual ~Module() = default;
     /// Null if there is no kernel of this name. Any thread may call it, one at a time.

@@ -72,23 +72,23 @@ std::array<int, 3> checked_threads(const Shape& sizes, Language language, std::i
 }  // namespace
 
 struct Kernel::State {
-  const Driver::Kernel& on(Device device) {
+  gpu::LoadedKernel on(Device device) {
     gpu::Context& context = gpu_context_of(device);
     const std::lock_guard lock(mutex);
     for (const auto& [owner, kernel] : loaded) {
-      if (owner == device) return *kernel;
+      if (owner == device) return kernel;
     }
     if (source.language != Language::spirv) require_text(source.code, "the source");
     for (const std::string& option : source.options) require_text(option, "an option");
     require_text(entry, "the kernel's name");
     const ProfileSpan span(Activity::compile, entry, device);
-    return *loaded.emplace_back(device, &context.kernels().get(source, entry)).second;
+    return loaded.emplace_back(device, context.kernels().get(source, entry)).second;
   }
 
   const KernelSource source;
   const std::string entry;
   std::mutex mutex = {};
-  std::vector<std::pair<Device, const Driver::Kernel*>> loaded = {};
+  std::vector<std::pair<Device, gpu::LoadedKernel>> loaded = {};
 };
 
 Kernel::Kernel(KernelSource source, std::string entry)
@@ -171,9 +171,9 @@ void LaunchContext::launch_packed(const Kernel& kernel, const Grid& grid,
     fail(ErrorKind::argument, "the device passes {} bytes of arguments, got {}",
          can.inline_argument_bytes, arguments.size());
   }
-  const Driver::Kernel& loaded = kernel.state_->on(state_->device);
+  const gpu::LoadedKernel loaded = kernel.state_->on(state_->device);
   if (std::find(blocks.begin(), blocks.end(), 0) != blocks.end()) return;
-  state_->commands.launch({loaded, blocks, threads, arguments, grid.shared_bytes});
+  state_->commands.launch(loaded, {*loaded, blocks, threads, arguments, grid.shared_bytes});
 }
 
 }  // namespace weft::native

@@ -69,7 +69,8 @@ void Context::launch(const PackedLaunch& launch) {
     }
     const bool continues = first != std::array<std::int64_t, 3>{};
     queue_.launch(
-        {launch.kernel, part, {launch.threads_per_block, 1, 1}, std::as_bytes(launch.words)},
+        launch.kernel,
+        {*launch.kernel, part, {launch.threads_per_block, 1, 1}, std::as_bytes(launch.words)},
         launch.words_are_inline, launch.accesses, continues);
   };
   for (std::int64_t z = 0; z < launch.grid[2]; z += max_grid_[2]) {

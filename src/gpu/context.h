@@ -19,7 +19,7 @@ namespace weft::gpu {
 
 /// A launch whose arguments are packed into 64-bit words, in the layout that generate.h gives.
 struct PackedLaunch {
-  const Driver::Kernel& kernel;
+  const LoadedKernel& kernel;
   std::array<std::int64_t, 3> grid;
   int threads_per_block;
   /// The block offsets and the status are still to be filled in.

@@ -25,8 +25,9 @@ Driver::Handles ForeignCommands::handles() {
   return context_.driver_->handles();
 }
 
-void ForeignCommands::launch(const Driver::Launch& launch) {
+void ForeignCommands::launch(const LoadedKernel& kernel, const Driver::Launch& launch) {
   admit();
+  context_.queue_.keep_loaded(kernel);
   context_.driver_->launch(launch);
 }
 

@@ -20,7 +20,7 @@ class ForeignCommands {
   void declare(const Tensor& tensor, bool writes);
 
   Driver::Handles handles();
-  void launch(const Driver::Launch& launch);
+  void launch(const LoadedKernel& kernel, const Driver::Launch& launch);
 
  private:
   void admit();

@@ -1,6 +1,8 @@
 #include "gpu/kernel_cache.h"
 
+#include <algorithm>
 #include <atomic>
+#include <vector>
 
 #include <weft/kernel_cache.h>
 
@@ -49,11 +51,32 @@ KernelCache::KernelCache(Driver& driver, const DeviceInfo& info)
     : driver_(driver),
       key_prefix_(fmt::format("{}\n{}\n{}\n", driver.compiler(), info.name, info.driver)) {}
 
-const Driver::Kernel& KernelCache::get(const KernelSource& source, const std::string& entry) {
+std::shared_ptr<KernelCache::Entry> KernelCache::request(const std::string& key) {
+  // Unloading may wait for the device, so these are destroyed after the lock is released.
+  std::vector<std::shared_ptr<Entry>> evicted;
+  const std::lock_guard lock(mutex_);
+  auto found = entries_.find(key);
+  if (found == entries_.end()) found = entries_.emplace(key, std::make_shared<Entry>()).first;
+  std::shared_ptr<Entry> wanted = found->second;
+  wanted->last_request = ++requests_;
+
+  // An entry that only the map refers to can gain no other owner while the lock is held.
+  std::vector<decltype(entries_)::iterator> unused;
+  for (auto each = entries_.begin(); each != entries_.end(); ++each) {
+    if (each->second.use_count() == 1) unused.push_back(each);
+  }
+  std::ranges::sort(unused, {}, [](const auto& each) { return each->second->last_request; });
+  for (std::int64_t i = 0; i < std::ssize(unused) - most_unused; ++i) {
+    evicted.push_back(std::move(unused[i]->second));
+    entries_.erase(unused[i]);
+  }
+  return wanted;
+}
+
+LoadedKernel KernelCache::get(const KernelSource& source, const std::string& entry) {
   const std::string key = key_of(source);
-  std::unique_lock map_lock(mutex_);
-  Entry& known = entries_[key];
-  map_lock.unlock();
+  const std::shared_ptr<Entry> owner = request(key);
+  Entry& known = *owner;
 
   const std::lock_guard lock(known.mutex);
   if (known.module) {
@@ -66,13 +89,14 @@ const Driver::Kernel& KernelCache::get(const KernelSource& source, const std::st
   std::unique_ptr<Driver::Kernel>& kernel = known.kernels[entry];
   if (!kernel) kernel = known.module->kernel(entry);
   if (!kernel) {
+    known.kernels.erase(entry);
     const bool is_mangled = source.language == Language::cuda ||
                             source.language == Language::cuda_tile ||
                             source.language == Language::ptx || source.language == Language::hip;
     fail(ErrorKind::argument, "the source has no kernel named {}{}", entry,
          is_mangled ? "; is it declared extern \"C\"?" : "");
   }
-  return *kernel;
+  return {owner, kernel.get()};
 }
 
 std::unique_ptr<Driver::Module> KernelCache::load_or_compile(const KernelSource& source,

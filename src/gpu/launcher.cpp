@@ -14,7 +14,7 @@ class Program {
  public:
   Context& context;
   std::string name;
-  const Driver::Kernel& kernel;
+  LoadedKernel kernel;
   int threads_per_block;
   bool arguments_are_inline;
   Checks::Failures failures;

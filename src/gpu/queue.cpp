@@ -32,8 +32,8 @@ Driver::Buffer allocate_or_fail(Driver& driver, std::int64_t bytes, Driver::Memo
        bytes);
 }
 
-void Queue::launch(Driver::Launch launch, bool words_are_inline, std::span<const RangeUse> accesses,
-                   bool continues) {
+void Queue::launch(const LoadedKernel& kernel, Driver::Launch launch, bool words_are_inline,
+                   std::span<const RangeUse> accesses, bool continues) {
   require_not_lost();
   Address words = 0;
   if (!words_are_inline) {
@@ -41,6 +41,7 @@ void Queue::launch(Driver::Launch launch, bool words_are_inline, std::span<const
     launch.arguments = std::as_bytes(std::span(&words, 1));
   }
   synchronize_accesses(accesses, continues);
+  keep_loaded(kernel);
   driver_.launch(launch);
   count_command();
 }
@@ -74,6 +75,10 @@ void Queue::admit_foreign() {
   if (commands_ > 0) driver_.barrier();
   since_barrier_ = {RangeUse{0, std::numeric_limits<Address>::max(), true}};
   ++commands_;
+}
+
+void Queue::keep_loaded(const LoadedKernel& kernel) {
+  kernels_in_flight_.emplace_back(submitted_ + 1, kernel);
 }
 
 Address Queue::stage(Ring& ring, std::span<const std::byte> bytes) {
@@ -133,7 +138,7 @@ void Queue::submit() {
 }
 
 void Queue::poll() {
-  if (finished_ < submitted_) finished_ = std::max(finished_, driver_.poll());
+  if (finished_ < submitted_) note_finished(std::max(finished_, driver_.poll()));
 }
 
 void Queue::wait(Ticket ticket) {
@@ -141,7 +146,13 @@ void Queue::wait(Ticket ticket) {
   if (ticket > submitted_) submit();
   if (ticket <= finished_) return;
   driver_.wait(ticket);
+  note_finished(ticket);
+}
+
+void Queue::note_finished(Ticket ticket) {
   finished_ = ticket;
+  while (!kernels_in_flight_.empty() && kernels_in_flight_.front().first <= ticket)
+    kernels_in_flight_.pop_front();
 }
 
 void Queue::require_not_lost() const {

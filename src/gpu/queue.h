@@ -1,11 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <weft/driver.h>
+
+#include "gpu/kernel_cache.h"
 
 namespace weft::gpu {
 
@@ -40,8 +44,8 @@ class Queue {
 
   /// Queues one dispatch. Arguments that are not inline are passed in a buffer. `continues` is true
   /// for the later dispatches of a grid that was split, which need no barrier between them.
-  void launch(Driver::Launch launch, bool words_are_inline, std::span<const RangeUse> accesses,
-              bool continues);
+  void launch(const LoadedKernel& kernel, Driver::Launch launch, bool words_are_inline,
+              std::span<const RangeUse> accesses, bool continues);
   void copy(Address to, Address from, std::int64_t bytes);
   /// The bytes are copied to a staging buffer before it returns.
   void upload(Address to, std::span<const std::byte> bytes);
@@ -52,6 +56,8 @@ class Queue {
   /// commands and before all later ones. They join the open batch, whether or not `count_foreign`
   /// follows.
   void admit_foreign();
+  /// Keeps a kernel loaded until the open batch has finished.
+  void keep_loaded(const LoadedKernel& kernel);
   /// Call it after the last such command. It submits nothing.
   void count_foreign() noexcept { ++commands_; }
 
@@ -81,6 +87,7 @@ class Queue {
   /// Adds a barrier if the accesses conflict with any since the last one, and notes them.
   void synchronize_accesses(std::span<const RangeUse> accesses, bool continues);
   void count_command();
+  void note_finished(Ticket ticket);
 
   Driver& driver_;
   Ring uploads_ = {Driver::Memory::staging, staging_bytes};
@@ -92,6 +99,7 @@ class Queue {
 
   Ticket submitted_ = 0;
   Ticket finished_ = 0;
+  std::deque<std::pair<Ticket, LoadedKernel>> kernels_in_flight_;
   std::string submit_error_;  // Why a batch could not be submitted.
 };
 

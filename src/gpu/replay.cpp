@@ -21,7 +21,7 @@ void LaunchCapture::add(const PackedLaunch& launch, const std::array<std::int64_
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (launch.grid[axis] > max_grid[axis]) is_repeatable = false;
   }
-  launches.push_back({&launch.kernel,
+  launches.push_back({launch.kernel,
                       launch.grid,
                       launch.threads_per_block,
                       {launch.words.begin(), launch.words.end()},

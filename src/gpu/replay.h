@@ -13,7 +13,7 @@ namespace weft::gpu {
 /// The launches that were made while it was `Modes::capture`. They still ran as usual.
 struct LaunchCapture {
   struct Launch {
-    const Driver::Kernel* kernel;
+    LoadedKernel kernel;
     std::array<std::int64_t, 3> grid;
     int threads;
     std::vector<std::uint64_t> words;

@@ -152,7 +152,7 @@ TEST_F(KernelCache, IsKeyedBySourceCompilerAndDevice) {
 
 TEST_F(KernelCache, IsKeyedByLanguageAndOptionsAndNotByEntry) {
   gpu::KernelCache cache(driver, {});
-  EXPECT_NE(&cache.get(x, "a"), &cache.get(x, "b"));
+  EXPECT_NE(cache.get(x, "a"), cache.get(x, "b"));
   EXPECT_EQ(counts(), (Counts{1, 1, 0}));
   cache.get({Language::cuda, "x"}, "a");
   cache.get({Language::cuda, "x", {"-DA", "-DB"}}, "a");

@@ -9,6 +9,20 @@
 #include "gpu/generate.h"
 
 namespace weft::test {
+namespace {
+
+struct MockKernel final : Driver::Kernel {
+  ~MockKernel() override { EXPECT_EQ(uses.use_count(), 1) << "a kernel in use was unloaded"; }
+
+  /// Each unfinished launch and each recording of it has a copy.
+  std::shared_ptr<void> uses = std::make_shared<int>();
+};
+
+std::shared_ptr<void> use_of(const Driver::Launch& launch) {
+  return static_cast<const MockKernel&>(launch.kernel).uses;
+}
+
+}  // namespace
 
 MockDriver& MockDriver::add(const Capabilities& capabilities, bool is_software) {
   auto owned = std::make_unique<MockDriver>();
@@ -40,13 +54,28 @@ void MockDriver::release(const Buffer& buffer) noexcept {
 
 std::unique_ptr<Driver::Module> MockDriver::load(const std::string& /*binary*/) {
   struct AnyModule final : Module {
+    explicit AnyModule(std::atomic<int>& loaded) : count(loaded) { ++count; }
+    ~AnyModule() override { --count; }
     std::unique_ptr<Kernel> kernel(const std::string& /*entry*/) override {
-      return std::make_unique<Kernel>();
+      return std::make_unique<MockKernel>();
     }
+
+    std::atomic<int>& count;
   };
   const std::lock_guard lock(mutex_);
   if (loads_to_refuse-- > 0) throw Error(ErrorKind::format, "not a kernel");
-  return std::make_unique<AnyModule>();
+  ++loads;
+  return std::make_unique<AnyModule>(loaded_modules);
+}
+
+std::unique_ptr<Driver::Recording> MockDriver::record(std::span<const RecordedLaunch> launches) {
+  struct Uses final : Recording {
+    std::vector<std::shared_ptr<void>> kernels;
+  };
+  if (!records) return nullptr;
+  auto recording = std::make_unique<Uses>();
+  for (const RecordedLaunch& each : launches) recording->kernels.push_back(use_of(each.launch));
+  return recording;
 }
 
 void MockDriver::copy(Address to, Address from, std::int64_t bytes) {
@@ -61,7 +90,9 @@ void MockDriver::launch(const Launch& launch) {
   EXPECT_LE(launch.arguments.size(), capabilities_.inline_argument_bytes);
   std::vector<std::uint64_t> words(launch.arguments.size() / sizeof(std::uint64_t));
   std::memcpy(words.data(), launch.arguments.data(), std::span(words).size_bytes());
-  waiting_.push_back({submitted_ + 1, {launch.grid, words.size(), words}});
+  waiting_.push_back({.ticket = submitted_ + 1,
+                      .dispatch = {launch.grid, words.size(), words},
+                      .kernel_use = use_of(launch)});
 }
 
 void MockDriver::submit(Ticket ticket) {

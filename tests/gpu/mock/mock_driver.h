@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -35,18 +36,23 @@ class MockDriver final : public Driver {
   void submit(Ticket ticket) override;
   Ticket poll() override;
   void wait(Ticket ticket) override;
+  std::unique_ptr<Recording> record(std::span<const RecordedLaunch> launches) override;
+  void replay(const Recording& /*recording*/) override { log += 'R'; }
 
   Device device;
-  /// L for a launch, C for a copy, | for a barrier and ; for a submission.
+  /// L for a launch, C for a copy, R for a replay, | for a barrier and ; for a submission.
   std::string log;
   std::vector<Dispatch> dispatches;  ///< Those that have finished.
   int device_allocations = 0;
   std::int64_t device_bytes = 0;
+  std::atomic<int> loads = 0;
+  std::atomic<int> loaded_modules = 0;
 
   std::int64_t capacity = std::numeric_limits<std::int32_t>::max();
   std::string compiler_name = "mock 1";
   int loads_to_refuse = 0;
   bool refuses_batches = false;
+  bool records = false;
   /// A launch that can fail does so if this is its last argument.
   static constexpr std::uint64_t failing_argument = 666;
 
@@ -57,6 +63,7 @@ class MockDriver final : public Driver {
     Address to = 0;
     Address from = 0;
     std::int64_t bytes = 0;
+    std::shared_ptr<void> kernel_use = nullptr;
   };
   struct Block {
     std::vector<std::byte> bytes;
