@@ -53,7 +53,7 @@ struct Convolution {
   int64_t out_channels = 1;  ///< Of one group.
   ConvAxis y = {};
   ConvAxis x = {};
-  /// Images are [batch, y, x, channels]. Only the functions of winograd_tiles.h look at this.
+  /// Images are [batch, y, x, channels]. Only Winograd's method looks at this.
   bool channels_last = false;
 
   int64_t taps() const { return y.kernel * x.kernel; }

@@ -9,10 +9,12 @@
 #include "cpu/convolution/winograd.h"
 
 #include <algorithm>
-#include <atomic>
+#include <vector>
 
 #include <weft/threads.h>
 
+#include "cpu/convolution/winograd_direct.h"
+#include "cpu/convolution/winograd_outliers.h"
 #include "cpu/convolution/winograd_tiles.h"
 #include "cpu/matmul/micro_kernel.h"
 #include "cpu/scratch.h"
@@ -65,7 +67,7 @@ class WinogradForward {
     }
   }
 
-  bool run(const float* bias, float* output) const {
+  void run(const float* bias, float* output) const {
     // If tasks transform their own inputs, splitting the output channels would repeat that work.
     WorkGrid grid{1, Split::at_most(tiles_, 6, shares_inputs_ ? long_tile_block : tile_block),
                   shares_inputs_ ? split_panels(conv_.out_channels)
@@ -73,7 +75,6 @@ class WinogradForward {
     const int64_t depth = tile_points * conv_.in_channels;
     grid.share_among_threads(depth, shares_inputs_ ? filter_cost : 1);
 
-    std::atomic<bool> finite = true;
     parallel_for(grid.tasks(), grid.grain(depth), [&](int64_t begin, int64_t end) {
       const int64_t tiles = std::min(tiles_, grid.rows.largest());
       PointMatrices sums = PointMatrices::layout(tiles, panel_);
@@ -88,11 +89,10 @@ class WinogradForward {
         for (int64_t out = task.columns.begin; out < task.columns.end(); out += panel_) {
           const Span channels{out, std::min(panel_, task.columns.end() - out)};
           multiply(task.rows, channels, own, sums);
-          if (!restore_output(conv_, sums, task.rows, channels, bias, output)) finite = false;
+          restore_output(conv_, sums, task.rows, channels, bias, output);
         }
       }
     });
-    return finite;
   }
 
  private:
@@ -133,6 +133,12 @@ class WinogradForward {
   Scratch<float> memory_;
 };
 
+/// Takes one tile out of a product.
+void clear_tile(const PointMatrices& matrices, int64_t row) {
+  for (int64_t point = 0; point < tile_points; ++point)
+    std::fill_n(&matrices[point](row, 0), matrices.row_stride, 0.0F);
+}
+
 }  // namespace
 
 bool winograd_pays(const Convolution& conv, int64_t cost_of_filter) {
@@ -147,7 +153,14 @@ bool winograd_pays(const Convolution& conv, int64_t cost_of_filter) {
 
 bool winograd_convolve(const Convolution& conv, const float* input, const float* weight,
                        const float* bias, float* output) {
-  return winograd_pays(conv, filter_cost) && WinogradForward(conv, input, weight).run(bias, output);
+  if (!winograd_pays(conv, filter_cost)) return false;
+  const Scratch<float> marks(conv.out_channels);
+  mark_uneven_filters(conv, weight, marks.data());
+  const OutlierOutputs outliers(conv, input, marks.data());
+  if (outliers.are_most()) return false;
+  WinogradForward(conv, input, weight).run(bias, output);
+  outliers.overwrite(weight, bias, output);
+  return true;
 }
 
 // filters [in channels, out channels] = transposed inputs x gradients [tiles, out channels].
@@ -155,6 +168,9 @@ bool winograd_convolve_for_weight(const Convolution& conv, const float* input, c
                                   float* weight) {
   // All transformed filters are in memory at once here, beyond the cache, so each costs more.
   if (!winograd_pays(conv, 4 * filter_cost)) return false;
+  const std::vector<int64_t> outliers = find_outlier_tiles(conv, input, output);
+  if (std::ssize(outliers) > count_tiles(conv) / 2) return false;
+
   const Split slabs = Split::at_most(count_tiles(conv), 1, slab_tiles);
   PointMatrices inputs = PointMatrices::layout(slabs.largest(), conv.in_channels);
   PointMatrices gradients = PointMatrices::layout(slabs.largest(), conv.out_channels);
@@ -171,11 +187,16 @@ bool winograd_convolve_for_weight(const Convolution& conv, const float* input, c
       {conv.in_channels, strip_height / 2},
       Split::at_most(round_up(conv.out_channels, panel), panel, resident_bytes() / column_bytes)};
   grid.share_among_threads(slabs.largest(), 2);
+  auto outlier = outliers.begin();
   for (int64_t slab = 0; slab < slabs.parts; ++slab) {
     const Span tiles = slabs[slab];
     transform_in_parallel(transform_input, conv, input, tiles, conv.in_channels, inputs);
     transform_in_parallel(transform_output_gradient, conv, output, tiles, conv.out_channels,
                           gradients);
+    for (; outlier != outliers.end() && *outlier < tiles.end(); ++outlier) {
+      clear_tile(inputs, *outlier - tiles.begin);
+      clear_tile(gradients, *outlier - tiles.begin);
+    }
     parallel_for(grid.tasks(), grid.grain(tiles.size), [&](int64_t begin, int64_t end) {
       for (int64_t position = begin; position < end; ++position) {
         const auto [point, in, out] = grid[position];
@@ -192,11 +213,13 @@ bool winograd_convolve_for_weight(const Convolution& conv, const float* input, c
     });
   }
 
-  std::atomic<bool> finite = true;
   for_filter_blocks(conv, [&](Span in, Span out) {
-    if (!restore_filters(conv, filters.from(in.begin, out.begin), in, out, weight)) finite = false;
+    restore_filters(conv, filters.from(in.begin, out.begin), in, out, weight);
   });
-  return finite;
+  std::vector<int64_t> pixels;
+  for (const int64_t tile : outliers) list_tile_pixels(conv, tile, whole_tile, pixels);
+  if (!pixels.empty()) add_weight_terms_at(conv, pixels, input, output, weight);
+  return true;
 }
 
 }  // namespace weft::cpu

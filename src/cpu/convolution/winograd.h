@@ -1,8 +1,8 @@
 // Winograd's F(4 x 4, 3 x 3): 3 x 3 convolutions of stride 1 with a quarter of the multiplications.
 //
 // The convolutions return false when the caller has to fall back on another algorithm: for other
-// shapes, for sizes where the transforms would not pay, and when a result is not finite, since the
-// transforms spread an infinity or a NaN over a whole tile. The output is then undefined.
+// shapes, for sizes where the transforms would not pay, and for data of which most would have to be
+// computed directly anyway (see winograd_outliers.h). They have then written nothing.
 
 #pragma once
 
@@ -26,7 +26,8 @@ bool winograd_pays_when_packed(const Convolution& conv);
 int64_t packed_filters_size(int64_t in_channels, int64_t out_channels);
 void pack_filters(int64_t in_channels, int64_t out_channels, const float* weight, float* filters);
 
-/// The shape must be one that pays. The weight is what pack_filters() gave.
-bool winograd_convolve_channels_last(const Convolution& planar, const PackedOperands& operands);
+/// The shape must be one that pays. The operands' weight is what pack_filters() made of `weight`.
+bool winograd_convolve_channels_last(const Convolution& planar, const PackedOperands& operands,
+                                     const float* weight);
 
 }  // namespace weft::cpu

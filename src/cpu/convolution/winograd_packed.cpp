@@ -3,14 +3,14 @@
 // The filters are [panel of out channels, point, in channel, panel width]. They are read in that
 // order once for each block of tiles, and the next point's are prefetched. With enough tiles, each
 // task transforms its own. Otherwise all tiles are transformed first, and the tasks divide the
-// output channels.
+// output channels. The marks of mark_uneven_filters() follow the filters.
 
 #include <algorithm>
-#include <atomic>
 
 #include <weft/threads.h>
 
 #include "cpu/convolution/winograd.h"
+#include "cpu/convolution/winograd_outliers.h"
 #include "cpu/convolution/winograd_tiles.h"
 #include "cpu/elementwise/epilogue.h"
 #include "cpu/matmul/micro_kernel.h"
@@ -29,6 +29,10 @@ constexpr int64_t most_block_tiles = 32;
 PointMatrices filter_layout(int64_t in_channels) {
   const int64_t panel = panel_width<float>();
   return {nullptr, panel, in_channels * panel};
+}
+
+int64_t transformed_filters_size(int64_t in_channels, int64_t out_channels) {
+  return ceil_div(out_channels, panel_width<float>()) * filter_layout(in_channels).size();
 }
 
 void multiply_points(const Convolution& conv, int64_t tiles, const PointMatrices& inputs,
@@ -67,7 +71,7 @@ bool winograd_pays_when_packed(const Convolution& conv) {
 }
 
 int64_t packed_filters_size(int64_t in_channels, int64_t out_channels) {
-  return ceil_div(out_channels, panel_width<float>()) * filter_layout(in_channels).size();
+  return transformed_filters_size(in_channels, out_channels) + out_channels;
 }
 
 void pack_filters(int64_t in_channels, int64_t out_channels, const float* weight, float* filters) {
@@ -80,11 +84,18 @@ void pack_filters(int64_t in_channels, int64_t out_channels, const float* weight
                         layout.on(filters + panel * layout.size()));
     }
   });
+  mark_uneven_filters(conv, weight, filters + transformed_filters_size(in_channels, out_channels));
 }
 
-bool winograd_convolve_channels_last(const Convolution& planar, const PackedOperands& operands) {
+bool winograd_convolve_channels_last(const Convolution& planar, const PackedOperands& operands,
+                                     const float* weight) {
   Convolution conv = planar;
   conv.channels_last = true;
+  const float* filters_end =
+      operands.weight + transformed_filters_size(conv.in_channels, conv.out_channels);
+  const OutlierOutputs outliers(conv, operands.input, filters_end);
+  if (outliers.are_most()) return false;
+
   const int64_t panel = panel_width<float>();
   const int64_t tiles = count_tiles(conv);
   const bool shares_inputs = tiles < least_tiles_per_thread * num_threads();
@@ -102,9 +113,9 @@ bool winograd_convolve_channels_last(const Convolution& planar, const PackedOper
   const int64_t depth = tile_points * conv.in_channels;
   grid.share_among_threads(depth, weight_fetch_cost);
   const int64_t column_size = filter_layout(conv.in_channels).size() / panel;
-  const float* filters_end = operands.weight + round_up(conv.out_channels, panel) * column_size;
+  // Otherwise the epilogue runs afterwards, on the whole result.
+  const bool finishes_tiles = operands.epilogue && !shares_inputs && outliers.empty();
 
-  std::atomic<bool> finite = true;
   parallel_for(grid.tasks(), grid.grain(depth), [&](int64_t begin, int64_t end) {
     PointMatrices sums = PointMatrices::layout(grid.rows.largest(), panel);
     PointMatrices own = PointMatrices::layout(grid.rows.largest(), conv.in_channels);
@@ -118,14 +129,13 @@ bool winograd_convolve_channels_last(const Convolution& planar, const PackedOper
         multiply_points(conv, rows.size, shares_inputs ? shared.from(rows.begin, 0) : own,
                         operands.weight + out * column_size, filters_end, sums);
         const Span channels{out, std::min(panel, columns.end() - out)};
-        if (!restore_output(conv, sums, rows, channels, operands.bias, operands.output)) {
-          finite = false;
-        }
+        restore_output(conv, sums, rows, channels, operands.bias, operands.output);
       }
-      if (operands.epilogue && !shares_inputs) finish_tiles(conv, rows, *operands.epilogue);
+      if (finishes_tiles) finish_tiles(conv, rows, *operands.epilogue);
     }
   });
-  return finite;
+  outliers.overwrite(weight, operands.bias, operands.output);
+  return true;
 }
 
 }  // namespace weft::cpu

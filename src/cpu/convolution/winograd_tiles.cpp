@@ -18,8 +18,6 @@ namespace {
 constexpr int64_t tile_cost = 16;
 constexpr int64_t most_strip_tiles = 10;
 constexpr int64_t strip_pixels = most_strip_tiles * tile_side + point_side - tile_side;
-constexpr int64_t filter_side = 3;
-constexpr int64_t filter_taps = filter_side * filter_side;
 /// Input channels whose filters are transposed at once.
 constexpr int64_t filter_block = 16;
 
@@ -84,6 +82,18 @@ TileStrip find_strip(const Convolution& conv, int64_t tile, int64_t tile_end) {
           ceil_div(tiles, ceil_div(tiles, most_strip_tiles))};
 }
 
+void list_tile_pixels(const Convolution& conv, int64_t tile, uint16_t chosen,
+                      std::vector<int64_t>& pixels) {
+  const TileStrip place = find_strip(conv, tile, tile + 1);
+  for (int64_t i = 0; i < std::min(tile_side, conv.y.output - place.row); ++i) {
+    const int64_t row = place.image * conv.y.output + place.row + i;
+    for (int64_t j = 0; j < std::min(tile_side, conv.x.output - place.column); ++j) {
+      if ((chosen >> (i * tile_side + j) & 1) != 0)
+        pixels.push_back(row * conv.x.output + place.column + j);
+    }
+  }
+}
+
 Split split_panels(int64_t channels) {
   return Split::at_most(channels, panel_width<float>(), panel_width<float>());
 }
@@ -115,7 +125,7 @@ void transform_output_gradient(const Convolution& conv, const float* output, Spa
   transform_planes(conv, planes, TileTransform::output_adjoint, tile_side, tiles, channels, to);
 }
 
-bool restore_output(const Convolution& conv, const PointMatrices& from, Span tiles, Span channels,
+void restore_output(const Convolution& conv, const PointMatrices& from, Span tiles, Span channels,
                     const float* bias, float* output) {
   const int64_t panel = panel_width<float>();
   const int64_t row_stride = strip_pixels * panel;
@@ -124,12 +134,11 @@ bool restore_output(const Convolution& conv, const PointMatrices& from, Span til
   std::fill_n(panel_bias, panel, 0.0F);
   if (bias) std::copy_n(bias + channels.begin, channels.size, panel_bias);
 
-  bool finite = true;
   for (int64_t tile = tiles.begin; tile < tiles.end();) {
     const TileStrip strip = find_strip(conv, tile, tiles.end());
-    finite &= transform_tiles(TileTransform::output, strip.tiles,
-                              from.from(tile - tiles.begin, 0).tiles<const float>(),
-                              {workspace.data(), tile_side * panel, row_stride, panel}, panel_bias);
+    transform_tiles(TileTransform::output, strip.tiles,
+                    from.from(tile - tiles.begin, 0).tiles<const float>(),
+                    {workspace.data(), tile_side * panel, row_stride, panel}, panel_bias);
     const int64_t pixels = std::min(strip.tiles * tile_side, conv.x.output - strip.column);
     float* image = output + strip.image * conv.out_channels * conv.output_pixels();
     for (int64_t i = 0; i < std::min(tile_side, conv.y.output - strip.row); ++i) {
@@ -145,7 +154,6 @@ bool restore_output(const Convolution& conv, const PointMatrices& from, Span til
     }
     tile += strip.tiles;
   }
-  return finite;
 }
 
 void transform_filters(const Convolution& conv, const float* weight, Span in_channels,
@@ -163,22 +171,19 @@ void transform_filters(const Convolution& conv, const float* weight, Span in_cha
   }
 }
 
-bool restore_filters(const Convolution& conv, const PointMatrices& from, Span in_channels,
+void restore_filters(const Convolution& conv, const PointMatrices& from, Span in_channels,
                      Span out_channels, float* weight) {
   const int64_t panel = panel_width<float>();
   const Matrix<float> filters{weight, conv.in_channels * filter_taps};
   Scratch<float> workspace(filter_block * filter_taps * panel);
-  bool finite = true;
   for (int64_t done = 0; done < in_channels.size; done += filter_block) {
     const int64_t count = std::min(filter_block, in_channels.size - done);
-    finite &= transform_tiles(TileTransform::filter_adjoint, count,
-                              from.from(done, 0).tiles<const float>(),
-                              {workspace.data(), filter_taps * panel, filter_side * panel, panel});
+    transform_tiles(TileTransform::filter_adjoint, count, from.from(done, 0).tiles<const float>(),
+                    {workspace.data(), filter_taps * panel, filter_side * panel, panel});
     copy_matrix(any_matrix(workspace.data(), 1, panel), out_channels.size, count * filter_taps,
                 &filters(out_channels.begin, (in_channels.begin + done) * filter_taps),
                 filters.row_stride);
   }
-  return finite;
 }
 
 }  // namespace weft::cpu

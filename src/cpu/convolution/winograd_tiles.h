@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "cpu/convolution/problem.h"
 #include "cpu/convolution/winograd_transform.h"
@@ -16,6 +17,8 @@ namespace weft::cpu {
 inline constexpr int64_t tile_side = 4;
 inline constexpr int64_t point_side = 6;
 inline constexpr int64_t tile_points = point_side * point_side;
+inline constexpr int64_t filter_side = 3;
+inline constexpr int64_t filter_taps = filter_side * filter_side;
 
 inline int64_t count_tiles(const Convolution& conv) {
   return conv.batch * ceil_div(conv.y.output, tile_side) * ceil_div(conv.x.output, tile_side);
@@ -31,6 +34,21 @@ struct TileStrip {
 
 /// The strip that starts at `tile`.
 TileStrip find_strip(const Convolution& conv, int64_t tile, int64_t tile_end);
+
+inline constexpr uint16_t whole_tile = 0xFFFF;
+
+/// Appends the numbers, by image, row and column, of some output pixels of a tile. `chosen` has a
+/// bit for each in row-major order. Those outside the image are left out.
+void list_tile_pixels(const Convolution& conv, int64_t tile, uint16_t chosen,
+                      std::vector<int64_t>& pixels);
+
+/// One of a batch of images in the convolution's layout, as [pixels, channels].
+template <class T>
+Matrix<T> image_by_pixel(const Convolution& conv, T* images, int64_t image, int64_t pixels,
+                         int64_t channels) {
+  T* first = images + image * pixels * channels;
+  return conv.channels_last ? Matrix<T>{first, channels, 1} : Matrix<T>{first, 1, pixels};
+}
 
 /// Cuts channels into single panels.
 Split split_panels(int64_t channels);
@@ -74,16 +92,16 @@ using ImageTransform = void (*)(const Convolution&, const float*, Span, Span, co
 void transform_in_parallel(ImageTransform transform, const Convolution& conv, const float* images,
                            Span tiles, int64_t channels, const PointMatrices& to);
 
-/// Writes some tiles of one panel of output channels. Returns whether they are all finite.
-bool restore_output(const Convolution& conv, const PointMatrices& from, Span tiles, Span channels,
+/// Writes some tiles of one panel of output channels.
+void restore_output(const Convolution& conv, const PointMatrices& from, Span tiles, Span channels,
                     const float* bias, float* output);
 
 /// Transforms the filters from some input channels to one panel of output channels.
 void transform_filters(const Convolution& conv, const float* weight, Span in_channels,
                        Span out_channels, const PointMatrices& to);
 
-/// The adjoint of transform_filters(). Returns whether the results are all finite.
-bool restore_filters(const Convolution& conv, const PointMatrices& from, Span in_channels,
+/// The adjoint of transform_filters().
+void restore_filters(const Convolution& conv, const PointMatrices& from, Span in_channels,
                      Span out_channels, float* weight);
 
 }  // namespace weft::cpu

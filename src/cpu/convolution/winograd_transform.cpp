@@ -104,13 +104,11 @@ struct FilterAdjoint {
 };
 
 template <class Map>
-HWY_NOINLINE bool transform_with(int64_t count, const Tiles<const float> from,
+HWY_NOINLINE void transform_with(int64_t count, const Tiles<const float> from,
                                  const Tiles<float> to, const float* bias) {
   const D d;
   constexpr int64_t lanes = lanes_of<D>;
   constexpr bool is_inverse = Map::to < Map::from;
-  // Stays zero unless a result is infinite or NaN.
-  V probe = hn::Zero(d);
   for (int64_t vector = 0; vector < 2 * count; ++vector) {
     const int64_t lane = vector % 2 * lanes;
     const float* source = from.data + vector / 2 * from.tile_stride + lane;
@@ -130,21 +128,17 @@ HWY_NOINLINE bool transform_with(int64_t count, const Tiles<const float> from,
     for (int i = 0; i < Map::to; ++i, target += to.row_stride) {
       V row[Map::to];
       Map::apply(halfway[i], row);
-      V total = hn::Zero(d);
       for (int j = 0; j < Map::to; ++j) {
-        if constexpr (is_inverse) total = total + row[j];
         hn::StoreU(is_inverse ? row[j] + offset : row[j], d, target + j * to.column_stride);
       }
-      if constexpr (is_inverse) probe = plus_times(probe, 0, total);
     }
   }
-  return hn::AllTrue(d, probe == hn::Zero(d));
 }
 
 }  // namespace winograd
 }  // namespace
 
-bool transform_tiles_by_kind(TileTransform transform, int64_t count, const Tiles<const float>& from,
+void transform_tiles_by_kind(TileTransform transform, int64_t count, const Tiles<const float>& from,
                              const Tiles<float>& to, const float* bias) {
   switch (transform) {
     case TileTransform::input:
@@ -166,9 +160,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu {
 
-bool transform_tiles(TileTransform transform, int64_t count, const Tiles<const float>& from,
+void transform_tiles(TileTransform transform, int64_t count, const Tiles<const float>& from,
                      const Tiles<float>& to, const float* bias) {
-  return WEFT_DISPATCH(transform_tiles_by_kind)(transform, count, from, to, bias);
+  WEFT_DISPATCH(transform_tiles_by_kind)(transform, count, from, to, bias);
 }
 
 }  // namespace weft::cpu

@@ -26,9 +26,8 @@ struct Tiles {
 };
 
 /// Transforms `count` tiles. `output` and `filter_adjoint`, which leave the Winograd domain, add
-/// `bias` and return whether all of their results are finite. `bias` is panel_width() floats, or
-/// null.
-bool transform_tiles(TileTransform transform, int64_t count, const Tiles<const float>& from,
+/// `bias`, which is panel_width() floats or null.
+void transform_tiles(TileTransform transform, int64_t count, const Tiles<const float>& from,
                      const Tiles<float>& to, const float* bias = nullptr);
 
 }  // namespace weft::cpu

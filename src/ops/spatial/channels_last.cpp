@@ -77,7 +77,7 @@ class PackFilters final : public PureOp {
 };
 
 /// Takes the image, the packed weight, a bias that may be absent, and for Winograd's method the
-/// unpacked weight too, since that method declines some values.
+/// unpacked weight too, with which that method computes outliers directly.
 class PackedConvolution final : public Producer {
  public:
   PackedConvolution(const cpu::Convolution& conv, ConvMethod method)
@@ -90,7 +90,7 @@ class PackedConvolution final : public Producer {
     return list;
   }
   Traits traits() const override {
-    return {.contiguous = {0, 2}, .pure = true, .cpu_epilogue = true};
+    return {.contiguous = {0, 2, 3}, .pure = true, .cpu_epilogue = true};
   }
   Specs outputs(const Specs& in) const override {
     return {channels_last_result(conv_, in[0].dim())};
@@ -109,7 +109,8 @@ class PackedConvolution final : public Producer {
     }
     Tensor panels;
     if (method_ == ConvMethod::winograd) {
-      if (cpu::winograd_convolve_channels_last(conv_, operands)) return true;
+      if (cpu::winograd_convolve_channels_last(conv_, operands, in[3].data<const float>()))
+        return true;
       panels = apply(PackFilters(ConvMethod::product), {in[3]})[0];
       operands.weight = panels.data<const float>();
     }
@@ -161,7 +162,7 @@ Tensor convolve_channels_last(const cpu::Convolution& conv, const Tensor& x, con
 
   Tensors in = {stays_first ? x : image.contiguous(), apply(PackFilters(method), {weight})[0],
                 bias};
-  if (method == ConvMethod::winograd) in.push_back(weight);
+  if (method == ConvMethod::winograd) in.push_back(weight.contiguous());
   return apply(PackedConvolution(conv, method), in)[0].movedim(-1, 1);
 }
 
