@@ -72,7 +72,14 @@ class Sequence final : public PureOp {
     return true;
   }
   bool portable(const Tensors& /*in*/, const Tensors& out) const override {
-    portable::sequence(out[0], first_, step_, last_);
+    if (step_.dtype() == DType::f64 && !is_floating_point(spec_.dtype)) {
+      // Truncation turns the last bit of f64 arithmetic, which many GPUs lack, into a whole unit.
+      const Tensor on_host = empty(spec_.shape, {.dtype = spec_.dtype});
+      cpu({}, {on_host});
+      out[0].copy_(on_host.to(out[0].device()));
+    } else {
+      portable::sequence(out[0], first_, step_, last_);
+    }
     return true;
   }
   OpParameters parameters() const override {

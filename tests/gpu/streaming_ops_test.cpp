@@ -85,7 +85,7 @@ TEST(PortableSequence, RoundsAsTheCpuDoesWithoutF64) {
       expect_same(0, 2, count);
       expect_same(-1, 1, count);
       expect_same(1000, -333.3, count);
-      if (dtype == DType::f32 || count <= 50) expect_same(1e-30, 4e9, count);
+      expect_same(1e-30, 4e9, count);
     }
   }
   EXPECT_TRUE(matches(arange(-1, 1, 0.1, {.device = test_gpu()}).to(Device()), arange(-1, 1, 0.1)));
@@ -94,13 +94,12 @@ TEST(PortableSequence, RoundsAsTheCpuDoesWithoutF64) {
                       arange(far, 0, -far / 999)));
 }
 
-TEST(PortableSequence, TruncatesALongOneWithinItsResolution) {
+TEST(PortableSequence, TruncatesALongOneAsTheCpuDoes) {
   for (const double end : {4e9, 4e18}) {
     const auto on = [&](Device device) {
-      return linspace(0, end, 3001, {DType::i64, device}).to(Device()).to(DType::f64);
+      return linspace(0, end, 3001, {DType::i64, device}).to(Device());
     };
-    EXPECT_TRUE(
-        matches(on(test_gpu()), on(Device()), {.rtol = 0x1p-51, .atol = 1 + end * 0x1p-60}));
+    EXPECT_TRUE(equal(on(test_gpu()), on(Device())));
   }
 }
 

@@ -1,8 +1,7 @@
 // The CPU computes a real sequence in f64, which many GPUs lack. f32 would not do: it misses zero
-// in arange(-1, 1, 0.1), and integers in a linspace. So unless the result is itself f64, the values
-// are computed in 64-bit fixed point, and rounded where f64 arithmetic would round them. That
-// resolves about 2^-60 of the larger end. So in a sequence of more than about 100 integers, a value
-// that is that close to a whole number may truncate to the other side of it than on the CPU.
+// in arange(-1, 1, 0.1). So unless the result is itself f64, the values are computed in 64-bit
+// fixed point, and rounded where f64 arithmetic would round them. That resolves about 2^-60 of the
+// larger end.
 
 #include "ops/portable/sequence.h"
 
@@ -50,15 +49,7 @@ Value fixed_point_values(const DistanceFromEnd& position, const Value& first, co
 }
 
 void sequence_in_fixed_point(const Tensor& out, double first, double step, double last) {
-  static const Immortal<tile::Kernel> to_integers("sequence", [](Out y, Integer from, Integer to,
-                                                                 Integer whole, Real fraction,
-                                                                 Integer exponent) {
-    const ElementBlock block(y);
-    const Value units = fixed_point_values(DistanceFromEnd(block, y), from, to, whole, fraction);
-    const Value magnitude = (abs(units) >> clamp(-exponent, 0, 63)) << maximum(exponent, 0);
-    block.write(y, sign(units) * magnitude);
-  });
-  static const Immortal<tile::Kernel> to_floats(
+  static const Immortal<tile::Kernel> kernel(
       "sequence", [](Out y, Integer from, Integer to, Integer whole, Real fraction,
                      Real root_of_unit, Real real_from, Real real_to) {
         const ElementBlock block(y);
@@ -82,13 +73,9 @@ void sequence_in_fixed_point(const Tensor& out, double first, double step, doubl
   const std::int64_t whole = std::llround(stride);
   const double fraction = stride - std::round(stride);
 
-  const Shape grid = ElementwiseLaunch({out}).grid;
-  if (is_floating_point(out.dtype())) {
-    const double root_of_unit = std::ldexp(1.0, std::clamp(exponent / 2, -126, 127));
-    to_floats->launch(grid, out, from, to, whole, fraction, root_of_unit, first, last);
-  } else {
-    to_integers->launch(grid, out, from, to, whole, fraction, exponent);
-  }
+  const double root_of_unit = std::ldexp(1.0, std::clamp(exponent / 2, -126, 127));
+  kernel->launch(ElementwiseLaunch({out}).grid, out, from, to, whole, fraction, root_of_unit, first,
+                 last);
 }
 
 template <class T>
