@@ -21,9 +21,9 @@ endfunction()
 
 # The CPU's kernels, which gain from the loop vectorizer.
 add_part(weft_kernels -O3)
-# What each call of an op or of a plan goes through.
+# What each call of an op goes through, and plans, of which each new shape makes one.
 add_part(weft_hot -O2 <weft/ops.h> <weft/tile.h>)
-# What runs once for a model, a plan, a GPU kernel or a file.
+# What runs once for a model, a GPU kernel or a file.
 add_part(weft_cold -O1 <weft/ops.h> <weft/tile.h>)
 
 file(GLOB_RECURSE remaining RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
@@ -71,7 +71,6 @@ take(weft_cold gpu "^(tile|gpu)/")
 take(weft_hot dispatch "^(dispatch|autograd)/")
 take(weft_cold portable "^ops/portable/")
 take(weft_hot ops "^ops/")
-take(weft_cold passes "^plan/(passes/|explain|gradient|independence|padding|tracer)")
 take(weft_hot plan "^plan/")
 take(weft_cold training "^(nn|optim)/")
 take(weft_cold io "^io/")

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -20,11 +19,11 @@ namespace {
 /// What one walk knows of a node or of a leaf. The graph itself holds no such state, so threads can
 /// walk graphs that share parameters.
 struct Visit {
-  std::shared_ptr<Node> node;  // Null for a leaf.
-  Tensors grads;               // Summed so far, per output.
-  Positions reached;           // The outputs that the walk's outputs depend on.
-  std::set<int> entered;       // The same without a bound, for a node that has `dependencies`.
-  std::size_t found = 0;       // When it was discovered, which orders nodes of one depth.
+  std::shared_ptr<Node> node;    // Null for a leaf.
+  Tensors grads;                 // Summed so far, per output.
+  SmallVector<bool, 8> reached;  // For each output, whether the walk's outputs depend on it.
+  std::vector<bool> followed;    // For each vertex of the node's `dependencies`.
+  std::size_t found = 0;         // When it was discovered, which orders nodes of one depth.
   bool is_target = false;
   bool leads_to_target = false;
 };
@@ -35,8 +34,7 @@ const void* key_of(const Edge& edge) {
 
 class Walk {
  public:
-  Walk(const Tensors& outputs, const Tensors* inputs, bool stops_at_inputs)
-      : finds_leaves_(inputs == nullptr) {
+  Walk(const Tensors& outputs, const Tensors* inputs) : finds_leaves_(inputs == nullptr) {
     if (inputs) inputs_ = *inputs;
     for (const Tensor& input : inputs_) {
       const Edge edge = Edge::of(input);
@@ -47,9 +45,11 @@ class Walk {
     for (const Tensor& output : outputs) discover(Edge::of(output));
     // The list grows as it is read, which visits the graph breadth first and without recursion.
     for (std::size_t next = 0; next < entries_.size(); ++next) {  // NOLINT(modernize-loop-convert)
-      const auto [node, output] = entries_[next];
-      for (std::size_t i = 0; i < node->edges.size(); ++i) {
-        if (!node->dependencies || (*node->dependencies)[output][i]) discover(node->edges[i]);
+      const auto [visit, output] = entries_[next];
+      if (visit->node->dependencies) {
+        follow_dependencies(*visit, output);
+      } else {
+        for (const Edge& edge : visit->node->edges) discover(edge);
       }
     }
     for (const Tensor& input : inputs_) {
@@ -61,7 +61,6 @@ class Walk {
                                               : a->found < b->found;
     });
     for (auto visit = order_.rbegin(); visit != order_.rend(); ++visit) {
-      if (stops_at_inputs && (*visit)->is_target) continue;
       (*visit)->leads_to_target = !wanted_inputs(*(*visit)->node).empty();
     }
   }
@@ -92,7 +91,7 @@ class Walk {
       const Visit* visit = find(edge);
       const Tensor grad = visit ? visit->grads[edge.output] : Tensor();
       // An input that was reached only through flat functions has a gradient, of zero.
-      const bool is_zero = visit && visit->reached.contains(edge.output) && !grad.defined();
+      const bool is_zero = visit && visit->reached[edge.output] && !grad.defined();
       grads.push_back(is_zero ? broadcast_zeros(input.spec()) : grad);
     }
     return {std::move(inputs_), std::move(grads)};
@@ -107,14 +106,32 @@ class Walk {
       visit.node = edge.node;
       visit.found = order_.size();
       visit.grads.resize(edge.node ? edge.node->output_specs.size() : 1);
+      visit.reached.resize(visit.grads.size(), false);
       if (edge.node) order_.push_back(&visit);
       if (!edge.node && finds_leaves_) inputs_.push_back(edge.leaf);
     }
-    if (edge.node &&
-        (edge.node->dependencies ? visit.entered.insert(edge.output).second : is_new)) {
-      entries_.emplace_back(edge.node.get(), edge.output);
+    if (std::exchange(visit.reached[edge.output], true)) return;
+    if (edge.node && (is_new || edge.node->dependencies))
+      entries_.emplace_back(&visit, edge.output);
+  }
+
+  /// Discovers the inputs that an output depends on. It skips the vertices that another output has
+  /// led to, so all outputs together take linear time.
+  void follow_dependencies(Visit& visit, int output) {
+    const std::vector<Dependencies::Vertex>& vertices = visit.node->dependencies->vertices;
+    visit.followed.resize(vertices.size());
+    SmallVector<std::size_t, 16> waiting = {static_cast<std::size_t>(output)};
+    SmallVector<std::size_t, 16> inputs;
+    while (!waiting.empty()) {
+      const std::size_t vertex = waiting.back();
+      waiting.pop_back();
+      if (visit.followed[vertex]) continue;
+      visit.followed[vertex] = true;
+      waiting.append(vertices[vertex].next);
+      if (vertices[vertex].input) inputs.push_back(*vertices[vertex].input);
     }
-    visit.reached.add(edge.output);
+    std::sort(inputs.begin(), inputs.end());
+    for (const std::size_t input : inputs) discover(visit.node->edges[input]);
   }
 
   Visit* find(const Edge& edge) {
@@ -141,8 +158,7 @@ class Walk {
   std::int64_t least_depth_ = std::numeric_limits<std::int64_t>::max();
   std::unordered_map<const void*, Visit> visits_;
   std::vector<Visit*> order_;
-  std::vector<std::pair<const Node*, int>>
-      entries_;  // Nodes, and the outputs they were entered by.
+  std::vector<std::pair<Visit*, int>> entries_;  // Nodes, and the outputs they were entered by.
 };
 
 }  // namespace
@@ -151,7 +167,7 @@ WalkResult walk_back(const Tensors& outputs, const Tensors& seeds, const Tensors
                      WalkOptions options) {
   const GradMode mode(options.create_graph);
   const Autocast as_forward({});
-  Walk walk(outputs, inputs, options.stops_at_inputs);
+  Walk walk(outputs, inputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) walk.add(Edge::of(outputs[i]), seeds[i]);
   walk.run(options);
   return walk.result();

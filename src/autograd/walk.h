@@ -7,8 +7,6 @@ namespace weft {
 struct WalkOptions {
   bool retain_graph;
   bool create_graph;
-  /// Leaves out what one input gets by way of another.
-  bool stops_at_inputs = false;
 };
 
 /// Tensors and their gradients, position by position.

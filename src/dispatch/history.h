@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,17 @@ struct SavedTensor {
   std::uint64_t version = 0;
 };
 
+/// Which of a node's inputs each of its outputs depends on: those that its vertex has a path to. A
+/// table would take quadratic memory.
+struct Dependencies {
+  struct Vertex {
+    SmallVector<std::size_t, 2> next;
+    std::optional<std::size_t> input;  ///< The position of the input that it stands for, if any.
+  };
+
+  std::vector<Vertex> vertices;  ///< The first ones stand for the outputs.
+};
+
 /// One call of an op on tracked inputs.
 struct Node {
   /// Names the op, and the public function that it was part of.
@@ -42,10 +54,9 @@ struct Node {
   SmallVector<SavedTensor, 4> saved_inputs;
   /// Detached views. The outputs own this node, so holding them would make a reference cycle.
   SmallVector<SavedTensor, 2> saved_outputs;
-  /// Set only for a compiled call, whose op owns it: `(*dependencies)[output][edge]` is whether
-  /// that output depends on that edge. Such a node gets an undefined gradient, not zeros, for an
-  /// unused output.
-  const std::vector<std::vector<bool>>* dependencies = nullptr;
+  /// Set only for a compiled call, whose op owns it. Such a node gets an undefined gradient, not
+  /// zeros, for an unused output.
+  const Dependencies* dependencies = nullptr;
   bool released = false;  ///< Whether a backward pass has dropped the saved tensors.
   /// The length of the longest path to a leaf. A node reaches only nodes of smaller depth.
   std::int64_t depth = 0;

@@ -1,10 +1,10 @@
 #include "plan/arena.h"
 
 #include <algorithm>
-#include <map>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "plan/free_list.h"
 
 namespace weft::plan {
 namespace {
@@ -14,50 +14,42 @@ constexpr std::int64_t alignment = 256;
 /// Far above any memory, and low enough that sums of two do not overflow.
 constexpr std::int64_t most_bytes = std::int64_t{1} << 56;
 
-/// The byte ranges of the live buffers, as a map from start to end.
-using Taken = std::map<std::int64_t, std::int64_t>;
-
-std::int64_t first_gap(const Taken& taken, std::int64_t bytes) {
-  std::int64_t start = 0;
-  for (const auto& [begin, end] : taken) {
-    if (begin - start >= bytes) break;
-    start = end;
-  }
-  return start;
+std::int64_t aligned_bytes(Buffer buffer) {
+  return std::max<std::int64_t>(ceil_div(buffer->bytes, alignment), 1) * alignment;
 }
 
 }  // namespace
 
 ArenaLayout::ArenaLayout(const Graph& graph) {
   const Usage usage(graph);
-  std::unordered_map<Buffer, const Step*> last_uses;
-  for (const Step& step : graph.steps) {
-    for (const Tensor& operand : step.operands()) last_uses[buffer_of(operand)] = &step;
-  }
-
-  std::vector<Taken> taken;
-  for (const Step& step : graph.steps) {
+  std::vector<FreeList> free_lists;  // One for each block.
+  Buffers released;
+  places.reserve(graph.steps.size());
+  for (int position = 0; position < std::ssize(graph.steps); ++position) {
+    const Step& step = graph.steps[position];
     for (const Tensor& output : step.out) {
       const Buffer buffer = buffer_of(output);
       if (usage.is_output(buffer)) continue;
       const std::size_t block =
           std::ranges::find(blocks, output.device(), &Block::device) - blocks.begin();
-      if (block == blocks.size()) blocks.push_back({output.device(), 0});
-      taken.resize(blocks.size());
+      if (block == blocks.size()) {
+        blocks.push_back({output.device(), 0});
+        free_lists.emplace_back(2 * most_bytes);
+      }
       if (buffer->bytes > most_bytes - blocks[block].bytes) {
         fail(ErrorKind::out_of_memory, "out of memory: the plan has no room for {}", output.spec());
       }
-      const std::int64_t bytes =
-          std::max<std::int64_t>(ceil_div(buffer->bytes, alignment), 1) * alignment;
-      const std::int64_t offset = first_gap(taken[block], bytes);
-      taken[block][offset] = offset + bytes;
-      blocks[block].bytes = std::max(blocks[block].bytes, offset + bytes);
+      const std::int64_t offset = free_lists[block].take(aligned_bytes(buffer));
+      blocks[block].bytes = std::max(blocks[block].bytes, offset + aligned_bytes(buffer));
       places[buffer] = {block, offset};
     }
-    for (const Tensor& operand : step.operands()) {
-      const auto place = places.find(buffer_of(operand));
-      if (place == places.end() || last_uses[place->first] != &step) continue;
-      taken[place->second.block].erase(place->second.offset);
+    for (const Tensors* operands : {&step.in, &step.out}) {
+      for (const Tensor& operand : *operands) {
+        const Buffer buffer = buffer_of(operand);
+        const Place* place = places.find(buffer);
+        if (!place || usage.last_use(buffer) != position || !released.insert(buffer)) continue;
+        free_lists[place->block].release(place->offset, place->offset + aligned_bytes(buffer));
+      }
     }
   }
 }

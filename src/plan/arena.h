@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <unordered_map>
 #include <vector>
 
 #include "plan/graph.h"
@@ -25,7 +24,7 @@ struct ArenaLayout {
   std::int64_t bytes() const;
 
   std::vector<Block> blocks;
-  std::unordered_map<Buffer, Place> places;
+  BufferMap<Place> places;
 };
 
 }  // namespace weft::plan

@@ -1,55 +1,50 @@
 #include "plan/arguments.h"
 
 #include <algorithm>
-#include <limits>
 
 #include <weft/autocast.h>
 #include <weft/grad_mode.h>
 
 #include "core/layout.h"
+#include "plan/pointer_map.h"
 
 namespace weft::plan {
 
-Arguments::Arguments(const Tensors& inputs) : inputs_(inputs), bindings_(inputs.size()) {
-  find_groups();
+Arguments::Arguments(const Tensors& inputs)
+    : inputs_(inputs),
+      groups_(overlap_groups(inputs, Overlap::within_storages)),
+      first_same_(inputs.size()),
+      bindings_(inputs.size()) {
+  // Aliasing inputs share one binding. Its start is aligned to their widest dtype, so that each
+  // one's offset from it is a whole number of elements.
+  struct Start {
+    std::int64_t first;
+    std::int64_t widest;
+  };
+  SmallVector<Start, 8> starts(inputs.size());  // Of the group that each input is the first of.
+  PointerMap<TensorImpl, std::size_t> positions;
+  positions.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined()) continue;
-    // Aliasing inputs share one binding. Its start is aligned to their widest dtype, so that each
-    // one's offset from it is a whole number of elements.
-    std::int64_t first = std::numeric_limits<std::int64_t>::max();
-    std::int64_t widest = 1;
-    for (std::size_t other = groups_[i]; other < inputs.size(); ++other) {
-      if (groups_[other] != groups_[i]) continue;
-      const std::int64_t size = size_of(inputs[other].dtype());
-      first = std::min(first, extent_of(inputs[other].spec()).first * size);
-      widest = std::max(widest, size);
-    }
+    first_same_[i] = positions.try_emplace(&impl_of(inputs[i]), i).first;
+    const std::int64_t size = size_of(inputs[i].dtype());
+    starts[i] = {extent_of(inputs[i].spec()).first * size, size};
+    Start& shared = starts[groups_[i]];
+    shared = {std::min(shared.first, starts[i].first), std::max(shared.widest, size)};
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) continue;
+    const auto [first, widest] = starts[groups_[i]];
     bindings_[i] = {impl_of(inputs[i]).storage, first - first % widest};
   }
 }
 
-void Arguments::find_groups() {
-  for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    groups_.push_back(i);
-    const Tensor& input = inputs_[i];
-    for (std::size_t other = 0; input.defined() && other < i; ++other) {
-      if (!inputs_[other].defined()) continue;
-      const bool is_shared = input.shares_storage(inputs_[other]);
-      const bool is_exposed = impl_of(input).storage->exposed;
-      if ((!is_shared && !is_exposed) || !may_overlap(input, inputs_[other])) continue;
-      has_hidden_overlap_ = has_hidden_overlap_ || !is_shared;
-      const std::size_t kept = std::min(groups_[i], groups_[other]);
-      const std::size_t dropped = std::max(groups_[i], groups_[other]);
-      if (is_shared) std::ranges::replace(groups_, dropped, kept);
-    }
-  }
-}
-
-std::size_t Arguments::first_same_as(std::size_t position) const {
-  const auto is_same = [&](const Tensor& other) {
-    return other.defined() && other.is_same(inputs_[position]);
+bool Arguments::has_hidden_overlap() const {
+  const auto is_exposed = [](const Tensor& x) {
+    return x.defined() && impl_of(x).storage->exposed;
   };
-  return std::ranges::find_if(inputs_, is_same) - inputs_.begin();
+  return std::ranges::any_of(inputs_, is_exposed) &&
+         overlap_groups(inputs_, Overlap::across_storages) != groups_;
 }
 
 std::int64_t Arguments::offset_in_binding(std::size_t position) const {
@@ -59,6 +54,7 @@ std::int64_t Arguments::offset_in_binding(std::size_t position) const {
 
 std::string Arguments::key() const {
   std::string key;
+  key.reserve(16 + 128 * inputs_.size());
   const auto add = [&](auto... values) {
     const std::int64_t words[] = {static_cast<std::int64_t>(values)...};
     key.append(reinterpret_cast<const char*>(words), sizeof words);
@@ -69,7 +65,7 @@ std::string Arguments::key() const {
     add(input.defined() ? input.dim() : -1);
     if (!input.defined()) continue;
     const Spec& spec = input.spec();
-    add(spec.dtype, spec.device.kind(), spec.device.index(), groups_[i], first_same_as(i),
+    add(spec.dtype, spec.device.kind(), spec.device.index(), groups_[i], first_same_[i],
         offset_in_binding(i), input.requires_grad(), input.is_leaf());
     for (int axis = 0; axis < spec.dim(); ++axis) add(spec.shape[axis], spec.strides[axis]);
   }
@@ -80,7 +76,7 @@ Tensors Arguments::placeholders() const {
   Tensors made(inputs_.size());
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (!inputs_[i].defined()) continue;
-    if (const std::size_t first = first_same_as(i); first < i) {
+    if (const std::size_t first = first_same_[i]; first < i) {
       made[i] = made[first];
       continue;
     }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/tensor_impl.h"
+#include "plan/overlap.h"
 
 namespace weft::plan {
 
@@ -35,18 +36,15 @@ class Arguments {
   const Bindings& bindings() const { return bindings_; }
   /// Whether two inputs alias through different storages that borrow the same memory. Placeholders
   /// cannot express that.
-  bool has_hidden_overlap() const { return has_hidden_overlap_; }
+  bool has_hidden_overlap() const;
 
  private:
-  void find_groups();
-  std::size_t first_same_as(std::size_t position) const;
   std::int64_t offset_in_binding(std::size_t position) const;
 
   const Tensors& inputs_;
-  // Each input's alias group, named by the position of its first member.
-  SmallVector<std::size_t, 8> groups_;
+  OverlapGroups groups_;
+  SmallVector<std::size_t, 8> first_same_;  // For each input, where that very tensor first is.
   Bindings bindings_;
-  bool has_hidden_overlap_ = false;
 };
 
 }  // namespace weft::plan

@@ -8,8 +8,8 @@
 
 #include "core/axes.h"
 #include "core/fail.h"
-#include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "plan/overlap.h"
 #include "plan/tracer.h"
 
 namespace weft::plan {
@@ -84,13 +84,14 @@ Padded::Padded(const std::vector<VaryingAxis>& axes, const Tensors& inputs)
     const VaryingAxis::OfInput& first = axis.inputs[0];
     const std::int64_t size = size_along(axis, "input", inputs, first.input, first.axis);
     const std::int64_t bucket = bucket_for(axis, size);
-    sizes_.push_back({size, has_fill(axis) ? bucket : size, bucket});
+    const bool is_filled = has_fill(axis);
+    sizes_.push_back({size, is_filled ? bucket : size, bucket});
     for (const auto& [input, dim, fill] : axis.inputs) {
       if (const std::int64_t other = size_along(axis, "input", inputs, input, dim); other != size) {
         fail(ErrorKind::shape, "the varying axis '{}' is {} in input {}, but {} in input {}",
              axis.name, size, first.input, other, input);
       }
-      if (!has_fill(axis)) continue;
+      if (!is_filled) continue;
       Tensor& x = padded_[input];
       x = extended(x, dim, bucket - x.size(dim), fill.value_or(0));
     }
@@ -146,10 +147,13 @@ Tensors Padded::copied() const {
 }
 
 bool Padded::breaks_alias() const {
-  return std::ranges::any_of(copied(), [&](const Tensor& original) {
-    const auto overlaps = [&](const Tensor& x) { return x.defined() && may_overlap(x, original); };
-    return std::ranges::count_if(given_, overlaps) > 1;
-  });
+  if (copied().empty()) return false;
+  const auto is_copied = [&](std::size_t i) { return !padded_[i].is_same(given_[i]); };
+  const OverlapGroups groups = overlap_groups(given_, Overlap::across_storages);
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    if (groups[i] != i && (is_copied(i) || is_copied(groups[i]))) return true;
+  }
+  return false;
 }
 
 void Padded::finish(Tensors& outputs) const {
@@ -163,6 +167,7 @@ void Padded::finish(Tensors& outputs) const {
     given_[i].copy_(copy);
   }
   for (std::size_t i = 0; i < axes_.size(); ++i) {
+    const bool is_filled = has_fill(axes_[i]);
     for (const auto& [output, dim] : axes_[i].outputs) {
       if (size_along(axes_[i], "output", outputs, output, dim) != sizes_[i].padded) {
         fail(ErrorKind::shape, "the varying axis '{}' is {}, but axis {} of output {}, {}, is not",
@@ -172,7 +177,7 @@ void Padded::finish(Tensors& outputs) const {
       const bool was_contiguous = outputs[output].is_contiguous();
       outputs[output] = outputs[output].narrow(dim, 0, sizes_[i].given);
       // Trimming an inner axis leaves gaps, which the eager function's result does not have.
-      if (was_contiguous && !has_fill(axes_[i])) outputs[output] = outputs[output].contiguous();
+      if (was_contiguous && !is_filled) outputs[output] = outputs[output].contiguous();
     }
   }
 }

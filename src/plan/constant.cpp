@@ -1,5 +1,7 @@
 #include "plan/constant.h"
 
+#include <unordered_map>
+
 #include "core/fail.h"
 #include "core/immortal.h"
 #include "dispatch/execute.h"
@@ -10,18 +12,19 @@ namespace {
 /// The key under which a constant is shared. Captured buffers appear in it by address, which is
 /// safe because a live constant keeps them alive, so their addresses cannot be reused.
 std::string recipe_of(const std::vector<Step>& steps, const Tensor& result) {
-  std::unordered_map<Buffer, std::size_t> made;
-  std::string text;
+  BufferMap<std::size_t> made;
+  Signature signature;
+  signature.add(steps.size());
   for (const Step& step : steps) {
-    text += step.signature();
+    step.add_to(signature);
     for (const Tensor& input : step.in) {
-      const auto found = made.find(buffer_of(input));
-      text += found != made.end() ? fmt::format("%{} ", found->second)
-                                  : fmt::format("{} ", static_cast<const void*>(buffer_of(input)));
+      const std::size_t* number = made.find(buffer_of(input));
+      number ? signature.add(true, *number) : signature.add(false, buffer_of(input));
     }
     for (const Tensor& output : step.out) made.try_emplace(buffer_of(output), made.size());
   }
-  return fmt::format("{}={}", text, made.at(buffer_of(result)));
+  signature.add(made[buffer_of(result)]);
+  return signature.take();
 }
 
 struct Registry {
@@ -52,10 +55,12 @@ Constant::Constant(std::vector<Step> steps, Tensor result)
     : steps_(std::move(steps)),
       result_(std::move(result)),
       storage_(impl_of(placeholder(result_.spec())).storage) {
+  Buffers known;
   for (const Step& step : steps_) {
     for (const Tensor& input : step.in) {
-      if (input.defined() && has_data(input)) sources_.push_back(buffer_of(input));
+      if (input.defined() && known.insert(buffer_of(input))) sources_.push_back(buffer_of(input));
     }
+    for (const Tensor& output : step.out) known.insert(buffer_of(output));
   }
 }
 
@@ -93,6 +98,7 @@ void Constant::compute() const {
     const OpScope scope(step.caller);
     execute(*step.op, with_data(step.in), with_data(step.out));
   }
+  ++storage_->version;
 }
 
 }  // namespace weft::plan

@@ -10,7 +10,7 @@
 namespace weft::plan {
 
 /// The result of constant folding, such as a packed weight. It is computed from captured tensors,
-/// and recomputed whenever one of those has changed.
+/// or from the storages of other constants, and recomputed whenever one of those has changed.
 class Constant {
  public:
   /// The constant that `steps` compute in `result`. Plans share one object if they have the same
@@ -20,7 +20,8 @@ class Constant {
   /// It has data after the first `refresh`, and keeps its address.
   const std::shared_ptr<Storage>& storage() const { return storage_; }
 
-  /// Any thread may call it. Gradients and autocasting must be off.
+  /// Any thread may call it. Gradients and autocasting must be off, and the constants that it reads
+  /// must have been refreshed.
   void refresh();
 
  private:
@@ -32,7 +33,7 @@ class Constant {
 
   std::vector<Step> steps_;
   Tensor result_;
-  std::vector<Buffer> sources_;
+  SmallVector<Buffer, 2> sources_;
   std::shared_ptr<Storage> storage_;
   std::mutex mutex_;
   std::atomic<std::uint64_t> computed_version_ = 0;

@@ -1,5 +1,7 @@
 // A plan as text and as a drawing.
 
+#include <unordered_map>
+
 #include <weft/plan.h>
 
 #include "core/fail.h"
@@ -77,7 +79,8 @@ std::string as_label(std::string_view text) {
 std::string Plan::explain() const {
   std::string text = describe(prepared_->program());
   const plan::Gradient* gradient = prepared_->gradient();
-  if (gradient && gradient->program()) text += "backward " + describe(*gradient->program());
+  const auto backward = gradient ? gradient->program() : nullptr;
+  if (backward) text += "backward " + describe(*backward);
   return text;
 }
 

@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-#include <weft/autocast.h>
 #include <weft/grad_mode.h>
-#include <weft/ops/elementwise.h>
 
-#include "autograd/walk.h"
 #include "core/fail.h"
 #include "dispatch/history.h"
 #include "plan/slot.h"
@@ -14,19 +11,20 @@
 namespace weft::plan {
 namespace {
 
-/// The op in the autograd node of a compiled call. Its inputs are the saved buffers, and then the
-/// tracked inputs and tracked captured tensors.
+/// The op in the autograd node of a compiled call. Its inputs are the sources, and then the saved
+/// buffers.
 class CompiledCall final : public Op {
  public:
-  CompiledCall(std::shared_ptr<const Gradient> gradient, std::size_t saved_count)
-      : gradient_(std::move(gradient)), saved_count_(saved_count) {}
+  CompiledCall(std::shared_ptr<const Gradient> gradient, std::size_t source_count,
+               std::size_t saved_count)
+      : gradient_(std::move(gradient)), source_count_(source_count), saved_count_(saved_count) {}
 
   std::string_view name() const override { return "compiled function"; }
   Specs outputs(const Specs& /*in*/) const override { return {}; }
 
   Saved saved(Positions /*needs*/) const override {
     Saved kept;
-    for (std::size_t i = 0; i < saved_count_; ++i) kept.inputs.add(i);
+    for (std::size_t i = 0; i < saved_count_; ++i) kept.inputs.add(source_count_ + i);
     return kept;
   }
 
@@ -36,24 +34,23 @@ class CompiledCall final : public Op {
            "the gradient of a compiled call cannot be differentiated or traced; take it inside the "
            "function that is compiled");
     }
-    Tensors grads(saved_count_);
-    grads.append(gradient_->backward({context.in.data(), saved_count_}, context.grads));
-    return grads;
+    return gradient_->backward({context.in.data() + source_count_, saved_count_}, context.grads);
   }
 
  private:
   std::shared_ptr<const Gradient> gradient_;
+  std::size_t source_count_;
   std::size_t saved_count_;
 };
 
-/// Finds what a backward graph needs saved: each buffer that it reads, but neither produces nor has
-/// as an input. Each is appended whole, as a u8 tensor.
-void add_buffers_needed_by(const Graph& graph, Tensors& needed) {
+/// What a backward graph needs saved: each buffer that it reads, but neither produces nor has as an
+/// input. Each is given whole, as a u8 tensor.
+Tensors buffers_needed_by(const Graph& graph) {
+  Tensors needed;
   Buffers known;
   for (const Tensor& input : graph.inputs) known.insert(buffer_of(input));
-  for (const Tensor& earlier : needed) known.insert(buffer_of(earlier));
   const auto need = [&](const Tensor& operand) {
-    if (!operand.defined() || !known.insert(buffer_of(operand)).second) return;
+    if (!operand.defined() || !known.insert(buffer_of(operand))) return;
     const Spec bytes(DType::u8, {buffer_of(operand)->bytes}, operand.device());
     needed.push_back(tensor_on(impl_of(operand).storage, bytes));
   };
@@ -62,110 +59,120 @@ void add_buffers_needed_by(const Graph& graph, Tensors& needed) {
     for (const Tensor& output : step.out) known.insert(buffer_of(output));
   }
   std::ranges::for_each(graph.outputs, need);
+  return needed;
+}
+
+/// The positions of the tracked tensors. One that is listed twice counts only the first time.
+std::vector<std::size_t> distinct_tracked(const Tensors& tensors) {
+  std::vector<std::size_t> positions;
+  PointerSet<TensorImpl> seen;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (is_tracked(tensors[i]) && seen.insert(&impl_of(tensors[i]))) positions.push_back(i);
+  }
+  return positions;
+}
+
+std::vector<std::size_t> all_tracked(const Tensors& tensors) {
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (is_tracked(tensors[i])) positions.push_back(i);
+  }
+  return positions;
+}
+
+/// The tensors at `positions`, followed by `more`.
+Tensors picked(const Tensors& tensors, const std::vector<std::size_t>& positions,
+               const Tensors& more = {}) {
+  Tensors list;
+  for (const std::size_t position : positions) list.push_back(tensors[position]);
+  list.append(more);
+  return list;
+}
+
+/// Roughly the memory that a backward pass takes, in steps. Each root and source takes a little,
+/// even if the pass leaves it out.
+std::size_t size_of_pass(const Graph& graph, std::size_t root_count) {
+  return 1 + graph.steps.size() + (root_count + graph.outputs.size()) / 64;
 }
 
 }  // namespace
 
 Gradient::Gradient(Tracer& tracer, const Tensors& inputs, const Tensors& outputs, Graph& forward)
-    : captures_(tracer.tracked_captures()) {
-  Tensors sources;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const auto is_input = [&](const Tensor& other) { return other.is_same(inputs[i]); };
-    if (is_tracked(inputs[i]) && std::ranges::none_of(sources, is_input)) {
-      tracked_inputs_.push_back(i);
-      sources.push_back(inputs[i]);
-    }
+    : tracked_outputs_(all_tracked(outputs)),
+      tracked_inputs_(distinct_tracked(inputs)),
+      captures_(tracer.tracked_captures()),
+      trace_(tracer, picked(outputs, tracked_outputs_),
+             picked(inputs, tracked_inputs_, captures_)) {
+  // Every other slice reads a subset of what this one does.
+  const Graph largest = trace_.slice(trace_.differentiable_roots());
+  for (const Tensor& buffer : buffers_needed_by(largest)) {
+    saved_positions_.try_emplace(buffer_of(buffer), saved_positions_.size());
+    forward.outputs.push_back(buffer);
   }
-  sources.append(captures_);
-
-  Tensors roots;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!is_tracked(outputs[i])) continue;
-    tracked_outputs_.push_back(i);
-    roots.push_back(outputs[i]);
-    trace(tracer, {outputs[i]}, sources);
-  }
-  if (roots.size() > 1) trace(tracer, roots, sources);
-
-  Tensors saved;
-  for (const auto& pass : passes_) add_buffers_needed_by(pass->graph, saved);
-  forward.outputs.append(saved);
-  for (const auto& pass : passes_) {
-    Graph& graph = pass->graph;
-    for (const Tensor& each : saved) graph.changing.insert(buffer_of(each));
-    Tensors all = saved;
-    all.append(graph.inputs);
-    graph.inputs = std::move(all);
-  }
-  for (std::size_t root = 0; root < roots.size(); ++root) {
-    std::vector<bool>& dependencies = dependencies_.emplace_back(saved.size(), false);
-    for (std::size_t i = 0; i < sources.size(); ++i) {
-      dependencies.push_back(passes_[root]->failure || passes_[root]->graph.outputs[i].defined());
-    }
-  }
+  most_passes_size_ = 4096 + 16 * size_of_pass(largest, tracked_outputs_.size());
 }
 
-void Gradient::trace(Tracer& tracer, const Tensors& roots, const Tensors& sources) {
-  Pass& pass = *passes_.emplace_back(std::make_unique<Pass>());
-  Graph& graph = pass.graph;
-  for (const Tensor& root : roots) {
-    graph.inputs.push_back(placeholder(root.spec().contiguous()));
-    tracer.add_input(graph.inputs.back());
+std::shared_ptr<const Gradient::Pass> Gradient::pass_from(const BackwardTrace::Roots& used) const {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = passes_.find(used); found != passes_.end()) return found->second;
   }
-  pass.failure = lasting_failure_of([&] {
-    const Recording recording(tracer);
-    const Autocast as_traced({});
-    const WalkOptions options{.retain_graph = true, .create_graph = false, .stops_at_inputs = true};
-    const WalkResult found = walk_back(roots, graph.inputs, &sources, options);
-    for (const Tensor& grad : found.grads) graph.outputs.push_back(tracer.to_operand(grad));
-  });
-  graph.steps = tracer.take_steps();
-  if (pass.failure) graph = {};
+  Graph graph = trace_.slice(used);
+  const std::size_t size = size_of_pass(graph, used.size());
+  std::vector<std::size_t> saved;
+  for (const Tensor& buffer : buffers_needed_by(graph)) {
+    saved.push_back(*saved_positions_.find(buffer_of(buffer)));
+    graph.inputs.push_back(buffer);
+    graph.changing.insert(buffer_of(buffer));
+  }
+  const auto pass = std::make_shared<const Pass>(std::move(graph), std::move(saved));
+
+  decltype(passes_) evicted;  // They are destroyed outside the lock.
+  const std::lock_guard lock(mutex_);
+  if (passes_size_ + size > most_passes_size_) {
+    evicted.swap(passes_);
+    passes_size_ = 0;
+  }
+  const auto [entry, is_new] = passes_.try_emplace(used, pass);
+  if (is_new) passes_size_ += size;
+  return entry->second;
 }
 
-const Program& Gradient::Pass::program() const {
-  if (failure) fail(ErrorKind::autograd, "a compiled function has no gradient here: {}", *failure);
-  std::call_once(made, [&] { made_program = std::make_unique<Program>(graph); });
-  return *made_program;
-}
-
-const Program* Gradient::program() const {
-  return passes_.back()->failure ? nullptr : &passes_.back()->program();
+std::shared_ptr<const Program> Gradient::program() const {
+  const BackwardTrace::Roots all(tracked_outputs_.size(), true);
+  if (trace_.differentiable_roots() != all) return nullptr;
+  const std::shared_ptr<const Pass> pass = pass_from(all);
+  return {pass, &pass->program};
 }
 
 void Gradient::record(const Tensors& inputs, const Tensors& outputs, const Tensors& saved) const {
-  const auto op = std::make_shared<CompiledCall>(shared_from_this(), saved.size());
-  Tensors in = saved;
-  for (const std::size_t i : tracked_inputs_) in.push_back(inputs[i]);
-  in.append(captures_);
-  Tensors tracked;
-  for (const std::size_t i : tracked_outputs_) tracked.push_back(outputs[i]);
+  Tensors in = picked(inputs, tracked_inputs_, captures_);
+  const std::size_t source_count = in.size();
+  in.append(saved);
+  const auto op = std::make_shared<CompiledCall>(shared_from_this(), source_count, saved.size());
+  const Tensors tracked = picked(outputs, tracked_outputs_);
   const OpScope scope(op->name());
   record_history(op, in, tracked);
-  impl_of(tracked[0]).history->dependencies = &dependencies_;
+  Node& node = *impl_of(tracked[0]).history;
+  node.dependencies = &trace_.dependencies();
+  // `Positions` cannot tell late sources from saved buffers. Kept, they would make a write to one
+  // an error, though no backward pass reads it.
+  std::fill_n(node.saved_inputs.begin(), source_count, SavedTensor());
 }
 
 Tensors Gradient::backward(std::span<const Tensor> saved, const Tensors& grads) const {
-  const auto run = [&](const Pass& pass, const Tensors& seeds) {
-    Bindings bindings;
-    const auto bind = [&](const Tensor& tensor) {
-      bindings.push_back({impl_of(tensor).storage, tensor.spec().offset * size_of(tensor.dtype())});
-    };
-    std::ranges::for_each(saved, bind);
-    for (const Tensor& seed : seeds) bind(seed.contiguous());
-    return Slot(pass.program()).run(bindings);
+  Bindings bindings;
+  const auto bind = [&](const Tensor& tensor) {
+    bindings.push_back({impl_of(tensor).storage, tensor.spec().offset * size_of(tensor.dtype())});
   };
-  if (std::ranges::all_of(grads, &Tensor::defined)) return run(*passes_.back(), grads);
-
-  Tensors totals(tracked_inputs_.size() + captures_.size());
-  for (std::size_t root = 0; root < grads.size(); ++root) {
-    if (!grads[root].defined()) continue;
-    const Tensors parts = run(*passes_[root], {grads[root]});
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      if (parts[i].defined()) totals[i] = totals[i].defined() ? totals[i] + parts[i] : parts[i];
-    }
+  BackwardTrace::Roots used;
+  for (const Tensor& grad : grads) {
+    used.push_back(grad.defined());
+    if (grad.defined()) bind(grad.contiguous());
   }
-  return totals;
+  const std::shared_ptr<const Pass> pass = pass_from(used);
+  for (const std::size_t position : pass->saved) bind(saved[position]);
+  return Slot(pass->program).run(bindings);
 }
 
 }  // namespace weft::plan

@@ -2,12 +2,11 @@
 
 #include <memory>
 #include <mutex>
-#include <optional>
-#include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "plan/backward_trace.h"
 #include "plan/program.h"
-#include "plan/tracer.h"
 
 namespace weft::plan {
 
@@ -15,43 +14,46 @@ namespace weft::plan {
 /// tracked inputs, and then the tracked tensors that it captured.
 class Gradient : public std::enable_shared_from_this<Gradient> {
  public:
-  /// Traces the backward passes, and adds the buffers that they need to the outputs of `forward`.
+  /// Traces the backward pass, and adds the buffers that it needs to the outputs of `forward`.
   Gradient(Tracer& tracer, const Tensors& inputs, const Tensors& outputs, Graph& forward);
 
   /// Attaches one autograd node to a call's tracked outputs. `saved` are the forward program's
   /// extra outputs, which the backward passes read.
   void record(const Tensors& inputs, const Tensors& outputs, const Tensors& saved) const;
 
-  /// Runs the backward pass, and returns one gradient per source. An unused output is undefined in
-  /// `grads`. It is skipped and not treated as zeros, since zero times infinity would give NaN.
+  /// Runs the backward pass, and returns one gradient per source, undefined where none arrives. An
+  /// unused output is undefined in `grads`.
   Tensors backward(std::span<const Tensor> saved, const Tensors& grads) const;
 
   /// The backward program for when all tracked outputs have gradients. Null if tracing it failed.
-  const Program* program() const;
+  std::shared_ptr<const Program> program() const;
 
  private:
-  /// A backward pass from some of the outputs. Its inputs are the saved buffers, and then the
-  /// gradients of those outputs.
+  /// A backward pass from some of the outputs. Its inputs are the gradients of those outputs, and
+  /// then the saved buffers at the positions `saved`.
   struct Pass {
-    const Program& program() const;
+    Pass(Graph graph, std::vector<std::size_t> positions)
+        : program(std::move(graph)), saved(std::move(positions)) {}
 
-    Graph graph;
-    /// Why it could not be traced. Only a backward pass that needs it reports this.
-    std::optional<std::string> failure;
-    mutable std::once_flag made;
-    mutable std::unique_ptr<const Program> made_program;
+    Program program;
+    std::vector<std::size_t> saved;
   };
 
-  void trace(Tracer& tracer, const Tensors& roots, const Tensors& sources);
+  /// It is made on first use.
+  std::shared_ptr<const Pass> pass_from(const BackwardTrace::Roots& used) const;
 
   std::vector<std::size_t> tracked_outputs_;
   std::vector<std::size_t> tracked_inputs_;
   Tensors captures_;
-  /// One for each tracked output alone. If there are several, a last one starts from all of them.
-  std::vector<std::unique_ptr<Pass>> passes_;
-  /// `Node::dependencies`: for each tracked output, a flag for each saved buffer and then for each
-  /// source.
-  std::vector<std::vector<bool>> dependencies_;
+  BackwardTrace trace_;
+  BufferMap<std::size_t> saved_positions_;
+
+  mutable std::mutex mutex_;
+  mutable std::unordered_map<BackwardTrace::Roots, std::shared_ptr<const Pass>> passes_;
+  /// The subsets of outputs are too many to keep a pass for each. So `passes_` is emptied when the
+  /// sum of their sizes would exceed a limit, which is in proportion to the function's size.
+  mutable std::size_t passes_size_ = 0;
+  std::size_t most_passes_size_ = 0;
 };
 
 }  // namespace weft::plan

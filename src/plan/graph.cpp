@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <typeinfo>
 
-#include "core/fail.h"
 #include "core/layout.h"
 
 namespace weft::plan {
 namespace {
 
-std::string exactly(Scalar number) {
-  return is_floating_point(number.dtype()) ? fmt::format("{:a}", number.to_double())
-                                           : fmt::format("{}", number.to_integer());
+void add_identity(const Op& op, Signature& signature) {
+  const OpParameters parameters = op.parameters();
+  // Types in two files' anonymous namespaces can share a name, so this uses the `type_info`
+  // address.
+  signature.add(&typeid(op), op.name(), parameters.size());
+  for (const OpParameter& parameter : parameters) {
+    signature.add(parameter.name, parameter.value.index());
+    std::visit([&](const auto& value) { signature.add(value); }, parameter.value);
+  }
 }
-std::string exactly(const Shape& shape) { return to_string(shape); }
-std::string exactly(const std::string& text) { return fmt::format("{}:{}", text.size(), text); }
 
 }  // namespace
 
@@ -35,7 +38,7 @@ bool Step::is_pure() const {
 Tensors Step::written() const {
   const Positions writes = op->traits().writes;
   Tensors list;
-  for (std::size_t i = 0; i < in.size(); ++i) {
+  for (std::size_t i = 0; !writes.empty() && i < in.size(); ++i) {
     if (writes.contains(i) && in[i].defined()) list.push_back(in[i]);
   }
   return list;
@@ -50,46 +53,46 @@ Tensors Step::operands() const {
   return list;
 }
 
-std::string Step::signature() const {
-  std::string text = identity_of(*op);
-  for (const Tensor& input : in) text += input.defined() ? signature_of(input.spec()) : "none";
-  text += ")";
-  for (const Tensor& output : out) text += signature_of(output.spec());
-  return text;
+void Step::add_to(Signature& signature) const {
+  add_identity(*op, signature);
+  for (const Tensors* operands : {&in, &out}) {
+    signature.add(operands->size());
+    for (const Tensor& operand : *operands) {
+      signature.add(operand.defined());
+      if (operand.defined()) signature.add(operand.spec());
+    }
+  }
 }
 
 Usage::Usage(const Graph& graph) {
+  facts_.reserve(graph.inputs.size() + 2 * graph.steps.size());
   int position = 0;
   for (const Step& step : graph.steps) {
-    Buffers taken;
-    for (const Tensor& input : step.in) taken.insert(buffer_of(input));
-    for (const Buffer buffer : taken) ++users_[buffer];
-    for (const Tensor& target : step.written()) written_.insert(buffer_of(target));
-    for (const Tensor& output : step.out) origins_[buffer_of(output)] = {position, output};
+    const Positions writes = step.op->traits().writes;
+    for (std::size_t i = 0; i < step.in.size(); ++i) {
+      if (!step.in[i].defined()) continue;
+      Facts& facts = facts_[buffer_of(step.in[i])];
+      if (std::exchange(facts.last_use, position) != position) ++facts.users;
+      facts.is_written = facts.is_written || writes.contains(i);
+    }
+    for (const Tensor& output : step.out) {
+      Facts& facts = facts_[buffer_of(output)];
+      facts.produced = output;
+      facts.source = facts.last_use = position;
+    }
     ++position;
   }
-  for (const Tensor& output : graph.outputs) outputs_.insert(buffer_of(output));
-}
-
-int Usage::users(Buffer buffer) const {
-  const auto found = users_.find(buffer);
-  return found == users_.end() ? 0 : found->second;
-}
-
-int Usage::source(Buffer buffer) const {
-  const auto origin = origins_.find(buffer);
-  return origin == origins_.end() ? -1 : origin->second.step;
+  for (const Tensor& output : graph.outputs) facts_[buffer_of(output)].is_output = true;
 }
 
 int Usage::sole_producer(const Tensor& operand) const {
-  const Buffer buffer = buffer_of(operand);
-  const auto origin = origins_.find(buffer);
-  const bool is_sole = origin != origins_.end() && users(buffer) == 1 && is_private(buffer) &&
-                       is_same_operand(origin->second.tensor, operand);
-  return is_sole ? origin->second.step : -1;
+  const Facts& facts = of(buffer_of(operand));
+  const bool is_sole = facts.users == 1 && !facts.is_written && !facts.is_output &&
+                       is_same_operand(facts.produced, operand);
+  return is_sole ? facts.source : -1;
 }
 
-Tensors Usage::live_out(const std::vector<Step>& steps) const {
+Tensors Usage::live_out(std::span<const Step> steps) const {
   Tensors results;
   for (const Step& step : steps) {
     const Buffer buffer = buffer_of(step.out[0]);
@@ -103,24 +106,16 @@ Tensors Usage::live_out(const std::vector<Step>& steps) const {
 
 Specs specs_of(const Tensors& tensors) {
   Specs specs;
-  for (const Tensor& tensor : tensors) specs.push_back(tensor.defined() ? tensor.spec() : Spec());
+  for (const Tensor& tensor : tensors) {
+    tensor.defined() ? specs.emplace_back(tensor.spec()) : specs.emplace_back();
+  }
   return specs;
 }
 
 std::string identity_of(const Op& op) {
-  // Types in two files' anonymous namespaces can share a name, so this uses the `type_info`
-  // address.
-  std::string text =
-      fmt::format("{} {}(", static_cast<const void*>(&typeid(op)), exactly(std::string(op.name())));
-  for (const OpParameter& parameter : op.parameters()) {
-    text += std::string(parameter.name) + '=' +
-            std::visit([](const auto& value) { return exactly(value); }, parameter.value) + ',';
-  }
-  return text;
-}
-
-std::string signature_of(const Spec& spec) {
-  return fmt::format("{}{}+{}@{};", spec, spec.strides, spec.offset, spec.device);
+  Signature signature;
+  add_identity(op, signature);
+  return signature.take();
 }
 
 void erase_deleted_steps(Graph& graph) {

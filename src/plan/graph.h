@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include <weft/op.h>
 
 #include "core/tensor_impl.h"
+#include "plan/pointer_map.h"
+#include "plan/signature.h"
 
 // The IR that tracing produces and the passes rewrite: a list of op calls ("steps") in execution
 // order. Views need no steps, since each operand has its own shape, strides and offset in a buffer.
@@ -19,7 +20,9 @@ namespace weft::plan {
 /// The storage of a traced tensor. It has data only if the tensor is captured: one that the
 /// function uses without taking it as an input, such as a weight.
 using Buffer = const Storage*;
-using Buffers = std::unordered_set<Buffer>;
+using Buffers = PointerSet<Storage>;
+template <class Value>
+using BufferMap = PointerMap<Storage, Value>;
 
 /// Null for an absent tensor.
 inline Buffer buffer_of(const Tensor& tensor) {
@@ -53,8 +56,8 @@ struct Step {
   Tensors written() const;
   /// Its inputs and outputs, without the absent ones.
   Tensors operands() const;
-  /// Equal for two pure ops only if they compute the same from the same inputs.
-  std::string signature() const;
+  /// Adds what is equal for two pure ops only if they compute the same from the same inputs.
+  void add_to(Signature& signature) const;
 
   std::shared_ptr<const Op> op;
   Tensors in;
@@ -78,30 +81,39 @@ class Usage {
   explicit Usage(const Graph& graph);
 
   /// The number of steps that have it as an input.
-  int users(Buffer buffer) const;
-  bool is_written(Buffer buffer) const { return written_.contains(buffer); }
-  bool is_output(Buffer buffer) const { return outputs_.contains(buffer); }
+  int users(Buffer buffer) const { return of(buffer).users; }
+  bool is_written(Buffer buffer) const { return of(buffer).is_written; }
+  bool is_output(Buffer buffer) const { return of(buffer).is_output; }
   /// Whether it is never mutated in place, and does not escape as an output of the graph.
   bool is_private(Buffer buffer) const { return !is_written(buffer) && !is_output(buffer); }
   /// The position of the step that produces it, or -1 for an input or a captured tensor.
-  int source(Buffer buffer) const;
+  int source(Buffer buffer) const { return of(buffer).source; }
+  /// The position of the last step that has it as an operand.
+  int last_use(Buffer buffer) const { return of(buffer).last_use; }
   /// The position of the step that produces this operand, if the operand is that step's output in
   /// the same layout, has a single user and `is_private`. Otherwise -1.
   int sole_producer(const Tensor& operand) const;
   /// The live-out values of a group of single-output steps: the results that a step outside the
   /// group uses, or that the graph returns.
-  Tensors live_out(const std::vector<Step>& steps) const;
+  Tensors live_out(std::span<const Step> steps) const;
 
  private:
-  struct Origin {
-    int step;
-    Tensor tensor;
+  struct Facts {
+    Tensor produced;  ///< As its source gives it. It keeps the buffer's address from being reused.
+    int source = -1;
+    int last_use = -1;
+    int users = 0;
+    bool is_written = false;
+    bool is_output = false;
   };
 
-  std::unordered_map<Buffer, int> users_;
-  std::unordered_map<Buffer, Origin> origins_;
-  Buffers written_;
-  Buffers outputs_;
+  const Facts& of(Buffer buffer) const {
+    const Facts* found = facts_.find(buffer);
+    return found ? *found : unused_;
+  }
+
+  BufferMap<Facts> facts_;
+  Facts unused_;
 };
 
 /// Absent tensors give absent specs.
@@ -109,9 +121,6 @@ Specs specs_of(const Tensors& tensors);
 
 /// Equal for two pure ops only if they have the same type, name and parameters.
 std::string identity_of(const Op& op);
-
-/// Text that differs for any two layouts.
-std::string signature_of(const Spec& spec);
 
 /// Erases the steps whose `op` is null, which is how a pass marks a step as deleted.
 void erase_deleted_steps(Graph& graph);

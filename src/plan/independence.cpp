@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <unordered_map>
 
 namespace weft::plan {
 namespace {
@@ -264,12 +265,12 @@ bool padding_is_harmless(const Graph& padded, const Graph& exact, const std::vec
   for (std::size_t i = 0; i < padded.steps.size(); ++i) {
     if (!proof.add_step(padded.steps[i], exact.steps[i])) return false;
   }
+  std::vector<Shape> trimmed(padded.outputs.size());
+  for (const Trim& trim : trims) {
+    if (trim.output < trimmed.size()) trimmed[trim.output].push_back(trim.axis);
+  }
   for (std::size_t i = 0; i < padded.outputs.size(); ++i) {
-    Shape trimmed;
-    for (const Trim& trim : trims) {
-      if (trim.output == i) trimmed.push_back(trim.axis);
-    }
-    if (!proof.check_output(padded.outputs[i], exact.outputs[i], trimmed)) return false;
+    if (!proof.check_output(padded.outputs[i], exact.outputs[i], trimmed[i])) return false;
   }
   return true;
 }

@@ -10,14 +10,15 @@ namespace {
 /// Whether a traced backward pass has stopped at an input's placeholder, which is a leaf, where an
 /// eager one might go on into the history of the real input in `given`.
 bool backward_passes_input(const Tracer& tracer, const Tensors& inputs, const Tensors& given) {
+  // Any of these may lie behind an input, unless it is that input.
+  PointerSet<TensorImpl> targets;
+  for (const Tensor& target : tracer.targets()) {
+    if (target.is_leaf() || has_data(target)) targets.insert(&impl_of(target));
+  }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!is_tracked(given[i]) || given[i].is_leaf()) continue;
-    const auto may_lie_behind = [&](const Tensor& target) {
-      return !target.is_same(inputs[i]) && (target.is_leaf() || has_data(target));
-    };
-    if (tracer.has_watched(inputs[i]) || std::ranges::any_of(tracer.targets(), may_lie_behind)) {
-      return true;
-    }
+    const std::size_t others = targets.size() - (targets.contains(&impl_of(inputs[i])) ? 1 : 0);
+    if (tracer.has_watched(inputs[i]) || others > 0) return true;
   }
   return false;
 }
@@ -31,10 +32,10 @@ Tensors trace(Tracer& tracer, const Function& function, const Tensors& inputs,
     // A placeholder lacks the real input's identity and history, so an optimizer or grad() may
     // throw here though the eager function would not.
     const auto is_watched = [&](const Tensor& x) { return x.defined() && tracer.has_watched(x); };
+    PointerSet<TensorImpl> targets;
+    for (const Tensor& target : tracer.targets()) targets.insert(&impl_of(target));
     const auto is_target = [&](const Tensor& x) {
-      return is_tracked(x) && std::ranges::any_of(tracer.targets(), [&](const Tensor& target) {
-               return target.is_same(x);
-             });
+      return is_tracked(x) && targets.contains(&impl_of(x));
     };
     if (error.kind() != ErrorKind::trace && error.kind() != ErrorKind::out_of_memory &&
         (std::ranges::any_of(inputs, is_watched) || std::ranges::any_of(given, is_target) ||
@@ -61,13 +62,13 @@ Prepared::Prepared(const Function& function, const Arguments& arguments) {
   graph.steps = tracer.take_steps();
 
   backward_passes_input_ = backward_passes_input(tracer, inputs, arguments.tensors());
-  for (const Step& step : graph.steps) {
-    for (const Tensor& target : step.written()) {
-      const Buffer buffer = buffer_of(target);
-      writes_outside_ = writes_outside_ || has_data(target) ||
-                        std::ranges::find(inputs, buffer, buffer_of) != inputs.end();
-    }
-  }
+  Buffers input_buffers;
+  for (const Tensor& input : inputs) input_buffers.insert(buffer_of(input));
+  writes_outside_ = std::ranges::any_of(graph.steps, [&](const Step& step) {
+    return std::ranges::any_of(step.written(), [&](const Tensor& target) {
+      return has_data(target) || input_buffers.contains(buffer_of(target));
+    });
+  });
   const auto has_new_history = [](const Tensor& x) {
     return is_tracked(x) && !x.is_leaf() && !has_data(x);
   };

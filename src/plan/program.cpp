@@ -29,9 +29,12 @@ std::vector<std::shared_ptr<Constant>> run_passes(Graph& graph) {
 Program::Program(Graph traced)
     : graph(std::move(traced)), constants(run_passes(graph)), arena(graph) {
   for (const Step& step : graph.steps) {
-    for (const Tensor& operand : step.operands()) {
-      const Device device = operand.device();
-      if (!device.is_cpu() && std::ranges::find(gpus, device) == gpus.end()) gpus.push_back(device);
+    for (const Tensors* operands : {&step.in, &step.out}) {
+      for (const Tensor& operand : *operands) {
+        if (!operand.defined() || operand.device().is_cpu()) continue;
+        if (std::ranges::find(gpus, operand.device()) == gpus.end())
+          gpus.push_back(operand.device());
+      }
     }
   }
 }

@@ -18,6 +18,7 @@ struct Program {
   std::int64_t constant_bytes() const;
 
   Graph graph;
+  /// Each comes after those that it reads.
   std::vector<std::shared_ptr<Constant>> constants;
   ArenaLayout arena;
   /// The GPUs that its steps use.

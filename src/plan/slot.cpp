@@ -38,14 +38,7 @@ Slot::Slot(const Program& program) : program_(program) {
     arenas_.push_back(allocate_tensor(Spec(DType::u8, {bytes}, device)));
   }
   gpu_addresses_.resize(arenas_.size());
-  for (const auto& [buffer, place] : program.arena.places) {
-    const auto& part = in_arena_[buffer] = std::make_shared<Storage>();
-    part->owner = impl_of(arenas_[place.block]).storage;
-    part->data = buffer_of(arenas_[place.block])->data + place.offset;
-    part->bytes = buffer->bytes;
-    if (arenas_[place.block].device().is_cpu()) continue;
-    gpu_addresses_[place.block].push_back(reinterpret_cast<gpu::Address>(part->data));
-  }
+  in_arena_.reserve(program.arena.places.size());
 
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     if (graph.inputs[i].defined()) binding_of_.try_emplace(buffer_of(graph.inputs[i]), i);
@@ -53,34 +46,52 @@ Slot::Slot(const Program& program) : program_(program) {
   calls_.reserve(graph.steps.size());
   for (const Step& step : graph.steps) {
     for (const Tensor& output : step.out) {
-      if (in_arena_.contains(buffer_of(output))) continue;
-      binding_of_[buffer_of(output)] = graph.inputs.size() + new_outputs_.size();
+      const Buffer buffer = buffer_of(output);
+      if (const ArenaLayout::Place* where = program.arena.places.find(buffer)) {
+        in_arena_[buffer] = make_in_arena(output.spec(), buffer->bytes, *where);
+        continue;
+      }
+      binding_of_[buffer] = graph.inputs.size() + new_outputs_.size();
       new_outputs_.push_back(output.spec());
     }
     const std::size_t rebound_before = rebound_.size();
     Call call{&step, {}, {}, step.written()};
     for (const Tensor& input : step.in) call.in.push_back(place(input));
     for (const Tensor& output : step.out) call.out.push_back(place(output));
-    if (rebound_.size() == rebound_before) call.replay_context = replay_context_of(step);
+    if (!program.gpus.empty() && rebound_.size() == rebound_before) {
+      call.replay_context = replay_context_of(step);
+    }
     calls_.push_back(std::move(call));
   }
 }
 
+Tensor Slot::make_in_arena(const Spec& spec, std::int64_t bytes, ArenaLayout::Place where) {
+  auto part = std::make_shared<Storage>();
+  part->owner = impl_of(arenas_[where.block]).storage;
+  part->data = buffer_of(arenas_[where.block])->data + where.offset;
+  part->bytes = bytes;
+  if (!spec.device.is_cpu()) {
+    gpu_addresses_[where.block].push_back(reinterpret_cast<gpu::Address>(part->data));
+  }
+  return tensor_on(std::move(part), spec);
+}
+
 Tensor Slot::place(const Tensor& traced) {
   const Buffer buffer = buffer_of(traced);
-  if (const auto part = in_arena_.find(buffer); part != in_arena_.end()) {
-    return tensor_on(part->second, traced.spec());
+  if (const Tensor* whole = in_arena_.find(buffer)) {
+    if (whole->spec() == traced.spec()) return *whole;
+    return tensor_on(impl_of(*whole).storage, traced.spec());
   }
-  const auto binding = binding_of_.find(buffer);
-  if (binding == binding_of_.end()) return traced;
-  rebound_.push_back({tensor_on(nullptr, traced.spec()), binding->second, traced.spec().offset});
+  const std::size_t* binding = binding_of_.find(buffer);
+  if (!binding) return traced;
+  rebound_.push_back({tensor_on(nullptr, traced.spec()), *binding, traced.spec().offset});
   return rebound_.back().operand;
 }
 
 Tensor Slot::bound(const Tensor& traced, const Bindings& bindings) const {
-  const auto position = binding_of_.find(buffer_of(traced));
-  if (position == binding_of_.end()) return operand_for(traced);
-  const Binding& binding = bindings[position->second];
+  const std::size_t* position = binding_of_.find(buffer_of(traced));
+  if (!position) return operand_for(traced);
+  const Binding& binding = bindings[*position];
   Spec spec = traced.spec();
   spec.offset = offset_in(binding, spec, spec.offset);
   return tensor_on(binding.storage, spec);

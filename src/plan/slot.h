@@ -44,6 +44,7 @@ class Slot {
     std::int64_t offset;
   };
 
+  Tensor make_in_arena(const Spec& spec, std::int64_t bytes, ArenaLayout::Place where);
   Tensor place(const Tensor& traced);
   Tensor bound(const Tensor& traced, const Bindings& bindings) const;
   void run_calls();
@@ -52,9 +53,9 @@ class Slot {
 
   const Program& program_;
   Tensors arenas_;
-  std::unordered_map<Buffer, std::shared_ptr<Storage>> in_arena_;
+  BufferMap<Tensor> in_arena_;                            // As the step that produces it gives it.
   std::vector<std::vector<gpu::Address>> gpu_addresses_;  // Of the buffers in each GPU arena.
-  std::unordered_map<Buffer, std::size_t> binding_of_;
+  BufferMap<std::size_t> binding_of_;
   Specs new_outputs_;
   std::vector<ReboundOperand> rebound_;
   // The storage of the `rebound_` operands between runs, so that a handle which an op has wrongly

@@ -4,7 +4,6 @@
 #include <stdexcept>
 
 #include "core/fail.h"
-#include "core/layout.h"
 
 namespace weft::plan {
 
@@ -27,11 +26,13 @@ void Guards::add(const Tensor& captured) {
   storage->is_captured = true;
   captures_.push_back(
       {captured, storage, storage->replacements, captured.requires_grad(), storage->exposed});
+  storages_.insert(storage.get());
+  if (captures_.back().exposed) exposed_.add(captured);
 }
 
 bool Guards::hold() const {
   const auto is_tracked_as_before = [](const Capture& each) {
-    return each.tensor.requires_grad() == each.requires_grad;
+    return impl_of(each.tensor).requires_grad == each.requires_grad;
   };
   return !is_dead() && std::ranges::all_of(captures_, is_tracked_as_before) &&
          std::ranges::all_of(conditions_, [](const auto& condition) { return condition(); });
@@ -45,47 +46,53 @@ bool Guards::is_dead() const {
 
 bool Guards::overlaps_captured(const Tensor& tensor) const {
   const Storage& storage = *impl_of(tensor).storage;
-  return std::ranges::any_of(captures_, [&](const Capture& each) {
-    return each.storage.get() == &storage ||
-           (each.exposed && storage.exposed && may_overlap(each.tensor, tensor));
-  });
-}
-
-bool Tracer::mark_seen(const Tensor& tensor) {
-  const bool is_new = seen_.insert(&impl_of(tensor)).second;
-  if (is_new) handles_.push_back(tensor);
-  return is_new;
+  return storages_.contains(&storage) || (storage.exposed && exposed_.overlaps(tensor));
 }
 
 void Tracer::add_input(const Tensor& input) {
   if (input.defined()) own_.insert(buffer_of(input));
 }
 
-Tensor Tracer::to_operand(const Tensor& tensor) {
-  if (!tensor.defined()) return {};
+Tracer::Seen& Tracer::note_use(const Tensor& tensor) {
   if (!has_data(tensor) && !own_.contains(buffer_of(tensor))) {
     fail(ErrorKind::trace, "{} escaped from another trace, and has no data", tensor.spec());
   }
-  if (mark_seen(tensor) && has_data(tensor)) {
+  const auto [seen, is_new] = seen_.try_emplace(&impl_of(tensor));
+  if (!is_new) return seen;
+  seen.handle = tensor;
+  if (has_data(tensor)) {
     guards_.add(tensor);
     if (tensor.requires_grad()) tracked_captures_.push_back(tensor);
   }
-  return operand_for(tensor);
+  return seen;
+}
+
+Tensor Tracer::to_operand(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  Tensor& operand = note_use(tensor).operand;
+  if (!is_same_operand(operand, tensor)) operand = operand_for(tensor);
+  return operand;
 }
 
 void Tracer::watch(const Tensor& tensor) {
-  to_operand(tensor);
+  note_use(tensor);
   watched_.insert(&impl_of(tensor));
 }
 
 void Tracer::record(std::shared_ptr<const Op> op, const Tensors& in, const Tensors& out) {
+  if (op->traits().view) {
+    for (const Tensor& input : in) {
+      if (input.defined()) note_use(input);
+    }
+    // A view of a captured tensor is no capture of its own.
+    for (const Tensor& output : out) seen_[&impl_of(output)].handle = output;
+    return;
+  }
   Step step{std::move(op), {}, {}, std::string(OpScope::current()), {}};
   for (const Tensor& input : in) step.in.push_back(to_operand(input));
-  for (const Tensor& output : out) mark_seen(output);
-  if (step.op->traits().view) return;
   for (const Tensor& output : out) {
     own_.insert(buffer_of(output));
-    step.out.push_back(operand_for(output));
+    step.out.push_back(to_operand(output));
   }
   step.parts.emplace_back(step.op->name());
   steps_.push_back(std::move(step));

@@ -3,11 +3,11 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "dispatch/recorder.h"
 #include "plan/graph.h"
+#include "plan/overlap.h"
 
 namespace weft::plan {
 
@@ -42,6 +42,8 @@ class Guards {
 
   std::vector<std::function<bool()>> conditions_;
   std::vector<Capture> captures_;
+  Buffers storages_;       // Those of `captures_`.
+  AddressRanges exposed_;  // The memory of the captures that are exposed.
 };
 
 /// The recorder that turns each op call into a step of a graph.
@@ -68,17 +70,21 @@ class Tracer final : public Recorder {
   bool has_watched(const Tensor& tensor) const { return watched_.contains(&impl_of(tensor)); }
 
  private:
-  /// Marks this handle as seen. False if it was seen before.
-  bool mark_seen(const Tensor& tensor);
+  struct Seen {
+    Tensor handle;   ///< Kept alive, so that no address in `seen_` is reused.
+    Tensor operand;  ///< Made on first use, and shared by the steps that have this tensor.
+  };
+
+  /// Checks a tensor that is being used, and notes it as captured if it is new and has data.
+  Seen& note_use(const Tensor& tensor);
 
   std::vector<Step> steps_;
   Guards guards_;
   Buffers own_;
   Tensors tracked_captures_;
   Tensors targets_;
-  std::vector<Tensor> handles_;  // Kept alive, so that no address in `seen_` is reused.
-  std::unordered_set<const TensorImpl*> seen_;
-  std::unordered_set<const TensorImpl*> watched_;
+  PointerMap<TensorImpl, Seen> seen_;
+  PointerSet<TensorImpl> watched_;
 };
 
 }  // namespace weft::plan

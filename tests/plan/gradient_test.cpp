@@ -25,6 +25,54 @@ TEST(CompiledGradient, LeavesOutTheOutputsThatWereNotUsed) {
   EXPECT_TRUE(has_values(all[b], {2, 2}));
 }
 
+/// Gives 2x and 3x.
+struct Multiples : Op {
+  explicit Multiples(bool differentiable) : has_rule(differentiable) {}
+
+  std::string_view name() const override { return "multiples"; }
+  Specs outputs(const Specs& in) const override { return {in[0], in[0]}; }
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    out[0].copy_(in[0] * 2);
+    out[1].copy_(in[0] * 3);
+    return true;
+  }
+  Tensors backward(const Backward& context) const override {
+    return has_rule ? Tensors{context.grads[0] * 2 + context.grads[1] * 3} : Tensors();
+  }
+
+  bool has_rule;
+};
+
+TEST(CompiledGradient, NeedsOnlyTheRulesThatTheUsedOutputsReach) {
+  const auto function = compile([](const Tensor& x) {
+    const Tensor square = x * x;
+    return Tensors{square * 5, apply(Multiples(false), {square})[0] + square, square};
+  });
+  const Tensor x = leaf(1);
+  const Tensors some = function(x);
+  EXPECT_TRUE(has_values(backward(sum(some[0] + some[2]))[x], {12, 12}));
+  EXPECT_TRUE(throws([&] { backward(sum(function(x)[1])); }, ErrorKind::autograd, {"multiples"}));
+  EXPECT_TRUE(has_values(backward(sum(function(x)[2]))[x], {2, 2}));
+}
+
+TEST(CompiledGradient, GivesAnOpZerosForItsUnusedOutputs) {
+  const auto function = compile([](const Tensor& x) {
+    const Tensors both = apply(Multiples(true), {x});
+    return Tensors{sum(both[0]), sum(both[1]), sqrt(both[1] - 3)};
+  });
+  const Tensor x = leaf(1);
+  EXPECT_TRUE(has_values(backward(function(x)[0])[x], {2, 2}));
+  EXPECT_TRUE(has_values(backward(function(x)[1])[x], {3, 3}));
+  const Tensors two = function(x);
+  EXPECT_TRUE(has_values(backward(two[0] + two[1] * 10)[x], {32, 32}));
+}
+
+TEST(CompiledGradient, StopsAtAFlatFunctionAsAnEagerPassDoes) {
+  const Tensor x = leaf(0);
+  const auto flat = [](const Tensor& y) { return floor(y); };
+  EXPECT_TRUE(matches(backward(sum(compile(flat)(sqrt(x))))[x], backward(sum(flat(sqrt(x))))[x]));
+}
+
 TEST(CompiledGradient, GivesNoneToAWeightThatWasDetached) {
   const Tensor weight = leaf(3);
   const Tensor x = leaf(1);

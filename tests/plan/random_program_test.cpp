@@ -104,6 +104,29 @@ TEST_P(RandomPrograms, GiveTheEagerGradients) {
   });
 }
 
+TEST_P(RandomPrograms, GiveTheEagerGradientsFromSomeOfTheirResults) {
+  for_each_seed(false, side, [](unsigned seed, const RandomProgram& program) {
+    const World world(seed, device());
+    const Tensors leaves = {world.weights[0], world.weights[1], world.inputs[0]};
+    for (const Tensor& leaf : leaves) leaf.requires_grad_();
+    const unsigned used = 1 + seed % 6;  // A bit for each of the three results.
+    const auto gradients_of = [&](const Tensors& results) {
+      Tensor loss = zeros({}, {.device = device()});
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if ((used >> i & 1) != 0) loss = loss + sum(sin(results[i]));
+      }
+      return grad({loss}, leaves, {.allow_unused = true});
+    };
+    const auto function = world.bind(program);
+    const Tensors expected = gradients_of(function(world.inputs));
+    const Tensors actual = gradients_of(compile(function)(world.inputs));
+    for (std::size_t i = 0; i < leaves.size(); ++i) {
+      ASSERT_EQ(actual[i].defined(), expected[i].defined()) << i;
+      EXPECT_TRUE(!actual[i].defined() || matches(actual[i], expected[i], accumulated)) << i;
+    }
+  });
+}
+
 TEST_P(RandomPrograms, GiveTheEagerResultsAlongAVaryingAxis) {
   constexpr std::int64_t rows = 11;
   for_each_seed(true, rows, [](unsigned seed, const RandomProgram& program) {

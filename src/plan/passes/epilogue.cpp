@@ -3,6 +3,7 @@
 // that is in the cache, and a GPU to each accumulator while it is in a register.
 
 #include <algorithm>
+#include <map>
 
 #include "core/fail.h"
 #include "dispatch/execute.h"
@@ -13,11 +14,23 @@
 namespace weft::plan {
 namespace {
 
-std::vector<bool> which_are_tensors(const Tensors& in) {
-  std::vector<bool> flags;
-  for (const Tensor& input : in) flags.push_back(input.defined());
-  return flags;
-}
+/// What the steps with equal epilogues share, so that it is compiled only once.
+struct SharedEpilogues {
+  std::shared_ptr<const portable::FusedKernels> kernels_for(const FusedMap& map,
+                                                            const Tensors& in) {
+    std::vector<bool> is_tensor;
+    for (const Tensor& input : in) is_tensor.push_back(input.defined());
+    auto& found = kernels[{&map.program(), is_tensor}];
+    if (!found)
+      found = std::make_shared<portable::FusedKernels>(map.program().function(), is_tensor);
+    return found;
+  }
+
+  MapPrograms programs;
+  std::map<std::pair<const MapProgram*, std::vector<bool>>,
+           std::shared_ptr<const portable::FusedKernels>>
+      kernels;
+};
 
 /// A producer fused with its epilogue. It takes the producer's inputs and then the map's, without
 /// the map's first input, which is the producer's first result.
@@ -25,13 +38,13 @@ class WithEpilogue final : public Op {
  public:
   /// With `in_kernel`, the epilogue may be compiled into the producer's tile kernel, where it gets
   /// values that have not been rounded to their dtype.
-  WithEpilogue(const Step& producer, std::shared_ptr<const FusedMap> map, const Tensors& map_in,
-               bool in_kernel)
+  WithEpilogue(const Step& producer, std::shared_ptr<const FusedMap> map,
+               std::shared_ptr<const portable::FusedKernels> kernels, bool in_kernel)
       : producer_(producer.op),
         own_input_count_(producer.in.size()),
         results_(specs_of(producer.out)),
         map_(std::move(map)),
-        fused_kernels_(map_->program().function(), which_are_tensors(map_in)),
+        fused_kernels_(std::move(kernels)),
         on_cpu_(producer_->traits().cpu_epilogue),
         in_kernel_(in_kernel) {
     const Positions contiguous = producer_->traits().contiguous;
@@ -64,7 +77,7 @@ class WithEpilogue final : public Op {
   bool portable(const Tensors& in, const Tensors& out) const override {
     const Tensors own = producer_inputs(in);
     const Tensors arguments = map_inputs(in, out[0]);
-    portable::EpilogueCall call{&fused_kernels_};
+    portable::EpilogueCall call{fused_kernels_.get()};
     for (std::size_t i = 1; i < arguments.size(); ++i) {
       call.arguments.push_back(arguments[i].defined() ? arguments[i].expand(results_[0].shape)
                                                       : tile::Argument(map_->numbers()[i]));
@@ -94,27 +107,29 @@ class WithEpilogue final : public Op {
   std::size_t own_input_count_;
   Specs results_;
   std::shared_ptr<const FusedMap> map_;
-  portable::FusedKernels fused_kernels_;
+  std::shared_ptr<const portable::FusedKernels> fused_kernels_;  // They refer to `map_`.
   bool on_cpu_;
   bool in_kernel_;
   Traits traits_ = {.pure = true};
 };
 
 /// Nothing if `producer` takes no epilogue, or if `map` reads its first result in another layout.
-std::optional<Step> with_epilogue(const Step& producer, const Step& map) {
+std::optional<Step> with_epilogue(const Step& producer, const Step& map, SharedEpilogues& shared) {
   const Tensor& result = producer.out[0];
   if (!producer.is_pure() || result.spec() != map.out[0].spec()) return {};
   const Traits traits = producer.op->traits();
   const bool in_kernel = traits.portable_epilogue && may_skip_narrowing(producer, map);
   if (!in_kernel && !(traits.cpu_epilogue && result.device().is_cpu())) return {};
-  FormulaWriter writer;
+  FormulaWriter writer(shared.programs);
   writer.add_input(result);
   writer.add(map);
   const Tensors& map_in = writer.inputs();
   if (std::ranges::count(map_in, buffer_of(result), buffer_of) > 1) return {};
 
+  const std::shared_ptr<const FusedMap> op = writer.make_op(map.out);
   Step step = producer;
-  step.op = std::make_shared<WithEpilogue>(producer, writer.make_op(map.out), map_in, in_kernel);
+  step.op =
+      std::make_shared<WithEpilogue>(producer, op, shared.kernels_for(*op, map_in), in_kernel);
   step.in.append(std::span(map_in.data(), map_in.size()).subspan(1));
   step.out[0] = map.out[0];
   step.parts.insert(step.parts.end(), map.parts.begin(), map.parts.end());
@@ -137,6 +152,7 @@ bool may_move_up(const Step& map, const Tensor& result, int position, int last_w
 
 void fuse_epilogues(Graph& graph) {
   const Usage usage(graph);
+  SharedEpilogues shared;
   int last_write = -1;
   for (int position = 0; position < std::ssize(graph.steps); ++position) {
     Step& map = graph.steps[position];
@@ -152,7 +168,7 @@ void fuse_epilogues(Graph& graph) {
       // and not if it has other results, which a step in between may need. Otherwise hoist the map.
       const bool moves_down = source > last_write && producer.out.size() == 1;
       if (!moves_down && !may_move_up(map, input, source, last_write, usage)) continue;
-      std::optional<Step> step = with_epilogue(producer, map);
+      std::optional<Step> step = with_epilogue(producer, map, shared);
       if (!step) continue;
       (moves_down ? producer : map).op = nullptr;
       (moves_down ? map : producer) = std::move(*step);

@@ -1,7 +1,6 @@
 #include "plan/passes/fused_map.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/fail.h"
 #include "core/layout.h"
@@ -9,12 +8,6 @@
 
 namespace weft::plan {
 namespace {
-
-bool is_same_number(Scalar a, Scalar b) {
-  if (a.dtype() != b.dtype()) return false;
-  if (!is_floating_point(a.dtype())) return a.to_integer() == b.to_integer();
-  return std::bit_cast<std::uint64_t>(a.to_double()) == std::bit_cast<std::uint64_t>(b.to_double());
-}
 
 bool has_16_bit_result(const Step& step) {
   return step.out[0].dtype() == DType::f16 || step.out[0].dtype() == DType::bf16;
@@ -84,6 +77,14 @@ bool may_skip_narrowing(const Step& source, const Step& user) {
                                               has_16_bit_result(user) && is_continuous(user));
 }
 
+void add_function(const tile::Function& function, Signature& signature) {
+  signature.add(function.body.size(), function.results.size());
+  for (const tile::Instruction& each : function.body) {
+    signature.add(each.opcode, each.type, each.operands, each.immediate, each.shape, each.axes);
+  }
+  for (const tile::ValueId result : function.results) signature.add(result);
+}
+
 tile::ValueId FormulaWriter::append(const tile::Instruction& instruction) {
   function_.body.push_back(instruction);
   return static_cast<tile::ValueId>(function_.body.size()) - 1;
@@ -94,13 +95,10 @@ tile::ValueId FormulaWriter::converted(tile::ValueId value, DType type) {
 }
 
 tile::ValueId FormulaWriter::argument(const Tensor& tensor, Scalar number, DType type) {
-  if (const auto made = values_.find(buffer_of(tensor)); made != values_.end()) {
-    return converted(made->second, type);
-  }
+  if (const tile::ValueId* made = values_.find(buffer_of(tensor))) return converted(*made, type);
   for (std::size_t i = 0; i < in_.size(); ++i) {
-    const bool is_same = tensor.defined()
-                             ? is_same_operand(tensor, in_[i])
-                             : !in_[i].defined() && is_same_number(number, numbers_[i]);
+    const bool is_same = tensor.defined() ? is_same_operand(tensor, in_[i])
+                                          : !in_[i].defined() && number == numbers_[i];
     if (is_same && function_.type_of(parameters_[i]) == type) return parameters_[i];
   }
   in_.push_back(tensor);
@@ -116,15 +114,15 @@ void FormulaWriter::add(const Step& step) {
 void FormulaWriter::add(const Step& step, const Formula& formula) {
   const tile::Function& function = formula.function();
   const Formula::Numbers& numbers = formula.numbers();
-  std::vector<tile::ValueId> renamed;
-  for (tile::Instruction instruction : function.body) {
+  SmallVector<tile::ValueId, 32> renamed;
+  for (const tile::Instruction& instruction : function.body) {
     if (instruction.opcode == tile::Opcode::parameter) {
       const std::size_t position = renamed.size();
       renamed.push_back(argument(step.in[position], numbers[position], instruction.type));
       continue;
     }
-    for (tile::ValueId& operand : instruction.operands) operand = renamed[operand];
     renamed.push_back(append(instruction));
+    for (tile::ValueId& operand : function_.body.back().operands) operand = renamed[operand];
   }
   for (std::size_t i = 0; i < step.out.size(); ++i) {
     values_[buffer_of(step.out[i])] =
@@ -134,17 +132,19 @@ void FormulaWriter::add(const Step& step, const Formula& formula) {
   parts_.insert(parts_.end(), step.parts.begin(), step.parts.end());
 }
 
-std::shared_ptr<const FusedMap> FormulaWriter::make_op(const Tensors& results) const {
-  tile::Function function = function_;
-  Specs specs;
-  for (const Tensor& result : results) {
-    function.results.push_back(value_of(result));
-    specs.push_back(result.spec());
+std::shared_ptr<const FusedMap> FormulaWriter::make_op(const Tensors& results) {
+  function_.results.clear();
+  for (const Tensor& result : results) function_.results.push_back(values_[buffer_of(result)]);
+  Signature signature;
+  add_function(function_, signature);
+  std::shared_ptr<const MapProgram>& program = programs_[signature.take()];
+  if (!program) {
+    program = std::make_shared<MapProgram>("fused", tile::with_parameters_first(function_));
   }
-  return std::make_shared<FusedMap>(tile::with_parameters_first(function), numbers_, specs);
+  return std::make_shared<FusedMap>(program, numbers_, specs_of(results));
 }
 
-Step FormulaWriter::finish(const Tensors& results) const {
+Step FormulaWriter::finish(const Tensors& results) {
   return {make_op(results), in_, results, caller_, parts_};
 }
 

@@ -2,7 +2,8 @@
 
 #include <memory>
 #include <optional>
-#include <span>
+#include <string>
+#include <unordered_map>
 
 #include "ops/elementwise/map_op.h"
 #include "plan/graph.h"
@@ -13,10 +14,8 @@ namespace weft::plan {
 /// input i stands for the scalar `numbers[i]`.
 class FusedMap final : public PureOp {
  public:
-  FusedMap(const tile::Function& function, MapOp::Numbers numbers, Specs results)
-      : program_(std::make_shared<MapProgram>("fused", function)),
-        numbers_(std::move(numbers)),
-        results_(std::move(results)) {}
+  FusedMap(std::shared_ptr<const MapProgram> program, MapOp::Numbers numbers, Specs results)
+      : program_(std::move(program)), numbers_(std::move(numbers)), results_(std::move(results)) {}
 
   const MapProgram& program() const { return *program_; }
   const MapOp::Numbers& numbers() const { return numbers_; }
@@ -51,9 +50,18 @@ std::optional<AxisReduction> reduction_of(const Step& step);
 /// result.
 bool may_skip_narrowing(const Step& source, const Step& user);
 
+/// Adds what is equal for two elementwise functions only if they compute the same.
+void add_function(const tile::Function& function, Signature& signature);
+
+/// The programs of fused functions, by their signatures. Layers that repeat share one, which is
+/// then lowered and compiled only once.
+using MapPrograms = std::unordered_map<std::string, std::shared_ptr<const MapProgram>>;
+
 /// Builds one fused elementwise function by inlining the formulas of several steps.
 class FormulaWriter {
  public:
+  explicit FormulaWriter(MapPrograms& programs) : programs_(programs) {}
+
   /// Makes this the next parameter.
   void add_input(const Tensor& input) { argument(input, {}, tile::tile_dtype(input.dtype())); }
   /// Inlines the step's formula. An operand that an earlier added step produces must be that result
@@ -61,25 +69,24 @@ class FormulaWriter {
   void add(const Step& step);
   /// The same with a given formula, for a step whose operands a pass has changed since the trace.
   void add(const Step& step, const Formula& formula);
-  /// The SSA value that holds `result`, an output of an added step.
-  tile::ValueId value_of(const Tensor& result) const { return values_.at(buffer_of(result)); }
 
-  /// The op that gives these results from `inputs()`.
-  std::shared_ptr<const FusedMap> make_op(const Tensors& results) const;
+  /// The op that gives these results, which are outputs of added steps, from `inputs()`.
+  std::shared_ptr<const FusedMap> make_op(const Tensors& results);
   const Tensors& inputs() const { return in_; }
   /// That op as a step.
-  Step finish(const Tensors& results) const;
+  Step finish(const Tensors& results);
 
  private:
   tile::ValueId append(const tile::Instruction& instruction);
   tile::ValueId converted(tile::ValueId value, DType type);
   tile::ValueId argument(const Tensor& tensor, Scalar number, DType type);
 
+  MapPrograms& programs_;
   tile::Function function_;
   Tensors in_;
   MapOp::Numbers numbers_;
-  std::vector<tile::ValueId> parameters_;
-  std::unordered_map<Buffer, tile::ValueId> values_;
+  SmallVector<tile::ValueId, 16> parameters_;
+  BufferMap<tile::ValueId> values_;
   std::string caller_;
   std::vector<std::string> parts_;
 };

@@ -49,26 +49,29 @@ ChannelsLast support_for_channels_last(const Step& step, const Buffers& constant
 /// The steps that are faster with channels last, and that feed another such step or are fed by one,
 /// directly or through steps that keep the layout. One that stands alone would lose more by
 /// transposing its input and output than it gains.
-std::unordered_set<const Step*> find_linked_steps(const Graph& graph, const Buffers& constants) {
-  std::unordered_set<const Step*> linked;
-  std::unordered_map<Buffer, std::vector<const Step*>> sources;
+PointerSet<Step> find_linked_steps(const Graph& graph, const Buffers& constants) {
+  PointerSet<Step> linked;
+  // The faster steps, flagged, and those that keep the layout of their results.
+  std::vector<std::pair<const Step*, bool>> carriers;
+  Buffers carried;
   for (const Step& step : graph.steps) {
-    std::vector<const Step*> before;
-    for (const Tensor& input : step.in) {
-      const auto found = sources.find(buffer_of(input));
-      if (found == sources.end()) continue;
-      for (const Step* source : found->second) {
-        if (std::ranges::find(before, source) == before.end()) before.push_back(source);
-      }
-    }
+    const bool is_fed = std::ranges::any_of(
+        step.in, [&](const Tensor& input) { return carried.contains(buffer_of(input)); });
     const ChannelsLast support = support_for_channels_last(step, constants);
-    if (support == ChannelsLast::faster) {
-      linked.insert(before.begin(), before.end());
-      if (!before.empty()) linked.insert(&step);
-      sources[buffer_of(step.out[0])] = {&step};
-    } else if (!before.empty() && (support == ChannelsLast::supported || passes_any_layout(step))) {
-      sources[buffer_of(step.out[0])] = std::move(before);
+    const bool is_faster = support == ChannelsLast::faster;
+    if (is_faster && is_fed) linked.insert(&step);
+    if (is_faster || (is_fed && (support == ChannelsLast::supported || passes_any_layout(step)))) {
+      carriers.emplace_back(&step, is_faster);
+      carried.insert(buffer_of(step.out[0]));
     }
+  }
+  Buffers feeding;  // Those that lead to a faster step.
+  for (auto carrier = carriers.rbegin(); carrier != carriers.rend(); ++carrier) {
+    const auto [step, is_faster] = *carrier;
+    const bool feeds = feeding.contains(buffer_of(step->out[0]));
+    if (is_faster && feeds) linked.insert(step);
+    if (!is_faster && !feeds) continue;
+    for (const Tensor& input : step->in) feeding.insert(buffer_of(input));
   }
   return linked;
 }
@@ -77,8 +80,10 @@ class LayoutRewriter {
  public:
   explicit LayoutRewriter(const Graph& graph)
       : usage_(graph),
-        constants_(find_constants(graph)),
+        constants_(find_constants(graph, usage_)),
         linked_(find_linked_steps(graph, constants_)) {}
+
+  bool changes_anything() const { return !linked_.empty(); }
 
   void add(const Step& step) {
     if (linked_.contains(&step) ||
@@ -112,13 +117,13 @@ class LayoutRewriter {
   };
 
   bool has_copy(const Tensor& operand) const {
-    const auto found = copies_.find(buffer_of(operand));
-    return found != copies_.end() && is_same_operand(found->second.traced, operand);
+    const ChannelsLastCopy* copy = copies_.find(buffer_of(operand));
+    return copy && is_same_operand(copy->traced, operand);
   }
 
   /// The operand's channels-last copy if it has one, and otherwise itself.
   Tensor best_copy_of(const Tensor& operand) const {
-    return has_copy(operand) ? copies_.at(buffer_of(operand)).channels_last : operand;
+    return has_copy(operand) ? copies_.find(buffer_of(operand))->channels_last : operand;
   }
 
   static Tensor new_image_for(const Tensor& result) {
@@ -145,7 +150,7 @@ class LayoutRewriter {
       if (input.defined()) input = with_channels_last(best_copy_of(input), step.out[0].dim());
     }
     permuted.out = {new_image_for(step.out[0])};
-    FormulaWriter writer;
+    FormulaWriter writer(programs_);
     writer.add(permuted, *formula_of(step));
     steps_.push_back(writer.finish(permuted.out));
     note_copy(step, permuted.out[0]);
@@ -161,8 +166,9 @@ class LayoutRewriter {
 
   const Usage usage_;
   const Buffers constants_;
-  const std::unordered_set<const Step*> linked_;
-  std::unordered_map<Buffer, ChannelsLastCopy> copies_;
+  const PointerSet<Step> linked_;
+  BufferMap<ChannelsLastCopy> copies_;
+  MapPrograms programs_;
   std::vector<Step> steps_;
 };
 
@@ -170,6 +176,7 @@ class LayoutRewriter {
 
 void choose_layouts(Graph& graph) {
   LayoutRewriter rewriter(graph);
+  if (!rewriter.changes_anything()) return;
   for (const Step& step : graph.steps) rewriter.add(step);
   graph.steps = rewriter.finish();
   drop_dead_steps(graph);

@@ -2,6 +2,7 @@
 // constant folding then does once instead of in each call.
 
 #include <algorithm>
+#include <map>
 
 #include "plan/passes/passes.h"
 #include "plan/passes/rewriting.h"
@@ -34,42 +35,52 @@ std::vector<Step> with_affine_folded(const Step& producer, const Step& affine,
 
 void fold_channel_affines(Graph& graph) {
   const Usage usage(graph);
-  const Buffers constants = find_constants(graph);
+  const Buffers constants = find_constants(graph, usage);
   const auto is_constant = [&](const Tensor& input) {
     return !input.defined() || constants.contains(buffer_of(input));
   };
   const auto has_one_pure_result = [](const Step& step) {
     return step.is_pure() && step.out.size() == 1;
   };
-  std::vector<std::vector<Step>> rewritten;
+  // For each merged step's position, the steps that make its weights and must come before it.
+  std::map<int, std::vector<Step>> preludes;
   int last_write = -1;
-  for (const Step& step : graph.steps) {
-    if (!step.written().empty()) last_write = static_cast<int>(rewritten.size());
-    rewritten.push_back({step});
+  for (int position = 0; position < std::ssize(graph.steps); ++position) {
+    Step& step = graph.steps[position];
+    if (!step.written().empty()) last_write = position;
     if (!has_one_pure_result(step) || step.in.size() < 2 ||
         !std::all_of(step.in.begin() + 1, step.in.end(), is_constant)) {
       continue;
     }
     // The merged step runs at this step's place, so no step between the two may write anything.
     const int source = usage.sole_producer(step.in[0]);
-    if (source <= last_write || rewritten[source].size() != 1) continue;
-    const Step& producer = rewritten[source][0];
+    if (source <= last_write || preludes.contains(source)) continue;
+    Step& producer = graph.steps[source];
     if (!has_one_pure_result(producer) || producer.out[0].spec() != step.out[0].spec()) continue;
     std::vector<Step> merged = with_affine_folded(producer, step, constants);
     if (merged.empty()) continue;
-    rewritten.back() = std::move(merged);
-    rewritten[source].clear();
+    producer.op = nullptr;
+    step = std::move(merged.back());
+    merged.pop_back();
+    if (!merged.empty()) preludes[position] = std::move(merged);
   }
-  graph.steps.clear();
-  for (const std::vector<Step>& steps : rewritten) {
-    graph.steps.insert(graph.steps.end(), steps.begin(), steps.end());
+  if (preludes.empty()) return erase_deleted_steps(graph);
+  std::vector<Step> steps;
+  for (int position = 0; position < std::ssize(graph.steps); ++position) {
+    if (const auto found = preludes.find(position); found != preludes.end()) {
+      for (Step& each : found->second) steps.push_back(std::move(each));
+    }
+    if (graph.steps[position].op) steps.push_back(std::move(graph.steps[position]));
   }
+  graph.steps = std::move(steps);
+  drop_dead_steps(graph);
 }
 
 void pack_weights(Graph& graph) {
-  const Buffers constants = find_constants(graph);
+  const Buffers constants = find_constants(graph, Usage(graph));
   const auto is_constant = [&](const Tensor& each) { return constants.contains(buffer_of(each)); };
   std::vector<Step> steps;
+  steps.reserve(2 * graph.steps.size());
   for (Step& step : graph.steps) {
     Fragment packed;
     if (step.is_pure() && std::ranges::any_of(step.in, is_constant) &&

@@ -18,7 +18,7 @@ void drop_dead_steps(Graph& graph);
 void merge_common_steps(Graph& graph);
 
 /// The buffers whose values change only when a captured tensor is changed between calls.
-Buffers find_constants(const Graph& graph);
+Buffers find_constants(const Graph& graph, const Usage& usage);
 
 /// Moves a constant scale and shift of each channel, such as a batch norm, into the weights of the
 /// step before it, such as a convolution.
@@ -31,7 +31,7 @@ void choose_layouts(Graph& graph);
 void pack_weights(Graph& graph);
 
 /// Constant folding: moves the steps that compute constants out of the graph, into the `Constant`s
-/// that it returns. The remaining steps read their storage.
+/// that it returns, each after those that it reads. The remaining steps read their storage.
 std::vector<std::shared_ptr<Constant>> fold_constants(Graph& graph);
 
 /// Fuses reductions along the last axis with the elementwise steps next to them.

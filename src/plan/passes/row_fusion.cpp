@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <unordered_map>
 
 #include <weft/tile.h>
 
@@ -26,15 +27,21 @@ bool reduces_rows(const Step& step) {
          x.size(-1) <= longest_row && reduction->axes == Shape{x.dim() - 1};
 }
 
+bool is_column(const Tensor& operand) { return operand.dim() == 0 || operand.size(-1) == 1; }
+
 /// `operand` broadcast to `shape` and viewed as [rows, columns], or as [rows, 1] if it has one
 /// value per row. Undefined if its strides allow no such view.
 Tensor as_rows(const Tensor& operand, Shape shape) {
-  if (operand.dim() == 0 || operand.size(-1) == 1) shape.back() = 1;
+  if (is_column(operand)) shape.back() = 1;
   Spec spec = operand.spec();
   spec.strides = broadcast_strides(spec, shape);
   spec.shape = shape;
   return viewed_as(tensor_on(impl_of(operand).storage, spec),
                    {spec.numel() / shape.back(), shape.back()});
+}
+
+AxisReduction::Kind reduction_kind(const Step& step) {
+  return reduction_of(step).value_or(AxisReduction()).kind;
 }
 
 tile::Value reduce_row(AxisReduction::Kind kind, const tile::Value& row, std::int64_t length) {
@@ -67,7 +74,7 @@ struct RowGroup {
            (result.shape() == shape || result.shape() == column);
   }
 
-  /// False, with nothing changed, if the step does not fit.
+  /// Takes the step after its last one. False, with nothing changed, if that does not fit.
   bool try_add(const Step& step) {
     if (!has_shape_for(step) || step.out[0].device() != device) return false;
     Tensors taken = inputs;
@@ -86,34 +93,52 @@ struct RowGroup {
     // Any step's result may have to be stored.
     if (taken.size() + steps.size() >= most_operands) return false;
     inputs = taken;
-    steps.push_back(step);
+    steps = {steps.empty() ? &step : steps.data(), steps.size() + 1};
     return true;
+  }
+
+  /// Numbers the kernel's values: the inputs, and then the steps' results.
+  std::size_t number_of(const Tensor& operand) const {
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (buffer_of(steps[i].out[0]) == buffer_of(operand)) return inputs.size() + i;
+    }
+    const auto is_operand = [&](const Tensor& other) { return is_same_operand(operand, other); };
+    return std::ranges::find_if(inputs, is_operand) - inputs.begin();
+  }
+
+  /// Equal for two groups only if `emit` gives the same kernel.
+  std::string signature(const Tensors& results) const {
+    Signature key;
+    key.add(shape.back(), inputs.size(), steps.size());
+    for (const Tensor& input : inputs) key.add(is_column(input));
+    for (const Step& step : steps) {
+      const std::optional<Formula> formula = formula_of(step);
+      key.add(step.out[0].dtype(), is_column(step.out[0]), step.in.size(), formula.has_value());
+      formula ? add_function(formula->function(), key) : key.add(reduction_kind(step));
+      for (std::size_t i = 0; i < step.in.size(); ++i) {
+        step.in[i].defined() ? key.add(true, number_of(step.in[i]))
+                             : key.add(false, formula->numbers()[i]);
+      }
+    }
+    for (const Tensor& result : results) key.add(number_of(result));
+    return key.take();
   }
 
   /// The bindings are the results, and then the inputs.
   void emit(const Tensors& results, const tile::Bindings& bindings) const {
     const tile::Values origin = {tile::block_id(0), 0};
     const auto tile_for = [&](const Tensor& operand) {
-      const bool is_column = operand.dim() == 0 || operand.size(-1) == 1;
-      return Shape{1, is_column ? 1 : tile::next_power_of_two(shape.back())};
+      return Shape{1, is_column(operand) ? 1 : tile::next_power_of_two(shape.back())};
     };
-    std::unordered_map<Buffer, tile::Value> made;
-    tile::Values loaded;
+    tile::Values values;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const auto& input = std::get<tile::In>(bindings[results.size() + i]);
-      loaded.push_back(input.load(origin, tile_for(inputs[i])));
+      values.push_back(input.load(origin, tile_for(inputs[i])));
     }
-    const auto value_of = [&](const Tensor& operand) {
-      if (makes(operand)) return made.at(buffer_of(operand));
-      const auto is_operand = [&](const Tensor& other) { return is_same_operand(operand, other); };
-      return loaded[std::ranges::find_if(inputs, is_operand) - inputs.begin()];
-    };
+    const auto value_of = [&](const Tensor& operand) { return values[number_of(operand)]; };
     const auto compute = [&](const Step& step) {
       const std::optional<Formula> formula = formula_of(step);
-      if (!formula) {
-        const AxisReduction::Kind kind = reduction_of(step).value_or(AxisReduction()).kind;
-        return reduce_row(kind, value_of(step.in[0]), shape.back());
-      }
+      if (!formula) return reduce_row(reduction_kind(step), value_of(step.in[0]), shape.back());
       tile::Values arguments;
       for (std::size_t i = 0; i < step.in.size(); ++i) {
         arguments.push_back(step.in[i].defined() ? value_of(step.in[i])
@@ -122,9 +147,9 @@ struct RowGroup {
       const tile::Value result = tile::inline_function(formula->function(), arguments)[0];
       return broadcast_to(cast(result, step.out[0].dtype()), tile_for(step.out[0]));
     };
-    for (const Step& step : steps) made.emplace(buffer_of(step.out[0]), compute(step));
+    for (const Step& step : steps) values.push_back(compute(step));
     for (std::size_t i = 0; i < results.size(); ++i) {
-      std::get<tile::Out>(bindings[i]).store(origin, made.at(buffer_of(results[i])));
+      std::get<tile::Out>(bindings[i]).store(origin, value_of(results[i]));
     }
   }
 
@@ -132,7 +157,7 @@ struct RowGroup {
 
   Shape shape;
   Device device;
-  std::vector<Step> steps = {};
+  std::span<const Step> steps = {};
   Tensors inputs = {};
 };
 
@@ -159,12 +184,24 @@ class FusedRows final : public PureOp {
   Specs results_;
 };
 
-Step fused(const RowGroup& group, const Tensors& results) {
+tile::Kernel kernel_for(const RowGroup& group, const Tensors& results) {
   std::vector<tile::Parameter> parameters(results.size(), {tile::Role::out});
   parameters.resize(results.size() + group.inputs.size(), {tile::Role::in});
-  const auto body = [=](const tile::Bindings& bindings) { group.emit(results, bindings); };
-  const auto op =
-      std::make_shared<FusedRows>(tile::Kernel("fused_rows", parameters, body), results);
+  // The body runs at the first launch, when the graph no longer has these steps.
+  const auto steps = std::make_shared<std::vector<Step>>(group.steps.begin(), group.steps.end());
+  RowGroup kept = group;
+  kept.steps = *steps;
+  return {"fused_rows", parameters,
+          [kept, steps, results](const tile::Bindings& bindings) { kept.emit(results, bindings); }};
+}
+
+/// By their groups' signatures. Layers that repeat share one, which is then compiled only once.
+using RowKernels = std::unordered_map<std::string, tile::Kernel>;
+
+Step fused(const RowGroup& group, const Tensors& results, RowKernels& kernels) {
+  const std::string signature = group.signature(results);
+  if (!kernels.contains(signature)) kernels.emplace(signature, kernel_for(group, results));
+  const auto op = std::make_shared<FusedRows>(kernels.at(signature), results);
   Step step{op, {}, results, group.steps.back().caller, {}};
   for (const Tensor& input : group.inputs) step.in.push_back(as_rows(input, group.shape));
   for (const Step& part : group.steps) step.parts.push_back(part.parts[0]);
@@ -176,11 +213,15 @@ Step fused(const RowGroup& group, const Tensors& results) {
 void fuse_rows(Graph& graph) {
   const Usage usage(graph);
   std::vector<Step>& steps = graph.steps;
+  RowKernels kernels;
   for (std::size_t seed = 0; seed < steps.size(); ++seed) {
     if (!reduces_rows(steps[seed])) continue;
     const RowGroup empty{steps[seed].in[0].shape(), steps[seed].in[0].device()};
     std::size_t first = seed;
-    while (first > 0 && steps[first - 1].op && empty.has_shape_for(steps[first - 1])) --first;
+    // A group has at most `most_operands` steps, so none from before this reaches the seed.
+    const std::size_t earliest = seed - std::min(seed, RowGroup::most_operands);
+    while (first > earliest && steps[first - 1].op && empty.has_shape_for(steps[first - 1]))
+      --first;
     // Take the earliest start from which the group can grow to include the reduction.
     for (; first <= seed; ++first) {
       RowGroup group = empty;
@@ -188,8 +229,8 @@ void fuse_rows(Graph& graph) {
       while (end < steps.size() && group.try_add(steps[end])) ++end;
       if (end <= seed) continue;
       if (group.steps.size() == 1) break;
-      for (std::size_t i = first; i < end; ++i) steps[i].op = nullptr;
-      steps[end - 1] = fused(group, usage.live_out(group.steps));
+      steps[end - 1] = fused(group, usage.live_out(group.steps), kernels);
+      for (std::size_t i = first; i + 1 < end; ++i) steps[i].op = nullptr;
       seed = end - 1;
       break;
     }
