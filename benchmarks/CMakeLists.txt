@@ -24,5 +24,8 @@ weft_add_batches(weft-bench bench cpu/main.cpp cpu/server.cpp cpu/workloads.cpp)
 target_link_libraries(weft-bench PRIVATE weft_benchmark_networks Threads::Threads)
 set_source_files_properties(cpu/limits.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")
 
+add_executable(weft-growth growth.cpp)
+target_link_libraries(weft-growth PRIVATE weft::models)
+
 add_executable(weft-generation generation.cpp)
 target_link_libraries(weft-generation PRIVATE weft::models)
