@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <new>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -117,6 +118,7 @@ constexpr auto find_result() {
 }
 
 [[noreturn]] void fail_input_count(std::size_t count);
+[[noreturn]] void fail_out_of_memory();
 
 template <class Function, class... Arguments>
 Tensors results_of(const Function& function, const Arguments&... arguments) {
@@ -222,10 +224,14 @@ template <class Function>
 auto compile(Function function, const CompileOptions& options = {}) {
   using Returned = typename decltype(detail::find_result<Function>())::type;
   using Result = std::conditional_t<std::convertible_to<Returned, Tensor>, Tensor, Tensors>;
-  const auto on_list = [function = std::move(function)](const Tensors& inputs) {
-    return detail::call_with(function, inputs);
-  };
-  return Compiled<Result>(detail::CompiledFunction(on_list, options));
+  try {
+    const auto on_list = [function = std::move(function)](const Tensors& inputs) {
+      return detail::call_with(function, inputs);
+    };
+    return Compiled<Result>(detail::CompiledFunction(on_list, options));
+  } catch (const std::bad_alloc&) {
+    detail::fail_out_of_memory();
+  }
 }
 
 }  // namespace weft

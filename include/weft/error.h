@@ -23,6 +23,7 @@ enum class ErrorKind : std::uint8_t {
   io,             ///< A file could not be read or written.
   format,         ///< A file's content is damaged or of another kind.
   compile,        ///< A GPU's compiler refused a kernel. The message holds its log.
+  cancelled,      ///< A `Cancellable` scope has stopped the work.
 };
 
 /// The one exception that weft throws. The library stays usable afterwards.

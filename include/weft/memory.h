@@ -25,7 +25,8 @@ void reset_peak(Device device = {});
 /// Returns the cached memory to the system.
 void trim(Device device = {});
 
-/// Limits live bytes: an allocation past the budget throws. `std::nullopt` lifts the limit.
+/// Limits live bytes. An allocation past the budget evicts idle plans, and throws if that is not
+/// enough. `std::nullopt` lifts the limit.
 void set_budget(std::optional<std::int64_t> bytes, Device device = {});
 
 }  // namespace weft::memory

@@ -50,7 +50,8 @@ struct PlanCacheOptions {
 };
 
 /// The plans of one or more compiled functions. At a bound it drops the idle plan that was used
-/// longest ago, and if all are in use a call waits. It is a handle, which threads may share.
+/// longest ago, and if all are in use a call waits. Idle plans are also dropped when memory runs
+/// out. It is a handle, which threads may share.
 class PlanCache {
  public:
   struct Statistics {

@@ -5,6 +5,7 @@
 #include <weft/accessor.h>
 #include <weft/autocast.h>
 #include <weft/autograd.h>
+#include <weft/cancellation.h>
 #include <weft/compile.h>
 #include <weft/device_info.h>
 #include <weft/dlpack.h>

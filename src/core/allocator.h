@@ -3,12 +3,13 @@
 #include <atomic>
 #include <cstdint>
 #include <limits>
-#include <mutex>
+#include <optional>
 #include <utility>
 
 #include <weft/memory.h>
 
 #include "core/block_cache.h"
+#include "core/fork.h"
 #include "core/modes.h"
 #include "core/recycler.h"
 
@@ -23,6 +24,7 @@ namespace weft {
 class Allocator {
  public:
   static constexpr std::int64_t alignment = 64;
+  static constexpr std::int64_t no_budget = std::numeric_limits<std::int64_t>::max();
 
   /// Where a GPU's blocks come from, and where they are cached. Their addresses are the device's.
   class Pool {
@@ -45,7 +47,8 @@ class Allocator {
 
   bool is_of_cpu() const { return pool_ == nullptr; }
 
-  /// At least `bytes` of aligned memory, or an out-of-memory error.
+  /// At least `bytes` of aligned memory, or an out-of-memory error once no cached block and no idle
+  /// plan is left to free. Plans are freed only if the caller holds no `Mutex`.
   void* allocate(std::int64_t bytes);
   /// `bytes` is what `allocate` was given.
   void release(void* block, std::int64_t bytes) noexcept;
@@ -56,21 +59,29 @@ class Allocator {
   void set_budget(std::int64_t bytes);
 
  private:
-  Allocator();
-  void* allocate_large(std::int64_t size);
+  Allocator() = default;
+  std::int64_t block_size(std::int64_t bytes) const;
+  std::int64_t cache_limit() const;
+  /// The live bytes with `size` added, or nothing if the budget refuses.
+  std::optional<std::int64_t> count_as_live(std::int64_t size);
+  /// Null if the budget or the system refuses, even with an empty cache.
+  void* try_allocate(std::int64_t bytes);
+  void* take_block(std::int64_t size);
+  /// For a large block, or a small one that `malloc` has just refused.
+  void* take_from_cache_or_system(std::int64_t size);
+  void* allocate_under_pressure(std::int64_t bytes);
   void shrink_cache(std::int64_t limit);
 
   /// The GPU layer defines it.
   static Allocator& of_gpu(Device device);
-  void* allocate_from_pool(std::int64_t bytes);
 
   Pool* const pool_ = nullptr;  // Null for the CPU.
   std::atomic<std::int64_t> live_ = 0;
   std::atomic<std::int64_t> peak_ = 0;
   std::atomic<std::int64_t> allocations_ = 0;
-  std::atomic<std::int64_t> budget_ = std::numeric_limits<std::int64_t>::max();
+  std::atomic<std::int64_t> budget_ = no_budget;
 
-  mutable std::mutex mutex_;  // Guards the cache.
+  mutable Mutex mutex_;  // Guards the cache.
   BlockCache cache_;
 };
 

@@ -10,6 +10,8 @@
 
 namespace weft {
 
+// It is public, and GCC takes a class's visibility from its first declaration.
+class [[gnu::visibility("default")]] Cancellable;
 class Recorder;
 class Recycler;
 struct OpenSpan;
@@ -39,6 +41,8 @@ struct Modes {
   gpu::LaunchCapture* capture = nullptr;  ///< Notes the launches on GPUs.
   Recycler* recycler = nullptr;           ///< Serves allocations on the CPU.
   OpenSpan* span = nullptr;               ///< The profiler's innermost.
+  /// The innermost scope that may stop the work. Null where it must run to its end.
+  const Cancellable* cancellation = nullptr;
 };
 
 inline constinit thread_local Modes thread_modes;

@@ -13,8 +13,8 @@
 #include <weft/os.h>
 
 #include "core/fail.h"
+#include "core/fork.h"
 #include "core/immortal.h"
-#include "core/os/process.h"
 #include "core/profile.h"
 #include "core/profile_span.h"
 
@@ -26,17 +26,10 @@ using detail::Profile;
 /// The lock guards the list and every profile.
 struct Active {
   static Active& get() {
-    static const Immortal<Active> active;
-    return *active;
+    return made_once([] { return Active(); });
   }
 
-  Active() {
-    // A child of fork() must not inherit the lock from a thread that it does not have.
-    const auto unlock = [] { get().mutex.unlock(); };
-    os::on_fork({.before = [] { get().mutex.lock(); }, .in_parent = unlock, .in_child = unlock});
-  }
-
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<Profile*> profiles;
 };
 
@@ -115,15 +108,18 @@ struct OpenSpan {
 void ProfileSpan::begin(Activity activity, std::string_view name, Device device) {
   // A bad setting is thrown once, and then the process goes on without a profile.
   std::exception_ptr trouble;
-  [[maybe_unused]] static const bool environment_is_read = [&] {
-    try {
-      profile_process_if_asked();
-    } catch (...) {
-      trouble = std::current_exception();
-    }
-    --listeners_;
-    return true;
-  }();
+  {
+    const NoFork no_fork;
+    [[maybe_unused]] static const bool environment_is_read = [&] {
+      try {
+        profile_process_if_asked();
+      } catch (...) {
+        trouble = std::current_exception();
+      }
+      --listeners_;
+      return true;
+    }();
+  }
   if (trouble) std::rethrow_exception(trouble);
   if (!is_wanted()) return;
 

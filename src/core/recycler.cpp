@@ -16,7 +16,7 @@ Recycler::~Recycler() {
 }
 
 Recycler::Block Recycler::take(std::int64_t bytes) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto fitting = std::lower_bound(free_.begin(), free_.end(), bytes, is_smaller);
   if (fitting != free_.end()) {
     const Block block = *fitting;
@@ -29,8 +29,29 @@ Recycler::Block Recycler::take(std::int64_t bytes) {
     free_.pop_back();
     --block_count_;
   }
-  free_.reserve(++block_count_);  // So that `put` cannot fail.
-  return {Allocator::of({}).allocate(bytes), bytes};
+  return allocate(lock, bytes);
+}
+
+Recycler::Block Recycler::allocate(std::unique_lock<Mutex>& lock, std::int64_t bytes) {
+  free_.reserve(block_count_ + 1);  // So that `put` cannot fail.
+  ++block_count_;
+  lock.unlock();  // The allocator may have to free plans.
+  try {
+    return {Allocator::of({}).allocate(bytes), bytes};
+  } catch (...) {
+    lock.lock();
+    --block_count_;
+    throw;
+  }
+}
+
+void Recycler::reserve(std::int64_t count, std::int64_t bytes) {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    const auto fitting = std::lower_bound(free_.begin(), free_.end(), bytes, is_smaller);
+    if (free_.end() - fitting >= count) return;
+    put(allocate(lock, bytes));
+  }
 }
 
 void Recycler::put(Block block) noexcept {

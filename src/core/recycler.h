@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
+
+#include "core/fork.h"
 
 namespace weft {
 
@@ -23,9 +24,14 @@ class Recycler : public std::enable_shared_from_this<Recycler> {
 
   Block take(std::int64_t bytes);
   void put(Block block) noexcept;
+  /// Makes sure that it holds `count` free blocks of at least `bytes`.
+  void reserve(std::int64_t count, std::int64_t bytes);
 
  private:
-  std::mutex mutex_;
+  /// A new block. The lock is held on entry, and not afterwards.
+  Block allocate(std::unique_lock<Mutex>& lock, std::int64_t bytes);
+
+  Mutex mutex_;
   std::vector<Block> free_;  // By rising size.
   std::size_t block_count_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "core/memory_pressure.h"
 #include "core/sanitizer.h"
 
 namespace weft {
@@ -66,7 +67,11 @@ struct SpareAllocator {
 
   T* allocate(std::size_t count) {
     void* block = SpareBlocks::take(count * sizeof(T));
-    if (!block) throw std::bad_alloc();
+    if (!block) [[unlikely]] {
+      release_unused_memory();
+      block = SpareBlocks::take(count * sizeof(T));
+      if (!block) throw std::bad_alloc();
+    }
     return static_cast<T*>(block);
   }
   void deallocate(T* block, std::size_t count) { SpareBlocks::put(block, count * sizeof(T)); }

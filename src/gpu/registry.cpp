@@ -3,10 +3,12 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 
 #include "core/fail.h"
-#include "core/immortal.h"
+#include "core/fork.h"
+#include "core/os/process.h"
 #include "gpu/adapter.h"
 #include "gpu/context.h"
 #include "gpu/drivers/cuda/cuda.h"
@@ -49,9 +51,25 @@ struct Registry {
 };
 
 Registry& device_registry() {
-  static const Immortal<Registry> instance;
-  return *instance;
+  return made_once([] { return Registry(); });
 }
+
+/// Drivers' code runs under the registry's lock, so fork() cannot wait for that. A child that finds
+/// it taken gets a new one. It searches for no more devices, since a driver may be stuck as well.
+void recover_registry_in_child() {
+  Registry& registry = device_registry();
+  if (registry.mutex.try_lock()) return registry.mutex.unlock();
+  std::construct_at(&registry.mutex);
+  for (DeviceList& list : registry.lists) {
+    if (list.searched) continue;
+    std::construct_at(&list, DeviceList{true, {}, "the process was forked during a search"});
+  }
+}
+
+[[maybe_unused]] const bool registry_follows_forks = [] {
+  os::on_fork({.in_child = recover_registry_in_child});
+  return true;
+}();
 
 // Every op looks here, so it takes no lock. Contexts are never destroyed.
 constinit std::array<std::array<std::atomic<Context*>, most_devices_per_kind>, backends.size()>

@@ -2,6 +2,7 @@
 
 #include <weft/threads.h>
 
+#include "core/fork.h"
 #include "core/os/machine.h"
 
 namespace weft::cpu {
@@ -27,14 +28,12 @@ void cut_finer(Split& split) {
 }  // namespace
 
 int64_t resident_bytes() {
-  static const int64_t bytes = find_cache_bytes(2, 512 << 10) / 2;
-  return bytes;
+  return made_once([] { return find_cache_bytes(2, 512 << 10) / 2; });
 }
 
 int64_t depth_block() {
   constexpr int64_t bytes_per_step = 80;  // Eight floats of a, and room for b and c to pass.
-  static const int64_t depth = find_cache_bytes(1, 32 << 10) / bytes_per_step / 16 * 16;
-  return depth;
+  return made_once([] { return find_cache_bytes(1, 32 << 10) / bytes_per_step / 16 * 16; });
 }
 
 void WorkGrid::share_among_threads(int64_t depth, int64_t packing, int64_t fetching) {

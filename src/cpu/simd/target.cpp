@@ -9,6 +9,7 @@
 #include <weft/device.h>
 
 #include "core/fail.h"
+#include "core/fork.h"
 
 namespace weft {
 namespace cpu {
@@ -80,8 +81,7 @@ Target select_target() {
 }  // namespace
 
 Target target() {
-  static const Target selected = select_target();
-  return selected;
+  return made_once([] { return select_target(); });
 }
 
 }  // namespace cpu

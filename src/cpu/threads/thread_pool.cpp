@@ -33,6 +33,12 @@ bool spin_once(const Condition& done) {
 // Pools are never destroyed: their workers are detached, and end with the process.
 std::atomic<ThreadPool*> current_pool = nullptr;
 
+// A handler that is added while another thread forks does not run, so this cannot wait for a pool.
+[[maybe_unused]] const bool pool_follows_forks = [] {
+  os::on_fork({.in_child = [] { current_pool = nullptr; }});
+  return true;
+}();
+
 }  // namespace
 
 ThreadPool& ThreadPool::instance() {
@@ -40,7 +46,6 @@ ThreadPool& ThreadPool::instance() {
   if (pool) return *pool;
   auto made = std::make_unique<ThreadPool>();
   if (!current_pool.compare_exchange_strong(pool, made.get())) return *pool;
-  os::on_fork({.in_child = [] { current_pool = nullptr; }});
   return *made.release();
 }
 
