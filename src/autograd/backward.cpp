@@ -6,6 +6,7 @@
 #include "autograd/walk.h"
 #include "core/dtypes.h"
 #include "core/fail.h"
+#include "core/memory_pressure.h"
 #include "core/tensor_impl.h"
 #include "dispatch/recorder.h"
 
@@ -54,25 +55,28 @@ void separate(Tensors& grads, const Tensors& given, bool create_graph) {
   }
 }
 
-}  // namespace
-
-Gradients backward(const Tensor& loss, const BackwardOptions& options) {
-  const OpScope scope("backward");
-  require_tracked(loss, "the loss");
-  const bool retain_graph = options.retain_graph.value_or(options.create_graph);
-  auto [leaves, grads] =
-      walk_back({loss}, {seed_for(loss, {})}, nullptr, {retain_graph, options.create_graph});
-  separate(grads, {}, options.create_graph);
-  if (Recorder* recorder = Recording::current()) {
-    for (const Tensor& leaf : leaves) recorder->watch(leaf);
-  }
+Gradients gradients_of(const WalkResult& found) {
   Gradients gradients;
-  for (std::size_t i = 0; i < leaves.size(); ++i) gradients.set(leaves[i], std::move(grads[i]));
+  for (std::size_t i = 0; i < found.inputs.size(); ++i) {
+    gradients.set(found.inputs[i], found.grads[i]);
+  }
   return gradients;
 }
 
-Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
-  const OpScope scope("grad");
+Gradients leaf_gradients(const Tensor& loss, const BackwardOptions& options) {
+  require_tracked(loss, "the loss");
+  const bool retain_graph = options.retain_graph.value_or(options.create_graph);
+  WalkResult found =
+      walk_back({loss}, {seed_for(loss, {})}, nullptr, {retain_graph, options.create_graph});
+  retry_if_out_of_heap([&] { separate(found.grads, {}, options.create_graph); });
+  if (Recorder* recorder = Recording::current()) {
+    for (const Tensor& leaf : found.inputs) recorder->watch(leaf);
+  }
+  return retry_if_out_of_heap([&] { return gradients_of(found); });
+}
+
+Tensors chosen_gradients(const Tensors& outputs, const Tensors& inputs,
+                         const GradOptions& options) {
   const Tensors& given = options.grad_outputs;
   if (!given.empty() && given.size() != outputs.size()) {
     fail(ErrorKind::argument, "got {} grad_outputs for {} outputs", given.size(), outputs.size());
@@ -100,8 +104,22 @@ Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& o
     }
     if (options.materialize_grads) grads[i] = zeros_like(inputs[i]);
   }
-  separate(grads, given, options.create_graph);
+  retry_if_out_of_heap([&] { separate(grads, given, options.create_graph); });
   return grads;
+}
+
+}  // namespace
+
+// A pass frees saved tensors as it goes, so it cannot start over. Its parts are retried instead.
+
+Gradients backward(const Tensor& loss, const BackwardOptions& options) {
+  const OpScope scope("backward");
+  return retry_if_out_of_heap([&] { return leaf_gradients(loss, options); }, false);
+}
+
+Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options) {
+  const OpScope scope("grad");
+  return retry_if_out_of_heap([&] { return chosen_gradients(outputs, inputs, options); }, false);
 }
 
 }  // namespace weft

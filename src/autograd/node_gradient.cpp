@@ -13,7 +13,8 @@ namespace {
 Tensor restore(const Node& node, const SavedTensor& saved) {
   if (node.released) {
     fail(ErrorKind::autograd,
-         "an earlier pass freed the tensors that {} saved; give that pass retain_graph = true",
+         "an earlier pass freed the tensors that {} saved, as one that is cancelled or fails does "
+         "too; run the forward pass again, or give that pass retain_graph = true",
          node.describe());
   }
   if (!saved.tensor.defined()) return {};

@@ -11,6 +11,7 @@
 #include <weft/ops/elementwise.h>
 
 #include "autograd/node_gradient.h"
+#include "core/memory_pressure.h"
 #include "dispatch/history.h"
 #include "ops/broadcast.h"
 
@@ -151,7 +152,7 @@ WalkResult walk_back(const Tensors& outputs, const Tensors& seeds, const Tensors
                      WalkOptions options) {
   const GradMode mode(options.create_graph);
   const Autocast as_forward({});
-  Walk walk(outputs, inputs, options.stops_at_inputs);
+  Walk walk = retry_if_out_of_heap([&] { return Walk(outputs, inputs, options.stops_at_inputs); });
   for (std::size_t i = 0; i < outputs.size(); ++i) walk.add(Edge::of(outputs[i]), seeds[i]);
   walk.run(options);
   return walk.result();

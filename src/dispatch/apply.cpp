@@ -2,11 +2,13 @@
 // traces the op, and records the autograd node.
 
 #include <weft/autocast.h>
+#include <weft/cancellation.h>
 #include <weft/grad_mode.h>
 #include <weft/op.h>
 
 #include "core/fail.h"
 #include "core/layout.h"
+#include "core/memory_pressure.h"
 #include "core/profile_span.h"
 #include "core/tensor_impl.h"
 #include "dispatch/execute.h"
@@ -41,7 +43,10 @@ bool run_own_forward(const Op& op, DeviceKind kind, const Tensors& in, const Ten
 
 class Call {
  public:
-  Call(const Op& op, const Tensors& in) : op_(op), traits_(op.traits()), in_(in) {
+  /// It clears `is_repeatable` before it does anything that must not be done twice.
+  Call(const Op& op, const Tensors& in, bool& is_repeatable)
+      : op_(op), traits_(op.traits()), in_(in), is_repeatable_(is_repeatable) {
+    if (thread_modes.cancellation && !traits_.view) throw_if_cancelled();
     for (const Tensor& input : in) inspect(input);
   }
 
@@ -177,7 +182,11 @@ class Call {
   }
 
   void run(Tensors& out) const {
+    is_repeatable_ = traits_.pure && traits_.writes.empty() && !traits_.random;
     if (traits_.writes.empty() && traits_.contiguous.empty()) return compute(in_, out);
+    // An op that writes is never stopped halfway, not even by the ops that it calls.
+    const Override whole(thread_modes.cancellation,
+                         traits_.writes.empty() ? thread_modes.cancellation : nullptr);
     Tensors prepared = in_;
     for (std::size_t i = 0; i < in_.size(); ++i) {
       if (needs_copy(i)) prepared[i] = in_[i].clone();
@@ -231,6 +240,7 @@ class Call {
   const Op& op_;
   const Traits traits_;
   const Tensors& in_;
+  bool& is_repeatable_;
   Recorder* const recorder_ = Recording::current();
   Specs specs_;
   std::optional<Device> device_;
@@ -241,22 +251,22 @@ class Call {
 template <class Work>
 Tensors as_op(const Op& op, const Tensors& in, const Work& work) {
   const OpScope scope(op.name());
-  try {
-    return ProfileSpan::is_wanted() ? profile_call(op, in, work) : work();
-  } catch (const std::bad_alloc&) {
-    fail(ErrorKind::out_of_memory, "out of memory");
-  }
+  bool is_repeatable = true;
+  const auto call = [&] { return work(Call(op, in, is_repeatable)); };
+  return retry_if_out_of_heap(
+      [&] { return ProfileSpan::is_wanted() ? profile_call(op, in, call) : call(); },
+      is_repeatable);
 }
 
 }  // namespace
 
 Tensors detail::apply(const Op& op, CopyOp copy, const Tensors& inputs) {
-  return as_op(op, inputs, [&] { return Call(op, inputs).perform(copy); });
+  return as_op(op, inputs, [&](Call&& call) { return call.perform(copy); });
 }
 
 void execute(const Op& op, const Tensors& in, const Tensors& out) {
-  as_op(op, in, [&] {
-    Call(op, in).perform_into(out);
+  as_op(op, in, [&](Call&& call) {
+    call.perform_into(out);
     return out;
   });
 }

@@ -9,6 +9,7 @@
 
 #include "core/arithmetic.h"
 #include "core/dtypes.h"
+#include "core/fork.h"
 #include "dispatch/kernel_op.h"
 #include "gpu/generate.h"
 #include "tile/emitter.h"
@@ -145,7 +146,7 @@ struct Kernel::State {
   std::string name;
   std::vector<Parameter> parameters;
   std::function<void(const Bindings&)> body;
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::vector<Choice>, Variant> variants;
 };
 

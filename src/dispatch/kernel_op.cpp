@@ -5,13 +5,13 @@
 namespace weft {
 
 const cpu::TileProgram& KernelVariant::on_cpu() const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(cpu_mutex_);
   if (!cpu_program_) cpu_program_ = std::make_unique<const cpu::TileProgram>(function_);
   return *cpu_program_;
 }
 
 std::shared_ptr<const gpu::Program> KernelVariant::on_gpu(Device device) const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(gpu_mutex_);
   for (const auto& [owner, program] : gpu_programs_) {
     if (owner == device) return program;
   }

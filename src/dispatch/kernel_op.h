@@ -9,6 +9,7 @@
 
 #include <weft/op.h>
 
+#include "core/fork.h"
 #include "cpu/tiles/program.h"
 #include "gpu/launcher.h"
 #include "tile/ir.h"
@@ -31,8 +32,9 @@ class KernelVariant {
  private:
   std::string name_;
   tile::Function function_;
-  mutable std::mutex mutex_;
+  mutable Mutex cpu_mutex_;
   mutable std::unique_ptr<const cpu::TileProgram> cpu_program_;
+  mutable std::mutex gpu_mutex_;  // A driver's compiler runs under it, which fork() must not await.
   mutable std::vector<std::pair<Device, std::shared_ptr<const gpu::Program>>> gpu_programs_;
 };
 

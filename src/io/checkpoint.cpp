@@ -9,6 +9,7 @@
 
 #include <charconv>
 
+#include <weft/cancellation.h>
 #include <weft/ops/creation.h>
 
 #include "core/fail.h"
@@ -142,6 +143,8 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
       file.tensors([&](const std::string& name) { return is_part_of(state, name); });
   const StateDict values = matched_values(state, current, saved, source);
 
+  throw_if_cancelled();
+  const Uncancellable all_or_nothing;
   // Names and shapes fit, but a count or a rate may still be refused. `current` holds copies of
   // those, so they can be tried first and taken back.
   try {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <weft/cancellation.h>
 #include <weft/grad_mode.h>
 #include <weft/ops/elementwise.h>
 
@@ -165,6 +166,7 @@ PreparedLoad prepare_load(const StateDict& targets, const StateDict& source,
 
 void commit_load(const StateDict& targets, const StateDict& values) {
   const NoGrad no_grad;
+  const Uncancellable all_or_nothing;
   for (const auto& [name, value] : values) {
     const Tensor& target = targets.at(name);
     if (!is_same_view(target, value)) target.copy_(value);

@@ -1,5 +1,6 @@
 #include <weft/nn/normalization.h>
 
+#include <weft/cancellation.h>
 #include <weft/ops/creation.h>
 #include <weft/ops/normalization.h>
 
@@ -103,6 +104,7 @@ Tensor BatchNorm<Axes>::operator()(const Tensor& x) const {
                             .training = is_training() || !options_.track_running_stats,
                             .momentum = options_.momentum,
                             .eps = options_.eps});
+  const Uncancellable with_the_statistics;
   if (is_training() && options_.track_running_stats) num_batches_tracked.add_(1);
   return y;
 }

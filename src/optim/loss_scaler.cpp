@@ -1,5 +1,6 @@
 #include <weft/optim/loss_scaler.h>
 
+#include <weft/cancellation.h>
 #include <weft/ops.h>
 
 #include <cmath>
@@ -28,6 +29,7 @@ ScalerState state_after(const ScalerState& now, const Tensor& skipped,
 }
 
 void assign_state(const ScalerState& state, const ScalerState& values) {
+  const Uncancellable both;
   state.scale.copy_(values.scale);
   state.good_steps.copy_(values.good_steps);
 }
@@ -83,6 +85,7 @@ Tensor LossScaler::step(const Optimizer& optimizer, Gradients gradients) const {
   // This allocates, so it comes before the parameters change.
   const ScalerState state = {scale_, good_steps_};
   const ScalerState next = state_after(state, skipped, options_);
+  const Uncancellable all_or_nothing;
   optimizer.step_unless(skipped, gradients);
   assign_state(state, next);
   return skipped;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include <weft/cancellation.h>
 #include <weft/ops/creation.h>
 
 #include "core/dtypes.h"
@@ -117,6 +118,7 @@ void Optimizer::set_lr(double rate, std::optional<std::size_t> group) const {
   const OpScope scope("set_lr");
   require_no_trace("the learning rate");
   nn::not_negative(rate, "lr");
+  const Uncancellable all_groups;
   for (Group& chosen : contents_->select(group)) {
     chosen.rule.lr = rate;
     chosen.publish_rates();
@@ -141,6 +143,7 @@ void Optimizer::set_momentum(double value, std::optional<std::size_t> group) con
   if (std::any_of(groups.begin(), groups.end(), [](const Group& g) { return !g.rule.momentum; })) {
     fail(ErrorKind::argument, "a group that was made without momentum has no state for it");
   }
+  const Uncancellable all_groups;
   for (Group& chosen : groups) {
     chosen.rule.momentum = value;
     chosen.publish_rates();
@@ -194,6 +197,7 @@ void Optimizer::load_state_dict(const nn::Module& model, const StateDict& state)
   for (const auto& [name, value] : values.under("groups.")) {
     nn::not_negative(value.item(), ("groups." + name).c_str());
   }
+  const Uncancellable all_or_nothing;
   nn::commit_load(targets, values);
   for (const auto& [name, parameter] : model.named_parameters()) {
     const std::string key = std::string(master_prefix) + name;

@@ -1,5 +1,6 @@
 // What all schedules share. Their curves are in curves.cpp.
 
+#include <weft/cancellation.h>
 #include <weft/optim/schedules.h>
 
 #include <vector>
@@ -48,6 +49,7 @@ struct Schedule::Contents {
       nn::decay_rate(settings[group].momentum.value_or(0), "the scheduled momentum");
       nn::not_negative(rates[group], "the initial learning rate");
     }
+    const Uncancellable all_groups;
     for (std::size_t group = 0; group < settings.size(); ++group) {
       const auto& [lr, momentum, change] = settings[group];
       optimizer.set_lr(lr, group);

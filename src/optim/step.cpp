@@ -6,11 +6,12 @@
 #include <utility>
 #include <vector>
 
+#include <weft/cancellation.h>
 #include <weft/grad_mode.h>
-#include <weft/threads.h>
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
+#include "cpu/elementwise/scratch_bound.h"
 #include "dispatch/recorder.h"
 #include "optim/group.h"
 #include "optim/master_weights.h"
@@ -80,14 +81,12 @@ void hand_out_flag(const Tensor& skip, std::span<Task> tasks) {
 /// An elementwise kernel on the CPU may allocate scratch memory on each thread. Allocating as much
 /// once makes a lack of it show before the first update, and not between two.
 void require_scratch_memory(std::span<const Task> tasks) {
-  constexpr std::int64_t bytes_per_element = 256;
-  constexpr std::int64_t elements_per_thread = 256;
   std::int64_t largest = 0;
   for (const Task& task : tasks) {
     if (task.gradient.device().is_cpu()) largest = std::max(largest, task.gradient.numel());
   }
-  const std::int64_t elements = std::min(largest, elements_per_thread * num_threads());
-  const Allocation probe(Allocator::of({}), elements * bytes_per_element);
+  const cpu::ScratchBound scratch = cpu::elementwise_scratch(largest);
+  const Allocation probe(Allocator::of({}), scratch.blocks * scratch.bytes);
 }
 
 struct Backup {
@@ -144,6 +143,8 @@ void step_groups(std::span<Group> groups, const Gradients& gradients, const Tens
   std::vector<Task> tasks = checked_tasks(groups, gradients);
   if (skip.defined()) hand_out_flag(skip, tasks);
   if (!Recording::current()) require_scratch_memory(tasks);
+  throw_if_cancelled();
+  const Uncancellable all_or_nothing;
   run_users_rules(tasks);
   for (const Task& task : tasks) {
     if (task.fused) run_fused(task);

@@ -4,10 +4,10 @@
 #include <weft/elementwise.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "core/dtypes.h"
 #include "core/fail.h"
+#include "core/fork.h"
 #include "dispatch/formula.h"
 #include "ops/elementwise/map_call.h"
 #include "ops/elementwise/map_op.h"
@@ -89,7 +89,7 @@ class Elementwise::State {
   std::size_t arity_;
   Function expression_;
   Function gradient_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::array<std::shared_ptr<const MapProgram>, program_slots> programs_;
 };
 

@@ -1,6 +1,7 @@
 #include "ops/elementwise/map_op.h"
 
 #include "core/fail.h"
+#include "core/fork.h"
 #include "core/layout.h"
 #include "dispatch/formula.h"
 #include "ops/broadcast.h"
@@ -31,6 +32,7 @@ MapProgram::Gradient MapProgram::make_gradient(int parameter) const {
 
 const std::vector<MapProgram::Gradient>& MapProgram::gradients() const {
   std::call_once(derived_, [&] {
+    const NoFork no_fork;
     gradients_.resize(function_.parameter_count);
     for (int i = 0; i < function_.parameter_count; ++i) gradients_[i] = make_gradient(i);
   });

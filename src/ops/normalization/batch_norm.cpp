@@ -1,3 +1,4 @@
+#include <weft/cancellation.h>
 #include <weft/grad_mode.h>
 #include <weft/ops/elementwise.h>
 #include <weft/ops/normalization.h>
@@ -210,6 +211,7 @@ Tensor batch_norm(const Tensor& x, const BatchNormOptions& options) {
   }
   const Tensors out = apply(BatchNormTraining(eps), {x, weight, bias});
   if (mean.defined() && count > 0) {
+    const Uncancellable both;
     follow(mean, out[1], 1, momentum);
     follow(variance, out[2], count / (count - 1), momentum);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +8,7 @@
 #include <weft/tensor.h>
 #include <weft/tile/kernel.h>
 
+#include "core/fork.h"
 #include "tile/ir.h"
 
 namespace weft::portable {
@@ -32,7 +32,7 @@ class MapKernels {
 
   const std::string& name_;
   const tile::Function& function_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::map<Roles, tile::Kernel> kernels_;
 };
 

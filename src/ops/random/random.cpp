@@ -14,6 +14,7 @@
 #include "core/dtypes.h"
 #include "core/enum_names.h"
 #include "core/fail.h"
+#include "core/fork.h"
 #include "core/tensor_impl.h"
 #include "cpu/random/random.h"
 #include "dispatch/recorder.h"
@@ -215,10 +216,7 @@ void Generator::set_state(const Tensor& state) const {
 
 const Generator& default_generator() {
   const Recording at_once(nullptr);
-  // Never destroyed, so that the destructors of other static objects may still draw.
-  static const auto* const generator =
-      new Generator(GeneratorAccess::with_state(default_stream::state()));
-  return *generator;
+  return made_once([] { return GeneratorAccess::with_state(default_stream::state()); });
 }
 
 void manual_seed(std::uint64_t seed) { default_generator().manual_seed(seed); }

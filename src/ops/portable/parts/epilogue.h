@@ -4,11 +4,11 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <vector>
 
 #include <weft/epilogue.h>
 
+#include "core/fork.h"
 #include "tile/ir.h"
 
 namespace weft::portable {
@@ -27,7 +27,7 @@ class FusedKernels {
  private:
   const tile::Function& function_;
   std::vector<bool> is_tensor_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::map<std::shared_ptr<const void>, tile::Kernel> kernels_;
 };
 
