@@ -1,9 +1,10 @@
 #include "plan/cache.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/fail.h"
-#include "core/immortal.h"
+#include "core/memory_pressure.h"
 #include "cpu/threads/thread_pool.h"
 
 namespace weft::plan {
@@ -14,53 +15,9 @@ constexpr int usual_gpu_slots = 3;
 
 bool is_done(const std::unique_ptr<Slot>& slot) { return slot->progress().is_done(); }
 
-struct AllCaches {
-  static AllCaches& get() {
-    static const Immortal<AllCaches> all;
-    return *all;
-  }
-
-  std::mutex mutex;
-  std::vector<std::weak_ptr<Cache>> caches;
-};
+constinit std::atomic<std::uint64_t> plan_uses = 0;
 
 }  // namespace
-
-std::shared_ptr<Cache> Cache::make(const PlanCacheOptions& options) {
-  std::shared_ptr<Cache> cache(new Cache(options));
-  AllCaches& all = AllCaches::get();
-  const Lock lock(all.mutex);
-  if (all.caches.size() == all.caches.capacity()) {
-    std::erase_if(all.caches, [](const auto& each) { return each.expired(); });
-    all.caches.reserve(2 * all.caches.size());
-  }
-  all.caches.push_back(cache);
-  on_captured_storage_change = drop_dead_everywhere;
-  return cache;
-}
-
-void Cache::drop_dead_everywhere() {
-  AllCaches& all = AllCaches::get();
-  Lock lock(all.mutex);
-  const std::vector<std::weak_ptr<Cache>> caches = all.caches;
-  lock.unlock();
-  for (const std::weak_ptr<Cache>& each : caches) {
-    if (const std::shared_ptr<Cache> cache = each.lock()) cache->drop_dead();
-  }
-}
-
-void Cache::drop_dead() {
-  padding_proofs_.drop_dead();
-  Entries removed;
-  const Lock lock(mutex_);
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    const auto entry = next++;
-    if (!entry->plan || !entry->plan->is_dead()) continue;
-    unindex(*entry);
-    if (entry->users == 0) removed.splice(removed.end(), remove(entry));
-  }
-  announce_change();
-}
 
 Cache::Cache(const PlanCacheOptions& options) : options_(options) {
   if (options.max_entries < 1 || options.max_bytes.value_or(0) < 0) {
@@ -68,38 +25,45 @@ Cache::Cache(const PlanCacheOptions& options) : options_(options) {
   }
 }
 
+Cache::Lease::Lease() : outer_(std::exchange(innermost_, this)) {}
+
 Cache::Lease::~Lease() {
-  if (!cache_) return;
+  release();
+  innermost_ = outer_;
+}
+
+void Cache::Lease::release() {
+  Cache* const cache = std::exchange(cache_, nullptr);
+  if (!cache) return;
   Entries removed;
-  const Lock lock(cache_->mutex_);
+  const Lock lock(cache->mutex_);
   if (slot_) entry_->idle.push_back(std::move(slot_));
   entry_->for_slot.wake_first();
   if (--entry_->users > 0) return;
   if (entry_->is_indexed) {
     // The plan is idle, so it can be evicted now.
-    cache_->for_entry_.wake_first();
-    cache_->for_bytes_.wake_first();
+    cache->for_entry_.wake_first();
+    cache->for_bytes_.wake_first();
   } else {
-    removed = cache_->remove(entry_);
-    cache_->announce_change();
+    removed = cache->remove(entry_);
+    cache->announce_change();
   }
 }
 
-std::optional<Cache::Lease> Cache::acquire(const Request& request) {
-  while (true) {
-    std::optional<Lease> lease = find_or_prepare(request);
-    if (!lease) return {};
-    if (lease->is_fresh_ || lease->plan()->is_current()) {
-      if (!lend_slot(*lease, request)) return {};
-      return lease;
-    }
-    const Lock lock(mutex_);
+bool Cache::acquire(const Request& request, Lease& lease) {
+  while (find_or_prepare(request, lease)) {
+    if (lease.is_fresh_ || lease.plan()->is_current()) return lend_slot(lease, request);
+    Lock lock(mutex_);
     --statistics_.hits;
-    unindex(*lease->entry_);
+    unindex(*lease.entry_);
+    lock.unlock();
+    lease.release();
   }
+  return false;
 }
 
 std::optional<Cache::Entries::iterator> Cache::find_or_insert(Lock& lock, const Request& request) {
+  std::optional<FairQueue::Waiter> for_plan;
   std::optional<FairQueue::Waiter> waiter;
   while (true) {
     const auto found = by_key_.find(request.key);
@@ -111,7 +75,8 @@ std::optional<Cache::Entries::iterator> Cache::find_or_insert(Lock& lock, const 
       }
       if (!request.may_wait) return {};
       waiter.reset();
-      prepared_.wait(lock);
+      if (!for_plan) for_plan.emplace(for_plan_, lock);
+      for_plan->wait();
       continue;
     }
     if (!waiter) waiter.emplace(for_entry_, lock);
@@ -123,23 +88,27 @@ std::optional<Cache::Entries::iterator> Cache::find_or_insert(Lock& lock, const 
     if (waiter->is_overdue()) drain_oldest();
     waiter->wait();
   }
-  const auto entry = entries_.insert(entries_.end(), {.key = request.key});
-  ++statistics_.misses;
+  // It joins the others only once nothing more can fail.
+  Entries added;
+  const auto entry = added.insert(added.end(), {.key = request.key});
   by_key_[entry->key] = entry;
+  entries_.splice(entries_.end(), added);
+  ++statistics_.misses;
   return entry;
 }
 
-std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
+bool Cache::find_or_prepare(const Request& request, Lease& lease) {
   Lock lock(mutex_);
   const std::optional<Entries::iterator> entered = find_or_insert(lock, request);
-  if (!entered) return {};
+  if (!entered) return false;
   const auto entry = *entered;
   ++entry->users;
-  const bool is_ready = entry->plan != nullptr;
+  entry->last_use = plan_uses.fetch_add(1, std::memory_order_relaxed);
+  lease.cache_ = this;
+  lease.entry_ = entry;
+  lease.is_fresh_ = !entry->plan;
   lock.unlock();
-  Lease lease(*this, entry);
-  if (is_ready) return lease;
-  lease.is_fresh_ = true;
+  if (!lease.is_fresh_) return true;
   try {
     std::shared_ptr<const Prepared> plan = request.prepare();
     const std::int64_t needed = plan->program().arena.bytes() + plan->program().constant_bytes();
@@ -156,13 +125,11 @@ std::optional<Cache::Lease> Cache::find_or_prepare(const Request& request) {
     announce_change();
     throw;
   }
-  return lease;
+  return true;
 }
 
-std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
-                                                       const Request& request) {
-  const bool is_on_cpu = entry.plan->program().gpus.empty();
-  const int limit = request.slots.value_or(is_on_cpu ? cpu::process_threads() : usual_gpu_slots);
+std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry, int limit,
+                                                       bool may_wait) {
   FairQueue::Waiter waiter(entry.for_slot, lock);
   const auto take = [&](auto place) {
     std::unique_ptr<Slot> slot = std::move(*place);
@@ -181,11 +148,11 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
       if (entry.slot_count < limit && for_bytes.may_go()) {
         const std::int64_t needed = statistics_.bytes + cost_of_slot(entry);
         if (needed <= options_.max_bytes.value_or(needed)) return nullptr;
-        if (evict(lock, request.may_wait)) continue;
+        if (evict(lock, may_wait)) continue;
       }
-      if (request.may_wait && !entry.idle.empty()) return take(entry.idle.begin());
+      if (may_wait && !entry.idle.empty()) return take(entry.idle.begin());
     }
-    if (!request.may_wait) return {};
+    if (!may_wait) return {};
     if (entry.slot_count > 0) for_bytes.leave();
     if (for_bytes.is_overdue()) drain_oldest();
     (entry.slot_count == 0 ? for_bytes : waiter).wait();
@@ -194,30 +161,41 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
 
 bool Cache::lend_slot(Lease& lease, const Request& request) {
   Entry& entry = *lease.entry_;
+  const Program& program = entry.plan->program();
+  int limit =
+      request.slots.value_or(program.gpus.empty() ? cpu::process_threads() : usual_gpu_slots);
   Lock lock(mutex_);
-  std::optional<std::unique_ptr<Slot>> idle = await_slot(lock, entry, request);
-  if (!idle) return false;
-  if (*idle) {
-    lease.slot_ = std::move(*idle);
-    lock.unlock();
-    lease.slot_->progress().wait();
-    return true;
-  }
+  while (true) {
+    std::optional<std::unique_ptr<Slot>> idle = await_slot(lock, entry, limit, request.may_wait);
+    if (!idle) return false;
+    if (*idle) {
+      lease.slot_ = std::move(*idle);
+      lock.unlock();
+      lease.slot_->progress().wait();
+      return true;
+    }
 
-  // So that `~Lease` can return the slot without allocating.
-  entry.idle.reserve(entry.slot_count + 1);
-  count_slot(entry, 1);
-  announce_change();
-  lock.unlock();
-  try {
-    lease.slot_ = std::make_unique<Slot>(entry.plan->program());
-  } catch (...) {
-    lock.lock();
-    count_slot(entry, -1);
-    if (entry.slot_count == 0) unindex(entry);
-    throw;
+    // So that the lease can return the slot without allocating.
+    entry.idle.reserve(entry.slot_count + 1);
+    count_slot(entry, 1);
+    announce_change();
+    lock.unlock();
+    try {
+      lease.slot_ = std::make_unique<Slot>(program);
+      return true;
+    } catch (...) {
+      lock.lock();
+      count_slot(entry, -1);
+      announce_change();
+      entry.for_slot.wake_all();
+      if (entry.slot_count == 0) {
+        unindex(entry);
+        throw;
+      }
+      // There is no memory for one more slot, so the call waits for one of the others.
+      limit = std::min(limit, entry.slot_count);
+    }
   }
-  return true;
 }
 
 bool Cache::evict(Lock& lock, bool may_wait) {
@@ -259,7 +237,7 @@ void Cache::drain_oldest() {
 }
 
 void Cache::announce_change() {
-  prepared_.notify_all();
+  for_plan_.wake_all();
   for_entry_.wake_all();
   for_bytes_.wake_all();
 }
@@ -280,14 +258,19 @@ std::int64_t Cache::cost_of_slot(const Entry& entry) const {
   const Program& program = entry.plan->program();
   std::int64_t bytes = program.arena.bytes();
   for (const std::shared_ptr<Constant>& constant : program.constants) {
-    if (!constant_users_.contains(constant.get())) bytes += constant->storage()->bytes;
+    const auto users = constant_users_.find(constant.get());
+    if (users == constant_users_.end() || users->second == 0) bytes += constant->storage()->bytes;
   }
   return bytes;
 }
 
 void Cache::count_slot(Entry& entry, int change) {
+  const std::vector<std::shared_ptr<Constant>>& constants = entry.plan->program().constants;
+  // Only this can fail, so it comes before any count changes.
+  for (const std::shared_ptr<Constant>& constant : constants)
+    constant_users_.try_emplace(constant.get());
   if (change > 0) statistics_.bytes += cost_of_slot(entry);
-  for (const std::shared_ptr<Constant>& constant : entry.plan->program().constants) {
+  for (const std::shared_ptr<Constant>& constant : constants) {
     if ((constant_users_[constant.get()] += change) == 0) constant_users_.erase(constant.get());
   }
   if (change < 0) statistics_.bytes -= cost_of_slot(entry);
@@ -327,7 +310,7 @@ namespace weft {
 
 PlanCache::PlanCache(const PlanCacheOptions& options) {
   const OpScope scope("PlanCache");
-  cache_ = plan::Cache::make(options);
+  cache_ = retry_if_out_of_heap([&] { return plan::Cache::make(options); });
 }
 
 PlanCache::Statistics PlanCache::statistics() const { return cache_->statistics(); }

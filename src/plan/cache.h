@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <list>
 #include <memory>
@@ -11,6 +10,7 @@
 
 #include <weft/plan.h>
 
+#include "core/fork.h"
 #include "plan/fair_queue.h"
 #include "plan/padding_proofs.h"
 #include "plan/prepared.h"
@@ -21,29 +21,29 @@ namespace weft::plan {
 /// never held while a plan is made, run or destroyed.
 class Cache {
   struct Entry {
+    /// The last slot goes only with the plan, whose constants are counted with its slots.
+    bool has_spare_slot() const { return slot_count > 1 && !idle.empty(); }
+
     std::string key;
     std::shared_ptr<const Prepared> plan = nullptr;  // Null while it is being prepared.
     std::vector<std::unique_ptr<Slot>> idle = {};    // The one returned longest ago is first.
     FairQueue for_slot = {};
     int slot_count = 0;
     int users = 0;
-    bool is_indexed = true;  // Whether it is in `by_key_`. If not, its last user removes it.
+    bool is_indexed = true;      // Whether it is in `by_key_`. If not, its last user removes it.
+    std::uint64_t last_use = 0;  // Orders the plans of all caches.
   };
   using Entries = std::list<Entry>;
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<Mutex>;
 
  public:
-  /// Pins a plan in the cache, and holds one of its slots, until it is destroyed.
+  /// Once it is acquired, it pins a plan in the cache and holds one of its slots, until it is
+  /// destroyed. It lives on the stack, so that a child of fork() can tell which ones are left.
   class Lease {
    public:
-    Lease(Lease&& other) noexcept
-        : cache_(std::exchange(other.cache_, nullptr)),
-          entry_(other.entry_),
-          slot_(std::move(other.slot_)),
-          is_fresh_(other.is_fresh_) {}
+    Lease();
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
-    Lease& operator=(Lease&&) = delete;
     ~Lease();
 
     const std::shared_ptr<const Prepared>& plan() const { return entry_->plan; }
@@ -51,9 +51,13 @@ class Cache {
 
    private:
     friend class Cache;
-    Lease(Cache& cache, Entries::iterator entry) : cache_(&cache), entry_(entry) {}
 
-    Cache* cache_;
+    void release();
+
+    static constinit inline thread_local const Lease* innermost_ = nullptr;
+
+    const Lease* outer_;
+    Cache* cache_ = nullptr;
     Entries::iterator entry_;
     std::unique_ptr<Slot> slot_;
     bool is_fresh_ = false;  // Whether the plan was prepared for this very call.
@@ -66,12 +70,13 @@ class Cache {
     bool may_wait;
   };
 
-  /// The cache drops a plan as soon as a tensor that the plan captured moves to other memory.
+  /// The cache drops a plan as soon as a tensor that the plan captured moves to other memory, and
+  /// gives up idle slots and plans when memory runs out.
   static std::shared_ptr<Cache> make(const PlanCacheOptions& options);
 
-  /// Finds or makes the plan, and leases a slot of it. Returns nothing only if that would block and
+  /// Finds or makes the plan, and leases a slot of it. Returns false only if that would block and
   /// `may_wait` is false.
-  std::optional<Lease> acquire(const Request& request);
+  bool acquire(const Request& request, Lease& lease);
 
   PaddingProofs& padding_proofs() { return padding_proofs_; }
 
@@ -79,20 +84,29 @@ class Cache {
   PlanCache::Statistics statistics() const;
   /// Drops the idle plans whose keys start with `prefix`.
   void clear(std::string_view prefix);
+  /// For a child of fork(): ends the waits, leases and traces of the threads that it does not have.
+  void forget_other_threads();
 
  private:
   explicit Cache(const PlanCacheOptions& options);
 
-  /// Drops the plans that can never run again, from every cache. Busy ones go when they are idle.
-  static void drop_dead_everywhere();
+  /// Drops the plans that can never run again. Busy ones go when they are idle.
   void drop_dead();
 
-  std::optional<Lease> find_or_prepare(const Request& request);
+  /// See `idle_plan_releaser`. It takes from the plan that was used longest ago in any cache.
+  static bool release_anywhere(bool on_gpu);
+  /// The least recently used plan that is idle or has a spare slot.
+  Entries::iterator find_releasable(bool on_gpu);
+  /// Frees a spare slot of that plan, or else the plan. False if the lock was not to be had.
+  bool release(bool on_gpu);
+
+  bool find_or_prepare(const Request& request, Lease& lease);
   /// On a hit, the plan's entry. On a miss, a new entry whose plan the caller must prepare.
   std::optional<Entries::iterator> find_or_insert(Lock& lock, const Request& request);
   /// Takes an idle slot, or returns a null pointer if the caller should allocate a new one. Returns
   /// nothing if it would block and `may_wait` is false.
-  std::optional<std::unique_ptr<Slot>> await_slot(Lock& lock, Entry& entry, const Request& request);
+  std::optional<std::unique_ptr<Slot>> await_slot(Lock& lock, Entry& entry, int limit,
+                                                  bool may_wait);
   bool lend_slot(Lease& lease, const Request& request);
   /// Evicts the least recently used idle plan, or else waits for the GPU work of a plan that has no
   /// users. False if it could do neither; otherwise it has released the lock, so check again.
@@ -113,8 +127,8 @@ class Cache {
   void count_slot(Entry& entry, int change);
 
   const PlanCacheOptions options_;
-  mutable std::mutex mutex_;
-  std::condition_variable prepared_;  // For those who need a plan that another thread is making.
+  mutable Mutex mutex_;
+  FairQueue for_plan_;  // For those who need a plan that another thread is making.
   FairQueue for_entry_;
   FairQueue for_bytes_;
   Entries entries_;  // The one used longest ago is first.

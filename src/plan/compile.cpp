@@ -4,10 +4,13 @@
 #include <atomic>
 #include <cstdlib>
 
+#include <weft/cancellation.h>
 #include <weft/compile.h>
 #include <weft/grad_mode.h>
 
 #include "core/fail.h"
+#include "core/fork.h"
+#include "core/memory_pressure.h"
 #include "gpu/registry.h"
 #include "plan/buckets.h"
 #include "plan/cache.h"
@@ -16,15 +19,14 @@ namespace weft {
 namespace {
 
 bool is_compiling_enabled() {
-  static const bool enabled = [] {
+  return made_once([] {
     const char* setting = std::getenv("WEFT_COMPILE");
     const std::string_view value = setting ? setting : "";
     if (value != "0" && value != "1" && !value.empty()) {
       fail(ErrorKind::argument, "WEFT_COMPILE must be 0 or 1, got '{}'", value);
     }
     return value != "0";
-  }();
-  return enabled;
+  });
 }
 
 std::string new_key_prefix() {
@@ -32,13 +34,36 @@ std::string new_key_prefix() {
   return fmt::format("{}:", count++);
 }
 
+Tensors placeholders_for(const Specs& inputs) {
+  Tensors placeholders;
+  for (const Spec& spec : inputs) {
+    if (spec.strides.size() != spec.shape.size()) {
+      fail(ErrorKind::shape, "prepare: {} does not go with the strides {}", spec, spec.strides);
+    }
+    placeholders.push_back(spec ? placeholder(spec) : Tensor());
+  }
+  return placeholders;
+}
+
+/// The work of a call that has just been queued, on `devices` and on those of its tensors.
+std::shared_ptr<const plan::Progress> progress_of(const Tensors& inputs, const Tensors& outputs,
+                                                  SmallVector<Device, 4> devices) {
+  for (const Tensors* tensors : {&inputs, &outputs}) {
+    for (const Tensor& tensor : *tensors) {
+      if (tensor.defined()) devices.push_back(tensor.device());
+    }
+  }
+  const auto progress = std::make_shared<plan::Progress>();
+  for (const Device device : devices) progress->mark(device);
+  progress->results = outputs;
+  return progress;
+}
+
 }  // namespace
 
 struct detail::CompiledFunction::State {
-  State(plan::Function traced, CompileOptions chosen)
-      : function(std::move(traced)),
-        options(std::move(chosen)),
-        cache(options.cache ? *options.cache : PlanCache()) {}
+  explicit State(CompileOptions chosen)
+      : options(std::move(chosen)), cache(options.cache ? *options.cache : PlanCache()) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() { cache.cache_->clear(prefix); }
@@ -51,9 +76,10 @@ struct detail::CompiledFunction::State {
     return {options.axes, inputs};
   }
 
-  std::optional<plan::Cache::Lease> lease(const plan::Arguments& arguments, bool may_wait) const {
+  bool acquire(const plan::Arguments& arguments, bool may_wait, plan::Cache::Lease& lease) const {
     const auto prepare = [&] { return std::make_shared<plan::Prepared>(function, arguments); };
-    return cache.cache_->acquire({prefix + arguments.key(), prepare, options.slots, may_wait});
+    return cache.cache_->acquire({prefix + arguments.key(), prepare, options.slots, may_wait},
+                                 lease);
   }
 
   void pad_unfilled_axes_if_harmless(plan::Padded& padded) const {
@@ -61,6 +87,12 @@ struct detail::CompiledFunction::State {
     if (!cache.cache_->padding_proofs().allows(prefix, function, padded)) return;
     const GradMode as_given(!options.inference);
     padded.pad_unfilled_axes();
+  }
+
+  /// The function has had its effects, so it is too late to cancel the call.
+  static void finish(const plan::Padded& padded, Tensors& outputs) {
+    const Uncancellable too_late;
+    padded.finish(outputs);
   }
 
   /// Calls the function directly, with only the axes that have a `fill` padded.
@@ -73,14 +105,15 @@ struct detail::CompiledFunction::State {
     };
     const GradMode as_returned(
         tracks() || (!options.inference && std::ranges::any_of(outputs, is_newly_tracked)));
-    padded.finish(outputs);
+    finish(padded, outputs);
     return outputs;
   }
 
   /// Returns nothing if the call would block and `may_wait` is false. Appends the GPUs that the
-  /// plan used to `gpus`.
-  std::optional<Tensors> run(const Tensors& inputs, bool may_wait,
-                             SmallVector<Device, 4>& gpus) const {
+  /// plan used to `gpus`, and clears `is_repeatable` before the function or its plan runs.
+  std::optional<Tensors> run(const Tensors& inputs, bool may_wait, SmallVector<Device, 4>& gpus,
+                             bool& is_repeatable) const {
+    throw_if_cancelled();
     const GradMode mode(tracks());
     plan::Padded padded = pad(inputs);
     // Within a trace, the function is inlined into the outer plan.
@@ -90,6 +123,7 @@ struct detail::CompiledFunction::State {
     if (!is_compiling_enabled() || thread_modes.is_in_plan) {
       cache.cache_->count_fallback(thread_modes.is_in_plan ? "it is called from an op of a plan"
                                                            : "WEFT_COMPILE is 0");
+      is_repeatable = false;
       return run_unplanned(inputs, padded);
     }
     for (const Tensor& input : inputs) {
@@ -99,15 +133,16 @@ struct detail::CompiledFunction::State {
     const plan::Arguments arguments(padded.inputs());
     const char* reason = nullptr;
     try {
-      const std::optional<plan::Cache::Lease> leased = lease(arguments, may_wait);
-      if (!leased) return {};
-      const plan::Prepared& prepared = *leased->plan();
+      plan::Cache::Lease lease;
+      if (!acquire(arguments, may_wait, lease)) return {};
+      const plan::Prepared& prepared = *lease.plan();
       reason = prepared.overrides_no_grad() && !options.inference
                    ? "the function turns gradients on under NoGrad, and returns a tracked result"
                    : prepared.fallback_reason(arguments, padded);
       if (!reason) {
-        Tensors outputs = prepared.run(leased->slot(), arguments);
-        padded.finish(outputs);
+        is_repeatable = false;
+        Tensors outputs = prepared.run(lease.slot(), arguments);
+        finish(padded, outputs);
         for (const Device device : prepared.program().gpus) gpus.push_back(device);
         return outputs;
       }
@@ -115,6 +150,7 @@ struct detail::CompiledFunction::State {
       reason = "an input is used as a parameter, or a gradient is taken through it";
     }
     cache.cache_->count_fallback(reason);
+    is_repeatable = false;
     return function(inputs);
   }
 
@@ -133,14 +169,15 @@ struct detail::CompiledFunction::State {
     const bool may_wait = !Recording::current() && !thread_modes.is_in_plan;
     const Recording running(nullptr);
     const plan::Arguments arguments(padded.inputs());
-    const std::optional<plan::Cache::Lease> leased = lease(arguments, may_wait);
+    plan::Cache::Lease lease;
     const std::shared_ptr<const plan::Prepared> prepared =
-        leased ? leased->plan() : std::make_shared<plan::Prepared>(function, arguments);
+        acquire(arguments, may_wait, lease) ? lease.plan()
+                                            : std::make_shared<plan::Prepared>(function, arguments);
     prepared->program().refresh();
     return Plan(prepared);
   }
 
-  const plan::Function function;
+  plan::Function function;
   const CompileOptions options;
   const PlanCache cache;
   const std::string prefix = new_key_prefix();
@@ -150,6 +187,8 @@ void detail::fail_input_count(std::size_t count) {
   fail(ErrorKind::argument, "the compiled function does not take {} tensors", count);
 }
 
+void detail::fail_out_of_memory() { fail_heap(false); }
+
 detail::CompiledFunction::CompiledFunction(std::function<Tensors(const Tensors&)> function,
                                            const CompileOptions& options) {
   const OpScope scope("compile");
@@ -157,45 +196,39 @@ detail::CompiledFunction::CompiledFunction(std::function<Tensors(const Tensors&)
     fail(ErrorKind::argument, "expected 1 slot or more, got {}", slots);
   }
   plan::check_axes(options.axes);
-  state_ = std::make_shared<State>(std::move(function), options);
+  state_ = retry_if_out_of_heap([&] { return std::make_shared<State>(options); });
+  state_->function = std::move(function);
 }
 
 Tensors detail::CompiledFunction::call(const Tensors& inputs) const {
-  SmallVector<Device, 4> gpus;
-  return state_->run(inputs, true, gpus).value_or(Tensors());
+  bool is_repeatable = true;
+  const auto run = [&] {
+    SmallVector<Device, 4> gpus;
+    return state_->run(inputs, true, gpus, is_repeatable).value_or(Tensors());
+  };
+  return retry_if_out_of_heap(run, is_repeatable);
 }
 
 std::optional<Submission<Tensors>> detail::CompiledFunction::submit(const Tensors& inputs,
                                                                     bool may_wait) const {
-  SmallVector<Device, 4> devices;
-  std::optional<Tensors> outputs = state_->run(inputs, may_wait, devices);
-  if (!outputs) return {};
-  for (const Tensors* tensors : {&inputs, &std::as_const(*outputs)}) {
-    for (const Tensor& tensor : *tensors) {
-      if (tensor.defined()) devices.push_back(tensor.device());
-    }
-  }
-  const auto progress = std::make_shared<plan::Progress>();
-  for (const Device device : devices) progress->mark(device);
-  progress->results = *outputs;
-  Submission<Tensors> submission{std::move(*outputs), {}};
-  submission.completion.progress_ = progress;
-  return submission;
+  bool is_repeatable = true;
+  const auto start = [&]() -> std::optional<Submission<Tensors>> {
+    SmallVector<Device, 4> devices;
+    std::optional<Tensors> outputs = state_->run(inputs, may_wait, devices, is_repeatable);
+    if (!outputs) return {};
+    Completion completion;
+    completion.progress_ = progress_of(inputs, *outputs, std::move(devices));
+    return Submission<Tensors>{std::move(*outputs), std::move(completion)};
+  };
+  return retry_if_out_of_heap(start, is_repeatable);
 }
 
 Plan detail::CompiledFunction::prepare(const Specs& inputs) const {
-  Tensors placeholders;
-  for (const Spec& spec : inputs) {
-    if (spec.strides.size() != spec.shape.size()) {
-      fail(ErrorKind::shape, "prepare: {} does not go with the strides {}", spec, spec.strides);
-    }
-    placeholders.push_back(spec ? placeholder(spec) : Tensor());
-  }
-  return state_->plan_for(placeholders);
+  return retry_if_out_of_heap([&] { return state_->plan_for(placeholders_for(inputs)); });
 }
 
 Plan detail::CompiledFunction::plan_for(const Tensors& inputs) const {
-  return state_->plan_for(inputs);
+  return retry_if_out_of_heap([&] { return state_->plan_for(inputs); });
 }
 
 PlanCache detail::CompiledFunction::cache() const { return state_->cache; }

@@ -1,7 +1,6 @@
 #include "plan/constant.h"
 
 #include "core/fail.h"
-#include "core/immortal.h"
 #include "dispatch/execute.h"
 
 namespace weft::plan {
@@ -25,7 +24,7 @@ std::string recipe_of(const std::vector<Step>& steps, const Tensor& result) {
 }
 
 struct Registry {
-  std::mutex mutex;
+  Mutex mutex;
   std::unordered_map<std::string, std::weak_ptr<Constant>> constants;
   std::size_t size_after_sweep = 0;
 };
@@ -33,8 +32,7 @@ struct Registry {
 }  // namespace
 
 std::shared_ptr<Constant> Constant::shared(std::vector<Step> steps, const Tensor& result) {
-  static Immortal<Registry> immortal;
-  Registry& registry = *immortal;
+  Registry& registry = made_once([] { return Registry(); });
   const std::string recipe = recipe_of(steps, result);
   const std::lock_guard lock(registry.mutex);
   if (registry.constants.size() > 2 * registry.size_after_sweep) {
@@ -76,7 +74,9 @@ void Constant::refresh() {
 
 void Constant::compute() const {
   if (!storage_->data) {
-    storage_->allocation = Allocation(Allocator::of(result_.device()), storage_->bytes);
+    Allocation allocation(Allocator::of(result_.device()), storage_->bytes);
+    const NoFork no_fork;
+    storage_->allocation = std::move(allocation);
     storage_->data = static_cast<std::byte*>(storage_->allocation.data());
   }
   std::unordered_map<Buffer, std::shared_ptr<Storage>> made = {{buffer_of(result_), storage_}};

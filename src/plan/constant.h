@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "core/fork.h"
 #include "plan/graph.h"
 
 namespace weft::plan {
@@ -34,7 +34,7 @@ class Constant {
   Tensor result_;
   std::vector<Buffer> sources_;
   std::shared_ptr<Storage> storage_;
-  std::mutex mutex_;
+  LongMutex mutex_;
   std::atomic<std::uint64_t> computed_version_ = 0;
 };
 

@@ -5,6 +5,12 @@
 #include <list>
 #include <mutex>
 #include <optional>
+#include <thread>
+
+#include <weft/cancellation.h>
+
+#include "core/fork.h"
+#include "core/modes.h"
 
 namespace weft::plan {
 
@@ -16,11 +22,14 @@ namespace weft::plan {
 class FairQueue {
   using Clock = std::chrono::steady_clock;
 
+  /// How often a thread that can be cancelled wakes up to check.
+  static constexpr std::chrono::milliseconds check_period{50};
+
  public:
   /// One thread's wait. It joins the queue when it first has to sleep.
   class Waiter {
    public:
-    Waiter(FairQueue& queue, std::unique_lock<std::mutex>& lock) : queue_(queue), lock_(lock) {}
+    Waiter(FairQueue& queue, std::unique_lock<Mutex>& lock) : queue_(queue), lock_(lock) {}
     Waiter(const Waiter&) = delete;
     Waiter& operator=(const Waiter&) = delete;
     ~Waiter() { leave(); }
@@ -45,27 +54,47 @@ class FairQueue {
       return place_ ? is_first() : queue_.waiters_.empty() || !queue_.has_slice_ended();
     }
 
-    /// Returns when the resource may have come free, or when this thread has become overdue.
+    /// Returns when the resource may have come free, or when this thread has become overdue. If it
+    /// throws for a cancellation, the lock is not held.
     void wait() {
       const bool was_woken_in_vain = place_.has_value();
-      if (queue_.waiters_.empty()) queue_.start_slice();
-      if (!place_) place_ = queue_.waiters_.insert(queue_.waiters_.end(), this);
+      if (!place_) join();
       // The slice may have ended since the caller asked, so it gets one more look before it sleeps.
-      if (!is_first() || has_seen_slice_end_) return woken_.wait(lock_);
-      is_resting_ = was_woken_in_vain;
-      woken_.wait_until(lock_, Clock::time_point(queue_.slice_end_));
-      is_resting_ = false;
-      has_seen_slice_end_ = queue_.has_slice_ended();
+      if (is_first() && !has_seen_slice_end_) {
+        is_resting_ = was_woken_in_vain;
+        woken_->wait_until(lock_, Clock::time_point(queue_.slice_end_));
+        is_resting_ = false;
+        has_seen_slice_end_ = queue_.has_slice_ended();
+      } else if (thread_modes.cancellation) {
+        woken_->wait_until(lock_, next_check_);
+      } else {
+        woken_->wait(lock_);
+      }
+      if (!thread_modes.cancellation || Clock::now() < next_check_) return;
+      lock_.unlock();  // The check may run users' code.
+      throw_if_cancelled();
+      lock_.lock();
+      next_check_ = Clock::now() + check_period;
     }
 
    private:
     friend class FairQueue;
 
+    void join() {
+      if (!woken_) woken_.emplace();
+      thread_ = std::this_thread::get_id();
+      next_check_ = Clock::now() + check_period;
+      if (queue_.waiters_.empty()) queue_.start_slice();
+      place_ = queue_.waiters_.insert(queue_.waiters_.end(), this);
+    }
+
     bool is_first() const { return place_ && *place_ == queue_.waiters_.begin(); }
 
     FairQueue& queue_;
-    std::unique_lock<std::mutex>& lock_;
-    std::condition_variable woken_;
+    std::unique_lock<Mutex>& lock_;
+    std::optional<std::condition_variable_any> woken_;  // Making it allocates, so only waits do.
+    std::thread::id thread_;
+    Clock::time_point next_check_;
     std::optional<std::list<Waiter*>::iterator> place_;
     /// Once it has been overtaken it sleeps out the slice, since it would only be overtaken again.
     bool is_resting_ = false;
@@ -73,11 +102,17 @@ class FairQueue {
   };
 
   void wake_first() {
-    if (!waiters_.empty() && !waiters_.front()->is_resting_) waiters_.front()->woken_.notify_one();
+    if (!waiters_.empty() && !waiters_.front()->is_resting_) waiters_.front()->woken_->notify_one();
   }
   /// For a change after which some of the threads may no longer need the resource.
   void wake_all() {
-    for (Waiter* waiter : waiters_) waiter->woken_.notify_one();
+    for (Waiter* waiter : waiters_) waiter->woken_->notify_one();
+  }
+
+  /// For a child of fork(), before its new threads can reuse the stacks that the waiters are on.
+  void forget_other_threads() {
+    waiters_.remove_if(
+        [](const Waiter* each) { return each->thread_ != std::this_thread::get_id(); });
   }
 
  private:

@@ -8,6 +8,7 @@
 
 #include "autograd/walk.h"
 #include "core/fail.h"
+#include "core/memory_pressure.h"
 #include "dispatch/history.h"
 #include "plan/slot.h"
 
@@ -153,7 +154,7 @@ Tensors Gradient::backward(std::span<const Tensor> saved, const Tensors& grads) 
     };
     std::ranges::for_each(saved, bind);
     for (const Tensor& seed : seeds) bind(seed.contiguous());
-    return Slot(pass.program()).run(bindings);
+    return retry_if_out_of_heap([&] { return Slot(pass.program()); }).run(bindings);
   };
   if (std::ranges::all_of(grads, &Tensor::defined)) return run(*passes_.back(), grads);
 

@@ -84,13 +84,12 @@ bool PaddingProofs::allows(const std::string& prefix, const Function& function,
 
 template <class Test>
 void PaddingProofs::drop_if(const Test& test) {
-  std::vector<std::shared_ptr<const Verdict>> dropped;  // They are destroyed outside the lock.
+  decltype(verdicts_) dropped;  // They are destroyed outside the lock.
   const std::lock_guard lock(mutex_);
-  std::erase_if(verdicts_, [&](const auto& entry) {
-    if (!test(entry.first, *entry.second)) return false;
-    dropped.push_back(entry.second);
-    return true;
-  });
+  for (auto next = verdicts_.begin(); next != verdicts_.end();) {
+    const auto entry = next++;
+    if (test(entry->first, *entry->second)) dropped.insert(verdicts_.extract(entry));
+  }
 }
 
 void PaddingProofs::clear(std::string_view prefix) {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <map>
 #include <memory>
-#include <mutex>
 #include <string>
-#include <unordered_map>
 
+#include "core/fork.h"
 #include "plan/buckets.h"
 #include "plan/tracer.h"
 
@@ -34,8 +34,9 @@ class PaddingProofs {
   template <class Test>
   void drop_if(const Test& test);
 
-  std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<const Verdict>> verdicts_;
+  Mutex mutex_;
+  // Unlike a hash table it hands over entries without allocating, which a destructor relies on.
+  std::map<std::string, std::shared_ptr<const Verdict>> verdicts_;
 };
 
 }  // namespace weft::plan

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <weft/cancellation.h>
 #include <weft/grad_mode.h>
 
 namespace weft::plan {
@@ -36,7 +37,7 @@ Tensors trace(Tracer& tracer, const Function& function, const Tensors& inputs,
                return target.is_same(x);
              });
     };
-    if (error.kind() != ErrorKind::trace && error.kind() != ErrorKind::out_of_memory &&
+    if (error.kind() != ErrorKind::trace && !is_passing(error) &&
         (std::ranges::any_of(inputs, is_watched) || std::ranges::any_of(given, is_target) ||
          backward_passes_input(tracer, inputs, given))) {
       throw Untraceable(error);
@@ -106,6 +107,7 @@ const char* Prepared::fallback_reason(const Arguments& arguments, const Padded& 
 Tensors Prepared::run(Slot& slot, const Arguments& arguments) const {
   Tensors outputs = slot.run(arguments.bindings());
   if (!gradient_) return outputs;
+  const Uncancellable too_late;
   const Tensors saved =
       std::span<const Tensor>(outputs.data(), outputs.size()).subspan(output_count_);
   outputs.resize(output_count_);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "plan/arena.h"
+#include "plan/commit_point.h"
 #include "plan/constant.h"
 #include "plan/graph.h"
 
@@ -20,6 +21,7 @@ struct Program {
   Graph graph;
   std::vector<std::shared_ptr<Constant>> constants;
   ArenaLayout arena;
+  CommitPoint commit{graph};
   /// The GPUs that its steps use.
   std::vector<Device> gpus;
 };

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include <weft/autocast.h>
+#include <weft/cancellation.h>
 #include <weft/grad_mode.h>
 
 #include "core/fail.h"
 #include "core/profile_span.h"
+#include "cpu/elementwise/scratch_bound.h"
 #include "dispatch/execute.h"
 #include "gpu/registry.h"
 
@@ -91,6 +93,11 @@ Tensors Slot::run(const Bindings& inputs) {
   Bindings bindings = inputs;
   for (const Spec& spec : new_outputs_)
     bindings.push_back({impl_of(allocate_tensor(spec)).storage});
+  // With this in hand, an optimizer's kernels cannot run out of memory between two parameters.
+  if (const std::int64_t elements = program_.commit.largest_write; elements > 0) {
+    const cpu::ScratchBound scratch = cpu::elementwise_scratch(elements);
+    recycler_->reserve(scratch.blocks, scratch.bytes);
+  }
   for (std::size_t i = 0; i < arenas_.size(); ++i) {
     if (gpu_addresses_[i].empty()) continue;
     gpu::context_of(arenas_[i].device()).forget_failures(gpu_addresses_[i]);
@@ -106,9 +113,11 @@ Tensors Slot::run(const Bindings& inputs) {
     const NoGrad no_grad;
     const Autocast as_traced({});
     const Override recycling(thread_modes.recycler, recycler_.get());
+    const Override until_commit(thread_modes.cancellation, thread_modes.cancellation);
     // Launches are recorded for replay in the second run. The first compiles kernels, and a plan
     // that runs only once gains nothing by recording.
-    ++runs_ == 2 ? run_and_record_calls() : run_calls();
+    runs_ == 1 ? run_and_record_calls() : run_calls();
+    ++runs_;
   } catch (...) {
     unbind();
     throw;
@@ -126,10 +135,15 @@ void Slot::unbind() {
   for (const ReboundOperand& each : rebound_) impl_of(each.operand).storage = no_data_;
 }
 
+void Slot::reach(std::size_t call) const {
+  if (call > program_.commit.step) thread_modes.cancellation = nullptr;
+}
+
 void Slot::run_calls() {
   // A profile shows each op, which a recording would hide.
   const bool may_replay = !ProfileSpan::is_wanted();
   for (std::size_t i = 0; i < calls_.size();) {
+    reach(i);
     const Call& call = calls_[i];
     const OpScope scope(call.step->caller);
     if (!call.replay || !may_replay) {
@@ -137,6 +151,7 @@ void Slot::run_calls() {
       ++i;
       continue;
     }
+    throw_if_cancelled();
     call.replay->run();
     for (const std::size_t end = i + call.covered; i < end; ++i) {
       for (const Tensor& target : calls_[i].written) ++impl_of(target).storage->version;
@@ -157,6 +172,7 @@ void Slot::run_and_record_calls() {
     first = end;
   };
   for (std::size_t i = 0; i < calls_.size(); ++i) {
+    reach(i);
     const Call& call = calls_[i];
     gpu::LaunchCapture capture;
     {

@@ -46,6 +46,8 @@ class Slot {
 
   Tensor place(const Tensor& traced);
   Tensor bound(const Tensor& traced, const Bindings& bindings) const;
+  /// Makes the rest of the run uncancellable if this call is past the commit point.
+  void reach(std::size_t call) const;
   void run_calls();
   void run_and_record_calls();
   void unbind();

@@ -3,23 +3,29 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include <weft/cancellation.h>
+
 #include "core/fail.h"
 #include "core/layout.h"
 
 namespace weft::plan {
 
 std::optional<std::string> lasting_failure_of(const std::function<void()>& trace) {
+  std::string failure;
   try {
     trace();
     return {};
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::out_of_memory) throw;
-    return error.what();
+    if (is_passing(error)) throw;
+    failure = error.what();
   } catch (const std::runtime_error& error) {
-    return error.what();
+    failure = error.what();
   } catch (const std::logic_error& error) {
-    return error.what();
+    failure = error.what();
   }
+  // Users' code may have turned a cancellation into an exception of its own.
+  throw_if_cancelled();
+  return failure;
 }
 
 void Guards::add(const Tensor& captured) {

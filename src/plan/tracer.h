@@ -6,6 +6,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include <weft/error.h>
+
 #include "dispatch/recorder.h"
 #include "plan/graph.h"
 
@@ -13,9 +15,13 @@ namespace weft::plan {
 
 using Function = std::function<Tensors(const Tensors&)>;
 
+/// Whether the error says nothing about the traced function, so that the next trace may succeed.
+inline bool is_passing(const Error& error) {
+  return error.kind() == ErrorKind::out_of_memory || error.kind() == ErrorKind::cancelled;
+}
+
 /// Runs `trace`, and gives the message of its error if it would fail so every time. An error that
-/// passes, such as a lack of memory or an interrupt from Python, must not be remembered in a plan,
-/// and is thrown on.
+/// passes, or an interrupt from Python, must not be remembered in a plan, and is thrown on.
 std::optional<std::string> lasting_failure_of(const std::function<void()>& trace);
 
 /// The guards of a trace: the conditions under which its plan stays valid.

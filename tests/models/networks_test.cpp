@@ -84,6 +84,23 @@ TEST(Decoder, StopsWhereItIsTold) {
   EXPECT_TRUE(throws([&] { decoder.generate({300}); }, ErrorKind::index, {"vocabulary of 300"}));
 }
 
+TEST(Decoder, StopsWhenItIsCancelled) {
+  const Decoder decoder(tiny("llama"));
+  std::stop_source source;
+  int made = 0;
+  const auto stop_at_third = [&](std::int64_t /*token*/) {
+    if (++made == 3) std::jthread([&] { source.request_stop(); }).join();
+    return true;
+  };
+  const auto generate = [&] {
+    const Cancellable scope(source.get_token());
+    decoder.generate(prompt(), {.max_tokens = 20, .on_token = stop_at_third});
+  };
+  EXPECT_TRUE(throws(generate, ErrorKind::cancelled, {"cancelled"}));
+  EXPECT_EQ(made, 3);
+  EXPECT_EQ(decoder.generate(prompt(), {.max_tokens = 20}), continuation(1));
+}
+
 TEST(Decoder, ServesSeveralThreads) {
   const Decoder decoder(tiny("llama"));
   std::vector<std::jthread> threads(4);
