@@ -70,6 +70,7 @@ void bind_errors(nb::module_& module) {
   add(ErrorKind::io, "FileError", PyExc_OSError);
   add(ErrorKind::format, "FormatError", PyExc_ValueError);
   add(ErrorKind::compile, "CompileError", PyExc_RuntimeError);
+  add(ErrorKind::cancelled, "CancelledError", PyExc_RuntimeError);
   nb::register_exception_translator(translate);
 }
 

@@ -6,7 +6,10 @@
 #include <Python.h>
 
 #include <chrono>
+#include <optional>
 #include <thread>
+
+#include <weft/cancellation.h>
 
 namespace weft::python {
 
@@ -19,9 +22,10 @@ auto take_gil_or_sleep(const Take& take) {
   }
 }
 
+/// On the main thread, long work that runs meanwhile still lets Python handle its signals.
 class ReleasedGil {
  public:
-  ReleasedGil() = default;
+  ReleasedGil();
   ReleasedGil(const ReleasedGil&) = delete;
   ReleasedGil& operator=(const ReleasedGil&) = delete;
   ~ReleasedGil() {
@@ -29,8 +33,14 @@ class ReleasedGil {
   }
 
  private:
-  PyThreadState* thread_ = PyEval_SaveThread();
+  // A call from a Python callback looks for signals itself, in place of the call around it.
+  Uncancellable outer_call_;
+  std::optional<Cancellable> signals_;
+  PyThreadState* thread_;
 };
+
+/// Tells `ReleasedGil` which thread is the main one, now and after each fork.
+void follow_main_thread();
 
 class HeldGil {
  public:

@@ -1,5 +1,6 @@
 // The extension module's entry point.
 
+#include "gil.h"
 #include "sections.h"
 
 NB_MODULE(weft, module) {
@@ -8,6 +9,7 @@ NB_MODULE(weft, module) {
   nb::set_leak_warnings(false);
   module.doc() = "A tensor library with PyTorch's semantics, autograd and layers.";
   module.attr("__version__") = WEFT_VERSION;
+  follow_main_thread();
 
   // A type comes before the functions that have one as a default.
   bind_errors(module);
