@@ -11,7 +11,10 @@
 namespace weft {
 
 // It is public, and GCC takes a class's visibility from its first declaration.
-class [[gnu::visibility("default")]] Cancellable;
+#pragma GCC visibility push(default)
+class Cancellable;
+#pragma GCC visibility pop
+
 class Recorder;
 class Recycler;
 struct OpenSpan;
