@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "core/fork.h"
 #include "plan/graph.h"
 
 namespace weft::plan {
@@ -35,7 +35,7 @@ class Constant {
   Tensor result_;
   SmallVector<Buffer, 2> sources_;
   std::shared_ptr<Storage> storage_;
-  std::mutex mutex_;
+  LongMutex mutex_;
   std::atomic<std::uint64_t> computed_version_ = 0;
 };
 

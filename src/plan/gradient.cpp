@@ -5,6 +5,7 @@
 #include <weft/grad_mode.h>
 
 #include "core/fail.h"
+#include "core/memory_pressure.h"
 #include "dispatch/history.h"
 #include "plan/slot.h"
 
@@ -170,9 +171,9 @@ Tensors Gradient::backward(std::span<const Tensor> saved, const Tensors& grads) 
     used.push_back(grad.defined());
     if (grad.defined()) bind(grad.contiguous());
   }
-  const std::shared_ptr<const Pass> pass = pass_from(used);
+  const std::shared_ptr<const Pass> pass = retry_if_out_of_heap([&] { return pass_from(used); });
   for (const std::size_t position : pass->saved) bind(saved[position]);
-  return Slot(pass->program).run(bindings);
+  return retry_if_out_of_heap([&] { return Slot(pass->program); }).run(bindings);
 }
 
 }  // namespace weft::plan
