@@ -31,6 +31,11 @@ class EpilogueKernel {
   /// `Finish` gives back its values.
   template <class... Types>
   EpilogueKernel(const std::string& name, void (*block)(const Finish&, Types...))
+      : EpilogueKernel(name, std::function(block)) {}
+
+  /// The same for a body that captures something.
+  template <class... Types>
+  EpilogueKernel(const std::string& name, const std::function<void(const Finish&, Types...)>& block)
       : EpilogueKernel(name, {tile::detail::ParameterOf<std::decay_t<Types>>::value...},
                        [block](const Finish& finish, const tile::Bindings& bindings) {
                          const auto typed = [&](Types... each) { block(finish, each...); };

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <weft/tensor.h>
+#include <weft/tile/math.h>
+#include <weft/tile/memory.h>
 
 #pragma GCC visibility push(default)
 
@@ -14,10 +18,52 @@
 
 namespace weft {
 
+namespace detail {
+struct FormatAccess;
+}
+
+/// One block's bytes, as a format's decoding function sees them in every layout. An offset is an
+/// i32 scalar of the tile language or a plain integer, and needs no alignment. Numbers are
+/// little-endian. Integers arrive as i32, and floats as f32.
+class BlockBytes {
+ public:
+  tile::Value u8(const tile::Arg& offset) const;
+  tile::Value i8(const tile::Arg& offset) const;
+  tile::Value u16(const tile::Arg& offset) const;
+  tile::Value f16(const tile::Arg& offset) const;
+  tile::Value bf16(const tile::Arg& offset) const;
+  tile::Value f32(const tile::Arg& offset) const;
+
+ private:
+  friend struct detail::FormatAccess;
+
+  explicit BlockBytes(const tile::In& bytes) : bytes_(bytes) {}
+
+  tile::In bytes_;
+};
+
 /// How a run of consecutive elements of a row, a block, is stored. It is a handle, which threads
 /// may share.
 class BlockFormat {
  public:
+  /// Gives the f32 value of a block's element number `index`, which is i32. Like the lambda of an
+  /// `elementwise` op, it works on scalars of the tile language.
+  using Decoder = std::function<tile::Value(const BlockBytes& block, const tile::Value& index)>;
+  /// Rounds one block's values to its bytes, on the host. Several threads may call it at once.
+  using Encoder = std::function<void(std::span<const float> values, std::span<std::uint8_t> block)>;
+
+  /// f32.
+  BlockFormat();
+  /// A format of your own, whose name is only a label. `decode` runs once, here, and is not kept.
+  /// Only `quantize` needs `encode`. A block has up to 65,536 elements and up to 1 MiB.
+  BlockFormat(std::string name, std::int64_t block_size, std::int64_t block_bytes,
+              const Decoder& decode, Encoder encode = {});
+
+  // With no move constructor, a handle that was moved from stays valid.
+  BlockFormat(const BlockFormat&) = default;
+  BlockFormat& operator=(const BlockFormat&) = default;
+  ~BlockFormat() = default;
+
   /// One of GGUF's formats, in either case: q8_0, q4_0, q4_1, q5_0, q5_1, q2_k to q6_k, iq4_nl,
   /// iq4_xs and mxfp4, or f32, f16 and bf16, whose blocks have one element.
   static BlockFormat named(std::string_view name);
@@ -27,25 +73,33 @@ class BlockFormat {
   /// The elements in a block.
   std::int64_t block_size() const;
   std::int64_t block_bytes() const;
+  /// Empty if the format has none.
+  const Encoder& encoder() const;
 
+  /// Whether both are handles to one format. Names do not count.
   bool operator==(const BlockFormat&) const = default;
 
  private:
+  friend struct detail::FormatAccess;
   struct Definition;
+
+  explicit BlockFormat(std::shared_ptr<const Definition> definition);
 
   std::shared_ptr<const Definition> definition_;
 };
 
-/// A weight of the shape [..., rows, columns], whose rows are stored as blocks. It is a handle.
+/// A weight of the shape [..., rows, columns], or a vector of [columns], whose rows are stored as
+/// blocks. It is frozen: products give it no gradient. It is a handle.
 class QuantizedTensor {
  public:
-  /// `data` is u8, in either layout: see `data`. It is shared, and not copied.
-  QuantizedTensor(BlockFormat format, Shape shape, Tensor data);
+  /// `data` is in either layout: see `data`. It is shared, and not copied.
+  QuantizedTensor(const BlockFormat& format, Shape shape, Tensor data);
   /// Reads a tensor of f32, f16 or bf16 as the format of that name. It is shared, and not copied.
   explicit QuantizedTensor(const Tensor& floats);
 
   const BlockFormat& format() const { return format_; }
   const Shape& shape() const { return shape_; }
+  /// A negative axis counts from the end.
   std::int64_t size(std::int64_t axis) const;
   Device device() const { return data_.device(); }
 
@@ -60,6 +114,7 @@ class QuantizedTensor {
   /// The same weight in the layout of files.
   [[nodiscard]] QuantizedTensor in_rows() const;
 
+  /// This weight if it is on `device`, and otherwise a copy in the layout that is fastest there.
   [[nodiscard]] QuantizedTensor to(Device device) const;
 
  private:
@@ -72,7 +127,7 @@ class QuantizedTensor {
 /// smaller blocks and at least as many bits.
 [[nodiscard]] QuantizedTensor quantize(const Tensor& weight, const BlockFormat& format);
 
-/// The values that a weight stands for.
+/// The values that a weight stands for. A plan computes them in each call, and keeps no copy.
 [[nodiscard]] Tensor dequantize(const QuantizedTensor& weight, DType dtype = DType::f32);
 
 /// x times the transpose of `weight` ([out, in]), plus `bias` ([out]), in the dtype of `x`.

@@ -22,6 +22,7 @@
 #include <weft/optim.h>
 #include <weft/os.h>
 #include <weft/profiler.h>
+#include <weft/quantized.h>
 #include <weft/tensor.h>
 #include <weft/threads.h>
 #include <weft/tile.h>

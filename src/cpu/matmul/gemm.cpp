@@ -226,7 +226,8 @@ void gemm_floats(Gemm& problem) {
     return store_matrix<T>({row.data(), 0}, count_matrices(problem.batch) * problem.rows,
                            problem.columns, problem.c, problem.c_dtype, 0, problem.columns);
   }
-  if (problem.a.first.dtype == dtype_of<T> && !problem.bias &&
+  if (problem.a.first.dtype == dtype_of<T> && problem.b.first.dtype == dtype_of<T> &&
+      problem.c_dtype == dtype_of<T> && !problem.bias &&
       std::max(problem.rows, problem.columns) <= most_tiny_side &&
       problem.depth < least_dot_depth &&
       problem.rows * problem.columns * problem.depth <= most_tiny_work) {

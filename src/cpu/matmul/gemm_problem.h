@@ -11,8 +11,8 @@ namespace weft::cpu {
 class Epilogue;
 
 /// c = a b + bias for each matrix of a batch, with a of [rows, depth] and b of [depth, columns].
-/// The depth is what BLAS calls k. a and b have one dtype, float or integer, and strides that are
-/// not negative.
+/// The depth is what BLAS calls k. a and b have strides that are not negative, and one dtype,
+/// float or integer, except that f32, f16 and bf16 may be mixed.
 struct Gemm {
   Shape batch = {};
   int64_t rows = 0;

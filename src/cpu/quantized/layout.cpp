@@ -66,16 +66,25 @@ void interleave_panel(const BlockLayout& layout, std::int64_t rows, std::int64_t
 
 void deinterleave_panel(const BlockLayout& layout, std::int64_t rows, std::int64_t blocks,
                         const std::byte* panel, std::byte* to) {
-  const int first_spare = layout.first_word > 0 ? 0 : 4 * layout.words();
   for (int row = 0; row < rows; ++row) {
-    const int spare = layout.interleaved_offset(row, first_spare);
-    for (std::int64_t block = 0; block < blocks; ++block, to += layout.bytes) {
-      const std::byte* source = panel + block * panel_rows * layout.bytes;
-      for (std::int64_t word = 0; word < layout.words(); ++word) {
-        std::memcpy(to + layout.first_word + 4 * word, source + 4 * (word * panel_rows + row), 4);
-      }
-      std::copy_n(source + spare, layout.spare_bytes(), to + first_spare);
+    deinterleave_row(layout, row, blocks, panel, to + row * blocks * layout.bytes);
+  }
+}
+
+void deinterleave_row(const BlockLayout& layout, int row, std::int64_t blocks,
+                      const std::byte* panel, std::byte* to) {
+  const std::int64_t bytes = layout.bytes;
+  const std::int64_t words = layout.words();
+  const std::int64_t first_word = layout.first_word;
+  const int spare_bytes = layout.spare_bytes();
+  const int first_spare = first_word > 0 ? 0 : 4 * layout.words();
+  const int spare = layout.interleaved_offset(row, first_spare);
+  for (std::int64_t block = 0; block < blocks; ++block, panel += panel_rows * bytes, to += bytes) {
+    for (std::int64_t word = 0; word < words; ++word) {
+      std::memcpy(to + first_word + 4 * word, panel + 4 * (word * panel_rows + row), 4);
     }
+    if (spare_bytes == 2) std::memcpy(to + first_spare, panel + spare, 2);
+    if (spare_bytes == 1) to[first_spare] = panel[spare];
   }
 }
 

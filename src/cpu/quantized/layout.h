@@ -86,4 +86,8 @@ void interleave_panel(const BlockLayout& layout, std::int64_t rows, std::int64_t
 void deinterleave_panel(const BlockLayout& layout, std::int64_t rows, std::int64_t blocks,
                         const std::byte* panel, std::byte* to);
 
+/// The same for one row of a panel.
+void deinterleave_row(const BlockLayout& layout, int row, std::int64_t blocks,
+                      const std::byte* panel, std::byte* to);
+
 }  // namespace weft::cpu

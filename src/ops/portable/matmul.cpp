@@ -58,6 +58,7 @@ bool multiply_by_library(const Tensor& a, const Tensor& b, const Tensor& bias,
                          const Tensor& result) {
   const Device device = result.device();
   if (device.is_cpu() || !gpu::capabilities_of(device).has_matmul || a.numel() == 0) return false;
+  if (a.dtype() != b.dtype()) return false;
   if (bias.defined() && bias.shape() != Shape{result.size(2)}) return false;
   const auto in_one_batch = [&](const Tensor& x) {
     const Shape shape{result.size(0), x.size(-2), x.size(-1)};

@@ -7,6 +7,7 @@
 namespace weft::portable {
 
 /// Fills the contiguous `result` with `matmul(a, b)`, plus a `bias` for each column if it is given.
+/// `b` may be f32, f16 or bf16 if `a` is any of those.
 void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& result,
                        EpilogueCall& epilogue);
 

@@ -18,10 +18,13 @@ constexpr std::int16_t small_side = 16;
 constexpr std::int16_t large_side = 64;
 constexpr std::int16_t dot_depth = 16;
 
-// The most steps of one block in one launch. Mesa's software driver ends a thread's loops after
-// 65,535 iterations in all, including those inside a `dot`.
-constexpr std::int64_t most_dot_steps = 64;
-constexpr std::int64_t most_row_steps = 256;
+/// The most steps of one block in one launch. Mesa's software driver ends a thread's loops after
+/// 65,535 iterations in all, including those inside a `dot`.
+std::int64_t most_steps_of(const Tiling& tiling) {
+  constexpr std::int64_t most_dot_depth = 1024;
+  constexpr std::int64_t most_row_steps = 256;
+  return tiling.rows < small_side ? most_row_steps / tiling.rows : most_dot_depth / tiling.depth;
+}
 
 }  // namespace
 
@@ -45,7 +48,7 @@ void launch_product(const EpilogueKernel& kernel, const ProductSizes& sizes, Til
                     const Tensor& result, tile::Arguments operands, EpilogueCall& epilogue) {
   const SplitK split(
       {ceil_div(sizes.columns, tiling.columns), ceil_div(sizes.rows, tiling.rows), sizes.batch},
-      ceil_div(sizes.depth, tiling.depth), tiling.rows == 1 ? most_row_steps : most_dot_steps);
+      ceil_div(sizes.depth, tiling.depth), most_steps_of(tiling));
   const Tensor partials = split.partials_for(result);
   operands.insert(operands.begin(), {partials, tiling.packed()});
   if (epilogue.kernels && partials.shares_storage(result)) {
