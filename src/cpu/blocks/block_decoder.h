@@ -52,8 +52,6 @@ class BlockDecoder {
  private:
   class Lowering;
 
-  static constexpr std::int64_t batch_elements = 1024;
-
   /// Where a value's elements lie during a batch.
   struct Place {
     enum class Kind : std::uint8_t { none, buffer, table, constant };

@@ -11,6 +11,12 @@
 #include "cpu/copy/convert.h"
 
 namespace weft::cpu {
+namespace {
+
+/// Enough runs to be worth a step's overhead, and few enough elements for the L1 cache.
+constexpr std::int64_t decoded_batch_elements = 2048;
+
+}  // namespace
 
 class BlockDecoder::Lowering {
  public:
@@ -212,7 +218,7 @@ BlockDecoder::BlockDecoder(tile::Function function, std::int64_t block_size,
       block_size_(block_size),
       block_bytes_(block_bytes),
       run_length_(std::gcd(block_size, longest_run)),
-      batch_blocks_(std::max<std::int64_t>(batch_elements / block_size, 1)),
+      batch_blocks_(std::max<std::int64_t>(decoded_batch_elements / block_size, 1)),
       facts_(function_.body.size()) {
   Lowering(*this).run();
 }

@@ -168,15 +168,20 @@ HWY_INLINE U integer_result(T a, T b) {
 /// The compiler vectorizes the inner loop wherever the target has the instruction.
 template <Opcode Code, class T>
 void integer_loop(void* out, const std::array<Block, 3>& operands, std::int64_t count) {
+  using U = std::make_unsigned_t<T>;
+  const GranuleTag<U> d;
   OperandReader<T, granule> first(operands[0]);
   OperandReader<T, granule> second(operands[tile::operand_count(Code) - 1]);
   for (std::int64_t i = 0; i < count; i += granule) {
     const T* a = first.next();
     const T* b = second.next();
-    std::make_unsigned_t<T> results[granule];
+    U results[granule];
 #pragma GCC unroll 1
     for (int j = 0; j < granule; ++j) results[j] = integer_result<Code>(a[j], b[j]);
-    std::memcpy(static_cast<T*>(out) + i, results, sizeof results);
+    // These stay in registers. GCC would copy them through the stack in pieces for a memcpy.
+    for (std::int64_t j = 0; j < granule; j += lanes_of<GranuleTag<U>>) {
+      hn::StoreU(hn::LoadU(d, results + j), d, static_cast<U*>(out) + i + j);
+    }
   }
 }
 
