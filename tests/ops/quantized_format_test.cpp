@@ -77,9 +77,11 @@ TEST(OwnFormat, MayMixTypesAndHaveLongBlocks) {
     const Value sum = cast((wide + cast(i, DType::i64)) % 7, DType::f32);
     return where(block.u8(1) > 0, sum, -sum);
   });
-  std::vector<double> expected;
-  for (std::int64_t i = 0; i < 2000; ++i) expected.push_back(((std::int64_t{3} << 32) + i) % 7);
-  for (std::int64_t i = 0; i < 2000; ++i) expected.push_back(-(((std::int64_t{5} << 32) + i) % 7));
+  std::vector<double> expected(4000);
+  for (std::int64_t i = 0; i < 2000; ++i) {
+    expected[i] = ((std::int64_t{3} << 32) + i) % 7;
+    expected[2000 + i] = -(((std::int64_t{5} << 32) + i) % 7);
+  }
   EXPECT_TRUE(has_values(dequantize({ramp, {4000}, tensor({3, 1, 5, 0}, {DType::u8})}), expected));
 }
 

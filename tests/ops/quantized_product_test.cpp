@@ -70,6 +70,7 @@ TEST(QuantizedLinear, NeverHoldsALargeWeightInFloats) {
     expect_right_linear(weight, x);
     expect_right_linear(weight, x.to(DType::bf16));
 
+    const ThreadLimit two(2);  // Each thread has working memory of its own.
     memory::reset_peak();
     const std::int64_t before = memory::statistics().live_bytes;
     backward(sum(linear(x, weight.stored)));

@@ -17,8 +17,6 @@ inline constexpr std::array<std::string_view, 13> block_format_names = {
     "q8_0", "q4_0", "q4_1", "q5_0",   "q5_1",   "q2_k", "q3_k",
     "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs", "mxfp4"};
 
-/// Besides the built-in formats, the functions below take "palette". It is a user's format that is
-/// awkward in every way: 12 elements in 15 bytes, of which each names one of four unaligned bf16.
 struct TestWeight {
   /// The same in the CPU's fastest layout.
   TestWeight packed() const { return {stored.packed(), values}; }
@@ -30,6 +28,9 @@ struct TestWeight {
   QuantizedTensor stored;
   Tensor values;  ///< f64 on the CPU.
 };
+
+// Besides the built-in formats, the functions below take "palette". It is a user's format that is
+// awkward in every way: 12 elements in 15 bytes, of which each names one of four unaligned bf16.
 
 /// A weight with these bytes, in the layout of files.
 TestWeight weight_of_bytes(std::string_view format, const Shape& shape,

@@ -83,12 +83,14 @@ Value WeightReader::unit_at(const Blocks& blocks, const Value& position) const {
 }
 
 Value WeightReader::read_byte(const Blocks& blocks, tile::ValueId id, const Value& offset) const {
-  const Value at = position(blocks, cast(offset, DType::i32));
+  const Value in_block = cast(offset, DType::i32);
+  const Value at = position(blocks, in_block);
   Value byte = unit_at(blocks, at);
   if (unit_bytes_ > 1) byte = (byte >> ((at & (unit_bytes_ - 1)) << 3)) & 255;
   // Other offsets were checked when the format was defined.
   if (!decoder_->facts(decoder_->function().body[id].operands[0]).depends_on_bytes) return byte;
-  return where((offset >= 0) & (offset < decoder_->block_bytes()), byte, 0);
+  // This is in i32, since Debian's software driver miscompiles it for a byte that is cast to i64.
+  return where((in_block >= 0) & (in_block < decoder_->block_bytes()), byte, 0);
 }
 
 Value WeightReader::read_run(const Blocks& blocks, const Value& offset, std::int64_t length) const {
