@@ -124,7 +124,8 @@ class QuantizedTensor {
 };
 
 /// Rounds a weight to a format. If its block does not divide the rows, it takes a format with
-/// smaller blocks and at least as many bits.
+/// smaller blocks and at least as many bits, and at last f16. The result is packed, on the weight's
+/// device. NaN, infinity and values beyond a built-in format's range are errors.
 [[nodiscard]] QuantizedTensor quantize(const Tensor& weight, const BlockFormat& format);
 
 /// The values that a weight stands for. A plan computes them in each call, and keeps no copy.
