@@ -11,4 +11,6 @@
 #include <weft/nn/module.h>
 #include <weft/nn/normalization.h>
 #include <weft/nn/pooling.h>
+#include <weft/nn/quantize.h>
 #include <weft/nn/recurrent.h>
+#include <weft/nn/weight.h>

@@ -39,6 +39,11 @@ void expose(Storage& storage) {
   notify_plans(storage);
 }
 
+void note_replacement(Storage& storage) {
+  ++storage.replacements;
+  notify_plans(storage);
+}
+
 bool was_written_since_exposure(const Storage& storage) {
   return storage.exposed && storage.hash_when_exposed != hash_of_bytes(storage);
 }
@@ -73,8 +78,17 @@ Tensor placeholder(const Spec& spec) {
   return tensor;
 }
 
+void refuse_stand_in(const Tensor& tensor) {
+  if (!is_stand_in(tensor)) return;
+  fail(ErrorKind::dtype,
+       "the weight {} is quantized, and holds no floats; read it through nn::Weight, or leave it "
+       "out of nn::quantize",
+       tensor.spec());
+}
+
 void require_data(const Tensor& tensor) {
   if (!has_data(tensor)) {
+    refuse_stand_in(tensor);
     fail(ErrorKind::trace, "{} escaped from a trace, and has no data", tensor.spec());
   }
 }
@@ -86,8 +100,8 @@ void replace_contents(const Tensor& target, const Tensor& source) {
   storage->version += impl.storage->version + 1;
   const std::shared_ptr<Storage> left = std::exchange(impl.storage, storage);
   impl.spec = source.spec();
-  ++left->replacements;
-  notify_plans(*left);
+  impl.stands_for = impl_of(source).stands_for;
+  note_replacement(*left);
 }
 
 bool Tensor::shares_storage(const Tensor& other) const {
@@ -103,6 +117,7 @@ Tensor Tensor::requires_grad_(bool enabled) const {
   if (enabled && (!is_floating_point(dtype()) || dtype() == DType::f8)) {
     fail(ErrorKind::dtype, "only f16, bf16, f32 and f64 have gradients, got {}", spec());
   }
+  if (enabled) refuse_stand_in(*this);
   if (!enabled && !is_leaf()) {
     fail(ErrorKind::autograd, "the result of a recorded op stays tracked; use detach()");
   }
@@ -118,7 +133,10 @@ void* Tensor::data_ptr() const {
 
 const void* Tensor::const_data_ptr() const {
   const TensorImpl& impl = impl_of(*this);
-  if (!impl.storage->data) fail(ErrorKind::trace, "{} comes from a trace and has no data", spec());
+  if (!impl.storage->data) {
+    refuse_stand_in(*this);
+    fail(ErrorKind::trace, "{} comes from a trace and has no data", spec());
+  }
   if (!device().is_cpu()) {
     fail(ErrorKind::device, "the memory of a tensor on {} cannot be reached from the CPU",
          device());

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include <weft/tensor.h>
 
@@ -33,7 +34,7 @@ struct Storage {
   /// If so, the hash of its bytes when it was exposed. Backward finds outside writes by this.
   std::atomic<std::size_t> hash_when_exposed = 0;
   Allocation allocation;        // For memory that weft allocated.
-  std::shared_ptr<void> owner;  // For borrowed memory.
+  std::shared_ptr<void> owner;  // For borrowed memory, and see `is_stand_in`.
 };
 
 /// Called when a storage with `is_captured` is exposed or replaced, so that the plans which can
@@ -43,6 +44,9 @@ inline constinit std::atomic<void (*)()> on_captured_storage_change = nullptr;
 /// Notes that the user has a way to write this memory at any time. Plans then read it anew in each
 /// call, and keep no folded or packed copy.
 void expose(Storage& storage);
+
+/// Notes that a tensor has left this storage for another, which ends the plans that captured it.
+void note_replacement(Storage& storage);
 
 /// Whether a storage that was saved for backward, and exposed after that, has since been written.
 bool was_written_since_exposure(const Storage& storage);
@@ -56,6 +60,8 @@ struct TensorImpl : detail::TensorHead {
   std::shared_ptr<Node> history;
   int output = 0;
   bool requires_grad = false;
+  /// For a module's weight that is stored in one dtype and computes in another, the latter.
+  std::optional<DType> stands_for;
 };
 
 struct detail::TensorAccess {
@@ -98,7 +104,14 @@ Tensor placeholder(const Spec& spec);
 
 inline bool has_data(const Tensor& tensor) { return impl_of(tensor).storage->data != nullptr; }
 
-/// Throws for a tensor that has escaped from a trace.
+/// Whether it is a module's quantized weight. That has no data, and its storage owns the blocks.
+inline bool is_stand_in(const Tensor& tensor) {
+  return !has_data(tensor) && impl_of(tensor).storage->owner != nullptr;
+}
+
+void refuse_stand_in(const Tensor& tensor);
+
+/// Throws for a stand-in, and for a tensor that has escaped from a trace.
 void require_data(const Tensor& tensor);
 
 /// Gives `target` the storage, dtype, layout and device of `source`. Every handle to `target` sees

@@ -14,6 +14,7 @@
 #include "core/fail.h"
 #include "io/safetensors_file.h"
 #include "nn/loading.h"
+#include "nn/module_load.h"
 #include "optim/group.h"
 
 namespace weft {
@@ -27,9 +28,9 @@ std::string schedule_prefix(std::size_t i) { return fmt::format("schedules.{}.",
 std::string scaler_prefix(std::size_t i) { return fmt::format("scalers.{}.", i); }
 std::string generator_name(std::size_t i) { return fmt::format("generators.{}", i); }
 
-StateDict tensors_of(const TrainingState& state) {
+StateDict tensors_of(const TrainingState& state, const StateDict& model) {
   StateDict all;
-  all.update(state.model.state_dict(), "model.");
+  all.update(model, "model.");
   for (std::size_t i = 0; i < state.optimizers.size(); ++i) {
     all.update(state.optimizers[i].state_dict(state.model), optimizer_prefix(i));
   }
@@ -124,7 +125,8 @@ void save_checkpoint(const std::string& path, const TrainingState& state,
   for (const auto& [key, value] : options.metadata) {
     metadata[std::string(user_prefix) + key] = value;
   }
-  save_safetensors(path, tensors_of(state), {.metadata = std::move(metadata)});
+  save_safetensors(path, tensors_of(state, state.model.state_dict()),
+                   {.metadata = std::move(metadata)});
 }
 
 Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
@@ -136,11 +138,14 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
     if (key.starts_with(user_prefix)) metadata[key.substr(user_prefix.size())] = value;
   }
 
-  const StateDict current = tensors_of(state);
   const std::string source = fmt::format("'{}'", path);
   const StateDict saved =
       file.tensors([&](const std::string& name) { return is_part_of(state, name); });
+  const StateDict saved_model = saved.under("model.");
+  nn::ModuleLoad model(state.model, saved_model);
+  const StateDict current = tensors_of(state, model.targets());
   const StateDict values = matched_values(state, current, saved, source);
+  model.prepare(values.under("model."));
 
   // Names and shapes fit, but a count or a rate may still be refused. `current` holds copies of
   // those, so they can be tried first and taken back.
@@ -154,7 +159,7 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
     fail(ErrorKind::format, "{} was not loaded: {}", source, cause);
   }
   // The model comes first, since master weights that the file lacks start from its parameters.
-  nn::commit_load(current.under("model."), values.under("model."));
+  model.commit();
   restore_progress(state, values);
   nn::commit_load(current.under("scalers."), values.under("scalers."));
   for (std::size_t i = 0; i < state.generators.size(); ++i) {

@@ -1,11 +1,11 @@
 #include <weft/nn/linear.h>
 
-#include <weft/ops/linalg.h>
 #include <weft/ops/random.h>
 
 #include "core/dtypes.h"
 #include "nn/arguments.h"
 #include "nn/default_init.h"
+#include "nn/parameter_forms.h"
 
 namespace weft::nn {
 namespace {
@@ -31,7 +31,7 @@ void require_matrix(const Tensor& weight) {
 }  // namespace
 
 Linear::Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options)
-    : weight(add_parameter("weight", linear_weight(in_features, out_features))),
+    : weight(add_weight("weight", linear_weight(in_features, out_features)).parameter()),
       bias(options.bias ? add_parameter("bias", default_uniform({out_features}, in_features))
                         : Tensor()) {}
 
@@ -40,17 +40,22 @@ Linear::Linear(const Tensor& shared_weight, const Tensor& shared_bias)
   const OpScope scope("Linear");
   require_matrix(weight);
   if (bias.defined()) {
-    require_same_dtype(weight.spec(), bias.spec());
+    require_same_dtype(Spec(Weight(weight).dtype(), weight.shape(), weight.device()), bias.spec());
     if (bias.shape() != Shape{weight.size(0)}) {
       fail(ErrorKind::shape, "the weight {} needs a bias of the shape [{}], got {}", weight.shape(),
            weight.size(0), bias.shape());
     }
   }
-  add_parameter("weight", weight);
+  add_weight("weight", weight);
   add_parameter("bias", bias);
 }
 
-Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
+Linear::Linear(const QuantizedTensor& shared_weight, const Tensor& shared_bias)
+    : Linear(
+          shared_parameter(shared_weight, shared_bias.defined() ? shared_bias.dtype() : DType::f32),
+          shared_bias) {}
+
+Tensor Linear::operator()(const Tensor& x) const { return Weight(weight).linear(x, bias); }
 
 Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
                      const EmbeddingOptions& options)
@@ -70,11 +75,18 @@ Embedding::Embedding(const Tensor& shared_weight, const EmbeddingOptions& option
     }
     if (row < 0) row += rows;
   }
-  add_parameter("weight", weight);
+  add_weight("weight", weight, {.is_table = true});
 }
 
+Embedding::Embedding(const QuantizedTensor& shared_weight, DType dtype)
+    : Embedding(shared_parameter(shared_weight, dtype)) {}
+
 Tensor Embedding::operator()(const Tensor& index) const {
-  return embedding(index, weight, options_);
+  const Weight table(weight);
+  if (const std::optional<QuantizedTensor> stored = table.quantized()) {
+    return embedding(index, *stored, table.dtype());
+  }
+  return embedding(index, table.values(), options_);
 }
 
 }  // namespace weft::nn

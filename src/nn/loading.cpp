@@ -146,6 +146,7 @@ PreparedLoad prepare_load(const StateDict& targets, const StateDict& source,
   for (const auto& entry : targets) written.insert(storage_of(entry.second));
   for (auto& [name, value] : load.values) {
     const Tensor& target = targets.at(name);
+    refuse_stand_in(value);
     if (!has_data(value)) fail(ErrorKind::trace, "'{}' comes from a trace and has no data", name);
     if (!rules.options.assign) {
       value = value.to(target.dtype()).to(target.device());

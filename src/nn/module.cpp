@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <set>
 #include <unordered_set>
 
 #include <weft/grad_mode.h>
@@ -11,49 +13,50 @@
 #include "core/tensor_impl.h"
 #include "dispatch/recorder.h"
 #include "nn/loading.h"
+#include "nn/module_load.h"
+#include "nn/named_tensors.h"
+#include "nn/parameter_forms.h"
 
 namespace weft::nn {
 namespace {
 
-struct NamedTensor {
-  std::string name;
-  Tensor tensor;
-  bool is_parameter = false;
-  BufferOptions options;
-};
-
-using NamedTensors = std::vector<NamedTensor>;
-
 /// The parameters or the buffers among `all`, each under its first name.
 StateDict distinct(const NamedTensors& all, bool parameters) {
   StateDict chosen;
-  std::unordered_set<const TensorImpl*> seen;
+  std::set<TensorIdentity> seen;
   for (const NamedTensor& item : all) {
-    if (item.is_parameter == parameters && seen.insert(&impl_of(item.tensor)).second) {
+    const Blocks* blocks = blocks_of(item.tensor);
+    if ((item.is_parameter && !blocks) != parameters) continue;
+    if (!seen.insert(identity_of(item.tensor)).second) continue;
+    if (blocks) {
+      chosen[name_of_blocks(item.name, blocks->weight.format().name())] = blocks->weight.data();
+    } else {
       chosen[item.name] = item.tensor;
     }
   }
   return chosen;
 }
 
-void require_replaceable() {
-  if (Recording::current()) {
-    fail(ErrorKind::trace, "a module's tensors cannot be replaced during a trace");
-  }
-}
-
-/// Converts all before it replaces any, so that running out of memory changes nothing.
-void convert_all(const NamedTensors& all, const std::function<Tensor(const Tensor&)>& convert) {
+/// Converts all before it replaces any, so that running out of memory changes nothing. `convert`
+/// gets the uses of one tensor, and returns that tensor if it is to stay.
+void convert_all(const NamedTensors& all,
+                 const std::function<Tensor(const NamedTensors&)>& convert) {
   require_replaceable();
   const NoGrad no_grad;
   std::vector<std::pair<Tensor, Tensor>> changes;
-  std::unordered_set<const TensorImpl*> seen;
-  for (const NamedTensor& item : all) {
-    if (!seen.insert(&impl_of(item.tensor)).second) continue;
-    Tensor converted = convert(item.tensor);
-    if (!converted.is_same(item.tensor)) changes.emplace_back(item.tensor, std::move(converted));
+  for (const NamedTensors& uses : grouped_by_ties(all)) {
+    const Tensor converted = convert(uses);
+    if (converted.is_same(uses[0].tensor)) continue;
+    for (const NamedTensor& use : uses) changes.emplace_back(use.tensor, converted);
   }
-  for (const auto& [tensor, converted] : changes) replace_contents(tensor, converted);
+  for (const auto& [tensor, converted] : changes) replace_parameter(tensor, converted);
+}
+
+Tensor converted_to(const Tensor& tensor, DType dtype) {
+  if (const Blocks* blocks = blocks_of(tensor)) return parameter_from(*blocks, dtype);
+  if (!is_floating_point(tensor.dtype())) return tensor;
+  // Even in its own dtype, a narrow weight needs a handle that no longer stands for another.
+  return (is_narrow(tensor) ? tensor.detach() : tensor).to(dtype);
 }
 
 void require_own_elements(std::string_view name, const Tensor& value) {
@@ -70,7 +73,29 @@ void require_own_elements(std::string_view name, const Tensor& value) {
 
 }  // namespace
 
+std::vector<NamedTensors> grouped_by_ties(const NamedTensors& all) {
+  std::vector<NamedTensors> groups;
+  std::map<TensorIdentity, std::size_t> places;
+  for (const NamedTensor& item : all) {
+    const auto [place, is_new] = places.emplace(identity_of(item.tensor), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].push_back(item);
+  }
+  return groups;
+}
+
 struct Module::Contents {
+  void add_parameter(std::string_view name, const Tensor& value,
+                     const std::optional<WeightOptions>& weight) {
+    require_own_elements(name, value);
+    if (!is_floating_point(value.dtype()) || value.dtype() == DType::f8) {
+      fail(ErrorKind::dtype, "'{}' is {}, which has no gradient; make it a buffer", name,
+           value.spec());
+    }
+    claim(name);
+    parameters.push_back({std::string(name), value, true, {}, weight});
+  }
+
   void claim(std::string_view name) {
     if (name.empty() || name.find('.') != std::string_view::npos) {
       fail(ErrorKind::argument, "a name must not be empty or hold a dot, got '{}'", name);
@@ -89,9 +114,7 @@ struct Module::Contents {
   /// In PyTorch's order: a module's parameters, then its buffers, then its children's.
   void collect(const std::string& prefix, NamedTensors& all) const {
     for (const NamedTensors* own : {&parameters, &buffers}) {
-      for (const NamedTensor& item : *own) {
-        all.push_back({prefix + item.name, item.tensor, item.is_parameter, item.options});
-      }
+      for (const NamedTensor& item : *own) all.emplace_back(item).name.insert(0, prefix);
     }
     for (const auto& [name, child] : children) child->collect(prefix + name + '.', all);
   }
@@ -128,14 +151,27 @@ void Module::add_child(std::string_view name, const Module& child) {
 Tensor Module::add_parameter(std::string_view name, const Tensor& value) {
   const OpScope scope("add_parameter");
   if (!value.defined()) return value;
-  require_own_elements(name, value);
-  if (!is_floating_point(value.dtype()) || value.dtype() == DType::f8) {
-    fail(ErrorKind::dtype, "'{}' is {}, which has no gradient; make it a buffer", name,
-         value.spec());
-  }
-  contents_->claim(name);
-  contents_->parameters.push_back({std::string(name), value, true, {}});
+  refuse_stand_in(value);
+  contents_->add_parameter(name, value, {});
   return value.requires_grad_();
+}
+
+Weight Module::add_weight(std::string_view name, const Tensor& value,
+                          const WeightOptions& options) {
+  const OpScope scope("add_weight");
+  if (value.dim() < 2) {
+    fail(ErrorKind::shape, "'{}' must have at least two axes, got {}", name, value.spec());
+  }
+  contents_->add_parameter(name, value, options);
+  if (is_plain(value)) value.requires_grad_();
+  return Weight(value, options);
+}
+
+Weight Module::add_weight(std::string_view name, const QuantizedTensor& value, DType dtype) {
+  const OpScope scope("add_weight");
+  const Tensor parameter = shared_parameter(value, dtype);
+  contents_->add_parameter(name, parameter, WeightOptions());
+  return Weight(parameter);
 }
 
 Tensor Module::add_buffer(std::string_view name, const Tensor& value,
@@ -144,7 +180,7 @@ Tensor Module::add_buffer(std::string_view name, const Tensor& value,
   if (!value.defined()) return value;
   require_own_elements(name, value);
   contents_->claim(name);
-  contents_->buffers.push_back({std::string(name), value, false, options});
+  contents_->buffers.push_back({std::string(name), value, false, options, {}});
   return value;
 }
 
@@ -177,16 +213,39 @@ Tensors Module::trainable_parameters() const {
   return trainable;
 }
 
+std::vector<std::pair<std::string, Weight>> Module::named_weights() const {
+  NamedTensors all = contents_->tensors();
+  std::erase_if(all, [](const NamedTensor& item) { return !item.weight; });
+  std::vector<std::pair<std::string, Weight>> weights;
+  for (const NamedTensors& uses : grouped_by_ties(all)) {
+    weights.emplace_back(uses[0].name, Weight(uses[0].tensor, *uses[0].weight));
+  }
+  return weights;
+}
+
 std::int64_t Module::parameter_count() const {
   std::int64_t count = 0;
-  for (const Tensor& parameter : parameters()) count += parameter.numel();
+  std::set<TensorIdentity> seen;
+  for (const NamedTensor& item : contents_->tensors()) {
+    if (item.is_parameter && seen.insert(identity_of(item.tensor)).second) {
+      count += item.tensor.numel();
+    }
+  }
   return count;
 }
 
 StateDict Module::state_dict() const {
   StateDict state;
+  std::map<TensorIdentity, Tensor> blocks_in_rows;
   for (const NamedTensor& item : contents_->tensors()) {
-    if (item.options.persistent) state[item.name] = item.tensor.detach();
+    if (!item.options.persistent) continue;
+    if (const Blocks* blocks = blocks_of(item.tensor)) {
+      Tensor& rows = blocks_in_rows[identity_of(item.tensor)];
+      if (!rows.defined()) rows = blocks->weight.in_rows().data();
+      state[name_of_blocks(item.name, blocks->weight.format().name())] = rows.detach();
+    } else {
+      state[item.name] = item.tensor.detach();
+    }
   }
   return state;
 }
@@ -194,19 +253,15 @@ StateDict Module::state_dict() const {
 LoadResult Module::load_state_dict(const StateDict& state, const LoadOptions& options) const {
   const OpScope scope("load_state_dict");
   if (options.assign) require_replaceable();
-  StateDict targets;
   LoadRules rules = {.options = options};
   for (const NamedTensor& item : contents_->tensors()) {
-    if (item.options.persistent) targets[item.name] = item.tensor;
     if (!item.options.required) rules.optional.insert(item.name);
   }
-  PreparedLoad load = prepare_load(targets, state, rules);
-  if (options.assign) {
-    for (const auto& [name, value] : load.values) replace_contents(targets.at(name), value);
-  } else {
-    commit_load(targets, load.values);
-  }
-  return std::move(load.result);
+  ModuleLoad load(*this, state, options);
+  PreparedLoad matched = prepare_load(load.targets(), state, rules);
+  load.prepare(matched.values);
+  load.commit();
+  return std::move(matched.result);
 }
 
 bool Module::is_training() const {
@@ -220,22 +275,52 @@ bool Module::is_training() const {
 void Module::train(bool enabled) const { contents_->train(enabled); }
 
 void Module::requires_grad_(bool enabled) const {
+  const OpScope scope("requires_grad_");
+  NamedTensors narrow = enabled ? contents_->tensors() : NamedTensors();
+  std::erase_if(narrow,
+                [](const auto& item) { return !item.is_parameter || !is_narrow(item.tensor); });
+  if (!narrow.empty()) {
+    convert_all(narrow, [](const NamedTensors& uses) {
+      return converted_to(uses[0].tensor, Weight(uses[0].tensor).dtype());
+    });
+  }
   for (const Tensor& parameter : parameters()) parameter.requires_grad_(enabled);
 }
 
 void Module::to(Device device) const {
   const OpScope scope("Module::to");
-  convert_all(contents_->tensors(), [&](const Tensor& tensor) { return tensor.to(device); });
+  convert_all(contents_->tensors(), [&](const NamedTensors& uses) {
+    const Tensor& tensor = uses[0].tensor;
+    if (tensor.device() == device) return tensor;
+    if (const Blocks* blocks = blocks_of(tensor)) {
+      return parameter_from({blocks->weight.to(device), blocks->transposed}, tensor.dtype());
+    }
+    return standing_for(tensor.to(device), Weight(tensor).dtype());
+  });
 }
 
 void Module::to(DType dtype) const {
   const OpScope scope("Module::to");
-  if (!is_floating_point(dtype) || dtype == DType::f8) {
-    fail(ErrorKind::dtype, "expected f16, bf16, f32 or f64, got {}", dtype);
-  }
-  convert_all(contents_->tensors(), [&](const Tensor& tensor) {
-    return is_floating_point(tensor.dtype()) ? tensor.to(dtype) : tensor;
+  require_compute_dtype(dtype);
+  convert_all(contents_->tensors(),
+              [&](const NamedTensors& uses) { return converted_to(uses[0].tensor, dtype); });
+}
+
+void Module::compute_in(DType dtype) const {
+  const OpScope scope("Module::compute_in");
+  require_compute_dtype(dtype);
+  convert_all(contents_->tensors(), [&](const NamedTensors& uses) {
+    const Tensor& tensor = uses[0].tensor;
+    const bool stays =
+        size_of(tensor.dtype()) == 2 && dtype == DType::f32 && !tensor.requires_grad() &&
+        !is_stand_in(tensor) &&
+        std::ranges::all_of(uses, [](const NamedTensor& use) { return use.weight.has_value(); });
+    return stays ? standing_for(tensor, dtype) : converted_to(tensor, dtype);
   });
 }
 
 }  // namespace weft::nn
+
+weft::nn::NamedTensors weft::detail::ModuleAccess::tensors(const nn::Module& module) {
+  return module.contents_->tensors();
+}

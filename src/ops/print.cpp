@@ -109,7 +109,8 @@ std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "tensor(undefined)";
   std::string text(opening);
   if (!has_data(tensor) || Recording::current()) {
-    text += fmt::format("traced, shape={}", tensor.shape());
+    text +=
+        fmt::format("{}, shape={}", is_stand_in(tensor) ? "quantized" : "traced", tensor.shape());
   } else if (tensor.numel() == 0) {
     text += fmt::format("[], shape={}", tensor.shape());
   } else {

@@ -64,6 +64,7 @@ void Tracer::add_input(const Tensor& input) {
 Tensor Tracer::to_operand(const Tensor& tensor) {
   if (!tensor.defined()) return {};
   if (!has_data(tensor) && !own_.contains(buffer_of(tensor))) {
+    refuse_stand_in(tensor);
     fail(ErrorKind::trace, "{} escaped from another trace, and has no data", tensor.spec());
   }
   if (mark_seen(tensor) && has_data(tensor)) {

@@ -20,10 +20,14 @@ class Linear : public Module {
   Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options = {});
   /// Takes these very tensors as its parameters, which ties it to a module that has them too.
   explicit Linear(const Tensor& shared_weight, const Tensor& shared_bias = {});
+  /// A layer with a frozen weight, which is shared and not copied.
+  explicit Linear(const QuantizedTensor& shared_weight, const Tensor& shared_bias = {});
 
   [[nodiscard]] Tensor operator()(const Tensor& x) const;
+  /// Empty unless the weight is stored in fewer bits. See `Weight`.
+  std::optional<QuantizedTensor> quantized_weight() const { return Weight(weight).quantized(); }
 
-  const Tensor weight;  ///< [out_features, in_features]
+  const Tensor weight;  ///< [out_features, in_features]. It holds no floats while quantized.
   const Tensor bias;    ///< [out_features], or undefined.
 };
 
@@ -34,10 +38,14 @@ class Embedding : public Module {
             const EmbeddingOptions& options = {});
   /// Takes this very tensor as its parameter.
   explicit Embedding(const Tensor& shared_weight, const EmbeddingOptions& options = {});
+  /// A frozen table, which is shared and not copied. Its rows come out in `dtype`.
+  explicit Embedding(const QuantizedTensor& shared_weight, DType dtype = DType::f32);
 
   [[nodiscard]] Tensor operator()(const Tensor& index) const;
+  /// Empty unless the weight is stored in fewer bits. See `Weight`.
+  std::optional<QuantizedTensor> quantized_weight() const { return Weight(weight).quantized(); }
 
-  const Tensor weight;  ///< [num_embeddings, embedding_dim]
+  const Tensor weight;  ///< [num_embeddings, embedding_dim]. It holds no floats while quantized.
 
  private:
   EmbeddingOptions options_;

@@ -8,10 +8,15 @@
 #include <utility>
 #include <vector>
 
+#include <weft/nn/weight.h>
 #include <weft/state_dict.h>
 #include <weft/tensor.h>
 
 #pragma GCC visibility push(default)
+
+namespace weft::detail {
+struct ModuleAccess;
+}
 
 namespace weft::nn {
 
@@ -63,6 +68,11 @@ class Module {
   }
   /// Starts tracking `value`, and returns it. An undefined tensor is passed over.
   Tensor add_parameter(std::string_view name, const Tensor& value);
+  /// Adds a parameter of two or more axes that the layer reads only through the result, so that it
+  /// may be stored in 16 bits or quantized. One that is stored so already stays frozen.
+  Weight add_weight(std::string_view name, const Tensor& value, const WeightOptions& options = {});
+  /// Adds a frozen weight that is stored as `value`, which is shared, and computes in `dtype`.
+  Weight add_weight(std::string_view name, const QuantizedTensor& value, DType dtype = DType::f32);
   /// Adds a tensor that is saved and moved with the module, but not trained.
   Tensor add_buffer(std::string_view name, const Tensor& value, const BufferOptions& options = {});
 
@@ -72,20 +82,27 @@ class Module {
   void set_training(bool enabled) const;
 
   // Listing, through all levels. A tensor that is used twice is listed once, by its first name.
+  // A quantized weight is listed as a buffer of bytes, with its format's name: "fc.weight.q4_k".
 
   Tensors parameters() const;
   /// The parameters that require a gradient.
   Tensors trainable_parameters() const;
   StateDict named_parameters() const;
   StateDict named_buffers() const;
-  /// The number of elements in all parameters.
+  /// Those from `add_weight`, as of `Linear` and `Embedding`, in whatever form they are stored.
+  std::vector<std::pair<std::string, Weight>> named_weights() const;
+  /// The number of elements in all parameters, with those that quantized weights stand for.
   std::int64_t parameter_count() const;
 
   /// Untracked views of the parameters and persistent buffers, with PyTorch's names and order. A
-  /// tied tensor comes under each of its names.
+  /// tied tensor comes under each of its names. Quantized blocks come in the layout of files, which
+  /// may be a copy.
   StateDict state_dict() const;
   /// Copies values in, converting floats and moving them to the module's device. A tied tensor
   /// needs one of its names. An error lists all that does not fit, and changes nothing.
+  ///
+  /// Nothing is rounded to fit a weight that is stored in fewer bits: it takes the format of the
+  /// blocks that are given, or for other floats than its own, the dtype that it computes in.
   LoadResult load_state_dict(const StateDict& state, const LoadOptions& options = {}) const;
 
   // Changing, through all levels. Each parameter stays the same tensor.
@@ -94,13 +111,18 @@ class Module {
   bool is_training() const;
   void train(bool enabled = true) const;
   void eval() const { train(false); }
-  /// Freezes or thaws the parameters.
+  /// Freezes or thaws the parameters. Thawing converts a weight that `compute_in` kept in 16 bits,
+  /// and leaves quantized ones frozen.
   void requires_grad_(bool enabled = true) const;
   void to(Device device) const;
-  /// Converts the floating-point parameters and buffers.
+  /// Converts the floating-point parameters and buffers. Quantized weights keep their blocks.
   void to(DType dtype) const;
+  /// Like `to(dtype)`, but if `dtype` is f32, frozen f16 and bf16 weights from `add_weight`
+  /// stay as they are, and are read as a quantized format is.
+  void compute_in(DType dtype) const;
 
  private:
+  friend struct detail::ModuleAccess;
   struct Contents;
 
   void add_child(std::string_view name, const Module& child);
