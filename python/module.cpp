@@ -29,6 +29,7 @@ NB_MODULE(weft, module) {
   nb::module_ nn = module.def_submodule("nn", "Modules and layers.");
   bind_modules(nn);
   bind_layers(nn);
+  bind_quantized(module, nn);
 
   nb::module_ optim = module.def_submodule("optim", "Optimizers and schedules.");
   bind_optimizers(optim);

@@ -23,6 +23,7 @@ void bind_kernels(nb::module_& module, nb::module_& tile);
 void bind_custom_ops(nb::module_& module);
 void bind_modules(nb::module_& nn);
 void bind_layers(nb::module_& nn);
+void bind_quantized(nb::module_& module, nb::module_& nn);
 void bind_optimizers(nb::module_& optim);
 void bind_files(nb::module_& module);
 

@@ -83,7 +83,9 @@ void bind_picking(nb::module_& module, OpDefiner& op) {
   module.def("gather_rows", gather_rows, "x"_a, "rows"_a, NoGil());
   module.def("one_hot", one_hot, "index"_a, "num_classes"_a, NoGil());
   Keywords(Field{"padding_idx", &EmbeddingOptions::padding_idx})
-      .define(module, "embedding", embedding, "index"_a, "weight"_a);
+      .define(module, "embedding",
+              nb::overload_cast<const Tensor&, const Tensor&, const EmbeddingOptions&>(embedding),
+              "index"_a, "weight"_a);
 }
 
 }  // namespace
