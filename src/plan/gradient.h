@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 #include <vector>
 
+#include "core/fork.h"
 #include "plan/backward_trace.h"
 #include "plan/program.h"
 
@@ -48,7 +48,7 @@ class Gradient : public std::enable_shared_from_this<Gradient> {
   BackwardTrace trace_;
   BufferMap<std::size_t> saved_positions_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::unordered_map<BackwardTrace::Roots, std::shared_ptr<const Pass>> passes_;
   /// The subsets of outputs are too many to keep a pass for each. So `passes_` is emptied when the
   /// sum of their sizes would exceed a limit, which is in proportion to the function's size.

@@ -61,6 +61,7 @@ void Tracer::add_input(const Tensor& input) {
 
 Tracer::Seen& Tracer::note_use(const Tensor& tensor) {
   if (!has_data(tensor) && !own_.contains(buffer_of(tensor))) {
+    refuse_stand_in(tensor);
     fail(ErrorKind::trace, "{} escaped from another trace, and has no data", tensor.spec());
   }
   const auto [seen, is_new] = seen_.try_emplace(&impl_of(tensor));
