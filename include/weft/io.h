@@ -4,4 +4,5 @@
 
 #include <weft/io/checkpoint.h>
 #include <weft/io/files.h>
+#include <weft/io/gguf.h>
 #include <weft/io/safetensors.h>

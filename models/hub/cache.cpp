@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <fstream>
+#include <limits>
 #include <random>
 #include <string_view>
 #include <system_error>
@@ -13,6 +14,7 @@
 
 #include "hub/checksum.h"
 #include "hub/environment.h"
+#include "hub/gguf_choice.h"
 #include "reading/file.h"
 #include "reading/json.h"
 
@@ -114,6 +116,37 @@ bool Cache::add(const Metadata& metadata, const Client& client) const {
   }
   note_commit(metadata.commit);
   return commit() == metadata.commit;
+}
+
+std::optional<std::vector<std::string>> Cache::gguf_list() const {
+  const fs::path place = folder_ / ".weft.gguf" / (commit() + ".json");
+  if (!fs::exists(place)) return {};
+  try {
+    std::vector<std::string> files;
+    for (const Json& file : Json::read(place).items()) files.push_back(file.text());
+    std::erase_if(files, [](const std::string& file) { return !is_gguf_name(file); });
+    return files;
+  } catch (const Error&) {
+    return {};  // The Hub is asked again, and its answer replaces the damaged note.
+  }
+}
+
+void Cache::note(const GgufList& list) const {
+  json::Array files;
+  files.reserve(list.files.size());
+  for (const std::string& file : list.files) files.emplace_back(file);
+  try {
+    os::AtomicFile file(with_folder_made(folder_ / ".weft.gguf" / (list.commit + ".json")),
+                        {.respect_existing = false});
+    file.write(json::Value(std::move(files)).dump());
+    file.commit();
+  } catch (const std::runtime_error&) {
+    return;  // A read-only cache goes without the note.
+  }
+}
+
+std::vector<std::string> Cache::cached_gguf_files() const {
+  return gguf_files_in(place_in("snapshots", ""), std::numeric_limits<int>::max());
 }
 
 fs::path Cache::place_in(const char* part, const std::string& file) const {

@@ -5,6 +5,7 @@
 //                       snapshots/COMMIT/FILE   a link to that
 //                       .no_exist/COMMIT/FILE   says that the commit has no such file
 //                       trees/COMMIT.json       lists the commit's files; weft only reads it
+//                       .weft.gguf/COMMIT.json  lists the commit's GGUF files
 //                       .weft.lock              held by whoever adds a file
 
 #pragma once
@@ -12,6 +13,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "hub/client.h"
 
@@ -35,6 +37,12 @@ class Cache {
   /// Downloads a file that is present, or notes one that is absent. Returns false if another
   /// process has meanwhile settled on a different commit.
   bool add(const Metadata& metadata, const Client& client) const;
+
+  /// All GGUF files of the commit, if they have been noted.
+  std::optional<std::vector<std::string>> gguf_list() const;
+  void note(const GgufList& list) const;
+  /// Those that have been downloaded.
+  std::vector<std::string> cached_gguf_files() const;
 
  private:
   /// `part` is "snapshots" or ".no_exist". Empty if no commit is known.

@@ -12,11 +12,15 @@
 #include "fail.h"
 #include "hub/checksum.h"
 #include "hub/environment.h"
+#include "hub/gguf_choice.h"
+#include "reading/json.h"
 
 namespace weft::models::hub {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::size_t max_list_bytes = 20'000'000;
 
 /// Without an entity tag's marks. One that could be no file's name counts as absent.
 std::string plain_header(const http::Response& response, const std::string& name) {
@@ -161,6 +165,47 @@ Metadata Client::ask(const std::string& revision, const std::string& file, bool 
         number_after("", response.header(has_length ? "content-length" : "x-linked-size"));
   }
   return metadata;
+}
+
+GgufList Client::list(const std::string& revision, bool is_patient) const {
+  http::Request request = request_for(revision, "");
+  request.url =
+      fmt::format("{}/api/models/{}/revision/{}", endpoint(), name_, http::escape(revision, "._-"));
+  if (!is_patient) request.patience_seconds = short_patience_seconds();
+  std::string body;
+  const auto take = [&](std::string_view bytes) {
+    return body.append(bytes).size() <= max_list_bytes;
+  };
+  const auto attempt = [&] {
+    body.clear();
+    return http::get(request, {[](const http::Response&) { return true; }, take});
+  };
+  http::Response response = attempt();
+  Backoff backoff(options_.retry_wait);
+  while (is_patient && response.is_transient && backoff.wait_after(response)) response = attempt();
+
+  GgufList answer;
+  if (response.header("x-error-code") == "RevisionNotFound") {
+    answer.is_unknown_revision = true;
+    answer.failure = fmt::format("'{}' has no revision '{}'", name_, revision);
+  } else if (!response.error.empty() || response.status != 200) {
+    answer.failure = describe_failure(request, response, "list of files");
+  } else if (body.size() > max_list_bytes) {
+    answer.failure = fmt::format("{} has more than {} bytes", request.url, max_list_bytes);
+  } else {
+    try {
+      const Json model = Json::parse(body, request.url);
+      if (!is_plain(model["sha"].text())) model["sha"].refuse("and should be a commit");
+      for (const Json& sibling : model["siblings"].items()) {
+        if (std::string file = sibling["rfilename"].text(); is_gguf_name(file))
+          answer.files.push_back(std::move(file));
+      }
+      answer.commit = model["sha"].text();
+    } catch (const Error& error) {
+      answer.failure = fmt::format("cannot list the files of '{}': {}", name_, error.what());
+    }
+  }
+  return answer;
 }
 
 void Client::download(const Metadata& metadata, const fs::path& temporary,

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <weft/models/source.h>
 
@@ -30,12 +31,21 @@ struct Metadata {
   std::string failure = {};  ///< The message for the user, if it is neither present nor absent.
 };
 
+/// What the Hub says of a revision.
+struct GgufList {
+  std::string commit = {};
+  std::vector<std::string> files = {};  ///< Its GGUF files.
+  bool is_unknown_revision = false;
+  std::string failure = {};  ///< The message for the user, if no list came.
+};
+
 class Client {
  public:
   Client(std::string name, SourceOptions options);
 
   /// Unless it `is_patient`, it makes one short attempt.
   Metadata ask(const std::string& revision, const std::string& file, bool is_patient) const;
+  GgufList list(const std::string& revision, bool is_patient) const;
 
   /// The bytes go to `temporary`, which becomes `blob` once it is whole and has the right hash.
   void download(const Metadata& metadata, const std::filesystem::path& temporary,

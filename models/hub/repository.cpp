@@ -19,6 +19,11 @@ constexpr std::array<const char*, 2> model_settings = {"generation_config.json",
 constexpr std::array<const char*, 2> sentence_settings = {"sentence_bert_config.json",
                                                           "config_sentence_transformers.json"};
 
+[[noreturn]] void fail_to_use_cache(const std::filesystem::filesystem_error& error) {
+  fail(ErrorKind::io, "cannot use the cache of models at '{}': {}", error.path1().string(),
+       error.code().message());
+}
+
 }  // namespace
 
 std::set<std::string> shards_of(const std::string& path) {
@@ -52,8 +57,25 @@ std::optional<std::string> Repository::find(const std::string& file, Lookup look
     }
     return cache_.find(file);
   } catch (const std::filesystem::filesystem_error& error) {
-    fail(ErrorKind::io, "cannot use the cache of models at '{}': {}", error.path1().string(),
-         error.code().message());
+    fail_to_use_cache(error);
+  }
+}
+
+std::vector<std::string> Repository::gguf_files(Lookup lookup) const {
+  try {
+    if (std::optional<std::vector<std::string>> noted = cache_.gguf_list())
+      return std::move(*noted);
+    if (lookup != Lookup::cache_only && !is_offline()) {
+      const GgufList answer = list(lookup == Lookup::required);
+      if (answer.failure.empty()) {
+        cache_.note(answer);
+        return answer.files;
+      }
+      if (lookup == Lookup::required) throw Error(ErrorKind::io, answer.failure);
+    }
+    return cache_.cached_gguf_files();
+  } catch (const std::filesystem::filesystem_error& error) {
+    fail_to_use_cache(error);
   }
 }
 
@@ -108,11 +130,27 @@ Metadata Repository::ask(const std::string& file, bool is_patient) const {
     metadata = client_.ask(known, file, is_patient);
   if (is_of_another_commit(metadata)) {
     metadata.state = Metadata::State::no_revision;
-    metadata.failure =
-        fmt::format("{} no longer has the cached version of '{}'; delete '{}' to get the new one",
-                    endpoint(), name_, cache_.folder().string());
+    metadata.failure = describe_lost_commit();
   }
   return metadata;
+}
+
+GgufList Repository::list(bool is_patient) const {
+  const std::string known = cache_.commit();
+  const auto is_of_another_commit = [&](const GgufList& answer) {
+    return !known.empty() &&
+           (answer.is_unknown_revision || (!answer.commit.empty() && answer.commit != known));
+  };
+  GgufList answer = client_.list(revision_, is_patient);
+  if (revision_ == known) return answer;
+  if (is_of_another_commit(answer)) answer = client_.list(known, is_patient);
+  if (is_of_another_commit(answer)) answer.failure = describe_lost_commit();
+  return answer;
+}
+
+std::string Repository::describe_lost_commit() const {
+  return fmt::format("{} no longer has the cached version of '{}'; delete '{}' to get the new one",
+                     endpoint(), name_, cache_.folder().string());
 }
 
 }  // namespace weft::models::hub

@@ -12,6 +12,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <weft/models/source.h>
 
@@ -44,6 +45,10 @@ class Repository {
   /// Asks the Hub only about a file of which the cache has no record.
   std::optional<std::string> find(const std::string& file, Lookup lookup) const;
 
+  /// Asks the Hub only once for a commit. Where it is not asked, or a failure may pass for the
+  /// files' absence, they are those in the cache.
+  std::vector<std::string> gguf_files(Lookup lookup) const;
+
  private:
   bool has_weights() const;
   /// `lookup` is not `cache_only`.
@@ -51,6 +56,8 @@ class Repository {
   void fetch_optional_files_for(const std::string& file) const;
   /// About the cached commit, if there is one.
   Metadata ask(const std::string& file, bool is_patient) const;
+  GgufList list(bool is_patient) const;
+  std::string describe_lost_commit() const;
 
   std::string name_;
   std::string revision_;

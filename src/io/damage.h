@@ -1,6 +1,8 @@
 #pragma once
 
+#include <new>
 #include <stdexcept>
+#include <string>
 
 #include "core/fail.h"
 
@@ -22,6 +24,18 @@ class CutOff : public Damage {
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<const Args&...> format, const Args&... args) {
   throw Damage(fmt::format(format, args...));
+}
+
+/// Puts the file's name on what is wrong with it.
+template <class Work>
+auto for_file(const std::string& path, const Work& work) {
+  try {
+    return work();
+  } catch (const Damage& damage) {
+    fail(ErrorKind::format, "'{}' cannot be read: {}", path, damage.what());
+  } catch (const std::bad_alloc&) {
+    fail(ErrorKind::out_of_memory, "out of memory while reading '{}'", path);
+  }
 }
 
 }  // namespace weft

@@ -13,7 +13,7 @@ struct Signature {
   std::string_view kind;
 };
 
-constexpr std::array<Signature, 15> signatures = {{
+constexpr std::array<Signature, 18> signatures = {{
     {"version https://git-lfs",
      "a Git LFS pointer, and not the file itself; run `git lfs pull` to fetch that"},
     {"PK\x03\x04", "a zip archive, such as a PyTorch .pt or a NumPy .npz file"},
@@ -28,6 +28,9 @@ constexpr std::array<Signature, 15> signatures = {{
     {"BZh9", "compressed with bzip2"},
     {"\x93NUMPY", "a NumPy .npy file"},
     {"GGUF", "a GGUF file"},
+    {"lmgg", "in the GGML format, which came before GGUF"},
+    {"fmgg", "in the GGMF format, which came before GGUF"},
+    {"tjgg", "in the GGJT format, which came before GGUF"},
     {"\x89HDF", "an HDF5 file"},
     {"\x1f\x8b\x08", "compressed with gzip"},
 }};

@@ -6,10 +6,12 @@
 #include <cctype>
 #include <map>
 #include <unordered_set>
+#include <utility>
 
 #include "io/damage.h"
 #include "io/elements.h"
 #include "io/file_kind.h"
+#include "io/gguf_file.h"
 #include "io/numpy.h"
 #include "io/pytorch.h"
 #include "io/safetensors_file.h"
@@ -26,18 +28,6 @@ struct Request {
 };
 
 Listing list_file(const std::string& path, const Request& request);
-
-/// Puts the file's name on what is wrong with it.
-template <class Work>
-auto for_file(const std::string& path, const Work& work) {
-  try {
-    return work();
-  } catch (const Damage& damage) {
-    fail(ErrorKind::format, "'{}' cannot be read: {}", path, damage.what());
-  } catch (const std::bad_alloc&) {
-    fail(ErrorKind::out_of_memory, "out of memory while reading '{}'", path);
-  }
-}
 
 Listing list_archive(const InputFile& file) {
   const std::vector<zip::Member> members = zip::members_of(file);
@@ -105,6 +95,8 @@ Listing list_content(const std::string& path, const Request& request) {
   const InputFile file(path, request.options);
   const std::string content = file.read(0, telling_bytes);
   if (!safetensors::is_likely(content)) {
+    if (content.starts_with(gguf::signature))
+      return gguf::list(path, request.options, request.wants_data);
     if (content.starts_with(numpy::signature)) return numpy::list_npy(file);
     if (content.starts_with("PK\3\4") || content.starts_with("PK\5\6")) return list_archive(file);
     if (pytorch::is_legacy(content)) return pytorch::list_legacy(file);
@@ -112,7 +104,7 @@ Listing list_content(const std::string& path, const Request& request) {
     if (const std::string_view kind = guess_file_kind(content); !kind.empty())
       refuse("it is {}", kind);
     if (!safetensors::could_be(content)) {
-      refuse("it is damaged, or not safetensors, .npy, .npz or a PyTorch checkpoint");
+      refuse("it is damaged, or not safetensors, GGUF, .npy, .npz or a PyTorch checkpoint");
     }
   }
   return safetensors::File(path, file).listing();
@@ -133,11 +125,24 @@ Listing list_file(const std::string& path, const Request& request) {
 
 StateDict load(const std::string& path, const ReadOptions& options) {
   const OpScope scope("load");
-  const Listing listing = list_file(path, {.options = options});
   StateDict tensors;
-  for (const Listing::Entry& entry : listing.entries)
-    tensors[entry.name] = for_file(path, entry.read);
+  load_each(
+      path, [&](const std::string& name, const Tensor& tensor) { tensors[name] = tensor; },
+      options);
   return tensors;
+}
+
+void load_each(const std::string& path,
+               const std::function<void(const std::string&, const Tensor&)>& take,
+               const ReadOptions& options) {
+  // Errors of the ops that `take` calls keep their own names.
+  const auto as_load = [&](const auto& work) {
+    const OpScope scope("load_each");
+    return for_file(path, work);
+  };
+  Listing listing = as_load([&] { return list_file(path, {.options = options}); });
+  for (Listing::Entry& entry : listing.entries)
+    take(entry.name, as_load(std::exchange(entry.read, {})));
 }
 
 FileContents inspect(const std::string& path) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,14 +11,21 @@
 #pragma GCC visibility push(default)
 
 // Files of tensors in any format: safetensors, whole or as the index of its shards, NumPy's .npy
-// and .npz, and PyTorch's .pt, .pth and .bin.
+// and .npz, PyTorch's .pt, .pth and .bin, and GGUF.
 
 namespace weft {
 
 /// The tensors of a file, on the CPU. Its format is known by its content, and nothing in it is
 /// executed. Nested dicts and lists give dotted names, and a tensor without a name is "tensor".
-/// Values that are no tensors are passed over, and `inspect` lists them.
+/// Values that are no tensors are passed over, and `inspect` lists them. Quantized tensors become
+/// f32; `gguf::load` keeps them as they are.
 StateDict load(const std::string& path, const ReadOptions& options = {});
+
+/// Hands `take` each name and tensor that `load` would give, as it is read, so that a program can
+/// convert or move one before the next takes up memory. Shards are all read first.
+void load_each(const std::string& path,
+               const std::function<void(const std::string&, const Tensor&)>& take,
+               const ReadOptions& options = {});
 
 struct FileContents {
   struct Entry {
@@ -31,7 +39,7 @@ struct FileContents {
     std::string what;  ///< Such as "an array of text".
   };
 
-  std::string format;  ///< "safetensors", "sharded", "npy", "npz" or "pytorch".
+  std::string format;  ///< "safetensors", "sharded", "npy", "npz", "pytorch" or "gguf".
   std::vector<Entry> tensors;
   Metadata metadata;
   std::vector<Skipped> skipped = {};

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -27,6 +29,12 @@ using Value =
 
 using Metadata = std::map<std::string, Value, std::less<>>;
 
+/// For people to read. Texts are quoted as in JSON, and a long list is cut short.
+std::string describe(const Value& value);
+
+/// The number, if the value has any of the integer types and fits an i64.
+std::optional<std::int64_t> integer_in(const Value& value);
+
 struct TensorInfo {
   std::string name;
   std::string format;  ///< Such as "q4_k". It may be one that weft cannot read.
@@ -36,6 +44,8 @@ struct TensorInfo {
 struct Header {
   Metadata metadata;
   std::vector<TensorInfo> tensors;
+  /// Those whose values are lists of lists, which `metadata` leaves out.
+  std::vector<std::string> skipped_keys = {};
 };
 
 struct NamedWeight {
@@ -43,14 +53,30 @@ struct NamedWeight {
   QuantizedTensor weight;
 };
 
-/// What a file holds. It reads none of the tensors' data. For a split file, `path` names any part.
+/// The path of a part of a split file, such as "model-00001-of-00003.gguf".
+struct PartName {
+  /// Nothing if the path does not end in that way.
+  static std::optional<PartName> parse(std::string_view path);
+
+  /// The path of another part of the same file.
+  std::string with_number(int other) const;
+
+  std::string stem;
+  int number = 0;  ///< From 1 on.
+  int count = 0;
+};
+
+/// What a file holds. It reads none of the tensors' data. For a split file, `path` names any part,
+/// and the result is what the whole file would give.
 Header read_header(const std::string& path);
 
 /// The tensors of a file, on the CPU, in its order. They are read on all threads, straight into the
-/// layout that the CPU's kernels take. Mapped ones keep the file's layout.
+/// layout that the CPU's kernels take. Mapped ones keep the file's layout. A format that weft lacks
+/// is an error of the kind `unsupported`, and so are integers and f64, which `weft::load` reads.
 std::vector<NamedWeight> load(const std::string& path, const ReadOptions& options = {});
 
-/// Writes version 3. The file appears whole or not at all.
+/// Writes version 3. The file appears whole or not at all. As in llama.cpp, a tensor may have 4
+/// axes and a name of 63 bytes.
 void save(const std::string& path, const Metadata& metadata,
           const std::vector<NamedWeight>& tensors);
 

@@ -6,10 +6,15 @@
 
 namespace weft::os {
 
+inline constexpr std::int64_t huge_page_bytes = std::int64_t{2} << 20;
+
 /// New memory straight from the system, or null. `size` is a multiple of the page size. Blocks of a
 /// huge page or more start on one, which saves TLB misses where the system agrees.
 void* map_pages(std::int64_t size);
 void unmap_pages(std::span<std::byte> block);
+/// Gives the memory behind whole pages back to the system. They stay usable, but lose their
+/// content.
+void discard_pages(std::span<std::byte> pages);
 
 /// Exactly `size` bytes from the heap, or null. Unlike for std::aligned_alloc, any size will do.
 void* allocate_aligned(std::int64_t size, std::size_t alignment);
