@@ -41,6 +41,7 @@ void add_part(File& file, const std::string& path, const ReadOptions& options, L
   try {
     PartHeader part = parse_part(file.parts.emplace_back(path, options), lists);
     const SplitKeys own(part.metadata);
+    if (own.count == 0) refuse("its header does not say that it is a part");
     if (own.count != whole.count || own.index != static_cast<std::int64_t>(index))
       refuse("its header says that it is part {} of {}", own.index + 1, own.count);
     if (own.tensors != whole.tensors)

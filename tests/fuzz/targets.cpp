@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include <weft/io/files.h>
+#include <weft/io/gguf.h>
 #include <weft/models/image.h>
 #include <weft/models/tokenizer.h>
 #include <weft/os.h>
@@ -13,6 +14,7 @@
 #include "io/bytes.h"
 #include "io/pytorch.h"
 #include "io/shards.h"
+#include "support/gguf_bytes.h"
 
 namespace weft::test {
 namespace {
@@ -41,6 +43,15 @@ void touch_ends(const Tensor& tensor) {
 void parse_file(const std::string& bytes) {
   for (const bool mmap : {false, true}) {
     for (const auto& entry : load(in_memory(bytes), {.mmap = mmap})) touch_ends(entry.second);
+  }
+}
+
+void parse_gguf(const std::string& bytes) {
+  const std::string path = in_memory(bytes);
+  for (const auto& entry : gguf::read_header(path).metadata) gguf::describe(entry.second);
+  parse_file(bytes);
+  for (const bool mmap : {false, true}) {
+    for (const auto& entry : gguf::load(path, {.mmap = mmap})) touch_ends(entry.weight.data());
   }
 }
 
@@ -117,6 +128,10 @@ std::vector<FuzzTarget> fuzz_targets() {
       rules + R"("}})";
   return {
       {"safetensors", parse_file, {sample("io/data/checkpoint_v1.safetensors")}},
+      {"gguf",
+       parse_gguf,
+       {small_gguf().str(),
+        small_gguf().part(0, 1, 2).key("general.alignment", GgufBytes::u32, raw_bytes(32)).str()}},
       {"npy",
        parse_file,
        {sample("io/data/fortran.npy"), sample("io/data/big_endian.npy"),

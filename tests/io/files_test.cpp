@@ -223,7 +223,7 @@ TEST_F(Files, SaysWhatAFileIsThatItCannotRead) {
   EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
                       "Git LFS pointer"));
   EXPECT_TRUE(refuses("<!DOCTYPE html><html></html>", "HTML page"));
-  EXPECT_TRUE(refuses(std::string("GGUF\3\0\0\0 and more", 17), "GGUF"));
+  EXPECT_TRUE(refuses("lmgg and more", "GGML"));
   EXPECT_TRUE(refuses("\x08\x07\x12\x07pytorch", "ONNX"));
   EXPECT_TRUE(refuses(bytes_in("other.zip"), "neither PyTorch's nor NumPy's"));
   EXPECT_TRUE(refuses(bytes_in("module.pt"), "state_dict()"));

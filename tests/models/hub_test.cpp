@@ -159,10 +159,10 @@ TEST_F(Hub, SaysWhyAModelCannotBeHad) {
   EXPECT_TRUE(throws([&] { Source(name, {.revision = "v9"}).path("small"); }, ErrorKind::io,
                      {"no revision 'v9'"}));
   EXPECT_TRUE(throws([&] { Source(name).path("portal"); }, ErrorKind::io, {"no Hugging Face Hub"}));
-  EXPECT_TRUE(throws([&] { Source{home.write("model.gguf", "GGUF")}; }, ErrorKind::argument,
-                     {"is a file", "GGUF"}));
+  EXPECT_TRUE(throws([&] { Source{home.write("model.onnx", "ONNX")}; }, ErrorKind::argument,
+                     {"is a file", "ONNX"}));
   EXPECT_TRUE(throws([&] { Source(home.path()).weights(); }, ErrorKind::io,
-                     {"no model.safetensors", "GGUF"}));
+                     {"no model.safetensors", "ONNX"}));
 }
 
 }  // namespace

@@ -3,7 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <weft/device_info.h>
+#include <weft/io/files.h>
 
+#include "support/expect.h"
+#include "support/gguf_bytes.h"
 #include "support/run_program.h"
 
 namespace weft::test::weft_test {
@@ -46,6 +49,34 @@ TEST_F(Program, ConvertNamesWhatItLeavesOut) {
   EXPECT_TRUE(has(arrays.errors, "left out: 'words', an array of text\n"));
   const Outcome metadata = weft("convert \"" + data + "checkpoint_v1.safetensors\" out.npz");
   EXPECT_TRUE(has(metadata.errors, "left out: 'weft.checkpoint_version', metadata"));
+}
+
+TEST_F(Program, InspectShowsTheFormatsAndTheMetadataOfGguf) {
+  folder.write("in.gguf", small_gguf().record("odd", {256}, 137, 0).str());
+  const Outcome outcome = weft("inspect in.gguf");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.output,
+            "matrix  q8_0      [2, 32]\n"
+            "norm    f32       [3]\n"
+            "odd     type 137  [256]\n");
+  EXPECT_EQ(outcome.errors, R"(general.name: "two\nlines \u001b[0m"
+llama.block_count: 7
+nested: a list of lists
+tokens: ["a", "b", "c", "d", "e", "f", "g", "h", ...] (10 items)
+gguf, 3 tensors, 323 elements
+)");
+}
+
+TEST_F(Program, ConvertDecodesGguf) {
+  folder.write("in.gguf", small_gguf().str());
+  const Outcome outcome = weft("convert in.gguf out.safetensors --dtype f16");
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  EXPECT_TRUE(has(outcome.errors, "left out: 'tokens', a list in the metadata\n"));
+  const StateDict tensors = load(folder / "out.safetensors");
+  EXPECT_EQ(tensors.at("matrix").spec(), Spec(DType::f16, {2, 32}));
+  EXPECT_TRUE(has_values(tensors.at("matrix").select(1, 1), {-15.5, 0.5}));
+  EXPECT_TRUE(has_values(tensors.at("norm"), {1, 2, -0.25}));
+  EXPECT_EQ(inspect(folder / "out.safetensors").metadata.at("llama.block_count"), "7");
 }
 
 TEST_F(Program, SaysWhyThereIsNoGpu) {

@@ -110,7 +110,8 @@ void add_model_commands(CLI::App& app, Arguments& given) {
 void add_file_commands(CLI::App& app, Arguments& given) {
   CLI::App* inspect = app.add_subcommand("inspect", "List the tensors of a file");
   inspect
-      ->add_option("FILE", given.input, "safetensors, an index of shards, .npy, .npz, .pt or .bin")
+      ->add_option("FILE", given.input,
+                   "safetensors, an index of shards, GGUF, .npy, .npz, .pt or .bin")
       ->required();
   inspect->callback([&] { inspect_file(given.input); });
 
