@@ -22,7 +22,9 @@ constexpr std::int64_t least_bytes_for_a_thread = 1 << 22;
 
 /// Null for a tensor that keeps the file's layout.
 const cpu::BlockLayout* interleaving_of(const Record& record) {
-  return record.shape.size() >= 2 && record.bytes > 0 ? record.type.layout() : nullptr;
+  // Panels take a matrix, and one more axis.
+  const int rank = static_cast<int>(record.shape.size());
+  return rank >= 2 && rank < max_rank && record.bytes > 0 ? record.type.layout() : nullptr;
 }
 
 Spec loaded_spec(const Record& record) {

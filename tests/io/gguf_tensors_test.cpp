@@ -104,6 +104,15 @@ TEST_F(GgufTensors, ThreadsMayPartAnywhereInATensor) {
   EXPECT_TRUE(bytes_of(weights.at(3).weight.in_rows().data()) == wide);
 }
 
+TEST_F(GgufTensors, ThoseWithoutRoomForPanelsKeepTheirRows) {
+  for (const int rank : {1, max_rank}) {
+    std::vector<std::uint64_t> sizes(rank, 1);
+    sizes[0] = 32;
+    const auto weights = gguf::load(write(G().tensor("a", sizes, G::q8_0_tensor, q8_0_block(1))));
+    EXPECT_EQ(bytes_of(weights.at(0).weight.data()), q8_0_block(1));
+  }
+}
+
 TEST_F(GgufTensors, FollowTheAlignmentOfTheirFile) {
   for (const std::uint32_t alignment : {1U, 8U, 4096U}) {
     G file;
