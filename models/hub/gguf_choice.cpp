@@ -81,6 +81,7 @@ std::vector<std::string> gguf_files_in(const std::filesystem::path& folder, int 
 
 std::vector<std::string> gguf_files_for(const std::vector<std::string>& files,
                                         std::string_view tag) {
+  if (tag.empty()) return {};
   const bool is_name = is_gguf_name(tag);
   const std::string wanted = is_name ? '/' + folded_name(tag) : hyphenated_words(tag);
   std::set<std::string> best;
