@@ -7,14 +7,13 @@
 namespace weft::os {
 
 void* map_pages(std::int64_t size) {
-  constexpr std::int64_t huge_page = std::int64_t{2} << 20;
-  const std::int64_t slack = size >= huge_page ? huge_page : 0;
+  const std::int64_t slack = size >= huge_page_bytes ? huge_page_bytes : 0;
   void* mapped =
       ::mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
   if (slack == 0) return mapped;
   const auto before =
-      static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(mapped) % huge_page);
+      static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(mapped) % huge_page_bytes);
   std::byte* block = static_cast<std::byte*>(mapped) + before;
   if (before > 0) ::munmap(mapped, before);
   ::munmap(block + size, slack - before);
@@ -25,6 +24,10 @@ void* map_pages(std::int64_t size) {
 }
 
 void unmap_pages(std::span<std::byte> block) { ::munmap(block.data(), block.size()); }
+
+void discard_pages(std::span<std::byte> pages) {
+  ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
+}
 
 void* allocate_aligned(std::int64_t size, std::size_t alignment) {
   void* block = nullptr;
