@@ -65,6 +65,7 @@ function(use_tiny_models program)
     WEFT_TINY_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models/data")
 endfunction()
 use_tiny_models(weft_models_test)
+target_include_directories(weft_models_test PRIVATE ../models)
 
 include(fuzz/fuzz.cmake)
 include(distributed/distributed.cmake)

@@ -12,8 +12,9 @@ namespace {
 
 // Each file that a loader can do without must be in one of these lists.
 
-constexpr std::array<const char*, 3> tokenizer_settings = {
-    "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"};
+constexpr std::array<const char*, 6> tokenizer_settings = {
+    "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+    "chat_template.jinja",   "chat_template.json",      "additional_chat_templates/tool_use.jinja"};
 constexpr std::array<const char*, 2> model_settings = {"generation_config.json", "modules.json"};
 /// These count only beside a modules.json.
 constexpr std::array<const char*, 2> sentence_settings = {"sentence_bert_config.json",

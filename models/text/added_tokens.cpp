@@ -32,14 +32,17 @@ void AddedTokenFinder::add(std::string_view spelling, const AddedToken& token) {
   if (place != Trie::absent) return;
   place = static_cast<std::int32_t>(tokens_.size());
   tokens_.push_back(&token);
+  if (token.is_special && !skips_special_) finds_special_ = true;
 }
 
-void AddedTokenFinder::split(std::string_view text, const Visitor& visit) const {
+void AddedTokenFinder::split(std::string_view text, const PlainRanges& plain,
+                             const Visitor& visit) const {
   std::size_t done = 0;
   for (std::size_t at = 0; at < text.size() && !tokens_.empty();) {
     const std::size_t start = at++;
     const AddedToken* token = nullptr;
     places_.for_each_prefix(text.substr(start), [&](std::size_t length, std::int32_t place) {
+      if (tokens_[place]->is_special && plain.overlap(start, start + length)) return;
       at = start + length;
       token = tokens_[place];
     });

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "text/plain_ranges.h"
 #include "text/stages.h"
 #include "text/trie.h"
 
@@ -35,11 +36,13 @@ class AddedTokenFinder {
 
   /// It refers to `token`.
   void add(std::string_view spelling, const AddedToken& token);
-  /// The last part has no token.
-  void split(std::string_view text, const Visitor& visit) const;
+  bool finds_special() const { return finds_special_; }
+  /// The parts are views into `text`, and the last has no token.
+  void split(std::string_view text, const PlainRanges& plain, const Visitor& visit) const;
 
  private:
   bool skips_special_;
+  bool finds_special_ = false;
   Trie places_;  // In `tokens_`.
   std::vector<const AddedToken*> tokens_;
 };

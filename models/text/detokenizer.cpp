@@ -43,30 +43,20 @@ Detokenizer for_fused_token(TokenRewriter rewrite) {
   };
 }
 
-/// A token with a character outside the alphabet, as an added one may have, stands for itself.
-std::string bytes_of(const std::string& token) {
-  static const auto bytes_by_letter = [] {
-    std::unordered_map<char32_t, char> bytes;
-    for (int byte = 0; byte < 256; ++byte) bytes[byte_alphabet()[byte]] = static_cast<char>(byte);
-    return bytes;
-  }();
-  std::string bytes;
-  for (std::string_view rest = token; !rest.empty();) {
-    const auto found = bytes_by_letter.find(take_first(rest));
-    if (found == bytes_by_letter.end()) return token;
-    bytes += found->second;
-  }
-  return bytes;
-}
-
-Detokenizer from_byte_level() {
-  return [bytes = std::string()](const Words& tokens, bool is_last) mutable {
-    for (const std::string& token : tokens) bytes += bytes_of(token);
+/// `rewrite` gives the bytes of a token, which need not be whole characters.
+Detokenizer from_bytes(TokenRewriter rewrite) {
+  return [each = for_each_token(std::move(rewrite)), bytes = std::string()](Words tokens,
+                                                                            bool is_last) mutable {
+    for (const std::string& token : each(std::move(tokens), is_last)) bytes += token;
     const std::size_t ready = bytes.size() - (is_last ? 0 : unfinished_length(bytes));
     Words text = {made_valid(std::string_view(bytes).substr(0, ready))};
     bytes.erase(0, ready);
     return text;
   };
+}
+
+Detokenizer from_byte_level() {
+  return from_bytes([](std::string_view token, bool) { return from_byte_alphabet(token); });
 }
 
 /// Runs of tokens such as <0xE2> become text. In a run that is not UTF-8, each byte that has not
@@ -76,10 +66,8 @@ class ByteFallback {
   Words operator()(Words tokens, bool is_last) {
     Words parts;
     for (std::string& token : tokens) {
-      std::uint8_t byte = 0;
-      if (token.size() == 6 && token.starts_with("<0x") && token.ends_with('>') &&
-          std::from_chars(&token[3], &token[5], byte, 16).ptr == &token[5]) {
-        bytes_ += static_cast<char>(byte);
+      if (const std::optional<char> byte = byte_of_token(token)) {
+        bytes_ += *byte;
       } else {
         give_out(parts, true);
         parts.push_back(std::move(token));
@@ -163,6 +151,35 @@ TokenRewriter read_token_rewriter(const Json& description, const Overrides& over
 }
 
 }  // namespace
+
+std::string from_byte_alphabet(std::string_view token) {
+  static const auto bytes_by_letter = [] {
+    std::unordered_map<char32_t, char> bytes;
+    for (int byte = 0; byte < 256; ++byte) bytes[byte_alphabet()[byte]] = static_cast<char>(byte);
+    return bytes;
+  }();
+  std::string bytes;
+  for (std::string_view rest = token; !rest.empty();) {
+    const auto found = bytes_by_letter.find(take_first(rest));
+    if (found == bytes_by_letter.end()) return std::string(token);
+    bytes += found->second;
+  }
+  return bytes;
+}
+
+std::optional<char> byte_of_token(std::string_view token) {
+  std::uint8_t byte = 0;
+  if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>') ||
+      std::from_chars(&token[3], &token[5], byte, 16).ptr != &token[5])
+    return {};
+  return static_cast<char>(byte);
+}
+
+Detokenizer joining_bytes(bool strips_space) {
+  return from_bytes([strips_space](std::string_view token, bool is_first) {
+    return std::string(token.substr(strips_space && is_first && token.starts_with(' ') ? 1 : 0));
+  });
+}
 
 Detokenizer read_detokenizer(const Json& description, const Overrides& overrides) {
   if (!description) {

@@ -71,15 +71,8 @@ WordEncoder splitting(Pattern pattern, Behavior behavior, WordEncoder next, bool
 }
 
 WordEncoder byte_level(const Json& description, const Overrides& overrides, WordEncoder next) {
-  WordEncoder rest = [next = std::move(next)](std::string_view word, bool starts_text,
-                                              TokenBuffer& tokens) {
-    std::string letters;
-    letters.reserve(word.size());
-    for (const unsigned char byte : word) append(letters, byte_alphabet()[byte]);
-    next(letters, starts_text, tokens);
-  };
-  if (description["use_regex"].flag(true))
-    rest = splitting(Pattern(gpt2_pattern), Behavior::isolated, std::move(rest));
+  WordEncoder rest = in_byte_alphabet(std::move(next));
+  if (description["use_regex"].flag(true)) rest = isolating(Pattern(gpt2_pattern), std::move(rest));
   if (!overrides.adds_prefix_space.value_or(description["add_prefix_space"].flag(true)))
     return rest;
   return [rest = std::move(rest)](std::string_view word, bool starts_text, TokenBuffer& tokens) {
@@ -92,14 +85,7 @@ WordEncoder metaspace(const Json& description, const Overrides& overrides, WordE
   const Metaspace space(description, overrides);
   if (description["split"].flag(true))
     next = splitting(Pattern::literal(space.mark), Behavior::merged_with_next, std::move(next));
-  return [space, blank = Pattern::literal(" "), next = std::move(next)](
-             std::string_view word, bool starts_text, TokenBuffer& tokens) {
-    std::string marked = blank.replace(word, space.mark);
-    const bool prepends = space.prepend == Metaspace::Prepend::always ||
-                          (space.prepend == Metaspace::Prepend::first && starts_text);
-    if (prepends && !marked.starts_with(space.mark)) marked.insert(0, space.mark);
-    next(marked, starts_text, tokens);
-  };
+  return marking_spaces(space, std::move(next));
 }
 
 WordEncoder read_pre_tokenizer_step(const Json& description, const Overrides& overrides,
@@ -130,6 +116,30 @@ WordEncoder read_pre_tokenizer_step(const Json& description, const Overrides& ov
 }
 
 }  // namespace
+
+WordEncoder isolating(Pattern pattern, WordEncoder next) {
+  return splitting(std::move(pattern), Behavior::isolated, std::move(next));
+}
+
+WordEncoder in_byte_alphabet(WordEncoder next) {
+  return [next = std::move(next)](std::string_view word, bool starts_text, TokenBuffer& tokens) {
+    std::string letters;
+    letters.reserve(word.size());
+    for (const unsigned char byte : word) append(letters, byte_alphabet()[byte]);
+    next(letters, starts_text, tokens);
+  };
+}
+
+WordEncoder marking_spaces(const Metaspace& space, WordEncoder next) {
+  return [space, blank = Pattern::literal(" "), next = std::move(next)](
+             std::string_view word, bool starts_text, TokenBuffer& tokens) {
+    std::string marked = blank.replace(word, space.mark);
+    const bool prepends = space.prepend == Metaspace::Prepend::always ||
+                          (space.prepend == Metaspace::Prepend::first && starts_text);
+    if (prepends && !marked.starts_with(space.mark)) marked.insert(0, space.mark);
+    next(marked, starts_text, tokens);
+  };
+}
 
 Metaspace::Metaspace(const Json& description, const Overrides& overrides)
     : mark(description["replacement"].text()) {

@@ -36,6 +36,18 @@ std::string_view first_word_or_signs(std::string_view text) {
   return text.substr(0, end > 0 ? end : end_of_run(text, 0, is_sign));
 }
 
+/// `\s+$`, which Oniguruma tries anew from each space of a run that ends no line.
+std::string_view first_spaces_at_line_end(std::string_view text) {
+  while (true) {
+    text.remove_prefix(end_of_run(text, 0, std::not_fn(is_space)));
+    const std::size_t end = end_of_run(text, 0, is_space);
+    if (end == text.size()) return text;
+    const std::size_t newline = text.substr(0, end).rfind('\n');
+    if (newline != std::string_view::npos && newline > 0) return text.substr(0, newline);
+    text.remove_prefix(end);
+  }
+}
+
 /// The patterns of GPT-2 and of its heirs. They match at the start of any text, so each function
 /// gives the length of that match.
 class GptScanner {
@@ -114,12 +126,6 @@ class GptScanner {
   UnicodeProperty is_number_{"N"};
 };
 
-/// Qwen2 has it too, but takes one digit at a time.
-std::string llama3_pattern(std::string_view digits) {
-  return R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)" + std::string(digits) +
-         R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-}
-
 Scanner llama3_scanner(std::size_t max_digits) {
   return [max_digits, scanner = GptScanner()](std::string_view text) {
     return text.substr(0, scanner.llama3(text, max_digits));
@@ -136,6 +142,11 @@ Scanner punctuation_scanner() {
 }
 
 }  // namespace
+
+std::string llama3_pattern(std::string_view digits) {
+  return R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)" + std::string(digits) +
+         R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+}
 
 bool is_word_character(char32_t character) {
   static const std::array properties = {UnicodeProperty("Alphabetic"), UnicodeProperty("M"),
@@ -155,6 +166,7 @@ Scanner scanner_for(std::string_view expression) {
   if (expression == punctuation_pattern) return punctuation_scanner();
   if (expression == words_and_signs_pattern) return first_word_or_signs;
   if (expression == R"(\s+)") return scanner_of_runs([](char32_t each) { return is_space(each); });
+  if (expression == R"(\s+$)") return first_spaces_at_line_end;
   if (expression == R"(\p{N})") return scanner_of_runs(UnicodeProperty("N"), 1);
   if (expression == R"(\p{N}+)") return scanner_of_runs(UnicodeProperty("N"));
   return nullptr;

@@ -11,6 +11,8 @@ namespace weft::models {
 
 inline constexpr std::string_view gpt2_pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+/// `digits` matches a group of digits: up to three for Llama 3, and one for Qwen2.
+std::string llama3_pattern(std::string_view digits);
 inline constexpr std::string_view punctuation_pattern = R"([\p{P}!-/:-@\[-`{-~])";
 /// Runs of the characters of `is_word_character`, and runs of others that are no spaces.
 inline constexpr std::string_view words_and_signs_pattern =

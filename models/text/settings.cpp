@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <filesystem>
 #include <map>
 #include <set>
 
+#include <weft/encoding.h>
+
 #include "fail.h"
+#include "reading/file.h"
+#include "text/unicode.h"
 
 namespace weft::models {
 namespace {
@@ -52,7 +57,28 @@ bool has_llama_stages(const Json& file) {
 constexpr std::array<std::string_view, 7> token_roles = {
     "bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
 
-/// The special tokens: those of the standard roles, those of the model's own roles, and the lists.
+/// Visits the tokens that have a name: those of the standard roles, and then the model's own.
+void for_each_role(const TokenizerFiles& files,
+                   const std::function<void(std::string_view role, const Json& named)>& visit) {
+  const auto add = [&](std::string_view role, const Json& named) {
+    if (named) visit(role, named);
+  };
+  for (const std::string_view role : token_roles)
+    add(role, files.special[role].or_else(files.settings[role]));
+  for (const Json& file : {files.settings, files.special}) {
+    if (!file) continue;
+    file.for_each_member([&](const std::string& key, const Json& named) {
+      if (key.ends_with("_token") && std::ranges::count(token_roles, key) == 0 &&
+          (named.is_text() || (named.is_object() && named["content"])))
+        add(key, files.special[key].or_else(named));
+    });
+    for (const char* key : {"extra_special_tokens", "model_specific_special_tokens"}) {
+      if (file[key].is_object()) file[key].for_each_member(add);
+    }
+  }
+}
+
+/// The special tokens: those that have a role, and those of the lists.
 std::vector<AddedToken> special_tokens_in(const TokenizerFiles& files) {
   std::vector<AddedToken> tokens;
   const auto add = [&](const Json& named) {
@@ -61,20 +87,7 @@ std::vector<AddedToken> special_tokens_in(const TokenizerFiles& files) {
     token.is_special = true;
     token.is_normalized = named.is_object() && named["normalized"].flag(false);
   };
-  for (const std::string_view role : token_roles)
-    add(files.special[role].or_else(files.settings[role]));
-  for (const Json& file : {files.settings, files.special}) {
-    if (!file) continue;
-    file.for_each_member([&](const std::string& key, const Json& named) {
-      if (key.ends_with("_token") && std::ranges::count(token_roles, key) == 0 &&
-          (named.is_text() || (named.is_object() && named["content"])))
-        add(files.special[key].or_else(named));
-    });
-    for (const char* key : {"extra_special_tokens", "model_specific_special_tokens"}) {
-      if (file[key].is_object())
-        file[key].for_each_member([&](const std::string&, const Json& named) { add(named); });
-    }
-  }
+  for_each_role(files, [&](std::string_view, const Json& named) { add(named); });
   for (const char* key : {"extra_special_tokens", "additional_special_tokens"}) {
     for (const Json& file : {files.settings, files.special}) {
       if (file[key].is_list()) std::ranges::for_each(file[key].items(), add);
@@ -104,6 +117,61 @@ std::multimap<std::int64_t, AddedToken> numbered_tokens_in(const TokenizerFiles&
     });
   }
   return tokens;
+}
+
+/// Whether a text that is too long loses its start.
+bool truncates_left(const TokenizerFiles& files) {
+  const Json side =
+      files.settings["truncation_side"].or_else(files.file["truncation"]["direction"]);
+  const std::string name = side.text("right");
+  if (name == "left" || name == "Left") return true;
+  if (name != "right" && name != "Right") side.refuse("and should be left or right");
+  return false;
+}
+
+/// The added tokens of all the files. A token that tokenizer.json does not number has the id -1,
+/// and such tokens come last, in the order in which they get their ids.
+std::vector<AddedToken> added_tokens_in(const TokenizerFiles& files) {
+  std::vector<AddedToken> tokens;
+  std::map<std::string, std::size_t> places;
+  const auto add = [&](AddedToken token, bool replaces_flags) {
+    if (token.content.empty()) return;
+    const auto [place, is_new] = places.try_emplace(token.content, tokens.size());
+    if (is_new) {
+      tokens.push_back(std::move(token));
+    } else if (replaces_flags) {
+      token.id = tokens[place->second].id;
+      tokens[place->second] = std::move(token);
+    }
+  };
+  for (const Json& description : files.file["added_tokens"].items())
+    add({description, description["id"].integer(0, max_token_id)}, false);
+  const std::vector<AddedToken> special = special_tokens_in(files);
+  for (const auto& [number, token] : numbered_tokens_in(files, special))
+    add(token, !files.numbered);  // added_tokens.json has no flags.
+  for (const AddedToken& token : special) add(token, false);
+  return tokens;
+}
+
+/// Gives each token its id in the vocabulary, or else the next free one. Of two with the same id,
+/// the first stays.
+std::vector<AddedToken> with_ids(std::vector<AddedToken> tokens, const Vocabulary& vocabulary) {
+  std::vector<AddedToken> kept;
+  std::set<std::int64_t> taken;
+  for (AddedToken& token : tokens) {
+    const std::int64_t unused =
+        std::max(vocabulary.size(), taken.empty() ? 0 : *taken.rbegin() + 1);
+    if (token.id < 0) token.id = vocabulary.id_of(token.content).value_or(unused);
+    if (taken.insert(token.id).second) kept.push_back(std::move(token));
+  }
+  return kept;
+}
+
+std::string read_template_file(const std::string& path) {
+  constexpr std::uintmax_t max_bytes = 1 << 24;
+  const std::string content = read_file(path, max_bytes);
+  if (valid_length(content) < content.size()) fail(ErrorKind::format, "'{}' is not UTF-8", path);
+  return std::string(without_byte_order_mark(content));
 }
 
 }  // namespace
@@ -150,35 +218,50 @@ StageSettings::StageSettings(const TokenizerFiles& files)
   decoder = stages["decoder"];
 }
 
-bool truncates_left(const TokenizerFiles& files) {
-  const Json side =
-      files.settings["truncation_side"].or_else(files.file["truncation"]["direction"]);
-  const std::string name = side.text("right");
-  if (name == "left" || name == "Left") return true;
-  if (name != "right" && name != "Right") side.refuse("and should be left or right");
-  return false;
+TokenizerParts read_tokenizer(const TokenizerFiles& files) {
+  const Json model = files.file["model"];
+  const StageSettings stages(files);
+  TokenizerParts parts;
+  parts.vocabulary = std::make_unique<const Vocabulary>(model);
+  parts.added = with_ids(added_tokens_in(files), *parts.vocabulary);
+  parts.splits_special_tokens = files.settings["split_special_tokens"].flag(false);
+  parts.normalize = read_normalizer(stages.normalizer, stages.overrides);
+  parts.subwords =
+      std::make_shared<const SubwordModel>(read_subword_model(model, *parts.vocabulary));
+  parts.encode_words =
+      read_pre_tokenizer(stages.pre_tokenizer, stages.overrides, handing_to(parts.subwords));
+  parts.frame = read_post_processor(files.file["post_processor"]);
+  parts.keeps_end = truncates_left(files);
+  parts.fresh_detokenizer = read_detokenizer(stages.decoder, stages.overrides);
+  for_each_role(files, [&](std::string_view role, const Json& named) {
+    parts.named_tokens.emplace(role, AddedToken(named, -1).content);
+  });
+  return parts;
 }
 
-std::vector<AddedToken> added_tokens_in(const TokenizerFiles& files) {
-  std::vector<AddedToken> tokens;
-  std::map<std::string, std::size_t> places;
-  const auto add = [&](AddedToken token, bool replaces_flags) {
-    if (token.content.empty()) return;
-    const auto [place, is_new] = places.try_emplace(token.content, tokens.size());
-    if (is_new) {
-      tokens.push_back(std::move(token));
-    } else if (replaces_flags) {
-      token.id = tokens[place->second].id;
-      tokens[place->second] = std::move(token);
+TextsByName read_chat_templates(const Source& source, const Json& settings) {
+  TextsByName templates;
+  if (const std::optional<std::string> path = source.find("chat_template.jinja")) {
+    templates.emplace(default_template, read_template_file(*path));
+    // A model on the Hub cannot be listed, so only this one of the others is fetched.
+    source.find("additional_chat_templates/tool_use.jinja");
+    const auto folder = std::filesystem::path(*path).replace_filename("additional_chat_templates");
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+      if (entry.path().extension() == ".jinja")
+        templates.emplace(entry.path().stem(), read_template_file(entry.path()));
     }
-  };
-  for (const Json& description : files.file["added_tokens"].items())
-    add({description, description["id"].integer(0, max_token_id)}, false);
-  const std::vector<AddedToken> special = special_tokens_in(files);
-  for (const auto& [number, token] : numbered_tokens_in(files, special))
-    add(token, !files.numbered);  // added_tokens.json has no flags.
-  for (const AddedToken& token : special) add(token, false);
-  return tokens;
+    return templates;
+  }
+  const Json given = Json::read_if(source.find("chat_template.json"))["chat_template"].or_else(
+      settings["chat_template"]);
+  if (given.is_list()) {
+    for (const Json& named : given.items())
+      templates[named["name"].text()] = named["template"].text();
+  } else if (given) {
+    templates.emplace(default_template, given.text());
+  }
+  return templates;
 }
 
 }  // namespace weft::models

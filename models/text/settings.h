@@ -6,7 +6,7 @@
 
 #include <weft/models/source.h>
 
-#include "text/added_tokens.h"
+#include "text/parts.h"
 
 namespace weft::models {
 
@@ -32,11 +32,11 @@ struct StageSettings {
   Overrides overrides;
 };
 
-/// Whether a text that is too long loses its start.
-bool truncates_left(const TokenizerFiles& files);
+/// The file's own padding and length of truncation do not apply. Nor do they in transformers, where
+/// each call says what it wants.
+TokenizerParts read_tokenizer(const TokenizerFiles& files);
 
-/// The added tokens of all the files. A token that tokenizer.json does not number has the id -1,
-/// and such tokens come last, in the order in which they get their ids.
-std::vector<AddedToken> added_tokens_in(const TokenizerFiles& files);
+/// By name. `settings` is tokenizer_config.json.
+TextsByName read_chat_templates(const Source& source, const Json& settings);
 
 }  // namespace weft::models

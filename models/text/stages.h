@@ -1,4 +1,5 @@
-// The stages of a tokenizer, each made from its part of a tokenizer.json, which may be absent.
+// The stages of a tokenizer. Each `read_` function makes one from its part of a tokenizer.json,
+// which may be absent.
 
 #pragma once
 
@@ -11,6 +12,7 @@
 #include <weft/models/tokenizer.h>
 
 #include "reading/json.h"
+#include "text/pattern.h"
 #include "text/token_buffer.h"
 
 namespace weft::models {
@@ -39,6 +41,10 @@ using WordEncoder = std::function<void(std::string_view word, bool starts_text, 
 /// Cuts a word into smaller ones and hands each to `next`, for as long as the buffer has room.
 WordEncoder read_pre_tokenizer(const Json& description, const Overrides& overrides,
                                WordEncoder next);
+/// Each match is a word, and so is the text between two.
+WordEncoder isolating(Pattern pattern, WordEncoder next);
+/// Spells each byte of a word with its character of `byte_alphabet`.
+WordEncoder in_byte_alphabet(WordEncoder next);
 
 /// The special tokens around a text.
 struct Frame {
@@ -51,16 +57,25 @@ Frame read_post_processor(const Json& description);
 /// so. It keeps state between those, so each text needs its own copy.
 using Detokenizer = std::function<Words(Words tokens, bool is_last)>;
 Detokenizer read_detokenizer(const Json& description, const Overrides& overrides);
+/// For tokens that are raw bytes. It can drop a space at the start of the text.
+Detokenizer joining_bytes(bool strips_space);
+/// The bytes of a byte-level token. One with a character outside `byte_alphabet`, as an added one
+/// may have, stands for itself.
+std::string from_byte_alphabet(std::string_view token);
+/// The byte of a token such as <0xE2>.
+std::optional<char> byte_of_token(std::string_view token);
 
 /// Metaspace's mark for a space, and where it puts one before a word that has none.
 struct Metaspace {
   enum class Prepend : std::uint8_t { never, first, always };
 
   Metaspace(const Json& description, const Overrides& overrides);
+  Metaspace(std::string_view its_mark, Prepend where) : mark(its_mark), prepend(where) {}
 
   std::string mark;
   Prepend prepend = Prepend::always;
 };
+WordEncoder marking_spaces(const Metaspace& space, WordEncoder next);
 
 /// The steps of a stage: none if it is absent, and for a Sequence those in its list `key`. Each may
 /// make a text longer, so there is a limit to them.

@@ -1,6 +1,7 @@
 #include "text/subwords.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "fail.h"
 #include "text/unicode.h"
@@ -23,12 +24,12 @@ class WordPiece {
 
   void operator()(std::string_view word, TokenBuffer& tokens) const {
     Tokens pieces;
-    if (!cut(word, pieces)) return tokens.push(unknown_);
+    if (!cut(word, tokens, pieces)) return tokens.push(unknown_);
     for (const std::int64_t piece : pieces) tokens.push(piece);
   }
 
  private:
-  bool cut(std::string_view word, Tokens& tokens) const {
+  bool cut(std::string_view word, const TokenBuffer& tokens, Tokens& pieces) const {
     std::int64_t characters = 0;
     for (std::string_view rest = word; !rest.empty(); take_first(rest)) {
       if (++characters > max_characters_) return false;
@@ -37,9 +38,12 @@ class WordPiece {
       const std::string whole = std::string(prefix).append(word);
       std::string_view piece = whole;
       std::optional<std::int64_t> id;
-      while (piece.size() > prefix.size() && !(id = vocabulary_.id_of(piece))) take_last(piece);
-      if (!id) return false;
-      tokens.push_back(*id);
+      for (; piece.size() > prefix.size(); take_last(piece)) {
+        id = vocabulary_.id_of(piece);
+        if (id && tokens.allows(*id)) break;
+      }
+      if (piece.size() == prefix.size()) return false;
+      pieces.push_back(*id);
       word.remove_prefix(piece.size() - prefix.size());
     }
     return true;
@@ -61,38 +65,72 @@ std::string subword_model_type(const Json& description) {
   return type;
 }
 
+std::uint32_t hash_of_token(std::string_view token) {
+  return static_cast<std::uint32_t>(std::hash<std::string_view>()(token));
+}
+
 }  // namespace
 
 Vocabulary::Vocabulary(const Json& model) {
   const bool is_listed = subword_model_type(model) == "Unigram";
   const Json entries = model["vocab"];
-  // A sparse table spares a search the entries of its neighbours, and each is a miss in the cache.
-  ids_.reserve(2 * entries.size());
-  tokens_.reserve(entries.size());
-  const auto add = [&](const std::string& token, std::int64_t id) {
-    tokens_[id] = &ids_.insert_or_assign(token, id).first->first;
-    ++size_;
-    longest_ = std::max(longest_, token.size());
-  };
+  entries_.reserve(entries.size());
   if (is_listed) {
     for (const Json& entry : entries.items()) {
       if (entry.size() != 2) entry.refuse("and should be a token and its score");
-      add(entry.items()[0].text(), size_);
+      add(entry.items()[0].text(), size());
     }
   } else {
     entries.for_each_member(
         [&](const std::string& token, const Json& id) { add(token, id.integer(0, max_token_id)); });
+    std::ranges::sort(entries_, {},
+                      [](const Entry& entry) { return std::pair(entry.id, entry.start); });
+  }
+  fill_table();
+}
+
+Vocabulary::Vocabulary(const Words& tokens) {
+  entries_.reserve(tokens.size());
+  for (const std::string& token : tokens) add(token, size());
+  fill_table();
+}
+
+void Vocabulary::add(std::string_view token, std::int64_t id) {
+  entries_.push_back(
+      {letters_.size(), static_cast<std::uint32_t>(token.size()), static_cast<std::int32_t>(id)});
+  letters_ += token;
+  longest_ = std::max(longest_, token.size());
+}
+
+auto Vocabulary::holding(std::string_view token, std::uint32_t hash) const {
+  return [this, token, hash](const Slot& slot) {
+    return slot.hash == hash && text_of(entries_[slot.entry]) == token;
+  };
+}
+
+void Vocabulary::fill_table() {
+  table_ = FlatTable<Slot>(entries_.size());
+  for (std::int32_t entry = 0; entry < size(); ++entry) {
+    const std::string_view token = text_of(entries_[entry]);
+    const std::uint32_t hash = hash_of_token(token);
+    Slot& slot = table_.find(hash, holding(token, hash));
+    if (slot && !token.empty()) repeated_id_ = entries_[slot.entry].id;
+    slot = {hash, entry};
   }
 }
 
 std::optional<std::int64_t> Vocabulary::id_of(std::string_view token) const {
-  const auto found = ids_.find(token);
-  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+  const std::uint32_t hash = hash_of_token(token);
+  const Slot& slot = table_.find(hash, holding(token, hash));
+  if (!slot) return {};
+  return entries_[slot.entry].id;
 }
 
-const std::string* Vocabulary::token_of(std::int64_t id) const {
-  const auto found = tokens_.find(id);
-  return found == tokens_.end() ? nullptr : found->second;
+std::optional<std::string_view> Vocabulary::token_of(std::int64_t id) const {
+  if (id >= 0 && id < size() && entries_[id].id == id) return text_of(entries_[id]);
+  const auto found = std::ranges::lower_bound(entries_, id, {}, &Entry::id);
+  if (found == entries_.end() || found->id != id) return {};
+  return text_of(*found);
 }
 
 ByteTokens::ByteTokens(const Vocabulary& vocabulary) {

@@ -3,10 +3,9 @@
 #pragma once
 
 #include <array>
-#include <memory_resource>
 #include <optional>
-#include <unordered_map>
 
+#include "text/flat_table.h"
 #include "text/stages.h"
 
 namespace weft::models {
@@ -15,31 +14,49 @@ class Vocabulary {
  public:
   /// From the description of a model.
   explicit Vocabulary(const Json& model);
+  /// A token's id is its place in the list.
+  explicit Vocabulary(const Words& tokens);
   Vocabulary(const Vocabulary&) = delete;
   Vocabulary& operator=(const Vocabulary&) = delete;
   ~Vocabulary() = default;
 
+  /// Of a token that is there twice, the higher one.
   std::optional<std::int64_t> id_of(std::string_view token) const;
-  /// Null if there is none.
-  const std::string* token_of(std::int64_t id) const;
-  std::int64_t size() const { return size_; }
+  std::optional<std::string_view> token_of(std::int64_t id) const;
+  std::int64_t size() const { return std::ssize(entries_); }
+  /// -1 if it is empty.
+  std::int64_t last_id() const { return entries_.empty() ? -1 : entries_.back().id; }
+  /// Of a token that is there again with a higher id, and is not empty.
+  std::optional<std::int64_t> repeated_id() const { return repeated_id_; }
   /// The bytes of the longest token.
   std::size_t longest() const { return longest_; }
 
  private:
-  struct Hash {
-    using is_transparent = void;
-    std::size_t operator()(std::string_view token) const {
-      return std::hash<std::string_view>()(token);
-    }
+  struct Entry {
+    std::size_t start;  // In `letters_`.
+    std::uint32_t length;
+    std::int32_t id;
   };
 
-  std::int64_t size_ = 0;
+  struct Slot {
+    std::uint32_t hash = 0;
+    std::int32_t entry = -1;
+
+    explicit operator bool() const { return entry >= 0; }
+  };
+
+  void add(std::string_view token, std::int64_t id);
+  void fill_table();
+  auto holding(std::string_view token, std::uint32_t hash) const;
+  std::string_view text_of(const Entry& entry) const {
+    return {letters_.data() + entry.start, entry.length};
+  }
+
+  std::string letters_;
+  std::vector<Entry> entries_;  // In the order of their ids, which may have gaps.
+  FlatTable<Slot> table_;
   std::size_t longest_ = 0;
-  // Entries that lie side by side are quicker to make and to find.
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::unordered_map<std::string, std::int64_t, Hash, std::equal_to<>> ids_{&memory_};
-  std::pmr::unordered_map<std::int64_t, const std::string*> tokens_{&memory_};
+  std::optional<std::int64_t> repeated_id_;
 };
 
 /// The tokens such as <0xE2>, which spell what a vocabulary lacks.

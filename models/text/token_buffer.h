@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include <weft/models/tokenizer.h>
@@ -22,6 +24,12 @@ class TokenBuffer {
   /// How many more tokens can make a difference.
   std::size_t room() const { return keeps_end_ ? SIZE_MAX : limit_ - tokens_.size(); }
 
+  /// Until the next call, the subword models spell text without these ids, which are sorted.
+  void forbid(std::span<const std::int64_t> ids) { forbidden_ = ids; }
+  bool allows(std::int64_t id) const {
+    return forbidden_.empty() || !std::ranges::binary_search(forbidden_, id);
+  }
+
   Tokens take() {
     if (tokens_.size() > limit_) drop_start();
     return std::move(tokens_);
@@ -35,6 +43,7 @@ class TokenBuffer {
   Tokens tokens_;
   std::size_t limit_;
   bool keeps_end_;
+  std::span<const std::int64_t> forbidden_;
 };
 
 }  // namespace weft::models

@@ -1,46 +1,50 @@
 #include <weft/models/tokenizer.h>
 
 #include <algorithm>
+#include <exception>
 #include <map>
 #include <utility>
 
 #include "fail.h"
+#include "text/gguf/reading.h"
 #include "text/settings.h"
-#include "text/subwords.h"
 #include "text/unicode.h"
 
 namespace weft::models {
 
-/// The file's own padding and length of truncation do not apply. Nor do they in transformers, where
-/// each call says what it wants.
-struct Tokenizer::Pipeline {
-  explicit Pipeline(const TokenizerFiles& files)
-      : vocabulary(files.file["model"]),
-        frame(read_post_processor(files.file["post_processor"])),
-        keeps_end(truncates_left(files)),
-        in_raw_text(files.settings["split_special_tokens"].flag(false)),
-        in_normal_text(in_raw_text) {
-    const StageSettings stages(files);
-    normalize = read_normalizer(stages.normalizer, stages.overrides);
-    encode_words = read_pre_tokenizer(
-        stages.pre_tokenizer, stages.overrides,
-        [model = read_subword_model(files.file["model"], vocabulary)](
-            std::string_view word, bool, TokenBuffer& tokens) { model(word, tokens); });
-    fresh_detokenizer = read_detokenizer(stages.decoder, stages.overrides);
-    for (AddedToken& token : added_tokens_in(files)) add(std::move(token));
+struct Tokenizer::Pipeline : TokenizerParts {
+  Pipeline(TokenizerParts parts, const std::function<TextsByName()>& read_templates)
+      : TokenizerParts(std::move(parts)),
+        in_raw_text(splits_special_tokens),
+        in_normal_text(splits_special_tokens) {
+    for (const AddedToken& token : added) {
+      added_by_id.emplace(token.id, &token);
+      token.is_normalized ? in_normal_text.add(normalize(token.content), token)
+                          : in_raw_text.add(token.content, token);
+      if (token.is_special) special_ids.push_back(token.id);
+    }
+    std::ranges::sort(special_ids);
+    try {
+      chat_templates = read_templates();
+    } catch (const Error& error) {
+      // Most programs need no template, so only those that ask for one hear of a damaged one.
+      if (error.kind() != ErrorKind::format && error.kind() != ErrorKind::io) throw;
+      template_error = std::current_exception();
+    }
   }
 
-  void add(AddedToken read) {
-    const std::int64_t unused =
-        std::max(vocabulary.size(), added.empty() ? 0 : added.rbegin()->first + 1);
-    const std::int64_t id = read.id < 0 ? vocabulary.id_of(read.content).value_or(unused) : read.id;
-    read.id = id;
-    const AddedToken& token = added.try_emplace(id, std::move(read)).first->second;
-    token.is_normalized ? in_normal_text.add(normalize(token.content), token)
-                        : in_raw_text.add(token.content, token);
+  static std::shared_ptr<const Pipeline> read(const Source& source) {
+    if (const std::shared_ptr<const gguf::Header> header = source.gguf_header()) {
+      const GgufSettings metadata(header, *source.gguf_path());
+      return std::make_shared<const Pipeline>(read_tokenizer(metadata),
+                                              [&] { return read_chat_templates(metadata); });
+    }
+    const TokenizerFiles files(source);
+    return std::make_shared<const Pipeline>(
+        read_tokenizer(files), [&] { return read_chat_templates(source, files.settings); });
   }
 
-  void encode(std::string_view text, TokenBuffer& tokens) const {
+  void encode(std::string_view text, const PlainRanges& plain, TokenBuffer& tokens) const {
     bool starts_text = true;
     const auto add_token = [&](const AddedToken* token) {
       if (token) tokens.push(token->id);
@@ -52,19 +56,30 @@ struct Tokenizer::Pipeline {
       return add_token(token);
     };
     const auto add_raw = [&](std::string_view part, const AddedToken* token) {
-      in_normal_text.split(normalize(part), std::cref(add_normal));
+      const PlainRanges inner = plain.within(part, text);
+      const std::string normal = normalize(part);
+      // Words do not know their place in the text, so this holds for all of the part.
+      tokens.forbid(std::span(special_ids).first(inner.empty() ? 0 : special_ids.size()));
+      in_normal_text.split(normal,
+                           in_normal_text.finds_special()
+                               ? inner.normalized(part, normal, normalize)
+                               : PlainRanges(),
+                           std::cref(add_normal));
       return add_token(token);
     };
-    in_raw_text.split(text, std::cref(add_raw));
+    in_raw_text.split(text, plain, std::cref(add_raw));
+  }
+
+  /// Null if it is no added token's.
+  const AddedToken* added_with(std::int64_t id) const {
+    const auto found = added_by_id.find(id);
+    return found == added_by_id.end() ? nullptr : found->second;
   }
 
   std::optional<std::string> token_of(std::int64_t id) const {
-    if (const auto found = added.find(id); found != added.end()) {
-      const AddedToken& token = found->second;
-      return token.is_normalized ? normalize(token.content) : token.content;
-    }
-    const std::string* token = vocabulary.token_of(id);
-    return token ? std::optional(*token) : std::nullopt;
+    if (const AddedToken* token = added_with(id))
+      return token->is_normalized ? normalize(token->content) : token->content;
+    return std::optional<std::string>(vocabulary->token_of(id));
   }
 
   std::string decode(const Tokens& tokens, const DecodeOptions& options, Detokenizer& detokenize,
@@ -72,32 +87,30 @@ struct Tokenizer::Pipeline {
     Words words;
     for (const std::int64_t id : tokens) {
       if (id < 0) fail(ErrorKind::index, "{} is no token's id", id);
-      const auto found = added.find(id);
-      if (options.skip_special_tokens && found != added.end() && found->second.is_special) continue;
-      if (std::optional<std::string> token = token_of(id)) words.push_back(std::move(*token));
+      const AddedToken* as_added = added_with(id);
+      if (options.skip_special_tokens && as_added && as_added->is_special) continue;
+      if (std::optional<std::string> token = token_of(id))
+        words.push_back(spell && !as_added ? spell(id, *token) : std::move(*token));
     }
     std::string text;
     for (const std::string& part : detokenize(std::move(words), is_last)) text += part;
     return text;
   }
 
-  Vocabulary vocabulary;
-  Normalizer normalize;
-  WordEncoder encode_words;
-  Frame frame;
-  Detokenizer fresh_detokenizer;  ///< Only its copies are called.
-  bool keeps_end;                 ///< Of a text that is too long.
-  std::map<std::int64_t, AddedToken> added;
+  std::map<std::int64_t, const AddedToken*> added_by_id;
+  Tokens special_ids;  ///< Sorted.
   AddedTokenFinder in_raw_text;
   AddedTokenFinder in_normal_text;
+  TextsByName chat_templates;
+  std::exception_ptr template_error;
 };
 
-Tokenizer::Tokenizer(const Source& source)
-    : Tokenizer(std::make_shared<const Pipeline>(TokenizerFiles(source))) {}
+Tokenizer::Tokenizer(const Source& source) : Tokenizer(Pipeline::read(source)) {}
 
 Tokenizer Tokenizer::from_json(std::string_view json) {
+  const TokenizerFiles files(Json::parse(json, "tokenizer.json"));
   return Tokenizer(
-      std::make_shared<const Pipeline>(TokenizerFiles(Json::parse(json, "tokenizer.json"))));
+      std::make_shared<const Pipeline>(read_tokenizer(files), [] { return TextsByName(); }));
 }
 
 Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
@@ -113,7 +126,7 @@ Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) co
   }
   TokenBuffer buffer(options.max_length ? *options.max_length - special : INT64_MAX,
                      pipeline_->keeps_end);
-  pipeline_->encode(text, buffer);
+  pipeline_->encode(text, PlainRanges(options.plain_ranges, text), buffer);
   Tokens tokens = buffer.take();
   tokens.insert(tokens.begin(), frame.before.begin(), frame.before.end());
   tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
@@ -126,21 +139,31 @@ std::string Tokenizer::decode(const Tokens& tokens, const DecodeOptions& options
 }
 
 std::int64_t Tokenizer::vocabulary_size() const {
-  const Vocabulary& vocabulary = pipeline_->vocabulary;
-  return vocabulary.size() + std::ranges::count_if(pipeline_->added, [&](const auto& entry) {
-           return !vocabulary.id_of(entry.second.content);
+  const Vocabulary& vocabulary = *pipeline_->vocabulary;
+  return vocabulary.size() + std::ranges::count_if(pipeline_->added, [&](const AddedToken& token) {
+           return !vocabulary.id_of(token.content);
          });
 }
 
 std::optional<std::int64_t> Tokenizer::token_to_id(std::string_view token) const {
-  for (const auto& [id, added] : pipeline_->added) {
-    if (added.content == token) return id;
+  for (const AddedToken& added : pipeline_->added) {
+    if (added.content == token) return added.id;
   }
-  return pipeline_->vocabulary.id_of(token);
+  return pipeline_->vocabulary->id_of(token);
 }
 
 std::optional<std::string> Tokenizer::id_to_token(std::int64_t id) const {
   return pipeline_->token_of(id);
+}
+
+std::map<std::string, std::string> Tokenizer::named_tokens() const {
+  return pipeline_->named_tokens;
+}
+
+std::optional<std::string> Tokenizer::chat_template(const std::string& name) const {
+  if (pipeline_->template_error) std::rethrow_exception(pipeline_->template_error);
+  const auto found = pipeline_->chat_templates.find(name);
+  return found == pipeline_->chat_templates.end() ? std::nullopt : std::optional(found->second);
 }
 
 TextStream::TextStream(Tokenizer tokenizer, const Tokens& prompt, const DecodeOptions& options) {

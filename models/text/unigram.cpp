@@ -35,7 +35,7 @@ class Unigram {
   }
 
   void operator()(std::string_view word, TokenBuffer& tokens) const {
-    const std::vector<std::int32_t> path = best_path(word);
+    const std::vector<std::int32_t> path = best_path(word, tokens);
     for (std::size_t at = 0; at < word.size() && tokens.room() > 0;) {
       const std::size_t start = at;
       while (at < word.size() && (path[at] >= first_stray_ || path[at] == unknown_))
@@ -56,7 +56,7 @@ class Unigram {
   };
 
   /// At each offset where the best cut starts an entry, it has that entry.
-  std::vector<std::int32_t> best_path(std::string_view word) const {
+  std::vector<std::int32_t> best_path(std::string_view word, const TokenBuffer& tokens) const {
     // Until the end, it has the last entry of the best cut of the bytes before each offset.
     std::vector<std::int32_t> path(word.size() + 1, Trie::absent);
     // The scores of those cuts are needed only within a token's reach, so they share a ring.
@@ -76,7 +76,9 @@ class Unigram {
         }
         is_known = is_known || length == character;
       };
-      trie_.for_each_prefix(word.substr(start), offer);
+      trie_.for_each_prefix(word.substr(start), [&](std::size_t length, std::int32_t id) {
+        if (tokens.allows(id)) offer(length, id);
+      });
       if (!is_known) offer(character, first_stray_ + static_cast<std::int32_t>(character) - 1);
     }
     std::int32_t entry = path.back();
@@ -89,7 +91,7 @@ class Unigram {
 
   /// A run of unknown characters is one token, or else its bytes.
   void add_unknown(std::string_view run, TokenBuffer& tokens) const {
-    if (const auto id = vocabulary_.id_of(run)) return tokens.push(*id);
+    if (const auto id = vocabulary_.id_of(run); id && tokens.allows(*id)) return tokens.push(*id);
     if (bytes_ && bytes_->can_spell(run)) {
       for (const char byte : run) tokens.push(bytes_->id_of(byte));
     } else if (unknown_) {

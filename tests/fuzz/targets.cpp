@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include <weft/io/files.h>
 #include <weft/io/gguf.h>
@@ -15,6 +16,8 @@
 #include "io/pytorch.h"
 #include "io/shards.h"
 #include "support/gguf_bytes.h"
+#include "support/gguf_vocabularies.h"
+#include "support/scratch_folder.h"
 
 namespace weft::test {
 namespace {
@@ -87,12 +90,9 @@ void parse_index(const std::string& bytes) {
   as_errors([&] { shards::read_index(bytes); });
 }
 
-/// A text follows the tokenizer, after a zero byte.
-void parse_tokenizer(const std::string& bytes) {
-  const std::size_t end = std::min(bytes.find('\0'), bytes.size());
-  const models::Tokenizer tokenizer = models::Tokenizer::from_json(bytes.substr(0, end));
+void use_tokenizer(const models::Tokenizer& tokenizer, const std::string& text) {
   models::TextStream stream(tokenizer);
-  const std::string text = bytes.substr(end);
+  tokenizer.encode(text, {.plain_ranges = {{0, std::min(text.find(' '), text.size())}}});
   const models::Tokens tokens = tokenizer.encode(text, {.add_special_tokens = false});
   for (const std::int64_t token : tokens) stream.put(token);
   stream.finish();
@@ -102,6 +102,27 @@ void parse_tokenizer(const std::string& bytes) {
       !(std::equal(kept.begin(), kept.end(), tokens.begin()) ||
         std::equal(kept.rbegin(), kept.rend(), tokens.rbegin())))
     throw std::logic_error("truncation changed the tokens");
+}
+
+/// A text follows the tokenizer, after a zero byte.
+void parse_tokenizer(const std::string& bytes) {
+  const std::size_t end = std::min(bytes.find('\0'), bytes.size());
+  use_tokenizer(models::Tokenizer::from_json(bytes.substr(0, end)), bytes.substr(end));
+}
+
+/// The text is made of the file's own tokens.
+void parse_vocabulary(const std::string& bytes) {
+  const models::Tokenizer tokenizer(in_memory(bytes));
+  models::Tokens all(tokenizer.vocabulary_size());
+  std::iota(all.begin(), all.end(), 0);
+  use_tokenizer(tokenizer, tokenizer.decode(all) + " é织\n\n");
+  tokenizer.chat_template();
+}
+
+std::string bytes_of(const GgufVocabulary& vocabulary) {
+  const ScratchFolder folder;
+  gguf::save(folder / "seed.gguf", vocabulary.metadata(), {});
+  return folder.read("seed.gguf");
 }
 
 void parse_image(const std::string& bytes) { touch_ends(models::read_image(in_memory(bytes))); }
@@ -153,6 +174,10 @@ std::vector<FuzzTarget> fuzz_targets() {
         sample("models/data/gpt2/tokenizer.json") + text,
         sample("models/data/bert/tokenizer.json") + text,
         sample("models/data/llama/tokenizer.json") + text}},
+      {"vocabulary",
+       parse_vocabulary,
+       {bytes_of(byte_level_vocabulary()), bytes_of(sentence_piece_vocabulary()),
+        bytes_of(gemma4_vocabulary())}},
       {"image",
        parse_image,
        {sample("models/data/images/turned_6.jpg"), sample("models/data/images/turned.png"),

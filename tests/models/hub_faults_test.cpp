@@ -119,6 +119,7 @@ class FaultyHub : public testing::Test {
       {"sentence_bert_config.json", {settings, settings_git_sha1}},
       {"tokenizer.json", {settings, settings_git_sha1}},
       {"tokenizer_config.json", {settings, settings_git_sha1}},
+      {"chat_template.jinja", {settings, settings_git_sha1}},
       {"empty", {"", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"}}};
   const Source source{"owner/name", {.retry_wait = {}}};
   std::mutex mutex;
@@ -229,6 +230,7 @@ TEST_F(FaultyHub, FetchesTheOptionalFilesFirst) {
                                        {"model.safetensors", "modules.json"},
                                        {"model.safetensors", "sentence_bert_config.json"},
                                        {"model.safetensors", "tokenizer_config.json"},
+                                       {"tokenizer.json", "chat_template.jinja"},
                                        {"tokenizer.json", "tokenizer_config.json"}}) {
     fs::remove_all(home / folder);
     put_in_cache("config.json", settings);

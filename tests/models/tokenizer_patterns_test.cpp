@@ -50,6 +50,7 @@ TEST(TokenizerPatterns, WellKnownOnesCutAsOnigurumaDoes) {
       R"([\p{P}!-/:-@\[-`{-~])",
       "[" + word + "]+|[^" + word + R"(\s]+)",
       R"(\s+)",
+      R"(\s+$)",
       R"(\p{N})",
       R"(\p{N}+)"};
   const std::vector<std::string> parts = {

@@ -47,6 +47,37 @@ TEST(TokenizerSettings, OrderAddedTokensAndSetTheirFlags) {
   EXPECT_EQ(tokenizer.encode("<a><b>  <end>"), (Tokens{300, 301, 0}));
 }
 
+TEST(TokenizerSettings, NameTheTokensThatHaveRoles) {
+  EXPECT_EQ(
+      with_files("gpt2", R"({"special_tokens_map.json": {"eos_token": {"content": "<end>"}},
+      "tokenizer_config.json": {"eos_token": "<old>", "bos_token": null, "image_token": "<image>",
+      "add_bos_token": false, "additional_special_tokens": ["<user>"]}})")
+          .named_tokens(),
+      (std::map<std::string, std::string>{{"eos_token", "<end>"}, {"image_token", "<image>"}}));
+}
+
+TEST(TokenizerSettings, TakeTheChatTemplateFromTheNewestKindOfFile) {
+  EXPECT_EQ(Tokenizer(tiny("gpt2")).chat_template(), std::nullopt);
+  const PatchedModel model("gpt2", "tokenizer_config.json", R"({"chat_template": [
+      {"name": "tool_use", "template": "a"}, {"name": "default", "template": "b"}]})");
+  EXPECT_EQ(Tokenizer(model.path()).chat_template("tool_use"), "a");
+  EXPECT_EQ(Tokenizer(model.path()).chat_template(), "b");
+  model.write("chat_template.json", R"({"chat_template": "c"})");
+  EXPECT_EQ(Tokenizer(model.path()).chat_template(), "c");
+  model.write("chat_template.jinja", "d");
+  std::filesystem::create_directory(model / "additional_chat_templates");
+  model.write("additional_chat_templates/rag.jinja", "e");
+  const Tokenizer tokenizer(model.path());
+  EXPECT_EQ(tokenizer.chat_template(), "d");
+  EXPECT_EQ(tokenizer.chat_template("rag"), "e");
+  EXPECT_EQ(tokenizer.chat_template("tool_use"), std::nullopt);
+
+  model.write("chat_template.jinja", "caf\xe9");
+  const Tokenizer damaged(model.path());
+  EXPECT_TRUE(throws([&] { damaged.chat_template(); }, ErrorKind::format,
+                     {"chat_template.jinja", "UTF-8"}));
+}
+
 TEST(TokenizerSettings, CanLeaveSpecialTokensInTheText) {
   const Tokenizer tokenizer = with("gpt2", R"({"split_special_tokens": true})");
   EXPECT_GT(tokenizer.encode("<end>").size(), 1U);

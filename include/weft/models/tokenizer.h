@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <weft/models/source.h>
@@ -22,14 +24,17 @@ struct EncodeOptions {
   /// Drops the end of the text, or its start if the model asks for that, so that there are at most
   /// so many tokens in all.
   std::optional<std::int64_t> max_length = {};
+  /// Byte ranges [begin, end) of the text, in order, that hold what a user wrote. A special token
+  /// that overlaps one is encoded as ordinary text. Added tokens that are not special still match.
+  std::vector<std::pair<std::size_t, std::size_t>> plain_ranges = {};
 };
 
 struct DecodeOptions {
   bool skip_special_tokens = false;
 };
 
-/// Turns text into token ids and back, as a tokenizer.json says. It is a handle, which threads may
-/// share.
+/// Turns text into token ids and back, as a tokenizer.json or a GGUF file says. It is a handle,
+/// which threads may share.
 class Tokenizer {
  public:
   explicit Tokenizer(const Source& source);
@@ -46,6 +51,13 @@ class Tokenizer {
   std::int64_t vocabulary_size() const;
   std::optional<std::int64_t> token_to_id(std::string_view token) const;
   std::optional<std::string> id_to_token(std::int64_t id) const;
+  /// The text of each token that has a role, under the name by which chat templates know it, such
+  /// as "bos_token", "eos_token", "unk_token" or "pad_token".
+  std::map<std::string, std::string> named_tokens() const;
+
+  /// The Jinja source of the model's chat template, if it has one of this name. Some models have a
+  /// second one, "tool_use". A damaged template is an error here, and not in the constructor.
+  std::optional<std::string> chat_template(const std::string& name = "default") const;
 
  private:
   friend class TextStream;

@@ -1,0 +1,41 @@
+// What a tokenizer is made of, whether a tokenizer.json describes it or a GGUF file.
+
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "text/added_tokens.h"
+#include "text/subwords.h"
+
+namespace weft::models {
+
+using TextsByName = std::map<std::string, std::string>;
+
+inline constexpr std::string_view default_template = "default";
+
+struct TokenizerParts {
+  std::unique_ptr<const Vocabulary> vocabulary;
+  /// Each has an id of its own. Of two that are spelled alike, the first is found.
+  std::vector<AddedToken> added;
+  bool splits_special_tokens = false;
+  Normalizer normalize;
+  /// The pre-tokenizer, which hands its words to `*subwords`.
+  WordEncoder encode_words;
+  std::shared_ptr<const SubwordModel> subwords;
+  Frame frame;
+  bool keeps_end = false;  ///< Of a text that is too long.
+  /// If it is set, it turns each token that is no added one into what the detokenizer gets.
+  std::function<std::string(std::int64_t id, std::string_view token)> spell;
+  Detokenizer fresh_detokenizer;  ///< Only its copies are called.
+  TextsByName named_tokens;
+};
+
+/// The last step of a pre-tokenizer.
+inline WordEncoder handing_to(std::shared_ptr<const SubwordModel> subwords) {
+  return [subwords = std::move(subwords)](std::string_view word, bool, TokenBuffer& tokens) {
+    (*subwords)(word, tokens);
+  };
+}
+
+}  // namespace weft::models
