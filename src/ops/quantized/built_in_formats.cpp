@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "core/fail.h"
+#include "core/fork.h"
 #include "core/immortal.h"
 #include "ops/quantized/format.h"
 
@@ -182,7 +183,10 @@ class LazyFormat {
  public:
   template <class Make>
   const BlockFormat& get(const Make& make) {
-    std::call_once(once_, [&] { format_.emplace(make()); });
+    std::call_once(once_, [&] {
+      const NoFork no_fork;
+      format_.emplace(make());
+    });
     return *format_;
   }
 

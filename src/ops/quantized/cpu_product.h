@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include <weft/quantized.h>
 
@@ -28,6 +29,9 @@ struct ExpertPairs {
   std::span<const std::int64_t> experts;  ///< One for each pair, in range.
   /// Pair p takes row p / `per_row` of x.
   std::int64_t per_row;
+
+  /// The pairs' numbers, with those of each expert together.
+  std::vector<std::int64_t> sorted_by_expert() const;
 };
 
 // The forwards, which choose the fastest kernel and may round the activations. An epilogue is for
@@ -37,7 +41,7 @@ void linear_on_cpu(const Tensor& x, std::span<const LinearPart> parts,
                    const cpu::Epilogue* epilogue);
 
 void expert_linear_on_cpu(const Tensor& x, const QuantizedTensor& weight, const ExpertPairs& pairs,
-                          const Tensor& result, const cpu::Epilogue* epilogue);
+                          const Tensor& result);
 
 // Products in f32, for every format. With `is_transposed` they multiply by the weight's transpose,
 // as the forwards do, and otherwise by the weight, as their gradients do.

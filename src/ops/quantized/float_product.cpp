@@ -2,7 +2,6 @@
 // decoded for it in slabs.
 
 #include <algorithm>
-#include <numeric>
 
 #include "cpu/matmul/gemm.h"
 #include "cpu/matmul/pack.h"
@@ -53,10 +52,7 @@ void multiply_experts_in_floats(const Tensor& x, const QuantizedTensor& weight,
   const std::int64_t depth = x.size(1);
   const std::int64_t width = result.size(-1);
   const cpu::AnyMatrix all_rows = first_matrix(x);
-  std::vector<std::int64_t> order(pairs.experts.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {},
-                    [&](std::int64_t pair) { return std::pair(pairs.experts[pair], pair); });
+  const std::vector<std::int64_t> order = pairs.sorted_by_expert();
 
   for (auto first = order.begin(); first != order.end();) {
     const std::int64_t expert = pairs.experts[*first];

@@ -97,7 +97,7 @@ class WeightProduct final : public Product {
     const cpu::CheckedIndex experts(chosen, 0, chosen.dim(), weight.size(0));
     const ExpertPairs pairs{{experts.data(), static_cast<std::size_t>(chosen.numel())},
                             chosen.numel() / x.size(0)};
-    if (role_ == Role::forward) return expert_linear_on_cpu(x, weight, pairs, out, epilogue);
+    if (role_ == Role::forward) return expert_linear_on_cpu(x, weight, pairs, out);
     multiply_experts_in_floats(x, weight, pairs, out, is_transposed());
   }
 
