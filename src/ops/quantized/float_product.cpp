@@ -35,13 +35,14 @@ void multiply_by_matrix(cpu::Gemm problem, const QuantizedTensor& weight, std::i
 
 void multiply_in_floats(const Tensor& x, const LinearPart& part, bool is_transposed,
                         const cpu::Epilogue* epilogue) {
-  multiply_by_matrix({.rows = x.size(0),
-                      .a = {first_matrix(x)},
-                      .bias = part.bias.defined() ? address_of(part.bias) : nullptr,
-                      .c = address_of(part.result),
-                      .c_dtype = x.dtype(),
-                      .epilogue = epilogue},
-                     part.weight, 0, is_transposed);
+  cpu::Gemm problem;
+  problem.rows = x.size(0);
+  problem.a.first = first_matrix(x);
+  problem.bias = part.bias.defined() ? address_of(part.bias) : nullptr;
+  problem.c = address_of(part.result);
+  problem.c_dtype = x.dtype();
+  problem.epilogue = epilogue;
+  multiply_by_matrix(std::move(problem), part.weight, 0, is_transposed);
 }
 
 // The rows of one expert are gathered, so that its matrix is read once.
