@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include <weft/io/files.h>
+#include <weft/json.h>
+#include <weft/models/chat_template.h>
 #include <weft/models/image.h>
 #include <weft/models/tokenizer.h>
 #include <weft/os.h>
@@ -93,6 +95,21 @@ void parse_tokenizer(const std::string& bytes) {
     throw std::logic_error("truncation changed the tokens");
 }
 
+void parse_chat_template(const std::string& bytes) {
+  static const models::ChatValue tools = models::ChatValue::from_json(
+      R"([{"name": "f", "parameters": {"b": [1, 2.5, null, true], "a": {"é": "'\"\n"}}}])");
+  const models::RenderedChat chat = models::ChatTemplate(bytes).render_with_ranges(
+      {{"user", " Wéft, 织布 🧵\n<s>"}, {"assistant", nullptr, {{"tool_calls", tools}}}},
+      {.tools = tools, .now = 0, .max_steps = 100'000, .max_memory = 1 << 22});
+  if (!json::try_quote(chat.text)) throw std::logic_error("the prompt is not UTF-8");
+  std::size_t first_free = 0;
+  for (const auto& [begin, end] : chat.plain_ranges) {
+    if (begin < first_free || begin >= end || end > chat.text.size())
+      throw std::logic_error("the plain ranges are out of order");
+    first_free = end + 1;
+  }
+}
+
 void parse_image(const std::string& bytes) { touch_ends(models::read_image(in_memory(bytes))); }
 
 }  // namespace
@@ -138,6 +155,20 @@ std::vector<FuzzTarget> fuzz_targets() {
         sample("models/data/gpt2/tokenizer.json") + text,
         sample("models/data/bert/tokenizer.json") + text,
         sample("models/data/llama/tokenizer.json") + text}},
+      {"chat_template",
+       parse_chat_template,
+       {R"({%- macro show(v, n=1) -%}{% for k, x in v|items if k != 'a' recursive %}
+          {{- k ~ loop.index }}{{ loop(x|items) if x is mapping else x|tojson(indent=n) }}
+          {% else %}{{ caller(*varargs) }}{% endfor %}{% endmacro %} {# a #}{% raw %}{{{% endraw %}
+          {% set ns = namespace(s='', l=[]) %}{% for m in messages[::-1] %}
+          {% if not m.content %}{% continue %}{% elif 0 < loop.length <= 2 %}
+          {% set ns.s | trim %}{{ m['content'] }}{% endset %}{% set ns.l = ns.l + [m] %}{% endif %}
+          {% endfor %}{% call(a=0) show({}) %}{{ ns }}{% endcall %}{{ show(tools.0) }})",
+        R"({% set c = messages[0].content %}{{ c.split(',', 1)[-1].strip()[1:-2]|title|indent(2) }}
+          {{ '%-5s%03d%.1e' % (c, 7 // -2, 2 ** 0.5) }}{{ '{0[1]!r:é^9}{a:,.2f}'.format(c, a=1e3) }}
+          {{ c.replace('', '\u00e9').rfind('t', 2) }}{{ c|e|truncate(9) }}{{ '0x1f'|int(0, 16) }}
+          {{ c|unique|batch(3, 'x')|map('join')|sort|groupby(0) }}{{ strftime_now('%-d %b') }}
+          {{ range(9)|reject('odd')|slice(2)|list }}{{ 2.55|round(1) }}{{ cycler(1, 2).next() }})"}},
       {"image",
        parse_image,
        {sample("models/data/images/turned_6.jpg"), sample("models/data/images/turned.png"),
