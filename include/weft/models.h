@@ -5,6 +5,7 @@
 #include <weft/models/classifier.h>
 #include <weft/models/decoder.h>
 #include <weft/models/encoder.h>
+#include <weft/models/generation.h>
 #include <weft/models/image.h>
 #include <weft/models/sampling.h>
 #include <weft/models/source.h>

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include <weft/models/sampling.h>
+#include <weft/models/generation.h>
 #include <weft/models/source.h>
 #include <weft/models/tokenizer.h>
 #include <weft/nn/containers.h>
@@ -17,19 +15,10 @@
 
 namespace weft::models {
 
-struct GenerateOptions {
-  std::int64_t max_tokens = 128;
-  SamplingOptions sampling = {};
-  /// Makes tokens that have come before less likely; 1 does not. By default it is the model's.
-  std::optional<double> repetition_penalty = {};
-  /// Each ends the text, and is left out of it. By default they are the model's.
-  std::optional<Tokens> stop_tokens = {};
-  /// Called with each new token. It returns whether to go on.
-  std::function<bool(std::int64_t)> on_token = {};
-};
+class Generation;
 
-/// A language model that continues text: GPT-2, or one of the Llama family. Its parameters have the
-/// names that transformers gives them, and start frozen.
+/// A language model that continues text, from a folder or a GGUF file. docs/models.md lists the
+/// families. Its parameters have the names that transformers gives them, and start frozen.
 class Decoder : public nn::Module {
  public:
   explicit Decoder(const Source& source, const ModelOptions& options = {});
@@ -45,7 +34,7 @@ class Decoder : public nn::Module {
   /// The most tokens that it can see.
   std::int64_t context_length() const;
   std::int64_t vocabulary_size() const;
-  /// It holds a plan for each capacity of a `Sequence`.
+  /// The plans that read one token for each member of a `Batch`, or for a `Sequence`.
   PlanCache plans() const;
 
   /// A linear layer inside a block.
@@ -60,37 +49,69 @@ class Decoder : public nn::Module {
   void add_adapter(const std::string& projection, const nn::Layer& adapter) const;
 
  private:
-  friend class Sequence;
+  friend class Batch;
   struct Parts;
 
   explicit Decoder(std::shared_ptr<const Parts> parts);
 
+  const Generation& generation() const;
+
   std::shared_ptr<const Parts> parts_;
 };
 
-/// The tokens that a decoder has read so far, as a cache of their keys and values.
-class Sequence {
+/// Several texts that a decoder reads side by side, as a cache of their keys and values. A `step`
+/// reads the weights once for all of them. A call that throws leaves every member at its old size.
+class Batch {
  public:
-  /// It has room for `capacity` tokens. The cost of each follows those before it, and not the room.
-  Sequence(const Decoder& decoder, std::int64_t capacity);
-  Sequence(const Sequence&) = delete;
-  Sequence& operator=(const Sequence&) = delete;
-  Sequence(Sequence&&) = default;
-  ~Sequence() = default;
+  /// Each member has room for `capacity` tokens. Time and memory follow the tokens that were read,
+  /// and not the room.
+  Batch(const Decoder& decoder, std::int64_t members, std::int64_t capacity);
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  Batch(Batch&&) = default;
+  ~Batch() = default;
 
-  /// Reads further tokens, and gives the logits of the next one, [vocabulary].
-  Tensor append(const Tokens& tokens);
-  /// Forgets all but the first `size` tokens.
-  void truncate(std::int64_t size);
+  /// Reads further tokens of one member, and gives the logits of its next one, [vocabulary].
+  Tensor append(std::int64_t member, const Tokens& tokens);
+  /// The same, with the logits after every one of the tokens, [count, vocabulary].
+  Tensor append_all(std::int64_t member, const Tokens& tokens);
+  /// Reads one token for each member, and gives the logits of the next ones, [members, vocabulary].
+  Tensor step(const Tokens& tokens);
+  /// Forgets all but a member's first `size` tokens.
+  void truncate(std::int64_t member, std::int64_t size);
+  /// Drops a member. Those after it move down by one.
+  void remove(std::int64_t member);
 
-  std::int64_t size() const { return size_; }
-  std::int64_t capacity() const;
+  std::int64_t members() const { return std::ssize(sizes_); }
+  std::int64_t size(std::int64_t member) const;
+  std::int64_t capacity() const { return capacity_; }
 
  private:
   Decoder decoder_;
-  Tensor cache_;
-  Tensor sliding_cache_;  // Of the layers with a sliding window.
-  std::int64_t size_ = 0;
+  std::int64_t capacity_;
+  std::vector<std::int64_t> sizes_;
+  Tensors caches_;  // One for each layer.
+};
+
+/// The tokens of one text that a decoder has read so far: a `Batch` of one.
+class Sequence {
+ public:
+  /// It has room for `capacity` tokens. Time and memory follow the tokens that were read, and not
+  /// the room.
+  Sequence(const Decoder& decoder, std::int64_t capacity) : batch_(decoder, 1, capacity) {}
+
+  /// Reads further tokens, and gives the logits of the next one, [vocabulary].
+  Tensor append(const Tokens& tokens) { return batch_.append(0, tokens); }
+  /// The same, with the logits after every one of the tokens, [count, vocabulary].
+  Tensor append_all(const Tokens& tokens) { return batch_.append_all(0, tokens); }
+  /// Forgets all but the first `size` tokens.
+  void truncate(std::int64_t size) { batch_.truncate(0, size); }
+
+  std::int64_t size() const { return batch_.size(0); }
+  std::int64_t capacity() const { return batch_.capacity(); }
+
+ private:
+  Batch batch_;
 };
 
 }  // namespace weft::models
