@@ -1,7 +1,10 @@
 #pragma once
 
-// Pretrained models, from a folder or the Hugging Face Hub. Link weft::models for them.
+// Pretrained models, from a folder or the Hugging Face Hub. Link weft::models for them, or
+// weft::language for all but `read_image`.
 
+#include <weft/models/chat.h>
+#include <weft/models/chat_template.h>
 #include <weft/models/classifier.h>
 #include <weft/models/decoder.h>
 #include <weft/models/encoder.h>

@@ -18,9 +18,12 @@ struct SamplingOptions {
   /// Keeps the fewest of the most likely tokens that have this probability together.
   double top_p = 1;
   std::optional<Generator> generator = {};
+  /// Keeps the tokens that have at least this share of the most likely one's probability.
+  double min_p = 0;
 };
 
-/// Chooses a token by its logits, [vocabulary].
+/// Chooses a token by its logits, [vocabulary]. One of -inf is never chosen. It is an error if all
+/// are, or if any is NaN.
 std::int64_t sample(const Tensor& logits, const SamplingOptions& options = {});
 
 }  // namespace weft::models
