@@ -25,19 +25,43 @@ struct ModelArguments {
   std::string revision = "main";
   std::string device = "cpu";
   std::string dtype = "f32";
+  bool mmap = false;
+};
+
+struct SamplingArguments {
+  std::optional<double> temperature;
+  std::int64_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  std::optional<double> repetition_penalty;
+  std::optional<std::uint64_t> seed;
+  std::vector<std::string> stop_strings;
 };
 
 struct GenerateArguments {
   std::string prompt;
   std::int64_t max_tokens = 128;
-  std::optional<double> temperature;
-  std::int64_t top_k = 0;
-  double top_p = 1;
-  std::optional<double> repetition_penalty;
-  std::optional<std::uint64_t> seed;
+  SamplingArguments sampling;
+};
+
+struct ChatArguments {
+  std::optional<std::string> system;
+  std::optional<std::int64_t> context;
+  std::optional<std::int64_t> max_tokens;
+  std::optional<bool> thinking;
+  std::optional<std::string> template_file;
+  SamplingArguments sampling;
+};
+
+struct PerplexityArguments {
+  std::string path;
+  std::optional<std::int64_t> context;
+  std::int64_t windows = INT64_MAX;
 };
 
 void generate_text(const ModelArguments& model, const GenerateArguments& arguments);
+void hold_chat(const ModelArguments& model, const ChatArguments& arguments);
+void measure_perplexity(const ModelArguments& model, const PerplexityArguments& arguments);
 void embed_texts(const ModelArguments& model, std::vector<std::string> texts);
 void tokenize_text(const ModelArguments& model, const std::string& text);
 void classify_images(const ModelArguments& model, const std::vector<std::string>& paths);

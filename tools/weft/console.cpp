@@ -3,12 +3,48 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <iostream>
+#include <memory>
 #include <stdexcept>
+#include <system_error>
+#include <utility>
 
 #include <weft/encoding.h>
 #include <weft/os.h>
+
+namespace {
+
+constexpr std::size_t max_text_bytes = std::size_t{1} << 28;
+
+[[noreturn]] void fail_to_read(const std::string& name) {
+  throw std::system_error(errno, std::generic_category(), "cannot read " + name);
+}
+
+/// What follows the byte-order mark at the start of a text.
+std::string_view content_of(std::string_view text, const std::string& name) {
+  if (weft::is_utf16(text)) throw std::runtime_error(name + " is UTF-16 text; save it as UTF-8");
+  return weft::without_byte_order_mark(text);
+}
+
+std::string whole_text_of(std::FILE* file, const std::string& name) {
+  std::string text;
+  std::array<char, 1 << 16> block = {};
+  while (const std::size_t count = std::fread(block.data(), 1, block.size(), file)) {
+    text.append(block.data(), count);
+    if (text.size() > max_text_bytes) throw std::runtime_error(name + " has more than 256 MiB");
+  }
+  if (std::ferror(file)) fail_to_read(name);
+  const std::string_view content = content_of(text, name);
+  std::string plain;
+  for (std::size_t at = 0; at < content.size(); ++at) {
+    if (content.compare(at, 2, "\r\n") != 0) plain += content[at];
+  }
+  return plain;
+}
+
+}  // namespace
 
 std::string readable_size(std::int64_t bytes) {
   constexpr std::array units = {"KiB", "MiB", "GiB", "TiB"};
@@ -29,25 +65,28 @@ std::string on_one_line(std::string_view text) {
 }
 
 std::string text_or_input(const std::string& argument) {
-  constexpr std::size_t max_bytes = std::size_t{1} << 28;
-  if (argument != "-") return argument;
-  std::string text;
-  std::array<char, 1 << 16> block = {};
-  while (const std::size_t count = std::fread(block.data(), 1, block.size(), stdin)) {
-    text.append(block.data(), count);
-    if (text.size() > max_bytes)
-      throw std::runtime_error("the standard input has more than 256 MiB");
+  return argument == "-" ? whole_text_of(stdin, "the standard input") : argument;
+}
+
+std::string text_of_file(const std::string& path) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  if (!file) fail_to_read('\'' + path + '\'');
+  return whole_text_of(file.get(), '\'' + path + '\'');
+}
+
+std::optional<std::string> InputLines::next() {
+  const std::string name = "the standard input";
+  std::string line;
+  int byte = 0;
+  while ((byte = std::getchar()) != EOF && byte != '\n') {
+    line += static_cast<char>(byte);
+    if (line.size() > max_text_bytes) throw std::runtime_error("a line has more than 256 MiB");
   }
-  if (std::ferror(stdin)) throw std::runtime_error("cannot read the standard input");
-  if (weft::is_utf16(text)) {
-    throw std::runtime_error("the standard input is UTF-16 text; save it as UTF-8");
-  }
-  const std::string_view content = weft::without_byte_order_mark(text);
-  std::string plain;
-  for (std::size_t at = 0; at < content.size(); ++at) {
-    if (content.compare(at, 2, "\r\n") != 0) plain += content[at];
-  }
-  return plain;
+  if (std::ferror(stdin)) fail_to_read(name);
+  if (byte == EOF && line.empty()) return {};
+  if (line.ends_with('\r')) line.pop_back();
+  return std::exchange(is_first_, false) ? std::string(content_of(line, name)) : line;
 }
 
 void print_now(std::string_view text) {

@@ -18,6 +18,8 @@ constexpr int misuse = 2;
 struct Arguments {
   ModelArguments model;
   GenerateArguments generation;
+  ChatArguments chat;
+  PerplexityArguments perplexity;
   std::string input;
   std::string output;
   std::string dtype;
@@ -66,14 +68,64 @@ void take_the_rest(CLI::App* command, const std::string& name, const Arguments& 
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& help,
                             ModelArguments& model) {
   CLI::App* command = app.add_subcommand(name, help);
-  command->add_option("MODEL", model.name, "A folder, or a Hugging Face name")->required();
+  command->add_option("MODEL", model.name, "A folder, a GGUF file, or a Hugging Face name")
+      ->required();
   command->add_option("--revision", model.revision,
                       "The name's branch, tag or commit; by default main");
   if (name == "tokenize") return command;
   command->add_option("--device", model.device,
                       "cpu, the default, one from `weft devices`, or best");
   command->add_option("--dtype", model.dtype, "f32, the default, f16 or bf16");
+  command->add_flag("--mmap", model.mmap, "Map the weights, for a model larger than memory");
   return command;
+}
+
+void add_sampling_options(CLI::App* command, SamplingArguments& sampling) {
+  add_number<double>(command, "--temperature", sampling.temperature,
+                     "0 is greedy. That is the default, or 1 with --top-k, --top-p or --min-p");
+  add_number<std::int64_t>(command, "--top-k", sampling.top_k, "Sample from so many tokens");
+  add_number<double>(command, "--top-p", sampling.top_p,
+                     "Sample from the tokens that have this probability together");
+  add_number<double>(command, "--min-p", sampling.min_p,
+                     "Sample from the tokens that have this share of the highest probability");
+  add_number<double>(command, "--repetition-penalty", sampling.repetition_penalty,
+                     "By default the model's");
+  add_number<std::uint64_t>(command, "--seed", sampling.seed, "By default a new one");
+  // One text each time, and so one in brackets is not split at its commas.
+  command->add_option("--stop", sampling.stop_strings, "End before this text; it may be repeated")
+      ->allow_extra_args(false);
+}
+
+void add_chat_command(CLI::App& app, Arguments& given) {
+  CLI::App* command =
+      add_model_command(app, "chat", "Talk with a model, a message on each line", given.model);
+  ChatArguments& chat = given.chat;
+  command->add_option_function<std::string>(
+      "--system", [&](const std::string& text) { chat.system = text; }, "The system prompt");
+  add_number<std::int64_t>(command, "--context", chat.context,
+                           "The most tokens of the whole chat; by default the model's");
+  add_number<std::int64_t>(command, "--max-tokens", chat.max_tokens,
+                           "Of each answer; by default only the context limits it");
+  add_sampling_options(command, chat.sampling);
+  command->add_flag_function(
+      "--thinking,!--no-thinking", [&](std::int64_t votes) { chat.thinking = votes > 0; },
+      "Set the template's enable_thinking");
+  command->add_option_function<std::string>(
+      "--template", [&](const std::string& path) { chat.template_file = path; },
+      "A file with a Jinja chat template, in place of the model's");
+  command->callback([&] { hold_chat(given.model, given.chat); });
+}
+
+void add_perplexity_command(CLI::App& app, Arguments& given) {
+  CLI::App* command =
+      add_model_command(app, "perplexity", "Measure how well a model predicts a text", given.model);
+  PerplexityArguments& perplexity = given.perplexity;
+  command->add_option("TEXT_FILE", perplexity.path, "A file, or - for the standard input")
+      ->required();
+  add_number<std::int64_t>(command, "--context", perplexity.context,
+                           "The tokens of each window; by default 512");
+  add_number<std::int64_t>(command, "--windows", perplexity.windows, "Stop after so many");
+  command->callback([&] { measure_perplexity(given.model, given.perplexity); });
 }
 
 void add_model_commands(CLI::App& app, Arguments& given) {
@@ -82,15 +134,10 @@ void add_model_commands(CLI::App& app, Arguments& given) {
   generate->add_option("PROMPT", generation.prompt, "The text, or - for the standard input")
       ->required();
   add_number<std::int64_t>(generate, "--max-tokens", generation.max_tokens, "By default 128");
-  add_number<double>(generate, "--temperature", generation.temperature,
-                     "0 is greedy. That is the default, or 1 with --top-k or --top-p");
-  add_number<std::int64_t>(generate, "--top-k", generation.top_k, "Sample from so many tokens");
-  add_number<double>(generate, "--top-p", generation.top_p,
-                     "Sample from the tokens that have this probability together");
-  add_number<double>(generate, "--repetition-penalty", generation.repetition_penalty,
-                     "By default the model's");
-  add_number<std::uint64_t>(generate, "--seed", generation.seed, "By default a new one");
+  add_sampling_options(generate, generation.sampling);
   generate->callback([&] { generate_text(given.model, given.generation); });
+  add_chat_command(app, given);
+  add_perplexity_command(app, given);
 
   take_the_rest(
       add_model_command(app, "embed", "Print each text's embedding as a JSON array", given.model),

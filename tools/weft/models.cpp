@@ -3,33 +3,18 @@
 
 #include <algorithm>
 #include <iostream>
-#include <random>
 
 #include <weft/models.h>
 #include <weft/ops/reduction.h>
 
 #include "commands.h"
 #include "console.h"
+#include "settings.h"
 
 using namespace weft;
 using namespace weft::models;
 
 namespace {
-
-Source source_of(const ModelArguments& model) {
-  return {model.name, {model.revision, DownloadMeter()}};
-}
-
-ModelOptions options_of(const ModelArguments& model) {
-  return {model.device == "best" ? Device::best() : Device(model.device), dtype_named(model.dtype)};
-}
-
-SamplingOptions sampling_of(const GenerateArguments& arguments) {
-  const bool is_limited = arguments.top_k != 0 || arguments.top_p != 1;
-  const std::uint64_t seed = arguments.seed ? *arguments.seed : std::random_device()();
-  return {arguments.temperature.value_or(is_limited ? 1 : 0), arguments.top_k, arguments.top_p,
-          Generator(seed)};
-}
 
 double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
@@ -44,17 +29,22 @@ void generate_text(const ModelArguments& model, const GenerateArguments& argumen
   const Tokenizer tokenizer(source);
   const Tokens prompt = tokenizer.encode(text);
 
-  TextStream stream(tokenizer, prompt, {.skip_special_tokens = true});
   std::vector<Clock::time_point> times;
-  const auto on_token = [&](std::int64_t token) {
-    print_now(stream.put(token));
+  GenerateOptions generation = {arguments.max_tokens};
+  generation.sampling = sampling_of(arguments.sampling);
+  generation.repetition_penalty = arguments.sampling.repetition_penalty;
+  generation.stop_strings = stop_strings_of(arguments.sampling);
+  generation.tokenizer = tokenizer;
+  generation.on_token = [&](std::int64_t) {
     times.push_back(Clock::now());
     return true;
   };
-  decoder.generate(
-      prompt,
-      {arguments.max_tokens, sampling_of(arguments), arguments.repetition_penalty, {}, on_token});
-  print_now(stream.finish() + '\n');
+  generation.on_text = [](std::string_view piece) {
+    print_now(piece);
+    return true;
+  };
+  const FinishReason reason = decoder.complete(prompt, generation).finish_reason;
+  print_now("\n");
 
   const std::int64_t count = std::ssize(times);
   std::string report = fmt::format("{} {}", count, count == 1 ? "token" : "tokens");
@@ -62,10 +52,8 @@ void generate_text(const ModelArguments& model, const GenerateArguments& argumen
   if (count > 1)
     report += fmt::format(", then {:.1f} tokens/s",
                           static_cast<double>(count - 1) / seconds(times.back() - times[0]));
-  if (count < arguments.max_tokens &&
-      std::max<std::int64_t>(std::ssize(prompt), 1) + count > decoder.context_length()) {
+  if (reason == FinishReason::context_full)
     report += fmt::format("; the model's context of {} tokens is full", decoder.context_length());
-  }
   std::cerr << report << '\n';
 }
 

@@ -1,0 +1,14 @@
+// From the command line's arguments to the library's options.
+
+#pragma once
+
+#include <weft/models/sampling.h>
+#include <weft/models/source.h>
+
+#include "commands.h"
+
+weft::models::Source source_of(const ModelArguments& model);
+weft::models::ModelOptions options_of(const ModelArguments& model);
+weft::models::SamplingOptions sampling_of(const SamplingArguments& arguments);
+/// Nothing, which stands for the model's own, if none was given.
+std::optional<std::vector<std::string>> stop_strings_of(const SamplingArguments& arguments);
