@@ -28,4 +28,4 @@ add_executable(weft-growth growth.cpp)
 target_link_libraries(weft-growth PRIVATE weft::models)
 
 add_executable(weft-generation generation.cpp)
-target_link_libraries(weft-generation PRIVATE weft::models)
+target_link_libraries(weft-generation PRIVATE weft::language)

@@ -4,19 +4,20 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 
-# Static libraries need the libraries that they use, as other packages and as flags.
+# BASE is the package of weft's own that this one builds on. Static libraries also need the other
+# libraries that they use, as PACKAGES and as FLAGS.
 function(install_library target description)
-  cmake_parse_arguments(PARSE_ARGV 2 static "" "" "PACKAGES;FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" BASE "PACKAGES;FLAGS")
   string(REPLACE _ - package ${target})
   install(TARGETS ${target} EXPORT ${package}-targets)
   install(EXPORT ${package}-targets NAMESPACE weft:: DESTINATION ${package_dir})
 
   if(NOT BUILD_SHARED_LIBS)
-    list(JOIN static_PACKAGES " " requires)
-    list(JOIN static_FLAGS " " libraries)
+    list(JOIN arg_PACKAGES " " requires)
+    list(JOIN arg_FLAGS " " libraries)
   endif()
-  if(NOT target STREQUAL weft)
-    string(PREPEND requires "weft ")
+  if(arg_BASE)
+    string(PREPEND requires "${arg_BASE} ")
   endif()
   file(RELATIVE_PATH prefix_from_here ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
   configure_file(cmake/weft.pc.in ${package}.pc @ONLY)
@@ -33,11 +34,15 @@ block()
   if(WEFT_MPI)
     weft_add_library_flags(MPI::MPI_CXX)
   endif()
-  install_library(weft_distributed "Training across processes" FLAGS ${flags})
+  install_library(weft_distributed "Training across processes" BASE weft FLAGS ${flags})
 endblock()
+if(TARGET weft_language)
+  install_library(weft_language "Pretrained models, without decoders of image files" BASE weft
+    PACKAGES libcurl oniguruma libutf8proc libcrypto)
+endif()
 if(TARGET weft_models)
-  install_library(weft_models "Pretrained models"
-    PACKAGES libcurl oniguruma libutf8proc libjpeg libpng libexif libcrypto)
+  install_library(weft_models "Pretrained models" BASE weft-language
+    PACKAGES libjpeg libpng libexif)
 endif()
 install(DIRECTORY include/weft DESTINATION include)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -12,7 +12,7 @@ target_link_libraries(serving PRIVATE weft::weft)
 weft_precompile_headers(serving PRIVATE <iostream> <weft/weft.h>)
 
 add_executable(lora lora.cpp)
-target_link_libraries(lora PRIVATE weft::models)
+target_link_libraries(lora PRIVATE weft::language)
 
 # Each file in these folders is a program, example_NAME, that checks itself on every device it can.
 file(GLOB sources CONFIGURE_DEPENDS custom_ops/*.cpp native/*.cpp)

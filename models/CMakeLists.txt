@@ -1,21 +1,39 @@
-# The models see only weft's public headers.
+# The models see only weft's public headers. weft::language is all of them but the decoders of image
+# files, which weft::models adds.
 
 find_package(CURL 7.85 REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(WEFT_FORMATS REQUIRED IMPORTED_TARGET GLOBAL
-  oniguruma libutf8proc libjpeg libpng libexif libcrypto)
+pkg_check_modules(WEFT_TEXT REQUIRED IMPORTED_TARGET GLOBAL oniguruma libutf8proc libcrypto)
 
-weft_add_library(weft_models)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+set(image_sources ${sources})
+list(FILTER image_sources INCLUDE REGEX "^images/")
+list(REMOVE_ITEM image_sources images/preprocessor.cpp)
 # Tokenizers and sampling have loops of their own. The rest leaves its work to the library.
-set(hot "/(text/[^/]+|sampling)[.]cpp$")
 set(hot_sources ${sources})
-list(FILTER hot_sources INCLUDE REGEX ${hot})
-list(FILTER sources EXCLUDE REGEX ${hot})
-weft_add_batches(weft_models text ${hot_sources})
-weft_add_batches(weft_models models ${sources} OPTIONS $<${WEFT_IS_OPTIMIZED}:-O1>)
-target_include_directories(weft_models PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(weft_models
+list(FILTER hot_sources INCLUDE REGEX "^(text/[^/]+|sampling)[.]cpp$")
+list(REMOVE_ITEM sources ${image_sources} ${hot_sources})
+set(lightly_optimized OPTIONS $<${WEFT_IS_OPTIMIZED}:-O1>)
+
+weft_add_library(weft_language)
+weft_add_batches(weft_language text ${hot_sources})
+weft_add_batches(weft_language models ${sources} ${lightly_optimized})
+target_include_directories(weft_language PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(weft_language
   PUBLIC weft::weft
-  PRIVATE fmt::fmt CURL::libcurl PkgConfig::WEFT_FORMATS)
+  PRIVATE fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT)
+
+# The Python package needs no more than that.
+if(NOT (WEFT_BUILD_MODELS OR WEFT_BUILD_TESTS OR WEFT_BUILD_PROGRAMS))
+  return()
+endif()
+
+pkg_check_modules(WEFT_IMAGES REQUIRED IMPORTED_TARGET GLOBAL libjpeg libpng libexif)
+weft_add_library(weft_models)
+weft_add_batches(weft_models images ${image_sources} ${lightly_optimized})
+if(BUILD_SHARED_LIBS)
+  # A shared weft::language keeps its copy of this to itself.
+  weft_add_batches(weft_models reading reading/file.cpp ${lightly_optimized})
+endif()
+target_include_directories(weft_models PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(weft_models PUBLIC weft::language PRIVATE fmt::fmt PkgConfig::WEFT_IMAGES)

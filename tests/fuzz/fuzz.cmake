@@ -13,7 +13,8 @@ if(WEFT_LIBFUZZER)
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_compile_options(weft_fuzzer PRIVATE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
   target_link_options(weft_fuzzer PRIVATE ${sanitizers})
-  target_link_libraries(weft_fuzzer PRIVATE nlohmann_json::nlohmann_json PkgConfig::WEFT_FORMATS)
+  target_link_libraries(weft_fuzzer PRIVATE nlohmann_json::nlohmann_json
+    PkgConfig::WEFT_TEXT PkgConfig::WEFT_IMAGES)
   list(APPEND programs weft_fuzzer)
 endif()
 

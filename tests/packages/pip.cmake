@@ -5,7 +5,10 @@ run(python3 -m venv ${scratch}/environment)
 run(${scratch}/environment/bin/pip install --quiet git+file://${root} numpy)
 file(COPY ${root}/examples/python/snake.py DESTINATION ${scratch})
 run(${scratch}/environment/bin/python ${scratch}/snake.py)
-file(GLOB stubs ${scratch}/environment/lib/*/site-packages/weft/__init__.pyi)
+run(${scratch}/environment/bin/python -c
+  "import sys, weft\nassert weft.models.Decoder(sys.argv[1]).generate([1], max_tokens=3)"
+  ${root}/tests/models/data/gpt2)
+file(GLOB stubs ${scratch}/environment/lib/*/site-packages/weft/models.pyi)
 if(NOT stubs)
   message(FATAL_ERROR "The package has no stubs")
 endif()

@@ -27,7 +27,8 @@ read_output(text cat ${headers})
 string(REGEX MATCHALL "[A-Za-z_0-9]+" public_words "${text}")
 list(REMOVE_DUPLICATES public_words)
 read_output(symbols nm --dynamic --defined-only --demangle --format=just-symbols
-  ${BUILD}/src/libweft.so ${BUILD}/models/libweft_models.so ${BUILD}/distributed/libweft_distributed.so)
+  ${BUILD}/src/libweft.so ${BUILD}/models/libweft_language.so ${BUILD}/models/libweft_models.so
+  ${BUILD}/distributed/libweft_distributed.so)
 string(REGEX REPLACE "\\[abi:cxx11\\]|(typeinfo|typeinfo name|vtable) for " "" symbols "${symbols}")
 string(REGEX REPLACE "[(<[][^\n]*" "" symbols "${symbols}")
 string(REGEX MATCHALL "[^\n]+" symbols "${symbols}")
