@@ -1,33 +1,97 @@
-# The package weft is one extension module, weft/__init__, with stubs that are read off it.
+# The package weft is two extension modules, with stubs that are read off them. weft/__init__ holds
+# the core library and exports it. weft/models is loaded on first use, and links against the first,
+# so that both share one allocator, one pool of threads and one set of types.
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind 2.15 CONFIG REQUIRED)
+find_package(CURL 7.85 REQUIRED)
 
-set(package ${CMAKE_CURRENT_BINARY_DIR}/weft)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(weft-python NB_STATIC NB_SUPPRESS_WARNINGS)
-weft_add_batches(weft-python python ${sources})
-target_include_directories(weft-python PRIVATE .)
+nanobind_build_library(nanobind-static AS_SYSINCLUDE)
+nanobind_disable_stack_protector(nanobind-static)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(nanobind-static PRIVATE -w)
-# GCC takes the casters' empty optionals for uninitialized.
-target_compile_options(weft-python PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-target_link_libraries(weft-python PRIVATE weft::weft)
-target_compile_definitions(weft-python PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
-set_target_properties(weft-python PROPERTIES
-  OUTPUT_NAME __init__ LIBRARY_OUTPUT_DIRECTORY ${package})
-if(NOT APPLE)
-  target_link_options(weft-python PRIVATE LINKER:--exclude-libs,ALL)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/weft)
+
+# Further arguments are the target's sources.
+function(compile_as_bindings target batch)
+  weft_add_batches(${target} ${batch} ${ARGN})
+  target_include_directories(${target} PRIVATE
+    ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PRIVATE nanobind-static)
+  # GCC takes the casters' empty optionals for uninitialized.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  nanobind_set_visibility(${target})
+  nanobind_opt_size(${target})
+  nanobind_disable_stack_protector(${target})
+endfunction()
+
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+set(common_sources ${sources})
+list(FILTER common_sources INCLUDE REGEX "^(binding/|gil[.]cpp$)")
+set(model_sources ${sources})
+list(FILTER model_sources INCLUDE REGEX "^models/")
+list(REMOVE_ITEM sources ${common_sources} ${model_sources})
+
+# Each module has its own copy of nanobind, and so of the code that all bindings build on.
+add_library(weft-python-common OBJECT)
+compile_as_bindings(weft-python-common python_common ${common_sources})
+
+# nanobind_add_module would make a MODULE library, against which nothing can link.
+function(add_extension target file batch)
+  add_library(${target} SHARED $<TARGET_OBJECTS:weft-python-common>)
+  compile_as_bindings(${target} ${batch} ${ARGN})
+  nanobind_extension(${target})
+  nanobind_link_options(${target})
+  nanobind_strip(${target})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${file} LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_RPATH_USE_ORIGIN ON)
+endfunction()
+
+add_extension(weft-python-core __init__ python ${sources})
+target_compile_definitions(weft-python-core PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+add_extension(weft-python-models models python_models ${model_sources})
+target_link_libraries(weft-python-models PRIVATE weft-python-core)
+
+if(BUILD_SHARED_LIBS)
+  target_link_libraries(weft-python-core PRIVATE weft)
+  target_link_libraries(weft-python-models PRIVATE weft_language)
+else()
+  # The models may call any part of the core library, also one that has no binding.
+  target_link_libraries(weft-python-core PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,weft>")
+  # The target, in place of its file, would bring along a second copy of the core library.
+  target_link_libraries(weft-python-models PRIVATE
+    $<TARGET_FILE:weft_language> fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT Threads::Threads)
+  add_dependencies(weft-python-models weft_language)
 endif()
 
-add_custom_command(TARGET weft-python POST_BUILD
-  COMMAND ${Python_EXECUTABLE} -B -m nanobind.stubgen --quiet --recursive --include-private --module weft
-          --output-dir . --marker-file weft/py.typed
-          --pattern-file ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt
+if(NOT APPLE)
+  # With -Bsymbolic the loader has none of the exported names to look up, and no other weft in the
+  # process can stand in for this one.
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(weft-python-core PRIVATE "LINKER:--version-script=${exports}" LINKER:-Bsymbolic)
+  set_target_properties(weft-python-core PROPERTIES LINK_DEPENDS ${exports})
+  # A RUNPATH, unlike an RPATH, would hide the interpreter's own folder of libraries. Under conda,
+  # the system's libcrypto would then meet conda's newer libssl.
+  target_link_options(weft-python-models PRIVATE LINKER:--exclude-libs,ALL LINKER:--disable-new-dtags)
+endif()
+
+set(stubgen ${Python_EXECUTABLE} -B -m nanobind.stubgen --quiet --include-private
+  --pattern-file ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt)
+add_custom_command(TARGET weft-python-core POST_BUILD
+  COMMAND ${stubgen} --recursive --module weft --output-dir . --marker-file weft/py.typed
   WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
   VERBATIM)
+add_custom_command(TARGET weft-python-models POST_BUILD
+  COMMAND ${stubgen} --module weft.models --output-file weft/models.pyi
+  WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+  VERBATIM)
+
+add_custom_target(weft-python)
+add_dependencies(weft-python weft-python-core weft-python-models)
 
 if(SKBUILD)
   install(DIRECTORY ${package} DESTINATION .)

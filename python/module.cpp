@@ -1,4 +1,4 @@
-// The extension module's entry point.
+// The main extension module's entry point.
 
 #include "gil.h"
 #include "sections.h"
@@ -36,4 +36,12 @@ NB_MODULE(weft, module) {
   nb::module_ optim = module.def_submodule("optim", "Optimizers and schedules.");
   bind_optimizers(optim);
   bind_files(module);
+
+  // The models are a module of their own, so that only their users load libcurl.
+  module.def("__getattr__", [](const nb::str& name) {
+    if (!name.equal(nb::str("models")))
+      throw nb::attribute_error(
+          nb::str("module 'weft' has no attribute {!r}").format(name).c_str());
+    return nb::module_::import_("weft.models");
+  });
 }

@@ -1,6 +1,6 @@
 #include "binding/casters.h"
 
-#include <unordered_map>
+#include "tensor/objects.h"
 
 namespace weft::python {
 
@@ -50,8 +50,8 @@ using weft::Tensors;
 
 handle type_caster<Tensor>::from_cpp(const Tensor& x, rv_policy, cleanup_list* cleanup) noexcept {
   if (!x.defined()) return none().release();
-  // The GIL guards it. An object without references is being destroyed.
-  static auto& objects = *new std::unordered_map<const void*, PyObject*>();
+  // An object without references is being destroyed.
+  static auto& objects = weft::python::tensor_objects();
   auto* identity = const_cast<weft::Spec*>(&x.spec());
   if (const auto found = objects.find(identity);
       found != objects.end() && Py_REFCNT(found->second) > 0) {

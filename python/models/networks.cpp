@@ -1,0 +1,144 @@
+// The models as modules, and a decoder's caches.
+
+#include "models/sections.h"
+
+namespace weft::python {
+namespace {
+
+using models::Decoder;
+using models::Tokens;
+
+template <class Model>
+nb::class_<Model, nn::Module> pretrained(nb::module_& module, const char* name) {
+  return nb::class_<Model, nn::Module>(module, name)
+      .def(
+          "__init__",
+          [](Model* self, const SourceOrName& source, Device device, DType dtype) {
+            new (self) Model(source_of(source), {device, dtype});
+          },
+          "source"_a, nb::kw_only(), "device"_a = "cpu", "dtype"_a = DType::f32, NoGil());
+}
+
+/// A module that is called through its Python object, whose class may have its own `forward`.
+struct PythonAdapter : nn::Module {
+  explicit PythonAdapter(nb::handle_t<nn::Module> adapter)
+      : Module(nb::cast<const nn::Module&>(adapter)), object(share(nb::borrow(adapter))) {}
+
+  Tensor operator()(const Tensor& x) const {
+    const HeldGil gil;
+    const nb::object result = (*object)(x);
+    if (!nb::isinstance<Tensor>(result)) fail_type("a tensor from the adapter", result);
+    return nb::cast<Tensor>(result);
+  }
+
+  Shared object;
+};
+
+void bind_decoder(nb::module_& module) {
+  auto decoder = pretrained<Decoder>(module, "Decoder");
+  nb::class_<Decoder::Projection>(decoder, "Projection")
+      .def_ro("name", &Decoder::Projection::name)
+      .def_ro("in_features", &Decoder::Projection::in_features)
+      .def_ro("out_features", &Decoder::Projection::out_features);
+  decoder.def("forward", &Decoder::operator(), "ids"_a, NoGil())
+      .def_prop_ro("context_length", &Decoder::context_length)
+      .def_prop_ro("vocabulary_size", &Decoder::vocabulary_size)
+      .def("plans", &Decoder::plans)
+      .def("projections", &Decoder::projections)
+      .def(
+          "add_adapter",
+          [](const Decoder& self, const std::string& projection, nb::handle_t<nn::Module> adapter) {
+            const PythonAdapter layer(adapter);
+            const ReleasedGil no_gil;
+            self.add_adapter(projection, layer);
+          },
+          "projection"_a, "adapter"_a);
+}
+
+void bind_caches(nb::module_& module) {
+  using Index = std::int64_t;
+  using Sequence = Exclusive<models::Sequence>;
+  nb::class_<Sequence>(module, "Sequence")
+      .def(nb::init<const Decoder&, Index>(), "decoder"_a, "capacity"_a, NoGil())
+      .def(
+          "append", [](Sequence& self, const Tokens& tokens) { return self->append(tokens); },
+          "tokens"_a, NoGil())
+      .def(
+          "append_all",
+          [](Sequence& self, const Tokens& tokens) { return self->append_all(tokens); }, "tokens"_a,
+          NoGil())
+      .def(
+          "truncate", [](Sequence& self, Index size) { self->truncate(size); }, "size"_a, NoGil())
+      .def_prop_ro("size", [](Sequence& self) { return self->size(); })
+      .def_prop_ro("capacity", [](Sequence& self) { return self->capacity(); });
+
+  using Batch = Exclusive<models::Batch>;
+  nb::class_<Batch>(module, "Batch")
+      .def(nb::init<const Decoder&, Index, Index>(), "decoder"_a, "members"_a, "capacity"_a,
+           NoGil())
+      .def(
+          "append",
+          [](Batch& self, Index member, const Tokens& tokens) {
+            return self->append(member, tokens);
+          },
+          "member"_a, "tokens"_a, NoGil())
+      .def(
+          "append_all",
+          [](Batch& self, Index member, const Tokens& tokens) {
+            return self->append_all(member, tokens);
+          },
+          "member"_a, "tokens"_a, NoGil())
+      .def(
+          "step", [](Batch& self, const Tokens& tokens) { return self->step(tokens); }, "tokens"_a,
+          NoGil())
+      .def(
+          "truncate", [](Batch& self, Index member, Index size) { self->truncate(member, size); },
+          "member"_a, "size"_a, NoGil())
+      .def(
+          "remove", [](Batch& self, Index member) { self->remove(member); }, "member"_a, NoGil())
+      .def(
+          "size", [](Batch& self, Index member) { return self->size(member); }, "member"_a)
+      .def_prop_ro("members", [](Batch& self) { return self->members(); })
+      .def_prop_ro("capacity", [](Batch& self) { return self->capacity(); });
+}
+
+void bind_encoder(nb::module_& module) {
+  using models::Encoder;
+  pretrained<Encoder>(module, "Encoder")
+      .def(
+          "forward",
+          [](const Encoder& self, const Tensor& ids, const Tensor& attention_mask,
+             const Tensor& token_type_ids) { return self(ids, {attention_mask, token_type_ids}); },
+          "ids"_a, nb::kw_only(), "attention_mask"_a = nb::none(), "token_type_ids"_a = nb::none(),
+          NoGil())
+      .def("embed", &Encoder::embed, "texts"_a, NoGil())
+      .def("truncates", &Encoder::truncates, "text"_a, NoGil())
+      .def_prop_ro("max_length", &Encoder::max_length)
+      .def_prop_ro("drops_head", &Encoder::drops_head)
+      .def_prop_ro("tokenizer", &Encoder::tokenizer);
+}
+
+void bind_classifier(nb::module_& module) {
+  using models::Classifier;
+  using models::Prediction;
+  nb::class_<Prediction>(module, "Prediction")
+      .def_ro("index", &Prediction::index)
+      .def_ro("label", &Prediction::label)
+      .def_ro("probability", &Prediction::probability);
+  pretrained<Classifier>(module, "Classifier")
+      .def("forward", &Classifier::operator(), "pixels"_a, NoGil())
+      .def("preprocess", &Classifier::preprocess, "image"_a, NoGil())
+      .def("classify", &Classifier::classify, "image"_a, "count"_a = 5, NoGil())
+      .def_prop_ro("labels", &Classifier::labels);
+}
+
+}  // namespace
+
+void bind_networks(nb::module_& module) {
+  bind_decoder(module);
+  bind_caches(module);
+  bind_encoder(module);
+  bind_classifier(module);
+}
+
+}  // namespace weft::python
