@@ -16,6 +16,7 @@ from typing import Any
 
 import chart
 import generation
+import gguf_race
 
 PEER = str(Path(__file__).with_name("peer.py"))
 # The peers at their best: glibc keeps freed memory, so they pay no page faults in each call.
@@ -138,21 +139,46 @@ def print_generation(options: argparse.Namespace) -> None:
     )
 
 
+def print_gguf_race(options: argparse.Namespace) -> None:
+    version = version_of(options.python, "llama_cpp")
+    limits = ask([options.program, "limits"], 5 * options.seconds)
+    print(
+        f"{limits['threads']} threads of {processor()}, {limits['bytes_per_second'] / 1e9:.1f} GB/s",
+        f"from memory; llama-cpp-python: {version or 'not installed'}",
+    )
+    build = Path(options.program).parents[1]
+    rows = gguf_race.measure(
+        options.gguf,
+        python=build.parent / "python/bin/python",
+        package=build / "python",
+        peer=options.python if version else None,
+        threads=limits["threads"],
+        rounds=options.rounds,
+    )
+    print_table(["file", "", *(heading for heading, _, _ in gguf_race.FIGURES)], rows)
+
+
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--program", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", default="", metavar="REGEX", help="of workloads, and 'server'")
     parser.add_argument("--rounds", type=int, default=3, metavar="N")
     parser.add_argument("--seconds", type=float, default=0.2, help="for each workload in a round")
-    parser.add_argument("--python", default="python3", metavar="PATH", help="one that has PyTorch")
+    parser.add_argument("--python", default="python3", metavar="PATH", help="one that has the peers")
     parser.add_argument("--onnxruntime-python", metavar="PATH", help="if that is another one")
     parser.add_argument("--model", metavar="NAME", help="time this pretrained decoder instead")
+    parser.add_argument(
+        "--gguf", type=Path, nargs="+", metavar="FILE", help="race llama.cpp on these instead"
+    )
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the main ratios there")
     options = parser.parse_args()
     if options.rounds < 1 or not 0 <= options.seconds < math.inf:
         parser.error("expected 1 round or more, and seconds that are not negative")
     if options.chart and not options.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {options.chart.parent}")
+    for path in options.gguf or []:
+        if not path.is_file():
+            parser.error(f"--gguf: there is no file {path}")
     try:
         options.only = re.compile(options.only)
     except re.error as error:
@@ -162,6 +188,8 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     options = parse()
+    if options.gguf:
+        return print_gguf_race(options)
     if options.model:
         return print_generation(options)
     names = [name for name in ask([options.program, "names"], 0) if options.only.search(name)]
