@@ -59,7 +59,7 @@ function(add_integer_kernels name)
   set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/batch/${name}_1.cpp
     PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
-add_integer_kernels(baseline)
+add_integer_kernels(baseline $<${WEFT_IS_OPTIMIZED}:-O1>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_integer_kernels(avx2 -mavx2 -mfma -mf16c)
   add_integer_kernels(avx_vnni -mavx2 -mfma -mf16c -mavxvnni)

@@ -139,9 +139,12 @@ TEST(IntegerKernels, GiveATokenTheSameBitsAloneInABatchAndOnAnyThreads) {
 
 TEST(IntegerKernels, RoundEachActivationToAPartIn254OfItsBlocksLargest) {
   const cpu::BlockLayout layout = cpu::layout_of(cpu::Encoding::q8_0);
-  const QuantizedTensor identity = quantize(eye(64) * 127, BlockFormat::named("q8_0"));
+  const Tensor blocks = zeros({64, 2, 34}, {.dtype = DType::u8});
+  blocks.select(2, 1).fill_(0x3C);  // A scale of 1.
+  blocks.narrow(2, 2, 32).copy_(eye(64).view({64, 2, 32}).to(DType::u8));
+  const QuantizedTensor identity(BlockFormat::named("q8_0"), {64, 64}, blocks.flatten(1));
   const Tensor x = randn({5, 64}) * tensor({{1e-30}, {1e-3}, {0.0}, {1.0}, {1e30}});
-  const Tensor y = product(cpu::best_integer_kernels(), layout, x, identity) / 127;
+  const Tensor y = product(cpu::best_integer_kernels(), layout, x, identity);
   const Tensor bound = amax(abs(x).view({5, 2, 32}), -1, {.keepdim = true}) / 253.9;
   EXPECT_TRUE(all(abs(y - x).view({5, 2, 32}) <= bound).item<bool>());
 }

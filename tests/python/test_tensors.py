@@ -26,6 +26,7 @@ def test_every_op_layer_and_optimizer_is_bound():
         "ConvTranspose",
         "Layer",
         "Recurrent",
+        "Weight",
     }
     assert declared("nn", r"^Tensor (\w+)\(") <= set(dir(weft.nn.init))
     assert declared("optim", r"^class (\w+)") <= set(dir(weft.optim))

@@ -72,7 +72,13 @@ struct SmallBlock {
     const Multiples scales = halves_near(ideal.scale);
     const Multiples offsets = Kind == Offset::none ? Multiples() : halves_near(ideal.offset);
     const Fit chosen = group.multipliers(ideal, scales, offsets);
-    const Fit stored = {chosen.scale * scales.unit, chosen.offset * offsets.unit};
+    const Fit searched = {chosen.scale * scales.unit, chosen.offset * offsets.unit};
+    // Where many fits are exact, as for a constant, the search may pick one that f16 cannot hold.
+    const Fit full = group.full_range();
+    const Fit plain = {Half(full.scale), Half(full.offset)};
+    const Lanes errors =
+        group.error(Lanes{searched.scale, plain.scale}, Lanes{searched.offset, plain.offset});
+    const Fit stored = errors[1] < errors[0] ? plain : searched;
     group.write_codes(stored, codes.data());
     scale = Half(stored.scale);
     if (Kind != Offset::none) offset = Half(stored.offset);

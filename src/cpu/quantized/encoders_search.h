@@ -163,6 +163,12 @@ class Group {
 
   float extreme() const { return -low_ > high_ ? low_ : high_; }
 
+  /// The fit that puts the extreme elements on the ends of the grid.
+  Fit full_range() const {
+    if (Kind == Offset::none) return {extreme() / Grid::lowest};
+    return {(high_ - low_) / Grid::highest, low_};
+  }
+
   /// The best scale and offset that the search finds, if any float could be stored.
   Fit fit() const {
     Fits fits;
