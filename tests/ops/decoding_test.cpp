@@ -147,5 +147,15 @@ TEST(RotaryEmbedding, HasTheSameGradientsInF32) {
   }
 }
 
+TEST(RotaryEmbedding, LetsItsPositionsAdvanceBeforeTheBackwardPass) {
+  const Tensor x = zeros({1, 2}).requires_grad_();
+  const Tensor position = tensor({3});
+  const Tensor frequency = tensor({0.5});
+  const Tensor y = rotary_embedding(x, position, {.frequencies = frequency});
+  position.add_(1);
+  frequency.zero_();
+  EXPECT_TRUE(matches(backward(y(0, 0))[x], tensor({{std::cos(1.5), -std::sin(1.5)}}), {1e-5}));
+}
+
 }  // namespace
 }  // namespace weft::test::decoding_test

@@ -1,3 +1,4 @@
+#include <weft/grad_mode.h>
 #include <weft/op.h>
 #include <weft/ops/creation.h>
 #include <weft/ops/decoding.h>
@@ -107,8 +108,11 @@ Tensor rotary_embedding(const Tensor& x, const Tensor& positions, const RotaryOp
   // Elsewhere a plan does better with the plain ops, which it can fuse and replay.
   const bool has_kernel = x.device().is_cpu() && x.dtype() == DType::f32;
   if (!has_kernel) return rotated_with_ops(x, positions, frequencies, options.interleaved);
-  const Tensor of_each_row = positions.to(DType::i64).expand(leading_axes(x.shape(), 1));
-  return apply(Rotary(options.interleaved), {x, of_each_row, frequencies})[0];
+  // The backward pass gets copies, so that the caller may advance its positions before that runs.
+  const bool is_tracked = is_grad_enabled() && (x.requires_grad() || frequencies.requires_grad());
+  const auto kept = [&](const Tensor& input) { return is_tracked ? input.clone() : input; };
+  const Tensor of_each_row = kept(positions).to(DType::i64).expand(leading_axes(x.shape(), 1));
+  return apply(Rotary(options.interleaved), {x, of_each_row, kept(frequencies)})[0];
 }
 
 }  // namespace weft
