@@ -51,8 +51,7 @@ nb::handle add_child(Self self, const std::string& name, Self child) {
 void require_no_part(Self self, const std::string& name) {
   const nb::object old = nb::getattr(self, nb::cast(name), nb::none());
   const Module& module = module_in(self);
-  const bool has_tensor = nb::isinstance<Tensor>(old) && (module.state_dict().contains(name) ||
-                                                          module.named_buffers().contains(name));
+  const bool has_tensor = nb::isinstance<Tensor>(old) && module.has_member(name);
   if (has_tensor || nb::isinstance<Module>(old)) {
     throw nb::attribute_error(
         ("'" + name + "' is a part of the module and cannot be replaced; change it in place")
@@ -69,7 +68,7 @@ void add_if_tracked_leaf(Self self, const std::string& name, nb::handle value, b
     throw nb::attribute_error(
         ("'" + name + "' is a buffer, and cannot become a parameter").c_str());
   }
-  if (is_new || !module.state_dict().contains(name)) module.add_parameter(name, x);
+  if (is_new || !module.has_member(name)) module.add_parameter(name, x);
 }
 
 /// Assigning a module or a tracked leaf adds it.

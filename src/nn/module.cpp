@@ -184,6 +184,10 @@ Tensor Module::add_buffer(std::string_view name, const Tensor& value,
   return value;
 }
 
+bool Module::has_member(std::string_view name) const {
+  return contents_->names.contains(std::string(name));
+}
+
 std::vector<std::pair<std::string, Module>> Module::named_children() const {
   std::vector<std::pair<std::string, Module>> all;
   all.reserve(contents_->children.size());

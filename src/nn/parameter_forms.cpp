@@ -1,5 +1,7 @@
 #include "nn/parameter_forms.h"
 
+#include <utility>
+
 #include "core/fail.h"
 #include "dispatch/recorder.h"
 
@@ -12,7 +14,8 @@ const Blocks* blocks_of(const Tensor& parameter) {
 
 TensorIdentity identity_of(const Tensor& parameter) {
   const Blocks* blocks = blocks_of(parameter);
-  return {&impl_of(blocks ? blocks->weight.data() : parameter), parameter.dtype()};
+  if (!blocks) return {&impl_of(parameter), parameter.dtype(), false};
+  return {&impl_of(blocks->weight.data()), parameter.dtype(), blocks->transposed};
 }
 
 Shape with_matrices_transposed(Shape shape) {

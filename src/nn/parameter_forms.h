@@ -8,7 +8,7 @@
 
 #include <optional>
 #include <string>
-#include <utility>
+#include <tuple>
 
 #include <weft/quantized.h>
 
@@ -31,8 +31,9 @@ inline bool is_plain(const Tensor& parameter) {
   return !is_narrow(parameter) && !is_stand_in(parameter);
 }
 
-/// Equal for tied parameters, which include two that were made from one `QuantizedTensor`.
-using TensorIdentity = std::pair<const TensorImpl*, DType>;
+/// Equal for tied parameters, which include two that were made from one `QuantizedTensor`, unless
+/// they differ in their dtype or in being transposed.
+using TensorIdentity = std::tuple<const TensorImpl*, DType, bool>;
 TensorIdentity identity_of(const Tensor& parameter);
 
 /// What the state dict calls the blocks of a parameter. Formats may agree in size, so it has the

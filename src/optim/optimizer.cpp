@@ -28,6 +28,7 @@ void require_no_trace(const char* what) {
 
 void require_optimizable(const Tensor& parameter) {
   require_floating(parameter.spec());
+  refuse_stand_in(parameter);
   if (!parameter.is_leaf()) {
     fail(ErrorKind::autograd, "{} is the result of a recorded op; a parameter must be a leaf",
          parameter.spec());
@@ -154,6 +155,10 @@ StateDict Optimizer::state_dict(const nn::Module& model) const {
   const OpScope scope("state_dict");
   std::unordered_map<const TensorImpl*, std::string> names;
   for (const auto& [name, parameter] : model.named_parameters()) names[&impl_of(parameter)] = name;
+  // A weight that has been quantized keeps its state, so that checkpoints load in either form.
+  for (const auto& [name, weight] : model.named_weights()) {
+    names.try_emplace(&impl_of(weight.parameter()), name);
+  }
 
   StateDict state;
   for (std::size_t i = 0; i < group_count(); ++i) {
@@ -172,7 +177,7 @@ StateDict Optimizer::state_dict(const nn::Module& model) const {
         fail(ErrorKind::argument, "the optimizer's parameter {} is not a parameter of the model",
              slot.parameter.spec());
       }
-      group.follow(slot);
+      if (!is_stand_in(slot.parameter)) group.follow(slot);
       const std::string prefix = fmt::format("state.{}.", name->second);
       state[prefix + "step"] = slot.step;
       for (std::size_t k = 0; k < rule.state.size(); ++k) {

@@ -45,6 +45,14 @@ void require_matching(const Tensor& parameter, const Tensor& gradient) {
   if (!Recording::current()) require_data(gradient);
 }
 
+/// A parameter that was quantized after the optimizer got it is frozen, and has no floats to watch.
+void pass_over_quantized(const Tensor& parameter, const Gradients& gradients) {
+  if (gradients.contains(parameter)) refuse_stand_in(parameter);
+  if (Recorder* recorder = Recording::current()) {
+    recorder->add_guard([parameter] { return is_stand_in(parameter); });
+  }
+}
+
 std::vector<Task> checked_tasks(std::span<Group> groups, const Gradients& gradients) {
   Recorder* const recorder = Recording::current();
   std::vector<Task> tasks;
@@ -53,6 +61,10 @@ std::vector<Task> checked_tasks(std::span<Group> groups, const Gradients& gradie
   for (Group& group : groups) {
     const auto* fused = group.rule.update.target<FusedUpdate>();
     for (Slot& slot : group.slots) {
+      if (is_stand_in(slot.parameter)) {
+        pass_over_quantized(slot.parameter, gradients);
+        continue;
+      }
       if (recorder) recorder->watch(slot.parameter);
       any_tracked = any_tracked || slot.parameter.requires_grad();
       if (!gradients.contains(slot.parameter)) continue;

@@ -144,6 +144,49 @@ TEST(QuantizedModule, PassesGradientsToWhatComesBefore) {
   EXPECT_TRUE(matches(gradients[layer.bias], ones({4})));
 }
 
+TEST(QuantizedModule, IsPassedOverByAnOptimizerThatHadItsFloats) {
+  const nn::Linear layer(32, 4);
+  const optim::SGD sgd(layer.parameters(), {.lr = 1});
+  const Tensor before = layer.bias.detach().clone();
+  const Gradients stale = backward(sum(layer(ones({32}))));
+  nn::quantize(layer, format("q4_0"));
+  EXPECT_TRUE(throws([&] { sgd.step(stale); }, ErrorKind::dtype, {"is quantized"}));
+  EXPECT_TRUE(throws([&] { optim::SGD(Tensors{layer.weight}, {.lr = 1}); }, ErrorKind::dtype,
+                     {"is quantized"}));
+
+  const auto step = [&](const Tensor& x) { sgd.step(backward(sum(layer(x)))); };
+  step(ones({32}));
+  compile(step)(ones({32}));
+  EXPECT_TRUE(matches(layer.bias.detach(), before - 1 - 1));
+
+  const ScratchFolder folder;
+  save_checkpoint(folder / "checkpoint", {.model = layer, .optimizers = {sgd}});
+  const nn::Linear resumed(32, 4);
+  const optim::SGD other(resumed.parameters(), {.lr = 2});
+  load_checkpoint(folder / "checkpoint", {.model = resumed, .optimizers = {other}});
+  EXPECT_TRUE(resumed.quantized_weight());
+  EXPECT_EQ(other.lr(), 1);
+}
+
+TEST(QuantizedModule, SharesBlocksWithALayerThatStoresItsWeightTransposed) {
+  const QuantizedTensor blocks = quantize(randn({32, 32}), format("q4_0"));
+  nn::Module both;
+  const InOut in_out = both.add("in_out", InOut(zeros({32, 32})));
+  const nn::Linear out_in = both.add("out_in", nn::Linear(blocks));
+  in_out.weight.assign(blocks);
+  both.to(DType::f32);
+  const Tensor x = randn({32});
+  EXPECT_TRUE(matches(in_out(x), linear(x, blocks)));
+  EXPECT_TRUE(matches(out_in(x), linear(x, blocks)));
+}
+
+TEST(QuantizedModule, KnowsItsOwnMembersByName) {
+  const Net net = quantized_net("q4_0");
+  EXPECT_TRUE(net.has_member("mix"));
+  EXPECT_TRUE(net.mix.has_member("weight"));
+  EXPECT_FALSE(net.has_member("weight"));
+}
+
 TEST(QuantizedModule, FreesItsFloatsAndThePlansThatHeldThem) {
   const nn::Linear layer(256, 256, {.bias = false});
   const auto compiled = compile(layer, {.inference = true});

@@ -76,6 +76,8 @@ class Module {
   /// Adds a tensor that is saved and moved with the module, but not trained.
   Tensor add_buffer(std::string_view name, const Tensor& value, const BufferOptions& options = {});
 
+  /// Whether a parameter, a buffer or a module was added to this one under `name`.
+  bool has_member(std::string_view name) const;
   /// The modules that were added to this one, in that order.
   std::vector<std::pair<std::string, Module>> named_children() const;
   /// Sets the mode of this module alone. `train` sets that of its parts too.
