@@ -1,5 +1,6 @@
 #include "cpu/quantized/kernels.h"
 
+#include "core/fork.h"
 #include "core/os/machine.h"
 #include "cpu/simd/target.h"
 
@@ -30,8 +31,7 @@ std::vector<const IntegerKernels*> usable_integer_kernels() {
 }
 
 const IntegerKernels& best_integer_kernels() {
-  static const IntegerKernels* const best = usable_integer_kernels().back();
-  return *best;
+  return *made_once([] { return usable_integer_kernels().back(); });
 }
 
 }  // namespace weft::cpu

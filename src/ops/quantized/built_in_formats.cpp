@@ -8,7 +8,6 @@
 
 #include "core/fail.h"
 #include "core/fork.h"
-#include "core/immortal.h"
 #include "ops/quantized/format.h"
 
 namespace weft {
@@ -198,8 +197,8 @@ class LazyFormat {
 }  // namespace
 
 BlockFormat BlockFormat::named(std::string_view name) {
-  static const Immortal<std::array<LazyFormat, float_formats.size()>> of_floats;
-  static const Immortal<std::array<LazyFormat, cpu::block_layouts.size()>> of_blocks;
+  auto& of_floats = made_once([] { return std::array<LazyFormat, float_formats.size()>(); });
+  auto& of_blocks = made_once([] { return std::array<LazyFormat, cpu::block_layouts.size()>(); });
   const auto is_named = [&](std::string_view lower_case) {
     return std::ranges::equal(name, lower_case, {}, [](char letter) {
       return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : +letter;
@@ -207,12 +206,12 @@ BlockFormat BlockFormat::named(std::string_view name) {
   };
   for (std::size_t i = 0; i < float_formats.size(); ++i) {
     if (!is_named(to_string(float_formats[i]))) continue;
-    return (*of_floats)[i].get([&] { return detail::FormatAccess::of_floats(float_formats[i]); });
+    return of_floats[i].get([&] { return detail::FormatAccess::of_floats(float_formats[i]); });
   }
   for (std::size_t i = 0; i < cpu::block_layouts.size(); ++i) {
     const cpu::BlockLayout& layout = cpu::block_layouts[i];
     if (!is_named(layout.name)) continue;
-    return (*of_blocks)[i].get([&] {
+    return of_blocks[i].get([&] {
       return detail::FormatAccess::of_blocks(layout, gguf_decoders::decoder_of(layout.encoding));
     });
   }
