@@ -131,7 +131,8 @@ class QuantizedTensor {
 /// The values that a weight stands for. A plan computes them in each call, and keeps no copy.
 [[nodiscard]] Tensor dequantize(const QuantizedTensor& weight, DType dtype = DType::f32);
 
-/// x times the transpose of `weight` ([out, in]), plus `bias` ([out]), in the dtype of `x`.
+/// x times the transpose of `weight` ([out, in]), plus `bias` ([out]), in the dtype of `x`. On
+/// the CPU, the products with a built-in format of blocks round `x` to 8 bits first.
 [[nodiscard]] Tensor linear(const Tensor& x, const QuantizedTensor& weight,
                             const Tensor& bias = {});
 

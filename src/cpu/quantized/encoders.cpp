@@ -137,7 +137,7 @@ struct SuperBlock {
   Codes<256> codes;
 };
 
-// -128 is left out, since integer kernels negate these bytes.
+// -128 is left out, since llama.cpp's integer kernels may negate these bytes.
 void encode_q8_0(const float* values, std::uint8_t* out) {
   const SmallBlock<Integers<-127, 127>, Offset::none> block(values);
   BlockWriter(out).half(block.scale).signed_bytes(block.codes, -127);
