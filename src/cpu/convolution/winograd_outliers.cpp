@@ -27,13 +27,24 @@ constexpr float largest_safe_magnitude = 0x1p40F;
 
 /// In multiply-adds: looking at one element of a tensor, and judging one tile.
 constexpr double scan_cost = 4;
-constexpr double judging_cost = 2000;
+constexpr double judging_cost = 1000;
 constexpr int64_t scanned_pixels = 1024;
+/// Whole vectors, with room for `LeastTerms` to read one column beyond the longest strip.
+constexpr int64_t judged_columns = strip_pixels + 2;
 
+/// The magnitudes of the pixels under a strip of tiles, of which each covers `Side` x `Side`. The
+/// loops over a strip's columns are vectorized, which those within one tile are too short for.
 template <int64_t Side>
-struct PixelSquare {
-  float at[Side][Side] = {};
-  float largest = 0;
+struct PixelStrip {
+  /// Of the tile that starts at the column `left`.
+  float largest(int64_t left) const {
+    float result = column_maxima[left];
+    for (int64_t j = 1; j < Side; ++j) result = std::max(result, column_maxima[left + j]);
+    return result;
+  }
+
+  float at[Side][judged_columns];
+  float column_maxima[judged_columns];
 };
 
 /// The magnitude of each pixel of a batch of images.
@@ -56,18 +67,23 @@ class PixelMagnitudes {
     });
   }
 
-  /// Pixels outside the image are zero.
+  /// Pixels outside the image are zero, as are those beyond the last tile.
   template <int64_t Side>
-  PixelSquare<Side> square(int64_t image, int64_t top, int64_t left) const {
-    PixelSquare<Side> result;
-    for (int64_t i = std::max<int64_t>(-top, 0); i < std::min(Side, height_ - top); ++i) {
-      const int64_t first = (image * height_ + top + i) * width_ + left;
-      float largest = 0;
-      for (int64_t j = 0; j < Side; ++j) {
-        result.at[i][j] = left + j >= 0 && left + j < width_ ? values_[first + j] : 0;
-        largest = std::max(largest, result.at[i][j]);
-      }
-      result.largest = std::max(result.largest, largest);
+  PixelStrip<Side> strip(int64_t image, int64_t top, int64_t left, int64_t tiles) const {
+    const int64_t columns = (tiles - 1) * tile_side + Side;
+    const int64_t begin = std::max<int64_t>(-left, 0);
+    const int64_t end = std::min(columns, width_ - left);
+    PixelStrip<Side> result;
+    for (int64_t i = 0; i < Side; ++i) {
+      std::ranges::fill(result.at[i], 0.0F);
+      if (top + i < 0 || top + i >= height_ || begin >= end) continue;
+      const int64_t first = (image * height_ + top + i) * width_ + left + begin;
+      std::copy_n(&values_[first], end - begin, &result.at[i][begin]);
+    }
+    for (int64_t x = 0; x < judged_columns; ++x) {
+      float largest = result.at[0][x];
+      for (int64_t i = 1; i < Side; ++i) largest = std::max(largest, result.at[i][x]);
+      result.column_maxima[x] = largest;
     }
     return result;
   }
@@ -78,18 +94,17 @@ class PixelMagnitudes {
   Scratch<float> values_;
 };
 
-/// Calls `judge(tile, its first output pixel, its inputs)` for each tile, on all threads.
+/// Calls `judge(its first tile, strip, its inputs)` for each strip of tiles, on all threads.
 template <class Judge>
-void judge_tiles(const Convolution& conv, const float* input, const Judge& judge) {
+void judge_strips(const Convolution& conv, const float* input, const Judge& judge) {
   const PixelMagnitudes inputs(conv, input, conv.in_channels, conv.y.input, conv.x.input);
   parallel_for(count_tiles(conv), grain_for_work(judging_cost), [&](int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end;) {
-      TileStrip place = find_strip(conv, tile, end);
-      for (; place.tiles > 0; --place.tiles, ++tile, place.column += tile_side) {
-        judge(tile, place,
-              inputs.square<point_side>(place.image, place.row - conv.y.padding,
-                                        place.column - conv.x.padding));
-      }
+      const TileStrip strip = find_strip(conv, tile, end);
+      judge(tile, strip,
+            inputs.strip<point_side>(strip.image, strip.row - conv.y.padding,
+                                     strip.column - conv.x.padding, strip.tiles));
+      tile += strip.tiles;
     }
   });
 }
@@ -116,55 +131,76 @@ struct TileVerdict {
   uint16_t zero;
 };
 
-/// `rows` and `columns` count the tile's outputs that are inside the image.
-TileVerdict judge_windows(const PixelSquare<point_side>& inputs, int64_t rows, int64_t columns) {
-  if (inputs.largest == 0) return {};
-  float sums[tile_side][tile_side] = {};
-  float total = 0;
-  for (int64_t i = 0; i < tile_side; ++i) {
-    float band[point_side];
-    for (int64_t j = 0; j < point_side; ++j)
-      band[j] = inputs.at[i][j] + inputs.at[i + 1][j] + inputs.at[i + 2][j];
-    for (int64_t j = 0; j < tile_side; ++j) sums[i][j] = band[j] + band[j + 1] + band[j + 2];
-    // The four windows at the corners cover the tile once.
-    if (i % filter_side == 0) total += sums[i][0] + sums[i][filter_side];
+/// For each output of a strip, the sum of the pixels in its window.
+struct WindowSums {
+  WindowSums(const PixelStrip<point_side>& inputs, int64_t tiles) {
+    for (int64_t x = 0; x < tiles * tile_side; ++x) {
+      float rows[point_side];
+      for (int64_t i = 0; i < point_side; ++i)
+        rows[i] = inputs.at[i][x] + inputs.at[i][x + 1] + inputs.at[i][x + 2];
+      for (int64_t i = 0; i < tile_side; ++i) at[i][x] = rows[i] + rows[i + 1] + rows[i + 2];
+    }
   }
+
+  float at[tile_side][judged_columns];
+};
+
+/// Judges the tile that starts at the column `left` of a strip. `rows` and `columns` count its
+/// outputs that are inside the image.
+TileVerdict judge_windows(const WindowSums& sums, int64_t left, float largest, int64_t rows,
+                          int64_t columns) {
+  if (largest == 0) return {};
+  // The four windows at the corners cover the tile once.
+  constexpr int64_t last = tile_side - 1;
+  const float total =
+      sums.at[0][left] + sums.at[0][left + last] + sums.at[last][left] + sums.at[last][left + last];
   // The other pixels together count as a window too, since all real ones may hold the outlier.
-  float least = total - inputs.largest;
+  float least = total - largest;
   uint16_t zero = 0;
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < columns; ++j) {
-      if (sums[i][j] == 0) {
+      if (const float sum = sums.at[i][left + j]; sum == 0) {
         zero |= 1 << (i * tile_side + j);
       } else {
-        least = std::min(least, sums[i][j]);
+        least = std::min(least, sum);
       }
     }
   }
   // Windows that hold an outlier are computed directly too, since it may meet a zero in a filter.
-  const bool is_even =
-      inputs.largest <= largest_safe_magnitude && inputs.largest <= most_pixel_ratio * least;
+  const bool is_even = largest <= largest_safe_magnitude && largest <= most_pixel_ratio * least;
   return {static_cast<uint16_t>(is_even ? 0 : whole_tile ^ zero), zero};
 }
 
 /// A lower bound of what a tile adds to the sum of the terms' magnitudes, at any tap. It takes the
 /// least of the tile's four quarters, so that an outlier does not raise the bound that judges it.
-float least_terms(const PixelSquare<point_side>& inputs, const PixelSquare<tile_side>& gradients) {
-  float least = std::numeric_limits<float>::max();
-  for (const int64_t i : {0, 2}) {
-    for (const int64_t j : {0, 2}) {
+class LeastTerms {
+ public:
+  LeastTerms(const PixelStrip<point_side>& inputs, const PixelStrip<tile_side>& gradients,
+             int64_t tiles) {
+    std::ranges::fill(least_, std::numeric_limits<float>::max());
+    for (const int64_t i : {0, 2}) {
       for (int64_t y = i; y < i + filter_side; ++y) {
-        for (int64_t x = j; x < j + filter_side; ++x) {
-          least = std::min(least, gradients.at[i][j] * inputs.at[y][x] +
-                                      gradients.at[i][j + 1] * inputs.at[y][x + 1] +
-                                      gradients.at[i + 1][j] * inputs.at[y + 1][x] +
-                                      gradients.at[i + 1][j + 1] * inputs.at[y + 1][x + 1]);
+        // Quarters start only at even columns, but skipping the others would prevent vectors.
+        for (int64_t x = 0; x < tiles * tile_side; ++x) {
+          const auto terms_at = [&](int64_t column) {
+            return gradients.at[i][x] * inputs.at[y][column] +
+                   gradients.at[i][x + 1] * inputs.at[y][column + 1] +
+                   gradients.at[i + 1][x] * inputs.at[y + 1][column] +
+                   gradients.at[i + 1][x + 1] * inputs.at[y + 1][column + 1];
+          };
+          const float least = std::min(std::min(terms_at(x), terms_at(x + 1)), terms_at(x + 2));
+          least_[x] = std::min(least_[x], least);
         }
       }
     }
   }
-  return least;
-}
+
+  /// Of the tile that starts at the column `left` of the strip.
+  float of_tile(int64_t left) const { return std::min(least_[left], least_[left + 2]); }
+
+ private:
+  float least_[judged_columns];  // Of the two quarters that start at each column.
+};
 
 std::vector<int64_t> all_indices(int64_t count) {
   std::vector<int64_t> indices(count);
@@ -191,9 +227,14 @@ OutlierOutputs::OutlierOutputs(const Convolution& conv, const float* input,
   }
   const int64_t tiles = count_tiles(conv);
   const Scratch<TileVerdict> verdicts(tiles);
-  judge_tiles(conv, input, [&](int64_t tile, const TileStrip& place, const auto& inputs) {
-    verdicts[tile] = judge_windows(inputs, std::min(tile_side, conv.y.output - place.row),
-                                   std::min(tile_side, conv.x.output - place.column));
+  judge_strips(conv, input, [&](int64_t first, const TileStrip& strip, const auto& inputs) {
+    const WindowSums sums(inputs, strip.tiles);
+    const int64_t rows = std::min(tile_side, conv.y.output - strip.row);
+    for (int64_t tile = 0; tile < strip.tiles; ++tile) {
+      const int64_t left = tile * tile_side;
+      const int64_t columns = std::min(tile_side, conv.x.output - strip.column - left);
+      verdicts[first + tile] = judge_windows(sums, left, inputs.largest(left), rows, columns);
+    }
   });
   for (int64_t tile = 0; tile < tiles; ++tile) {
     if (verdicts[tile].direct) list_tile_pixels(conv, tile, verdicts[tile].direct, pixels_);
@@ -231,11 +272,18 @@ std::vector<int64_t> find_outlier_tiles(const Convolution& conv, const float* in
   const int64_t tiles = count_tiles(conv);
   const Scratch<Terms> terms(tiles);
   const PixelMagnitudes outputs(conv, output, conv.out_channels, conv.y.output, conv.x.output);
-  judge_tiles(conv, input, [&](int64_t tile, const TileStrip& place, const auto& inputs) {
-    const auto gradients = outputs.square<tile_side>(place.image, place.row, place.column);
-    terms[tile] = std::max(inputs.largest, gradients.largest) <= largest_safe_magnitude
-                      ? Terms{inputs.largest * gradients.largest, least_terms(inputs, gradients)}
-                      : Terms{std::numeric_limits<float>::infinity(), 0};
+  judge_strips(conv, input, [&](int64_t first, const TileStrip& strip, const auto& inputs) {
+    const auto gradients =
+        outputs.strip<tile_side>(strip.image, strip.row, strip.column, strip.tiles);
+    const LeastTerms least(inputs, gradients, strip.tiles);
+    for (int64_t tile = 0; tile < strip.tiles; ++tile) {
+      const int64_t left = tile * tile_side;
+      const float pixel = inputs.largest(left);
+      const float gradient = gradients.largest(left);
+      terms[first + tile] = std::max(pixel, gradient) <= largest_safe_magnitude
+                                ? Terms{pixel * gradient, least.of_tile(left)}
+                                : Terms{std::numeric_limits<float>::infinity(), 0};
+    }
   });
 
   double average = 0;

@@ -16,8 +16,6 @@ namespace {
 
 /// Transforming one channel of a tile costs about as much as this many multiply-adds per point.
 constexpr int64_t tile_cost = 16;
-constexpr int64_t most_strip_tiles = 10;
-constexpr int64_t strip_pixels = most_strip_tiles * tile_side + point_side - tile_side;
 /// Input channels whose filters are transposed at once.
 constexpr int64_t filter_block = 16;
 

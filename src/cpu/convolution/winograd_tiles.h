@@ -32,6 +32,10 @@ struct TileStrip {
   int64_t tiles = 0;
 };
 
+inline constexpr int64_t most_strip_tiles = 10;
+/// The input columns under the longest strip.
+inline constexpr int64_t strip_pixels = most_strip_tiles * tile_side + point_side - tile_side;
+
 /// The strip that starts at `tile`.
 TileStrip find_strip(const Convolution& conv, int64_t tile, int64_t tile_end);
 
