@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include <weft/cancellation.h>
 #include <weft/op.h>
 #include <weft/ops/creation.h>
 #include <weft/ops/elementwise.h>
@@ -31,6 +32,9 @@ struct Collective : Op {
   Saved saved(Positions) const override { return {}; }
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
+    // Once the ranks have agreed, each must take part, or the others would pair this exchange with
+    // its next message.
+    const Uncancellable whole_exchange;
     const auto lock = Group::instance().agree_on(std::string(called) + '(' + intent + ')');
     size() > 1 ? exchange(in[0], out[0]) : void(out[0].copy_(in[0]));
     return true;

@@ -8,6 +8,7 @@
 #include <weft/weft.h>
 
 #include "support/expect.h"
+#include "support/interrupting.h"
 #include "support/scratch_folder.h"
 
 namespace weft::test::distributed_test {
@@ -46,6 +47,14 @@ TEST(Collectives, KeepAnyRanksNaN) {
       EXPECT_TRUE(std::isnan(all_reduce(tensor(rank() == odd ? NAN : 1.0F), op).item()));
     }
   }
+}
+
+TEST(Collectives, CanBeCancelledOnlyBeforeTheyStart) {
+  const Tensor mine = tensor(rank() + 7);
+  Tensor received;
+  EXPECT_TRUE(is_cancelled_after(0, [&] { received = broadcast(mine, 0); }));
+  ASSERT_FALSE(is_cancelled_after(1, [&] { received = broadcast(mine, 0); }));
+  EXPECT_EQ(received.item(), 7);
 }
 
 TEST(Collectives, RefuseBadArguments) {
