@@ -156,6 +156,9 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
     restore_progress(state, settings_only(state, values, current));
   } catch (const std::exception& refusal) {
     restore_progress(state, current);
+    // A lack of memory, or an interrupt in a user's schedule, is not the file's fault.
+    const auto* error = dynamic_cast<const Error*>(&refusal);
+    if (!error || error->kind() == ErrorKind::out_of_memory) throw;
     std::string_view cause = refusal.what();
     if (const std::string op = fmt::format("{}: ", OpScope::current()); cause.starts_with(op))
       cause.remove_prefix(op.size());

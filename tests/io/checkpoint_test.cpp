@@ -230,6 +230,27 @@ TEST_F(Checkpoint, ResumesAVersion1FileOfSixteenBitWeights) {
   EXPECT_EQ(run.scaler.state_dict().at("scale").item(), 8);
 }
 
+TEST_F(Checkpoint, DoesNotBlameTheFileForAnErrorThatPasses) {
+  struct Interrupt : std::exception {};
+  const Training saved;
+  const optim::LambdaLR plain(saved.adam, [](std::int64_t) { return 1.; });
+  plain.step();
+  save_checkpoint(path, {.model = saved.net, .schedules = {plain}});
+
+  const Training run;
+  std::function<void()> trouble;
+  const optim::LambdaLR troubled(run.adam, [&](std::int64_t step) {
+    if (step == 1) trouble();
+    return 1.;
+  });
+  const auto resume = [&] { load_checkpoint(path, {.model = run.net, .schedules = {troubled}}); };
+  trouble = [] { throw Interrupt(); };
+  EXPECT_THROW(resume(), Interrupt);
+  trouble = [] { empty({std::int64_t{1} << 59}); };
+  EXPECT_TRUE(throws(resume, ErrorKind::out_of_memory, {"out of memory"}));
+  EXPECT_EQ(troubled.step_count(), 0);
+}
+
 TEST_F(Checkpoint, KeepsMasterWeightsAndRatesThatWereSet) {
   const NarrowTraining saved;
   saved.sgd.set_lr(0x1p-12);
