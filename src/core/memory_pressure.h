@@ -15,8 +15,8 @@ namespace weft {
 /// returns false if there is none.
 inline constinit std::atomic<bool (*)(bool on_gpu)> idle_plan_releaser = nullptr;
 
-/// Calls that, unless this thread holds a `Mutex`: destroying a plan takes locks, and runs the
-/// destructors of users' ops.
+/// Calls `idle_plan_releaser`. It frees nothing while this thread holds a `Mutex`, since destroying
+/// a plan takes locks, and runs the destructors of users' ops.
 bool release_idle_plan(bool on_gpu);
 
 /// Frees all idle plans and the CPU's cached blocks, for a request whose size is unknown.
@@ -34,8 +34,8 @@ struct HeapError : Error {
 [[noreturn]] void fail_heap(bool is_worth_retrying);
 
 /// Runs `work`, and turns `std::bad_alloc` into an `Error`. First it frees what it can and runs
-/// `work` once more, unless `is_repeatable` has become false, as it must when `work` has had an
-/// effect. Then that is left to a caller which can start over.
+/// `work` once more. `work` must clear `is_repeatable` before it has an effect. The second try is
+/// then left to an enclosing call of this function, if that call's work is still repeatable.
 template <class Work>
 auto retry_if_out_of_heap(const Work& work, const bool& is_repeatable = true) {
   for (bool is_first_try = true;; is_first_try = false) {

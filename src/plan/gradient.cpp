@@ -156,8 +156,8 @@ void Gradient::record(const Tensors& inputs, const Tensors& outputs, const Tenso
   record_history(op, in, tracked);
   Node& node = *impl_of(tracked[0]).history;
   node.dependencies = &trace_.dependencies();
-  // `Positions` cannot tell late sources from saved buffers. Kept, they would make a write to one
-  // an error, though no backward pass reads it.
+  // `Positions` has one bit for all positions from 63 on, so sources there were saved along with
+  // the buffers. They are dropped, or writing to one would be an error though no pass reads it.
   std::fill_n(node.saved_inputs.begin(), source_count, SavedTensor());
 }
 

@@ -33,7 +33,8 @@ bool spin_once(const Condition& done) {
 // Pools are never destroyed: their workers are detached, and end with the process.
 std::atomic<ThreadPool*> current_pool = nullptr;
 
-// A handler that is added while another thread forks does not run, so this cannot wait for a pool.
+// This is registered at startup and not with the first pool, since a handler that is added while
+// another thread forks would not run in that child.
 [[maybe_unused]] const bool pool_follows_forks = [] {
   os::on_fork({.in_child = [] { current_pool = nullptr; }});
   return true;
