@@ -72,7 +72,13 @@ struct SmallBlock {
     const Multiples scales = halves_near(ideal.scale);
     const Multiples offsets = Kind == Offset::none ? Multiples() : halves_near(ideal.offset);
     const Fit chosen = group.multipliers(ideal, scales, offsets);
-    const Fit stored = {chosen.scale * scales.unit, chosen.offset * offsets.unit};
+    const Fit searched = {chosen.scale * scales.unit, chosen.offset * offsets.unit};
+    // Where many fits are exact, as for a constant, the search may pick one that f16 cannot hold.
+    const Fit full = group.full_range();
+    const Fit plain = {Half(full.scale), Half(full.offset)};
+    const Lanes errors =
+        group.error(Lanes{searched.scale, plain.scale}, Lanes{searched.offset, plain.offset});
+    const Fit stored = errors[1] < errors[0] ? plain : searched;
     group.write_codes(stored, codes.data());
     scale = Half(stored.scale);
     if (Kind != Offset::none) offset = Half(stored.offset);
@@ -131,7 +137,7 @@ struct SuperBlock {
   Codes<256> codes;
 };
 
-// -128 is left out, since integer kernels negate these bytes.
+// -128 is left out, since llama.cpp's integer kernels may negate these bytes.
 void encode_q8_0(const float* values, std::uint8_t* out) {
   const SmallBlock<Integers<-127, 127>, Offset::none> block(values);
   BlockWriter(out).half(block.scale).signed_bytes(block.codes, -127);

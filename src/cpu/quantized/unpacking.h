@@ -2,7 +2,7 @@
 //
 // `codes(step, i)` gives four codes in each lane, one in each byte: those of the elements from
 // 32 * step + 4 * i on. Callers unroll their loops, so all shifts and positions are constants.
-// src/ops/quantized/formats.cpp describes the same formats element by element, for every device.
+// src/ops/quantized/built_in_formats.cpp describes the formats element by element.
 
 #pragma once
 
