@@ -49,8 +49,10 @@ Tensor penalized(const Tensor& logits, const Tokens& seen, double penalty) {
 
 }  // namespace
 
-Generation::Generation(const Json& config, const Source& source)
-    : settings_(Json::read_if(source.find("generation_config.json")).or_else(config)) {
+Generation::Generation(const Source& source)
+    : settings_(Json::read_if(source.find("generation_config.json"))) {
+  const Json config = Json::read_if(source.find("config.json"));
+  settings_ = settings_.or_else(config);
   start_ = read_tokens(settings_["bos_token_id"].or_else(config["bos_token_id"]));
   stop_ = read_tokens(settings_["eos_token_id"].or_else(config["eos_token_id"]));
   repetition_penalty_ = settings_["repetition_penalty"].positive(1);
@@ -89,6 +91,10 @@ Tokens Generation::run(const Decoder& decoder, Tokens prompt,
     if (options.on_token && !options.on_token(token)) break;
   }
   return {text.begin() + given, text.end()};
+}
+
+Tokens Decoder::generate(const Tokens& prompt, const GenerateOptions& options) const {
+  return generation().run(*this, prompt, options);
 }
 
 }  // namespace weft::models

@@ -10,7 +10,7 @@ namespace weft::models {
 /// between greedy and sampled text are the caller's to give.
 class Generation {
  public:
-  Generation(const Json& config, const Source& source);
+  explicit Generation(const Source& source);
 
   Tokens run(const Decoder& decoder, Tokens prompt, const GenerateOptions& options) const;
 

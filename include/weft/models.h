@@ -7,6 +7,7 @@
 #include <weft/models/encoder.h>
 #include <weft/models/generation.h>
 #include <weft/models/image.h>
+#include <weft/models/quantize.h>
 #include <weft/models/sampling.h>
 #include <weft/models/source.h>
 #include <weft/models/tokenizer.h>

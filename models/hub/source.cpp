@@ -194,7 +194,7 @@ std::string Source::path(const std::string& file) const {
                is_in_gguf ? advice_on_gguf(name_, is_folder_, options_) : "");
 }
 
-StateDict Source::weights(const std::string& subfolder) const {
+std::string Source::weights_path(const std::string& subfolder) const {
   if (gguf_) fail_as_gguf(name_, "model.safetensors or pytorch_model.bin");
   const std::string prefix = subfolder.empty() ? "" : subfolder + '/';
   // Weights that are cached in any format spare a download.
@@ -203,15 +203,20 @@ StateDict Source::weights(const std::string& subfolder) const {
       const std::optional<std::string> found =
           look_up_file(name_, is_folder_, options_, prefix + file, lookup);
       if (!found) continue;
-      bool cannot_change = !is_folder_ && is_cached_blob(*found);
-      for (const std::string& shard : hub::shards_of(*found)) {
-        if (!is_cached_blob(path(prefix + shard))) cannot_change = false;
-      }
-      return load(*found, {.mmap = options_.mmap.value_or(cannot_change)});
+      for (const std::string& shard : hub::shards_of(*found)) path(prefix + shard);
+      return *found;
     }
   }
   fail_without(name_, is_folder_, prefix + "model.safetensors or pytorch_model.bin",
                advice_on_gguf(name_, is_folder_, options_));
+}
+
+StateDict Source::weights(const std::string& subfolder) const {
+  const std::string file = weights_path(subfolder);
+  bool cannot_change = !is_folder_ && is_cached_blob(file);
+  for (const std::string& shard : hub::shards_of(file))
+    cannot_change = cannot_change && is_cached_blob(fs::path(file).replace_filename(shard));
+  return load(file, {.mmap = options_.mmap.value_or(cannot_change)});
 }
 
 std::optional<std::string> Source::gguf_path() const {

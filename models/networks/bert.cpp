@@ -1,6 +1,7 @@
 #include "networks/bert.h"
 
 #include <weft/ops/attention.h>
+#include <weft/ops/creation.h>
 #include <weft/ops/elementwise.h>
 
 #include "fail.h"
@@ -59,8 +60,9 @@ Tensor Bert::operator()(const Tensor& ids, const Tensor& is_token, const Tensor&
     fail(ErrorKind::shape, "expected ids of [batch, at most {}], got {}", s.positions,
          to_string(ids.spec()));
   }
-  const Tensor type = types.defined() ? types_(types) : types_.weight.select(0, 0);
-  Tensor x = norm_(words_(ids) + type + positions_.weight.narrow(0, 0, ids.size(1)));
+  const TensorOptions index = {DType::i64, ids.device()};
+  const Tensor type = types_(types.defined() ? types : zeros({1}, index));
+  Tensor x = norm_(words_(ids) + type + positions_(arange(ids.size(1), index)));
   const Tensor mask = is_token.defined() ? is_token.unsqueeze(1).unsqueeze(1) : Tensor();
   for (const Layer& layer : layers_) x = layer(x, mask);
   return x;

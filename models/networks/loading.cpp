@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include <weft/memory.h>
 #include <weft/ops/activation.h>
@@ -29,13 +30,17 @@ void share_memory(const Tensor& target, const Tensor& value) {
 
 }  // namespace
 
-Json read_config(const Source& source, const ModelOptions& options,
-                 std::initializer_list<std::string_view> types) {
+void require_usable(const ModelOptions& options) {
   if (options.dtype != DType::f32 && options.dtype != DType::f16 && options.dtype != DType::bf16) {
     fail(ErrorKind::dtype, "a model runs in f32, f16 or bf16, and not in {}",
          to_string(options.dtype));
   }
   options.device.synchronize();  // An absent device is reported before any download.
+}
+
+Json read_config(const Source& source, const ModelOptions& options,
+                 const std::vector<std::string_view>& types) {
+  require_usable(options);
   Json config = Json::read(source.path("config.json"));
   if (std::ranges::count(types, config["model_type"].text()) == 0) {
     config["model_type"].refuse_as_unsupported(
@@ -96,17 +101,23 @@ void take_weights(const nn::Module& module, const StateDict& weights, const Sour
   try {
     module.load_state_dict(weights, {.assign = true});
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::out_of_memory || error.kind() == ErrorKind::cancelled) throw;
     const std::string_view message = error.what();
     fail(ErrorKind::format, "the weights of '{}' do not fit its config.json{}", source.name(),
          message.substr(std::min(message.find('\n'), message.size())));
   }
+  std::set<std::string> may_be_narrow;
+  for (const auto& entry : module.named_weights()) may_be_narrow.insert(entry.first);
   // One at a time, each original is freed before the next is converted.
   for (const auto& [name, parameter] : parameters) {
-    if (parameter.dtype() == options.dtype && parameter.device() == options.device) continue;
-    share_memory(parameter, parameter.to(options.dtype).to(options.device));
+    const bool stays = options.dtype == DType::f32 && size_of(parameter.dtype()) == 2 &&
+                       may_be_narrow.contains(name);
+    const DType dtype = stays ? parameter.dtype() : options.dtype;
+    if (parameter.dtype() == dtype && parameter.device() == options.device) continue;
+    share_memory(parameter, parameter.to(dtype).to(options.device));
     if (weights.contains(name)) share_memory(weights.at(name), parameter);
   }
-  module.to(options.dtype);
+  module.compute_in(options.dtype);
   module.to(options.device);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,7 +38,7 @@ class Decoder : public nn::Module {
   /// The plans that read one token for each member of a `Batch`, or for a `Sequence`.
   PlanCache plans() const;
 
-  /// A linear layer inside a block.
+  /// A linear layer inside a block, other than a router or an expert.
   struct Projection {
     std::string name;
     std::int64_t in_features;
@@ -82,14 +83,29 @@ class Batch {
   /// Drops a member. Those after it move down by one.
   void remove(std::int64_t member);
 
-  std::int64_t members() const { return std::ssize(sizes_); }
+  std::int64_t members() const { return std::ssize(members_); }
   std::int64_t size(std::int64_t member) const;
   std::int64_t capacity() const { return capacity_; }
 
  private:
+  struct Member {
+    Tokens tokens;
+    /// Whether the cache holds them with LongRoPE's angles for long texts. It is empty if it holds
+    /// some of each, since reading them again has failed.
+    std::optional<bool> is_long = false;
+  };
+
+  void require_member(std::int64_t member) const;
+  void require_room(std::int64_t member, std::int64_t count) const;
+  Tensor read(std::int64_t member, const Tokens& tokens, bool wants_all);
+  Tensors caches_of(std::int64_t member) const;
+  /// Makes the cache fit for a member to grow to `length` tokens.
+  void prepare(std::int64_t member, std::int64_t length);
+  void grow(std::int64_t room);
+
   Decoder decoder_;
   std::int64_t capacity_;
-  std::vector<std::int64_t> sizes_;
+  std::vector<Member> members_;
   Tensors caches_;  // One for each layer.
 };
 

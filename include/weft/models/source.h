@@ -58,6 +58,8 @@ class Source {
 
   /// The tensors of model.safetensors or pytorch_model.bin, whole or in shards.
   StateDict weights(const std::string& subfolder = {}) const;
+  /// The path of that file, or of the index of its shards, once all of those have been fetched.
+  std::string weights_path(const std::string& subfolder = {}) const;
 
   /// The path of a GGUF source's file, or of its first part, once all parts have been fetched.
   /// Nothing for any other source.
