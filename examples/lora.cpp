@@ -2,12 +2,16 @@
 // projection learns a correction of low rank.
 //
 //   lora openai-community/gpt2 book.txt adapters.safetensors
+//
+// The frozen weights may be quantized, which takes far less memory: give a GGUF file, or after the
+// number of steps a format such as q4_k.
 
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <optional>
 
 #include <weft/models.h>
 #include <weft/weft.h>
@@ -45,12 +49,13 @@ std::string read_text(const std::string& path) {
 }
 
 void fine_tune(const models::Source& source, const std::string& text, const std::string& output,
-               int steps) {
+               int steps, const std::optional<BlockFormat>& format) {
   const models::Tokenizer tokenizer(source);
   const models::Tokens tokens = tokenizer.encode(text);
   if (tokens.size() < 3) throw std::runtime_error("the text is too short to learn from");
 
   const models::Decoder model(source);
+  if (format) nn::quantize(model, *format);
   for (const auto& [name, in, out] : model.projections()) model.add_adapter(name, LowRank(in, out));
   StateDict adapters;
   for (const auto& [name, parameter] : model.named_parameters()) {
@@ -92,15 +97,16 @@ void fine_tune(const models::Source& source, const std::string& text, const std:
 int main(int argc, char** argv) {
   const std::string_view count = argc > 4 ? argv[4] : "100";
   int steps = 0;
-  if (argc < 4 || argc > 5 ||
+  if (argc < 4 || argc > 6 ||
       std::from_chars(count.data(), count.data() + count.size(), steps).ptr !=
           count.data() + count.size() ||
       steps < 1) {
-    std::cerr << "usage: lora MODEL TEXT_FILE ADAPTERS.safetensors [STEPS]\n";
+    std::cerr << "usage: lora MODEL TEXT_FILE ADAPTERS.safetensors [STEPS [FORMAT]]\n";
     return 2;
   }
   try {
-    fine_tune(argv[1], read_text(argv[2]), argv[3], steps);
+    const auto format = argc > 5 ? std::optional(BlockFormat::named(argv[5])) : std::nullopt;
+    fine_tune(argv[1], read_text(argv[2]), argv[3], steps, format);
   } catch (const std::exception& error) {
     std::cerr << "lora: " << error.what() << '\n';
     return 1;

@@ -8,8 +8,8 @@ target_link_libraries(weft-replay PRIVATE weft::weft CLI11::CLI11)
 
 # The library's target has the name that this program's file has.
 add_executable(weft-cli)
-weft_add_batches(weft-cli weft
-  weft/console.cpp weft/files.cpp weft/machine.cpp weft/main.cpp weft/models.cpp OPTIONS -O0)
+file(GLOB sources CONFIGURE_DEPENDS weft/*.cpp)
+weft_add_batches(weft-cli weft ${sources} OPTIONS -O0)
 set_target_properties(weft-cli PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft-cli PRIVATE weft::models fmt::fmt CLI11::CLI11)
 target_compile_definitions(weft-cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")

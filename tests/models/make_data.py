@@ -282,6 +282,66 @@ def make_decoders():
     return cases
 
 
+def make_families():
+    """The other decoders, with the logits after a short and a longer text."""
+    torch.manual_seed(1)
+    sizes = {"vocab_size": 300, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
+    sizes |= {"hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 2}
+    sizes |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 4}
+    sizes |= {"max_position_embeddings": 64, "tie_word_embeddings": True}
+    gemma = sizes | {"query_pre_attn_scalar": 4, "sliding_window": 4}
+    linear = {"rope_type": "linear", "factor": 2.0}
+    longrope = {"rope_type": "longrope", "short_factor": [1.1, 1.5], "long_factor": [2.0, 5.0]}
+    configs = {
+        "qwen3": hf.Qwen3Config(**sizes),
+        "qwen3_moe": hf.Qwen3MoeConfig(
+            num_experts=3,
+            num_experts_per_tok=2,
+            moe_intermediate_size=4,
+            norm_topk_prob=True,
+            **sizes,
+        ),
+        "gemma2": hf.Gemma2Config(attn_logit_softcapping=2.0, final_logit_softcapping=5.0, **gemma),
+        "gemma3": hf.Gemma3TextConfig(
+            layer_types=["sliding_attention", "full_attention"],
+            rope_parameters={
+                "full_attention": linear | {"rope_theta": 50.0},
+                "sliding_attention": {"rope_type": "default", "rope_theta": 10.0},
+            },
+            **gemma,
+        ),
+        "phi3": hf.Phi3Config(
+            original_max_position_embeddings=16,
+            rope_parameters=longrope | {"rope_theta": 10.0, "partial_rotary_factor": 0.5},
+            **sizes | {"num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 8},
+        ),
+    }
+    for name, config in configs.items():
+        save_random(hf.AutoModelForCausalLM.from_config(config), name)
+
+    old_gemma3 = {"rope_parameters": None, "rope_scaling": linear, "rope_local_base_freq": 30.0}
+    old_gemma3 |= {"layer_types": None, "sliding_window_pattern": 2}
+    plain_phi3 = {"rope_parameters": {"rope_type": "default", "partial_rotary_factor": 1.0}}
+    changes = [(name, {}) for name in configs] + [
+        ("gemma3", old_gemma3),
+        ("phi3", plain_phi3 | {"partial_rotary_factor": 1.0, "sliding_window": 4}),
+        ("qwen3_moe", {"norm_topk_prob": False}),
+        ("gemma2", {"query_pre_attn_scalar": 9, "attn_logit_softcapping": None}),
+    ]
+    cases = [(folder, {"config.json": members}) for folder, members in changes]
+    ids = torch.tensor([PROMPT + PROMPT[::-1] + [7, 8]])
+    for number, (folder, patches) in enumerate(cases):
+        with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
+            # Only the eager attention has Gemma 2's softcap.
+            model = hf.AutoModelForCausalLM.from_pretrained(
+                patched(folder, patches, scratch), dtype=torch.float32, attn_implementation="eager"
+            )
+            texts = ids[:, : len(PROMPT)], ids
+            expected[f"family.{number}"] = torch.cat([model(text).logits[:, -1] for text in texts])
+    expected["family.ids"] = ids[0]
+    return cases
+
+
 def make_encoders():
     config = hf.BertConfig(
         vocab_size=150,
@@ -482,8 +542,9 @@ def make_classifiers(picture):
 shutil.rmtree(DATA, ignore_errors=True)
 torch.manual_seed(0)
 make_tokenizers()
-write_json(DATA / "models.json", {"decoders": make_decoders(), "encoders": make_encoders()})
+listed = {"decoders": make_decoders(), "encoders": make_encoders()}
 make_classifiers(make_images())
+write_json(DATA / "models.json", listed | {"families": make_families()})
 save_file(
     {name: value.detach().clone() for name, value in expected.items()},
     DATA / "expected.safetensors",

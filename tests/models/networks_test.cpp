@@ -50,11 +50,11 @@ TEST(Decoder, RunsInSixteenBits) {
   }
 }
 
-TEST(Decoder, MakesAThousandTokensWithOnePlan) {
+TEST(Decoder, MakesAThousandTokensWithAPlanForEachSizeOfTheCache) {
   const Decoder decoder(tiny("llama"));
   Tokens text = decoder.generate({1}, {.max_tokens = 1000, .stop_tokens = Tokens()});
   ASSERT_EQ(text.size(), 1000U);
-  EXPECT_EQ(decoder.plans().statistics().misses, 1);
+  EXPECT_EQ(decoder.plans().statistics().misses, 3);
 
   // A long prompt is read in parts.
   text.insert(text.begin(), 1);
@@ -131,7 +131,7 @@ TEST(Decoder, RefusesByNameWhatItLacks) {
   const std::pair<const char*, const char*> features[] = {
       {R"({"model_type": "gemma"})", "gemma"},
       {R"({"hidden_act": "xielu"})", "xielu"},
-      {R"({"rope_scaling": {"rope_type": "longrope"}})", "longrope"},
+      {R"({"rope_scaling": {"rope_type": "proportional"}})", "proportional"},
       {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
       {R"({"quantization_config": {"bits": 4}})", "quantization_config"},
       {R"({"layer_types": ["full_attention", "chunked_attention"]})", "chunked_attention"},

@@ -47,7 +47,7 @@ TEST(Weights, LeaveNoOriginalsBehindWhenConverted) {
   }
   save(model / "model.safetensors", weights);
   weights = {};
-  const models::Decoder decoder(model.path());
+  const models::Decoder decoder(model.path(), {.dtype = DType::f16});
   EXPECT_EQ(memory::statistics().cached_bytes, 0);
 }
 

@@ -41,3 +41,5 @@ void generate_text(const ModelArguments& model, const GenerateArguments& argumen
 void embed_texts(const ModelArguments& model, std::vector<std::string> texts);
 void tokenize_text(const ModelArguments& model, const std::string& text);
 void classify_images(const ModelArguments& model, const std::vector<std::string>& paths);
+void quantize_model(const ModelArguments& model, const std::string& path,
+                    const std::string& format);

@@ -21,6 +21,7 @@ struct Arguments {
   std::string input;
   std::string output;
   std::string dtype;
+  std::string format = "q4_k";
   std::vector<std::string> literal;  ///< What follows `--`, for a command that takes the rest.
 };
 
@@ -124,6 +125,18 @@ void add_file_commands(CLI::App& app, Arguments& given) {
   convert->callback([&] { convert_file(given.input, given.output, given.dtype); });
 }
 
+void add_quantize_command(CLI::App& app, Arguments& given) {
+  CLI::App* command = app.add_subcommand("quantize", "Write a language model as a GGUF file");
+  command->add_option("MODEL", given.model.name, "A folder, or a Hugging Face name")->required();
+  command->add_option("OUT", given.output, "The GGUF file")->required();
+  command->add_option("--format", given.format,
+                      "q4_k, the default, q2_k to q6_k, q4_0, q4_1, q5_0, q5_1, q8_0, iq4_nl, "
+                      "iq4_xs, mxfp4, f16, bf16 or f32");
+  command->add_option("--revision", given.model.revision,
+                      "The name's branch, tag or commit; by default main");
+  command->callback([&] { quantize_model(given.model, given.output, given.format); });
+}
+
 /// The library lists what does not fit on indented lines.
 void report(std::string message) {
   for (std::size_t at = 0; (at = message.find("\n  ", at)) != std::string::npos;)
@@ -142,6 +155,7 @@ int run(int argc, char** argv) {
   Arguments given;
   add_model_commands(app, given);
   add_file_commands(app, given);
+  add_quantize_command(app, given);
   app.add_subcommand("devices", "List the devices, and mark the one that Device::best() gives")
       ->callback(list_devices);
 
