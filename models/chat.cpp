@@ -63,13 +63,13 @@ Chat::Chat(const Decoder& decoder, Tokenizer tokenizer, ChatOptions options)
   clear();
 }
 
-Completion Chat::send(const std::string& text, const ReplyOptions& options) {
+GenerateResult Chat::send(const std::string& text, const ReplyOptions& options) {
   std::vector<ChatMessage> messages = messages_;
   messages.emplace_back("user", text);
   return answer(std::move(messages), options);
 }
 
-Completion Chat::reply(const ReplyOptions& options) { return answer(messages_, options); }
+GenerateResult Chat::reply(const ReplyOptions& options) { return answer(messages_, options); }
 
 void Chat::clear() {
   messages_.clear();
@@ -100,7 +100,7 @@ Tokens Chat::prompt_for(const std::vector<ChatMessage>& messages,
   return prompt;
 }
 
-Completion Chat::answer(std::vector<ChatMessage> messages, const ReplyOptions& options) {
+GenerateResult Chat::answer(std::vector<ChatMessage> messages, const ReplyOptions& options) {
   GenerateOptions settings;
   settings.max_tokens = options.max_tokens.value_or(std::numeric_limits<std::int64_t>::max());
   settings.sampling = options.sampling;
@@ -123,18 +123,17 @@ Completion Chat::answer(std::vector<ChatMessage> messages, const ReplyOptions& o
   // A template may rewrite earlier turns, so the cache is good only as far as the tokens agree. The
   // last one is read in any case, for its logits.
   const std::int64_t common = std::ranges::mismatch(tokens_, text.tokens()).in1 - tokens_.begin();
-  const std::int64_t cached =
-      std::min({common, cache_.size(0), text.completion().prompt_tokens - 1});
+  const std::int64_t cached = std::min({common, cache_.size(0), text.result().prompt_tokens - 1});
   cache_.truncate(0, cached);
   tokens_ = text.tokens();
   run_to_end(cache_, {&text, 1});
   tokens_ = text.tokens();
 
-  Completion completion = text.completion();
-  completion.cached_tokens = cached;
-  messages.emplace_back("assistant", completion.text);
+  GenerateResult result = text.result();
+  result.cached_tokens = cached;
+  messages.emplace_back("assistant", result.text);
   messages_ = std::move(messages);
-  return completion;
+  return result;
 }
 
 }  // namespace weft::models

@@ -47,8 +47,8 @@ Continuation::Continuation(Tokens prompt, GenerateOptions options, std::int64_t 
   check_generation(options_);
   if (tokens_.empty())
     fail(ErrorKind::argument, "the prompt is empty, and the model has no start token");
-  completion_.prompt_tokens = std::ssize(tokens_);
-  if (completion_.prompt_tokens > context) {
+  result_.prompt_tokens = std::ssize(tokens_);
+  if (result_.prompt_tokens > context) {
     fail(ErrorKind::argument, "the prompt has {} tokens, and the model sees at most {}",
          tokens_.size(), context);
   }
@@ -70,7 +70,7 @@ void Continuation::advance(const Tensor& logits) {
   if (std::ranges::count(*options_.stop_tokens, token) > 0) return finish(FinishReason::stop_token);
 
   tokens_.push_back(token);
-  completion_.tokens.push_back(token);
+  result_.tokens.push_back(token);
   if (options_.logprobs) record_logprobs(log_probabilities, token);
   const bool wants_tokens = !options_.on_token || options_.on_token(token);
   const bool wants_text = !stream_ || emit(stop_strings_.put(stream_->put(token)));
@@ -79,7 +79,7 @@ void Continuation::advance(const Tensor& logits) {
     finish(FinishReason::stop_string);
   } else if (!wants_tokens || !wants_text) {
     finish(FinishReason::callback);
-  } else if (std::ssize(completion_.tokens) == options_.max_tokens) {
+  } else if (std::ssize(result_.tokens) == options_.max_tokens) {
     finish(FinishReason::max_tokens);
   } else if (std::ssize(tokens_) >
              context_) {  // The last token is never read, so it needs no room.
@@ -97,7 +97,7 @@ Tensor Continuation::adjusted(const Tensor& logits) const {
     scores = scatter(scores, 0, ids, where(seen < 0, seen * penalty, seen / penalty));
   }
   if (!options_.mask_logits) return scores;
-  Tensor masked = options_.mask_logits(completion_.tokens, scores);
+  Tensor masked = options_.mask_logits(result_.tokens, scores);
   if (!masked.defined() || masked.shape() != logits.shape()) {
     fail(ErrorKind::shape, "mask_logits must return {} logits, but gave {}", logits.numel(),
          masked.defined() ? to_string(masked.spec()) : "no tensor");
@@ -106,8 +106,8 @@ Tensor Continuation::adjusted(const Tensor& logits) const {
 }
 
 void Continuation::record_logprobs(const Tensor& log_probabilities, std::int64_t token) {
-  completion_.logprobs.push_back(log_probabilities.select(0, token).item());
-  std::vector<TokenLogprob>& top = completion_.top_logprobs.emplace_back();
+  result_.logprobs.push_back(log_probabilities.select(0, token).item());
+  std::vector<TokenLogprob>& top = result_.top_logprobs.emplace_back();
   const std::int64_t count = std::min(*options_.logprobs, log_probabilities.numel());
   if (count == 0) return;
   const auto [values, indices] = topk(log_probabilities, count);
@@ -117,7 +117,7 @@ void Continuation::record_logprobs(const Tensor& log_probabilities, std::int64_t
 }
 
 bool Continuation::emit(const std::string& piece) {
-  completion_.text += piece;
+  result_.text += piece;
   return piece.empty() || !options_.on_text || options_.on_text(piece);
 }
 
@@ -128,7 +128,7 @@ void Continuation::finish(FinishReason reason) {
     const std::string ready = stop_strings_.put(stream_->finish());
     emit(ready + stop_strings_.held());
   }
-  completion_.finish_reason = stop_strings_.is_found() ? FinishReason::stop_string : reason;
+  result_.finish_reason = stop_strings_.is_found() ? FinishReason::stop_string : reason;
 }
 
 void run_to_end(Batch& batch, std::span<Continuation> texts) {

@@ -23,7 +23,7 @@ class Continuation {
   /// The prompt, and what has been generated.
   const Tokens& tokens() const { return tokens_; }
   bool is_finished() const { return is_finished_; }
-  const Completion& completion() const { return completion_; }
+  const GenerateResult& result() const { return result_; }
 
   /// Takes the logits that follow `tokens()`.
   void advance(const Tensor& logits);
@@ -40,7 +40,7 @@ class Continuation {
   std::int64_t context_;
   StopStrings stop_strings_;
   std::optional<TextStream> stream_;
-  Completion completion_;
+  GenerateResult result_;
   bool is_finished_ = false;
 };
 

@@ -68,11 +68,11 @@ Tokens Decoder::generate(const Tokens& prompt, const GenerateOptions& options) c
   return complete(prompt, options).tokens;
 }
 
-Completion Decoder::complete(const Tokens& prompt, const GenerateOptions& options) const {
+GenerateResult Decoder::complete(const Tokens& prompt, const GenerateOptions& options) const {
   return std::move(complete_batch({GenerateRequest{prompt, options}})[0]);
 }
 
-std::vector<Completion> Decoder::complete_batch(
+std::vector<GenerateResult> Decoder::complete_batch(
     const std::vector<GenerateRequest>& requests) const {
   if (requests.empty()) return {};
   std::vector<Continuation> texts;
@@ -84,10 +84,10 @@ std::vector<Completion> Decoder::complete_batch(
   }
   Batch batch(*this, std::ssize(texts), context_length());
   run_to_end(batch, texts);
-  std::vector<Completion> completions;
-  completions.reserve(texts.size());
-  for (const Continuation& text : texts) completions.push_back(text.completion());
-  return completions;
+  std::vector<GenerateResult> results;
+  results.reserve(texts.size());
+  for (const Continuation& text : texts) results.push_back(text.result());
+  return results;
 }
 
 }  // namespace weft::models

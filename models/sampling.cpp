@@ -4,8 +4,12 @@
 #include "sampling.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <span>
+#include <utility>
 
 #include <weft/ops.h>
 
@@ -14,59 +18,69 @@
 namespace weft::models {
 namespace {
 
-struct WeightedChoice {
-  float weight;
-  std::int64_t index;
-};
-
-/// A total order, so that ties do not depend on the standard library.
-constexpr auto is_likelier = [](const WeightedChoice& a, const WeightedChoice& b) {
-  return a.weight != b.weight ? a.weight > b.weight : a.index < b.index;
-};
-
-/// Keeps the fewest of the likeliest choices whose weights reach `mass`, in linear time.
-void keep_nucleus(std::vector<WeightedChoice>& choices, double mass) {
-  std::vector<WeightedChoice> ranked = choices;
-  // The last choice to keep is in [first, last), which each round halves.
-  auto first = ranked.begin();
-  for (auto last = ranked.end(); last - first > 1;) {
-    const auto middle = first + (last - first) / 2;
-    std::nth_element(first, middle, last, is_likelier);
-    double upper_half = 0;
-    for (auto each = first; each != middle; ++each) upper_half += each->weight;
-    if (upper_half >= mass) {
-      last = middle;
-    } else {
-      mass -= upper_half;
-      first = middle;
+/// Weights from 0 to 1, as if they were sorted from the largest down. They are only summed into
+/// buckets by their leading bits, and a bucket is sorted when a search ends in it.
+class RankedWeights {
+ public:
+  /// Those below `least` are left out, and so is 0. One must remain.
+  RankedWeights(std::span<const float> weights, double least)
+      : weights_(weights),
+        least_(std::max(static_cast<float>(least), std::numeric_limits<float>::min())) {
+    for (const float weight : weights) {
+      if (weight >= least_) buckets_[bucket_of(weight)] += weight;
     }
   }
-  std::erase_if(choices, [&](const WeightedChoice& each) { return is_likelier(*first, each); });
-}
+
+  struct Place {
+    std::int64_t index;
+    double mass;  ///< Of this weight and all before it.
+  };
+
+  /// The first weight with which the running sum reaches `mass`, or else the last. Equal weights
+  /// are in the order of their indices.
+  Place reaching(double mass) const {
+    std::size_t bucket = 0;
+    double before = 0;
+    double through = 0;
+    for (std::size_t each = buckets_.size(); each-- > 0 && (through == 0 || through < mass);) {
+      if (buckets_[each] == 0) continue;
+      bucket = each;
+      before = std::exchange(through, through + buckets_[each]);
+    }
+    std::vector<std::pair<float, std::int64_t>> members;  // Negated, for the order.
+    for (std::int64_t index = 0; index < std::ssize(weights_); ++index) {
+      const float weight = weights_[index];
+      if (bucket_of(weight) == bucket && weight >= least_) members.emplace_back(-weight, index);
+    }
+    std::ranges::sort(members);
+    Place place = {0, before};
+    for (const auto& [negated, index] : members) {
+      place = {index, place.mass - negated};
+      if (place.mass >= mass) break;
+    }
+    return place;
+  }
+
+  double total() const { return std::accumulate(buckets_.begin(), buckets_.end(), 0.0); }
+
+ private:
+  /// The exponent and six bits of the mantissa, which order positive floats as their values do.
+  static std::size_t bucket_of(float weight) { return std::bit_cast<std::uint32_t>(weight) >> 17; }
+
+  std::span<const float> weights_;
+  float least_;
+  std::vector<double> buckets_ = std::vector<double>(bucket_of(1) + 1);
+};
 
 /// Applies `top_p` and `min_p` to f32 weights whose largest is 1, and gives the index of one.
 std::int64_t draw_by_weight(const Tensor& weights, const SamplingOptions& options) {
-  const auto draw = [&](const Tensor& some) {
-    return multinomial(some, 1, {.replacement = true, .generator = options.generator})
-        .item<std::int64_t>();
-  };
-  if (options.top_p == 1 && options.min_p == 0) return draw(weights);
-
-  // Weights below this share of the mean have less than 1 - top_p of the total between them.
-  const std::int64_t count = weights.numel();
-  const double total = sum(weights).item();
-  const double negligible = (1 - options.top_p) * total / static_cast<double>(count);
-  const auto least = static_cast<float>(std::clamp(negligible, options.min_p, 1.0));
-  const auto* all = static_cast<const float*>(weights.const_data_ptr());
-  std::vector<WeightedChoice> choices;
-  for (std::int64_t index = 0; index < count; ++index) {
-    if (all[index] >= least) choices.push_back({all[index], index});
-  }
-  if (options.top_p < 1) keep_nucleus(choices, options.top_p * total);
-
-  std::vector<float> kept(choices.size());
-  std::ranges::transform(choices, kept.begin(), &WeightedChoice::weight);
-  return choices[draw(tensor(kept))].index;
+  const RankedWeights ranked({static_cast<const float*>(weights.const_data_ptr()),
+                              static_cast<std::size_t>(weights.numel())},
+                             options.min_p);
+  const double kept = options.top_p < 1 ? ranked.reaching(options.top_p * sum(weights).item()).mass
+                                        : ranked.total();
+  const Tensor share = rand({}, {.dtype = DType::f64, .generator = options.generator});
+  return ranked.reaching(share.item() * kept).index;
 }
 
 void require_usable_logit(double highest, DType dtype) {

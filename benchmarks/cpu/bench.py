@@ -143,8 +143,9 @@ def print_gguf_race(options: argparse.Namespace) -> None:
     version = version_of(options.python, "llama_cpp")
     limits = ask([options.program, "limits"], 5 * options.seconds)
     print(
-        f"{limits['threads']} threads of {processor()}, {limits['bytes_per_second'] / 1e9:.1f} GB/s",
-        f"from memory; llama-cpp-python: {version or 'not installed'}",
+        f"{limits['threads']} threads of {processor()}:",
+        f"{limits['bytes_per_second'] / 1e9:.1f} GB/s from memory;",
+        f"llama-cpp-python: {version or 'not installed'}",
     )
     build = Path(options.program).parents[1]
     rows = gguf_race.measure(
@@ -164,7 +165,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--only", default="", metavar="REGEX", help="of workloads, and 'server'")
     parser.add_argument("--rounds", type=int, default=3, metavar="N")
     parser.add_argument("--seconds", type=float, default=0.2, help="for each workload in a round")
-    parser.add_argument("--python", default="python3", metavar="PATH", help="one that has the peers")
+    parser.add_argument(
+        "--python", default="python3", metavar="PATH", help="one that has the peers"
+    )
     parser.add_argument("--onnxruntime-python", metavar="PATH", help="if that is another one")
     parser.add_argument("--model", metavar="NAME", help="time this pretrained decoder instead")
     parser.add_argument(

@@ -79,9 +79,11 @@ def run_once(name: str, path: str, threads: int, flash_attention: bool) -> list[
     """The figures of this process. Importing the package is not counted."""
     package = importlib.import_module(name)
     memory_before, start = peak_megabytes(), time.perf_counter()
-    engine: Engine = (
-        Weft(package, path) if name == "weft" else LlamaCpp(package, path, threads, flash_attention)
-    )
+    engine: Engine
+    if name == "weft":
+        engine = Weft(package, path)
+    else:
+        engine = LlamaCpp(package, path, threads, flash_attention)
     engine.read([1] * 8)
     first_token = time.perf_counter() - start
     tokens = random.Random(0).choices(range(engine.vocabulary), k=DEPTH)
@@ -121,7 +123,9 @@ def measure(
             )
             # Flash attention helps some of llama.cpp's figures and hurts others.
             for flash_attention in (0, 1) if peer else ():
-                theirs.append(output_of(peer, __file__, "llama_cpp", path, threads, flash_attention))
+                theirs.append(
+                    output_of(peer, __file__, "llama_cpp", path, threads, flash_attention)
+                )
         for name, runs in (("weft", ours), ("llama.cpp", theirs)):
             cells = [format(value, form) for value, (_, form, _) in zip(best_of(runs), FIGURES)]
             if cells:

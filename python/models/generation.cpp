@@ -111,20 +111,20 @@ auto shared_keywords(More... more) {
                            Field{"mask_logits", &K::mask_logits});
 }
 
-void bind_completion(nb::module_& module) {
-  using models::Completion;
+void bind_result(nb::module_& module) {
+  using models::GenerateResult;
   using models::TokenLogprob;
   nb::class_<TokenLogprob>(module, "TokenLogprob")
       .def_ro("token", &TokenLogprob::token)
       .def_ro("logprob", &TokenLogprob::logprob);
-  nb::class_<Completion>(module, "Completion")
-      .def_ro("tokens", &Completion::tokens)
-      .def_ro("text", &Completion::text)
-      .def_ro("finish_reason", &Completion::finish_reason)
-      .def_ro("logprobs", &Completion::logprobs)
-      .def_ro("top_logprobs", &Completion::top_logprobs)
-      .def_ro("prompt_tokens", &Completion::prompt_tokens)
-      .def_ro("cached_tokens", &Completion::cached_tokens);
+  nb::class_<GenerateResult>(module, "GenerateResult")
+      .def_ro("tokens", &GenerateResult::tokens)
+      .def_ro("text", &GenerateResult::text)
+      .def_ro("finish_reason", &GenerateResult::finish_reason)
+      .def_ro("logprobs", &GenerateResult::logprobs)
+      .def_ro("top_logprobs", &GenerateResult::top_logprobs)
+      .def_ro("prompt_tokens", &GenerateResult::prompt_tokens)
+      .def_ro("cached_tokens", &GenerateResult::cached_tokens);
 }
 
 void bind_completing(nb::module_& module) {
@@ -229,7 +229,7 @@ void bind_generation(nb::module_& module) {
         return models::sample(logits, sampling_in(given));
       },
       "logits"_a);
-  bind_completion(module);
+  bind_result(module);
   bind_completing(module);
   bind_chat(module);
 }

@@ -31,14 +31,15 @@ class Chatting : public testing::Test {
 
   /// Whether the chat's next answer is what the model makes of this prompt, without any cache.
   static testing::AssertionResult continues(const Decoder& model, const Tokens& prompt,
-                                            const Completion& answer) {
-    const Completion wanted = model.complete(prompt, {.max_tokens = 3, .logprobs = 0});
+                                            const GenerateResult& answer) {
+    const GenerateResult wanted = model.complete(prompt, {.max_tokens = 3, .logprobs = 0});
     if (wanted.tokens.empty() || answer.tokens != wanted.tokens ||
         answer.prompt_tokens != std::ssize(prompt))
       return testing::AssertionFailure() << "other tokens, after " << answer.prompt_tokens;
     return has_values(tensor(answer.logprobs), wanted.logprobs, {0, 1e-4});
   }
-  testing::AssertionResult continues(const std::string& prompt, const Completion& answer) const {
+  testing::AssertionResult continues(const std::string& prompt,
+                                     const GenerateResult& answer) const {
     return continues(decoder, tokenizer.encode(prompt), answer);
   }
 
@@ -61,13 +62,13 @@ TEST_F(Chatting, ReadsOnlyWhatItsCacheLacks) {
   EXPECT_EQ(chat.send("x", answering("yy")).cached_tokens, 0);
   EXPECT_EQ(transcript_of(chat), "system=z user=x assistant=yy ");
 
-  const Completion second = chat.send("q", briefly);
+  const GenerateResult second = chat.send("q", briefly);
   EXPECT_TRUE(continues("s:z<end>u:x<end>a:yy<end>u:q<end>a:", second));
   EXPECT_EQ(second.cached_tokens, std::ssize(tokenizer.encode("s:z<end>u:x<end>a:yy")));
 
   chat.clear();
   EXPECT_EQ(transcript_of(chat), "system=z ");
-  const Completion anew = chat.send("j", briefly);
+  const GenerateResult anew = chat.send("j", briefly);
   EXPECT_TRUE(continues("s:z<end>u:j<end>a:", anew));
   EXPECT_EQ(anew.cached_tokens, std::ssize(tokenizer.encode("s:z<end>u:")));
 }
@@ -75,7 +76,7 @@ TEST_F(Chatting, ReadsOnlyWhatItsCacheLacks) {
 TEST_F(Chatting, FollowsATemplateThatRewritesEarlierTurns) {
   Chat chat = chat_with();
   chat.send("x", answering("kk;y"));
-  const Completion second = chat.send("q", briefly);
+  const GenerateResult second = chat.send("q", briefly);
   EXPECT_TRUE(continues("u:x<end>a:y<end>u:q<end>a:", second));
   EXPECT_EQ(second.cached_tokens, std::ssize(tokenizer.encode("u:x<end>a:")));
 }
@@ -89,7 +90,7 @@ TEST_F(Chatting, AnswersMessagesThatWereEdited) {
 
   // The whole prompt is in the cache, and its last token is read again.
   chat.messages().pop_back();
-  const Completion again = chat.reply(briefly);
+  const GenerateResult again = chat.reply(briefly);
   EXPECT_TRUE(continues("fu:x<end>a:f()<end>t:3<end>a:", again));
   EXPECT_EQ(again.cached_tokens, again.prompt_tokens - 1);
 
@@ -174,7 +175,7 @@ TEST_F(Chatting, LosesNothingWhenItsContextIsFull) {
   EXPECT_EQ(transcript_of(chat), "user=x assistant=y ");
 
   // The prompt has 14 tokens, and the last of the answer needs no room.
-  const Completion cut = chat.send("q", answering(std::string(20, 'z')));
+  const GenerateResult cut = chat.send("q", answering(std::string(20, 'z')));
   EXPECT_EQ(cut.finish_reason, FinishReason::context_full);
   EXPECT_EQ(cut.cached_tokens, 7);
   EXPECT_EQ(transcript_of(chat), "user=x assistant=y user=q assistant=zzzzzzz ");

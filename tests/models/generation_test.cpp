@@ -108,7 +108,7 @@ TEST(StopStrings, CutAsASearchOfTheWholeTextDoes) {
 class Generating : public testing::Test {
  public:
   /// The model says `text`, and `pieces` gets what is streamed.
-  Completion say(const std::string& text, const Strings& stop_strings, std::int64_t most = 50) {
+  GenerateResult say(const std::string& text, const Strings& stop_strings, std::int64_t most = 50) {
     pieces.clear();
     GenerateOptions options = {.max_tokens = most, .mask_logits = saying(tokenizer.encode(text))};
     options.tokenizer = tokenizer;
@@ -117,9 +117,9 @@ class Generating : public testing::Test {
       pieces.emplace_back(piece);
       return piece != "!";
     };
-    Completion completion = decoder.complete({5}, options);
-    EXPECT_EQ(std::accumulate(pieces.begin(), pieces.end(), std::string()), completion.text);
-    return completion;
+    GenerateResult result = decoder.complete({5}, options);
+    EXPECT_EQ(std::accumulate(pieces.begin(), pieces.end(), std::string()), result.text);
+    return result;
   }
 
   Decoder decoder{tiny("gpt2")};
@@ -130,7 +130,7 @@ class Generating : public testing::Test {
 
 TEST_F(Generating, StopsAtAStringInsideATokenOrAcrossSeveral) {
   ASSERT_EQ(tokenizer.encode("x word").size(), 2U);
-  const Completion inside = say("x word more", {"or"});
+  const GenerateResult inside = say("x word more", {"or"});
   EXPECT_EQ(inside.text, "x w");
   EXPECT_EQ(inside.tokens, tokenizer.encode("x word"));
   EXPECT_EQ(inside.finish_reason, FinishReason::stop_string);
@@ -148,11 +148,11 @@ TEST_F(Generating, HoldsBackOnlyWhatMayBeAStopString) {
 }
 
 TEST_F(Generating, SaysWhyItEnded) {
-  const Completion stopped = say("x!y", {});
+  const GenerateResult stopped = say("x!y", {});
   EXPECT_EQ(stopped.text, "x!");
   EXPECT_EQ(stopped.finish_reason, FinishReason::callback);
   EXPECT_EQ(say("xyz", {}, 2).finish_reason, FinishReason::max_tokens);
-  const Completion full = say(std::string(80, 'x'), {}, 100);
+  const GenerateResult full = say(std::string(80, 'x'), {}, 100);
   EXPECT_EQ(full.finish_reason, FinishReason::context_full);
   EXPECT_EQ(full.tokens.size(), 64U);
 }
@@ -176,6 +176,14 @@ TEST_F(Generating, TakesTheModelsOwnStopStrings) {
   EXPECT_EQ(patched.complete({5}, options).text, "x");
 }
 
+TEST_F(Generating, TakesTheStartAndStopTokensOfAGgufFile) {
+  const ScratchFolder folder;
+  write_gguf(tiny("gpt2"), folder / "model.gguf", BlockFormat::named("f32"));
+  const Decoder from_file(folder / "model.gguf");
+  EXPECT_EQ(from_file.generate({}, {.max_tokens = 3}), decoder.generate({0}, {.max_tokens = 3}));
+  EXPECT_EQ(from_file.generate({5}, {.mask_logits = saying({7})}), Tokens{7});
+}
+
 TEST_F(Generating, GivesTheLogProbabilitiesOfTransformers) {
   const std::vector<float> logits = expected("decoder.0.logits").to_vector<float>();
   double total = 0;
@@ -190,11 +198,11 @@ TEST_F(Generating, GivesTheLogProbabilitiesOfTransformers) {
     return given;
   };
   for (const double penalty : {1.0, 2.0}) {
-    const Completion made = decoder.complete(prompt, {.max_tokens = 2,
-                                                      .sampling = {.temperature = 3},
-                                                      .repetition_penalty = penalty,
-                                                      .mask_logits = only_seven,
-                                                      .logprobs = 3});
+    const GenerateResult made = decoder.complete(prompt, {.max_tokens = 2,
+                                                          .sampling = {.temperature = 3},
+                                                          .repetition_penalty = penalty,
+                                                          .mask_logits = only_seven,
+                                                          .logprobs = 3});
     ASSERT_EQ(made.tokens, (Tokens{7, 7}));
     ASSERT_EQ(made.top_logprobs.size(), 2U);
     ASSERT_EQ(made.top_logprobs[0].size(), 3U);
@@ -222,7 +230,7 @@ TEST_F(Generating, GivesEachMemberOfABatchWhatItGetsAlone) {
     all[4].prompt.resize(62, 9);
     return all;
   };
-  const std::vector<Completion> together = decoder.complete_batch(requests());
+  const std::vector<GenerateResult> together = decoder.complete_batch(requests());
   const std::vector<GenerateRequest> each = requests();
   ASSERT_EQ(together.size(), each.size());
   for (std::size_t i = 0; i < each.size(); ++i)
@@ -236,7 +244,7 @@ TEST_F(Generating, RepeatsABatchThatSharesOneGenerator) {
     GenerateRequest request = {prompt};
     request.options.max_tokens = 6;
     request.options.sampling = {.temperature = 2, .generator = Generator(seed)};
-    const std::vector<Completion> made = decoder.complete_batch({request, request});
+    const std::vector<GenerateResult> made = decoder.complete_batch({request, request});
     return std::pair(made[0].tokens, made[1].tokens);
   };
   EXPECT_EQ(texts_for(1), texts_for(1));

@@ -98,7 +98,8 @@ def test_callbacks_stream_mask_and_stop() -> None:
     made = decoder.complete([5], stop_strings=["yz"], on_text=pieces.append, **options)
     assert (pieces, made.text, made.finish_reason) == (["x", "织"], "x织", "stop_string")
     assert decoder.complete([5], on_token=lambda _: False, **options).finish_reason == "callback"
-    assert decoder.generate([5], max_tokens=1, mask_logits=lambda _, x: weft.arange(300) * 1.0) == [299]
+    rising = weft.arange(300).to(weft.f32)
+    assert decoder.generate([5], max_tokens=1, mask_logits=lambda *_: rising) == [299]
 
     with pytest.raises(ZeroDivisionError):
         decoder.generate([5], on_token=lambda _: 1 / 0)
@@ -114,7 +115,9 @@ def test_a_batch_gives_each_request_what_it_gets_alone() -> None:
         return {"max_tokens": 3 * seed, "temperature": 1, "min_p": 0.01, "generator": generator}
 
     made = decoder.complete_batch([models.GenerateRequest([n], **options(n)) for n in (2, 1, 3)])
-    assert [each.tokens for each in made] == [decoder.generate([n], **options(n)) for n in (2, 1, 3)]
+    assert [each.tokens for each in made] == [
+        decoder.generate([n], **options(n)) for n in (2, 1, 3)
+    ]
 
 
 def test_an_adapter_in_python_is_trained_and_used() -> None:
@@ -183,7 +186,10 @@ def test_a_chat_keeps_messages_that_can_be_replaced(tmp_path: Path) -> None:
     chat.messages = [*chat.messages, {"role": "tool", "content": "3"}]
     prompt = tokenizer.encode("s:z<end>u:x<end>a:y<end>t:3<end>a:?")
     made = chat.reply(max_tokens=4, variables={"mark": "?"})
-    assert (made.prompt_tokens, made.tokens) == (len(prompt), decoder.generate(prompt, max_tokens=4))
+    assert (made.prompt_tokens, made.tokens) == (
+        len(prompt),
+        decoder.generate(prompt, max_tokens=4),
+    )
 
     with pytest.raises(weft.ArgumentError, match="in use"):
         chat.send("x", on_token=lambda _: chat.clear())
@@ -203,11 +209,11 @@ def test_ctrl_c_stops_an_answer_and_leaves_the_chat_as_it_was(tmp_path: Path) ->
     try:
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
-            chat.send("q" * 500_000)
+            chat.send("c" * 500_000)
     finally:
         signal.signal(signal.SIGINT, before)
     assert chat.messages == ()
-    assert len(chat.send("q", max_tokens=2).tokens) == 2
+    assert len(chat.send("c", max_tokens=2).tokens) == 2
 
 
 def test_an_encoder_and_a_classifier_give_what_transformers_gives() -> None:

@@ -8,7 +8,10 @@
 
 #include <cmath>
 #include <csignal>
+#include <fstream>
 #include <sstream>
+#include <thread>
+#include <utility>
 
 #include <weft/models.h>
 #include <weft/ops.h>
@@ -63,7 +66,7 @@ class Terminal {
   }
   /// Reads until the phrase has come, and forgets all up to there.
   testing::AssertionResult shows(std::string_view phrase) {
-    constexpr int patience_ms = 60'000;
+    constexpr int patience_ms = 20'000;
     while (screen_.find(phrase) == std::string::npos) {
       pollfd waiting = {master_, POLLIN, 0};
       std::array<char, 4096> bytes = {};
@@ -74,6 +77,16 @@ class Terminal {
     }
     screen_.erase(0, screen_.find(phrase) + phrase.size());
     return testing::AssertionSuccess();
+  }
+  /// Waits until the program has a handler for Ctrl-C, which `weft chat` has only while it answers.
+  void wait_until_busy() const {
+    for (std::uint64_t caught = 0; (caught >> (SIGINT - 1) & 1) == 0; std::this_thread::yield()) {
+      std::ifstream status("/proc/" + std::to_string(child_) + "/status");
+      for (std::string word; status >> word;) {
+        ASSERT_NE(word, "(zombie)");
+        if (word == "SigCgt:") status >> std::hex >> caught;
+      }
+    }
   }
   /// The exit status, or minus the signal.
   int wait_for_end() {
@@ -107,17 +120,17 @@ class Language : public testing::Test {
   Tokenizer tokenizer{tiny("gpt2")};
 };
 
-/// A model that answers anything with "x" for as long as a test could wait.
+/// A model that answers anything with "w" for as long as a test could wait.
 class Endless : public PatchedModel {
  public:
   Endless() : PatchedModel("llama", "config.json", R"({"max_position_embeddings": 1000000})") {
     write("chat_template.jinja", "{% for m in messages %}{{ m.content }}{% endfor %}");
-    // A large bias in the first feature outweighs the rest of the state, and only "x" reads that.
+    // A large bias in the first feature outweighs the rest of the state, and only "w" reads that.
     StateDict weights = load(*this / "model.safetensors");
     weights.at("model.layers.1.mlp.down_proj.bias")(0).fill_(1000);
     weights.at("model.norm.weight").fill_(1);
     weights.at("lm_head.weight").fill_(0);
-    weights.at("lm_head.weight")(Tokenizer(path()).encode("x").back(), 0).fill_(1);
+    weights.at("lm_head.weight")(Tokenizer(path()).token_to_id("w").value(), 0).fill_(1);
     save(*this / "model.safetensors", weights);
   }
 
@@ -127,8 +140,8 @@ class Endless : public PatchedModel {
 TEST_F(Language, GenerateEndsBeforeAStopString) {
   const Endless endless;
   const std::string command = "generate " + endless.path() + " a --max-tokens 5 ";
-  EXPECT_EQ(weft(command + "--stop '[x,y]' --mmap").output, "xxxxx\n");
-  const Outcome stopped = weft("generate --stop y --stop xxx " + endless.path() + " a");
+  EXPECT_EQ(weft(command + "--stop '[w,y]' --mmap").output, "wwwww\n");
+  const Outcome stopped = weft("generate --stop y --stop www " + endless.path() + " a");
   EXPECT_EQ(stopped.output, "\n");
   EXPECT_TRUE(stopped.errors.starts_with("3 tokens")) << stopped.errors;
 }
@@ -152,10 +165,10 @@ TEST_F(Language, ChatAnswersEachLineOfAFileFromWindows) {
 
 TEST_F(Language, ChatFailsInAPipeOnceTheContextIsFull) {
   const Endless endless;
-  model.write("input", "q\nq\n");
+  model.write("input", "c\nc\n");
   const Outcome outcome = weft("chat " + endless.path() + " --context 5 <input");
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_TRUE(outcome.output.starts_with("xxx")) << outcome.output;
+  EXPECT_TRUE(outcome.output.starts_with("www")) << outcome.output;
   EXPECT_EQ(outcome.errors,
             "[the context of 5 tokens is full; /clear starts anew]\n"
             "weft: the context is full: the messages need more than its 5 tokens\n");
@@ -164,9 +177,9 @@ TEST_F(Language, ChatFailsInAPipeOnceTheContextIsFull) {
 TEST_F(Language, ChatGoesOnInATerminalWhenTheContextIsFull) {
   const Endless endless;
   Terminal terminal(endless.command() + " --context 5");
-  terminal.type("q\nq\n/clear\nq\n\x04");
+  terminal.type("c\nc\n/clear\nc\n\x04");
   ASSERT_TRUE(terminal.shows("the message was not sent"));
-  ASSERT_TRUE(terminal.shows("xxx"));
+  ASSERT_TRUE(terminal.shows("www"));
   EXPECT_EQ(terminal.wait_for_end(), 0);
 }
 
@@ -175,8 +188,8 @@ TEST_F(Language, CtrlCStopsAnAnswerAndAtThePromptEndsTheChat) {
   Terminal terminal(endless.command());
   for (int round = 0; round < 2; ++round) {
     ASSERT_TRUE(terminal.shows("> "));
-    terminal.type("q\n");
-    ASSERT_TRUE(terminal.shows("xxx"));
+    terminal.type("c\n");
+    ASSERT_TRUE(terminal.shows("www"));
     terminal.type("\x03");
     ASSERT_TRUE(terminal.shows("[stopped]"));
   }
@@ -185,13 +198,26 @@ TEST_F(Language, CtrlCStopsAnAnswerAndAtThePromptEndsTheChat) {
   EXPECT_EQ(terminal.wait_for_end(), -SIGINT);
 }
 
+TEST_F(Language, CtrlCStopsTheReadingOfAPrompt) {
+  const Endless endless;
+  endless.write("slow", "{{ 'c' * 100000 if messages[0].content == 'long' else 'c' }}");
+  Terminal terminal(endless.command() + " --template " + endless / "slow");
+  ASSERT_TRUE(terminal.shows("> "));
+  terminal.type("long\n");
+  terminal.wait_until_busy();
+  terminal.type("\x03");
+  ASSERT_TRUE(terminal.shows("[stopped; the message was not sent]"));
+  terminal.type("short\n");
+  EXPECT_TRUE(terminal.shows("www"));
+}
+
 TEST_F(Language, PerplexityScoresTheSecondHalfOfEachWindow) {
   const std::string text = "The weft passes over the warp,\nand under it <end> again and again.";
   model.write("text", "\xef\xbb\xbf" + std::string(text).insert(text.find('\n'), "\r"));
   const Tokens tokens = tokenizer.encode(text, {.plain_ranges = {{0, text.size()}}});
-  ASSERT_EQ(tokens.size() / 12, 3U);
+  ASSERT_EQ(tokens.size() / 12, 4U);
   std::vector<double> losses;
-  for (std::int64_t start = 0; start < 36; start += 12) {
+  for (std::int64_t start = 0; start < 48; start += 12) {
     const Tensor logits = decoder(tensor(tokens).narrow(0, start, 12).unsqueeze(0))(0);
     for (std::int64_t at = 7; at < 12; ++at) {
       const Tensor row = logits(at - 1).to(DType::f64);
@@ -200,17 +226,17 @@ TEST_F(Language, PerplexityScoresTheSecondHalfOfEachWindow) {
   }
   double mean = 0;
   double variance = 0;
-  for (const double loss : losses) mean += loss / 15;
-  for (const double loss : losses) variance += (loss - mean) * (loss - mean) / 14;
+  for (const double loss : losses) mean += loss / 20;
+  for (const double loss : losses) variance += (loss - mean) * (loss - mean) / 19;
 
   const Outcome outcome = weft("perplexity . text --context 12");
-  EXPECT_EQ(outcome.errors, "15 tokens scored, in 3 windows of 12\n");
+  EXPECT_EQ(outcome.errors, "20 tokens scored, in 4 windows of 12\n");
   double perplexity = 0;
   double error = 0;
   std::string sign;
   std::istringstream(outcome.output) >> perplexity >> sign >> error;
   EXPECT_NEAR(perplexity / std::exp(mean), 1, 1e-4);
-  EXPECT_NEAR(error / (std::exp(mean) * std::sqrt(variance / 15)), 1, 1e-4);
+  EXPECT_NEAR(error / (std::exp(mean) * std::sqrt(variance / 20)), 1, 1e-4);
   EXPECT_EQ(weft("perplexity . - --context 12 --windows 1 <text").errors,
             "5 tokens scored, in 1 window of 12\n");
 }

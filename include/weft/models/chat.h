@@ -56,9 +56,9 @@ class Chat {
 
   /// Adds a user's message and the model's answer, as far as that came. If it throws, as it does
   /// when it is cancelled or the context is full, it adds neither.
-  Completion send(const std::string& text, const ReplyOptions& options = {});
+  GenerateResult send(const std::string& text, const ReplyOptions& options = {});
   /// The same for the messages as they are, which may end in a tool's result.
-  Completion reply(const ReplyOptions& options = {});
+  GenerateResult reply(const ReplyOptions& options = {});
   /// Forgets all but the system prompt.
   void clear();
 
@@ -70,7 +70,7 @@ class Chat {
  private:
   Tokens prompt_for(const std::vector<ChatMessage>& messages,
                     const ChatValue::Dict& variables) const;
-  Completion answer(std::vector<ChatMessage> messages, const ReplyOptions& options);
+  GenerateResult answer(std::vector<ChatMessage> messages, const ReplyOptions& options);
 
   ChatOptions options_;
   Tokenizer tokenizer_;

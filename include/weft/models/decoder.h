@@ -32,9 +32,9 @@ class Decoder : public nn::Module {
   /// An empty prompt stands for the model's start token. Threads may call it at once.
   Tokens generate(const Tokens& prompt, const GenerateOptions& options = {}) const;
   /// The same, with the text, the log-probabilities and the reason for the end.
-  Completion complete(const Tokens& prompt, const GenerateOptions& options = {}) const;
+  GenerateResult complete(const Tokens& prompt, const GenerateOptions& options = {}) const;
   /// Continues several texts as one `Batch`, from which each drops out at its end.
-  std::vector<Completion> complete_batch(const std::vector<GenerateRequest>& requests) const;
+  std::vector<GenerateResult> complete_batch(const std::vector<GenerateRequest>& requests) const;
 
   /// The most tokens that it can see.
   std::int64_t context_length() const;

@@ -36,7 +36,7 @@ struct GenerateOptions {
   /// Asks for each new token's log-probability, and for so many of the most likely tokens there.
   std::optional<std::int64_t> logprobs = {};
 
-  /// It gives `Completion::text`, and the options below need it.
+  /// It gives `GenerateResult::text`, and the options below need it.
   std::optional<Tokenizer> tokenizer = {};
   /// The text ends where the first of these begins. By default they are the model's.
   std::optional<std::vector<std::string>> stop_strings = {};
@@ -68,7 +68,7 @@ struct TokenLogprob {
 };
 
 /// What a generation made.
-struct Completion {
+struct GenerateResult {
   /// Without the stop token, but with the tokens that spell a stop string.
   Tokens tokens;
   /// All that `on_text` would have been given.
