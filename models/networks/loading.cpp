@@ -46,8 +46,10 @@ Json read_config(const Source& source, const ModelOptions& options,
     config["model_type"].refuse_as_unsupported(
         fmt::format("for this task it runs {}", fmt::join(types, ", ")));
   }
-  config.require_off({"quantization_config", "quantization", "auto_map", "pruned_heads",
-                      "add_cross_attention", "per_layer_config"});
+  config.require_off({"quantization_config", "quantization", "pruned_heads", "add_cross_attention",
+                      "per_layer_config"});
+  // Phi-3's own configs still name the code that it had before transformers took it in.
+  if (config["model_type"].text() != "phi3") config.require_off({"auto_map"});
   return config;
 }
 

@@ -77,6 +77,13 @@ TEST(Families, RefuseSettingsThatWouldChangeTheResult) {
       throws([&] { Decoder{phi3.path()}; }, ErrorKind::format, {"long_factor", "2 numbers"}));
 }
 
+TEST(Families, RefuseCustomCodeOtherThanThatWhichPhi3CameWith) {
+  const char* patch = R"({"auto_map": {"AutoModelForCausalLM": "modeling_phi3.Phi3ForCausalLM"}})";
+  EXPECT_EQ(Decoder(PatchedModel("phi3", "config.json", patch).path()).context_length(), 64);
+  EXPECT_TRUE(throws([&] { Decoder{PatchedModel("qwen3", "config.json", patch).path()}; },
+                     ErrorKind::unsupported, {"auto_map"}));
+}
+
 TEST(Families, RefuseAHugeConfigBeforeTheyAllocate) {
   const PatchedModel model("qwen3_moe", "config.json", R"({"hidden_size": 262144,
       "num_hidden_layers": 1024, "num_experts": 4096, "vocab_size": 67108864})");

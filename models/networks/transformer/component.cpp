@@ -54,7 +54,7 @@ Component Component::with_weight(const nn::Module& owner, const TensorEntry& ent
   const Tensor& data = value.data();
   const bool stays = !is_floating_point(data.dtype()) || options.dtype == DType::f32;
   const QuantizedTensor stored = stays ? value : QuantizedTensor(data.to(options.dtype));
-  // Until the value is assigned, the parameter is one element in the guise of the whole.
+  // A broadcast view has the parameter's shape without its memory, until the value replaces it.
   const Shape shape = entry.is_transposed ? Shape{entry.shape[1], entry.shape[0]} : entry.shape;
   const nn::Weight assigned(empty({}, {options.dtype}).expand(shape),
                             {entry.is_transposed, entry.use == Use::table});

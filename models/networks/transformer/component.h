@@ -13,7 +13,7 @@ namespace weft::models::transformer {
 /// A module of the network that has a weight and perhaps a bias: a norm, a table or a projection.
 struct Component {
   /// Gives `owner` the parameter of `entry`, converted and moved as the options say. 16-bit floats
-  /// that compute in f32 stay as they are, and so do blocks. `interleaving` is as below.
+  /// that compute in f32 stay as they are, and so do blocks.
   static Component with_weight(const nn::Module& owner, const TensorEntry& entry,
                                const QuantizedTensor& value, const ModelOptions& options,
                                std::int64_t interleaving);

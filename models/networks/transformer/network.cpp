@@ -68,7 +68,7 @@ Network::Network(const Checkpoint& checkpoint, const ModelOptions& options)
     : s(checkpoint.settings), layers_(s.layers()), is_narrow_gguf_(checkpoint.is_narrow_gguf) {
   ModuleTree modules(*this);
   for (const TensorEntry& entry : list_tensors(s)) {
-    // The last weight's original is gone by now, and nothing will ask for its memory again.
+    // If the previous weight was converted or moved, nothing will ask for its old memory again.
     memory::trim();
     Components& parts = entry.layer ? layers_[*entry.layer] : outer_;
     if (entry.is_bias) {
