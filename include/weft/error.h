@@ -33,6 +33,11 @@ class Error : public std::runtime_error {
   Error(ErrorKind kind, std::string_view message);
 
   ErrorKind kind() const noexcept { return kind_; }
+  /// Whether it says nothing about the call's arguments, so that the same call may succeed later.
+  /// Code that catches errors should neither remember such a one nor give it another kind.
+  bool is_transient() const noexcept {
+    return kind_ == ErrorKind::out_of_memory || kind_ == ErrorKind::cancelled;
+  }
 
  private:
   ErrorKind kind_;

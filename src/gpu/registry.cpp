@@ -43,6 +43,8 @@ struct DeviceList {
   bool searched = false;
   std::vector<Adapter> adapters;
   std::string absence;
+  /// What asking for an absent one throws. It is another kind if the search ran out of memory.
+  ErrorKind failure = ErrorKind::device;
 };
 
 struct Registry {
@@ -84,6 +86,7 @@ bool is_hidden(const Backend& backend) {
 }
 
 void discover(const Backend& backend, DeviceList& list) {
+  list.failure = ErrorKind::device;
   if (is_hidden(backend)) {
     list.absence = "WEFT_DEVICES does not list it";
   } else {
@@ -94,6 +97,7 @@ void discover(const Backend& backend, DeviceList& list) {
       // The reason is kept for later ops, so the name of the current one is cut from its start.
       const std::size_t name = OpScope::current().size();
       list.absence = error.what() + (name == 0 ? 0 : name + 2);
+      if (error.is_transient()) list.failure = error.kind();
     }
   }
 }
@@ -101,8 +105,9 @@ void discover(const Backend& backend, DeviceList& list) {
 /// The caller holds the registry's lock.
 DeviceList& devices_of_kind(DeviceKind kind) {
   DeviceList& list = device_registry().lists[position_of(kind)];
-  if (!list.searched) discover(backends[position_of(kind)], list);
-  list.searched = true;
+  // A search that met a transient error is repeated, unless `add_device` has since taken index 0.
+  if (!list.searched && list.adapters.empty()) discover(backends[position_of(kind)], list);
+  list.searched = list.failure == ErrorKind::device || !list.adapters.empty();
   return list;
 }
 
@@ -110,7 +115,7 @@ const Adapter& adapter_of(Device device) {
   const DeviceList& list = devices_of_kind(device.kind());
   const auto count = std::ssize(list.adapters);
   if (device.index() < count) return list.adapters[device.index()];
-  fail(ErrorKind::device, "the device {} is not present: {}", device,
+  fail(count == 0 ? list.failure : ErrorKind::device, "the device {} is not present: {}", device,
        count == 0 ? list.absence : fmt::format("the last of its kind has the index {}", count - 1));
 }
 

@@ -154,12 +154,16 @@ Metadata load_checkpoint(const std::string& path, const TrainingState& state) {
   // those, so they can be tried first and taken back.
   try {
     restore_progress(state, settings_only(state, values, current));
-  } catch (const std::exception& refusal) {
+  } catch (const Error& refusal) {
     restore_progress(state, current);
+    if (refusal.is_transient()) throw;
     std::string_view cause = refusal.what();
     if (const std::string op = fmt::format("{}: ", OpScope::current()); cause.starts_with(op))
       cause.remove_prefix(op.size());
     fail(ErrorKind::format, "{} was not loaded: {}", source, cause);
+  } catch (...) {
+    restore_progress(state, current);
+    throw;
   }
   // The model comes first, since master weights that the file lacks start from its parameters.
   model.commit();

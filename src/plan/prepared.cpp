@@ -38,7 +38,7 @@ Tensors trace(Tracer& tracer, const Function& function, const Tensors& inputs,
     const auto is_target = [&](const Tensor& x) {
       return is_tracked(x) && targets.contains(&impl_of(x));
     };
-    if (error.kind() != ErrorKind::trace && !is_passing(error) &&
+    if (error.kind() != ErrorKind::trace && !error.is_transient() &&
         (std::ranges::any_of(inputs, is_watched) || std::ranges::any_of(given, is_target) ||
          backward_passes_input(tracer, inputs, given))) {
       throw Untraceable(error);

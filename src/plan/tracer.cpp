@@ -15,7 +15,7 @@ std::optional<std::string> lasting_failure_of(const std::function<void()>& trace
     trace();
     return {};
   } catch (const Error& error) {
-    if (is_passing(error)) throw;
+    if (error.is_transient()) throw;
     failure = error.what();
   } catch (const std::runtime_error& error) {
     failure = error.what();

@@ -15,13 +15,8 @@ namespace weft::plan {
 
 using Function = std::function<Tensors(const Tensors&)>;
 
-/// Whether the error says nothing about the traced function, so that the next trace may succeed.
-inline bool is_passing(const Error& error) {
-  return error.kind() == ErrorKind::out_of_memory || error.kind() == ErrorKind::cancelled;
-}
-
-/// Runs `trace`, and gives the message of its error if it would fail so every time. An error that
-/// passes, or an interrupt from Python, must not be remembered in a plan, and is thrown on.
+/// Runs `trace`, and gives the message of its error if it would fail so every time. A transient
+/// error, or an interrupt from Python, must not be remembered in a plan, and is thrown on.
 std::optional<std::string> lasting_failure_of(const std::function<void()>& trace);
 
 /// The guards of a trace: the conditions under which its plan stays valid.
@@ -38,6 +33,8 @@ class Guards {
   bool overlaps_captured(const Tensor& tensor) const;
 
  private:
+  friend class OwnershipWalk;
+
   struct Capture {
     Tensor tensor;
     std::shared_ptr<Storage> storage;

@@ -148,6 +148,26 @@ TEST_F(Checkpoint, ABadValueChangesNothing) {
   expect_refused(ErrorKind::format, {path, "step must be at least 0"});
 }
 
+TEST_F(Checkpoint, PassesOnErrorsThatSayNothingOfTheFile) {
+  const Training run;
+  std::function<void()> at_saved_step = [] {};
+  const optim::LambdaLR schedule(run.adam, [&](std::int64_t step) {
+    if (step == 1) at_saved_step();
+    return 1.0;
+  });
+  const TrainingState state = {.model = run.net, .optimizers = {run.adam}, .schedules = {schedule}};
+  schedule.step();
+  save_checkpoint(path, state);
+  schedule.step();
+  for (const ErrorKind kind : {ErrorKind::out_of_memory, ErrorKind::cancelled}) {
+    at_saved_step = [kind] { throw Error(kind, "for now"); };
+    EXPECT_TRUE(throws([&] { load_checkpoint(path, state); }, kind, {"for now"}));
+  }
+  at_saved_step = [] { throw std::bad_alloc(); };
+  EXPECT_THROW(load_checkpoint(path, state), std::bad_alloc);
+  EXPECT_EQ(schedule.step_count(), 2);
+}
+
 TEST_F(Checkpoint, RefusesOtherVersionsAndPlainWeights) {
   save_edited([](StateDict&, Metadata& metadata) { metadata["weft.checkpoint_version"] = "3"; });
   expect_refused(ErrorKind::format, {path, "version 3", "newer weft"});

@@ -124,7 +124,8 @@ std::vector<Adapter> find_devices() {
     try {
       const Hardware hardware = describe_device(*api, *compiler, device, version);
       adapters.push_back({hardware.info, [hardware] { return open_driver(*api, hardware); }});
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (error.is_transient()) throw;
       refusal = std::current_exception();
     }
   }
