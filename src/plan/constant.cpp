@@ -1,5 +1,6 @@
 #include "plan/constant.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "core/fail.h"
@@ -37,16 +38,18 @@ struct Registry {
 std::shared_ptr<Constant> Constant::shared(std::vector<Step> steps, const Tensor& result) {
   Registry& registry = made_once([] { return Registry(); });
   const std::string recipe = recipe_of(steps, result);
+  std::shared_ptr<Constant> known;  // It is released outside the lock.
   const std::lock_guard lock(registry.mutex);
   if (registry.constants.size() > 2 * registry.size_after_sweep) {
     std::erase_if(registry.constants, [](const auto& entry) { return entry.second.expired(); });
     registry.size_after_sweep = registry.constants.size();
   }
   std::weak_ptr<Constant>& entry = registry.constants[recipe];
-  std::shared_ptr<Constant> constant = entry.lock();
-  if (!constant)
-    entry = constant = std::shared_ptr<Constant>(new Constant(std::move(steps), result));
-  return constant;
+  known = entry.lock();
+  if (known && !known->is_kept()) return known;
+  std::shared_ptr<Constant> made(new Constant(std::move(steps), result));
+  entry = made;
+  return made;
 }
 
 Constant::Constant(std::vector<Step> steps, Tensor result)
@@ -75,6 +78,11 @@ void Constant::refresh() {
   if (computed_version_ == version) return;
   compute();
   computed_version_ = version;
+}
+
+bool Constant::is_stale(const Buffers& stale) const {
+  return computed_version_ != source_version() ||
+         std::ranges::any_of(sources_, [&](Buffer source) { return stale.contains(source); });
 }
 
 void Constant::compute() const {

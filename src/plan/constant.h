@@ -23,6 +23,13 @@ class Constant {
   /// Any thread may call it. Gradients and autocasting must be off, and the constants that it reads
   /// must have been refreshed.
   void refresh();
+  /// Whether `refresh` would compute it anew, if it does so for the constants in `stale`.
+  bool is_stale(const Buffers& stale) const;
+
+  /// Notes that an op has kept a handle to it, whose values must stay. Once it is stale, the plans
+  /// that use it are made again, with a new constant.
+  void note_kept() { is_kept_ = true; }
+  bool is_kept() const { return is_kept_.load(std::memory_order_relaxed); }
 
  private:
   Constant(std::vector<Step> steps, Tensor result);
@@ -37,6 +44,7 @@ class Constant {
   std::shared_ptr<Storage> storage_;
   LongMutex mutex_;
   std::atomic<std::uint64_t> computed_version_ = 0;
+  std::atomic<bool> is_kept_ = false;
 };
 
 }  // namespace weft::plan

@@ -30,7 +30,7 @@ class Prepared {
 
   /// Whether its guards hold. New values in a captured tensor do not break them, but new storage, a
   /// change of `requires_grad` or a module's change of mode does.
-  bool is_current() const { return guards_.hold(); }
+  bool is_current() const { return guards_.hold() && !program_->would_overwrite_kept_constant(); }
   /// Whether it can never be current again.
   bool is_dead() const { return guards_.is_dead(); }
 
@@ -46,6 +46,8 @@ class Prepared {
   Tensors run(Slot& slot, const Arguments& arguments) const;
 
  private:
+  friend class OwnershipWalk;
+
   std::unique_ptr<const Program> program_;
   std::shared_ptr<const Gradient> gradient_;
   Guards guards_;

@@ -46,6 +46,17 @@ void Program::refresh() const {
   for (const std::shared_ptr<Constant>& constant : constants) constant->refresh();
 }
 
+bool Program::would_overwrite_kept_constant() const {
+  if (std::ranges::none_of(constants, &Constant::is_kept)) return false;
+  Buffers stale;
+  for (const std::shared_ptr<Constant>& constant : constants) {
+    if (!constant->is_stale(stale)) continue;
+    if (constant->is_kept()) return true;
+    stale.insert(constant->storage().get());
+  }
+  return false;
+}
+
 std::int64_t Program::constant_bytes() const {
   std::int64_t sum = 0;
   for (const std::shared_ptr<Constant>& constant : constants) sum += constant->storage()->bytes;

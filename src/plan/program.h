@@ -16,6 +16,8 @@ struct Program {
 
   /// Recomputes the folded constants whose captured tensors have changed.
   void refresh() const;
+  /// Whether that would overwrite one that an op has kept a handle to.
+  bool would_overwrite_kept_constant() const;
   std::int64_t constant_bytes() const;
 
   Graph graph;

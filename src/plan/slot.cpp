@@ -1,6 +1,7 @@
 #include "plan/slot.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <weft/autocast.h>
 #include <weft/cancellation.h>
@@ -45,6 +46,9 @@ Slot::Slot(const Program& program) : program_(program) {
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     if (graph.inputs[i].defined()) binding_of_.try_emplace(buffer_of(graph.inputs[i]), i);
   }
+  BufferMap<Constant*> constants;
+  for (const auto& constant : program.constants)
+    constants[constant->storage().get()] = constant.get();
   calls_.reserve(graph.steps.size());
   for (const Step& step : graph.steps) {
     for (const Tensor& output : step.out) {
@@ -63,6 +67,7 @@ Slot::Slot(const Program& program) : program_(program) {
     if (!program.gpus.empty() && rebound_.size() == rebound_before) {
       call.replay_context = replay_context_of(step);
     }
+    if (!step.op->traits().pure) watch_operands(call, constants);
     calls_.push_back(std::move(call));
   }
 }
@@ -88,6 +93,20 @@ Tensor Slot::place(const Tensor& traced) {
   if (!binding) return traced;
   rebound_.push_back({tensor_on(nullptr, traced.spec()), *binding, traced.spec().offset});
   return rebound_.back().operand;
+}
+
+void Slot::watch_operands(Call& call, const BufferMap<Constant*>& constants) const {
+  const auto watch = [&](const Tensors& traced, const Tensors& placed) {
+    for (std::size_t i = 0; i < traced.size(); ++i) {
+      const Buffer buffer = buffer_of(traced[i]);
+      Constant* const* constant = constants.find(buffer);
+      const bool is_rebound = binding_of_.contains(buffer);
+      if (!constant && !is_rebound && !in_arena_.contains(buffer)) continue;
+      call.watched.push_back({&impl_of(placed[i]), is_rebound, constant ? *constant : nullptr});
+    }
+  };
+  watch(call.step->in, call.in);
+  watch(call.step->out, call.out);
 }
 
 Tensor Slot::bound(const Tensor& traced, const Bindings& bindings) const {
@@ -127,7 +146,8 @@ Tensors Slot::run(const Bindings& inputs) {
     const Override until_commit(thread_modes.cancellation, thread_modes.cancellation);
     // Launches are recorded for replay in the second run. The first compiles kernels, and a plan
     // that runs only once gains nothing by recording.
-    runs_ == 1 ? run_and_record_calls() : run_calls();
+    const std::size_t done = runs_ == 1 ? run_and_record_calls() : run_calls();
+    if (has_kept_operand_) run_without_arenas(done, bindings);
     ++runs_;
   } catch (...) {
     unbind();
@@ -143,6 +163,18 @@ Tensors Slot::run(const Bindings& inputs) {
 }
 
 void Slot::unbind() {
+  if (has_kept_operand_) {
+    // Later runs do not watch the operands, so any constant that an op gets may be kept.
+    for (const Call& call : calls_) {
+      for (const WatchedOperand& each : call.watched) {
+        if (each.constant) each.constant->note_kept();
+      }
+    }
+    calls_.clear();
+    rebound_.clear();
+    in_arena_ = {};
+    arenas_ = {};
+  }
   for (const ReboundOperand& each : rebound_) impl_of(each.operand).storage = no_data_;
 }
 
@@ -150,15 +182,39 @@ void Slot::reach(std::size_t call) const {
   if (call > program_.commit.step) thread_modes.cancellation = nullptr;
 }
 
-void Slot::run_calls() {
+void Slot::perform(Call& call) {
+  if (call.watched.empty()) return execute(*call.step->op, call.in, call.out);
+  for (WatchedOperand& each : call.watched) each.handles_before = each.count_handles();
+  const auto note_kept_operands = [&] {
+    for (const WatchedOperand& each : call.watched) {
+      if (each.count_handles() <= each.handles_before) continue;
+      // Other threads' handles to a constant count too, which at worst costs a new plan.
+      if (each.constant) {
+        each.constant->note_kept();
+      } else {
+        has_kept_operand_ = true;
+      }
+    }
+  };
+  try {
+    execute(*call.step->op, call.in, call.out);
+  } catch (...) {
+    note_kept_operands();
+    throw;
+  }
+  note_kept_operands();
+}
+
+std::size_t Slot::run_calls() {
   // A profile shows each op, which a recording would hide.
   const bool may_replay = !ProfileSpan::is_wanted();
-  for (std::size_t i = 0; i < calls_.size();) {
+  std::size_t i = 0;
+  while (i < calls_.size() && !has_kept_operand_) {
     reach(i);
-    const Call& call = calls_[i];
+    Call& call = calls_[i];
     const OpScope scope(call.step->caller);
     if (!call.replay || !may_replay) {
-      execute(*call.step->op, call.in, call.out);
+      perform(call);
       ++i;
       continue;
     }
@@ -168,9 +224,10 @@ void Slot::run_calls() {
       for (const Tensor& target : calls_[i].written) ++impl_of(target).storage->version;
     }
   }
+  return i;
 }
 
-void Slot::run_and_record_calls() {
+std::size_t Slot::run_and_record_calls() {
   std::vector<gpu::LaunchCapture::Launch> launches;
   std::size_t first = 0;
   const auto close_before = [&](std::size_t end) {
@@ -184,13 +241,14 @@ void Slot::run_and_record_calls() {
   };
   for (std::size_t i = 0; i < calls_.size(); ++i) {
     reach(i);
-    const Call& call = calls_[i];
+    Call& call = calls_[i];
     gpu::LaunchCapture capture;
     {
       const OpScope scope(call.step->caller);
       const Override capturing(thread_modes.capture, call.replay_context ? &capture : nullptr);
-      execute(*call.step->op, call.in, call.out);
+      perform(call);
     }
+    if (has_kept_operand_) return i + 1;
     const bool repeats = call.replay_context && capture.is_repeatable;
     if (!repeats || call.replay_context != calls_[first].replay_context) close_before(i);
     if (repeats) {
@@ -200,6 +258,36 @@ void Slot::run_and_record_calls() {
     }
   }
   close_before(calls_.size());
+  return calls_.size();
+}
+
+void Slot::run_without_arenas(std::size_t first, const Bindings& bindings) {
+  const std::vector<Step>& steps = program_.graph.steps;
+  const Usage usage(program_.graph);
+  BufferMap<Tensor> results = in_arena_;  // Those of the steps before `first` are there.
+  const auto with_memory = [&](Tensors operands) {
+    for (Tensor& operand : operands) {
+      const Tensor* result = results.find(buffer_of(operand));
+      operand =
+          result ? tensor_on(impl_of(*result).storage, operand.spec()) : bound(operand, bindings);
+    }
+    return operands;
+  };
+  for (std::size_t i = first; i < steps.size(); ++i) {
+    reach(i);
+    const Step& step = steps[i];
+    const OpScope scope(step.caller);
+    for (const Tensor& output : step.out) {
+      if (!binding_of_.contains(buffer_of(output)))
+        results[buffer_of(output)] = allocate_tensor(output.spec());
+    }
+    execute(*step.op, with_memory(step.in), with_memory(step.out));
+    for (const Tensor& operand : step.operands()) {
+      const Buffer buffer = buffer_of(operand);
+      if (results.contains(buffer) && std::cmp_equal(usage.last_use(buffer), i))
+        results[buffer] = Tensor();
+    }
+  }
 }
 
 }  // namespace weft::plan

@@ -13,6 +13,9 @@ namespace weft::plan {
 
 /// An execution context of a program, for one call at a time: its arenas, and every step's operands
 /// as ready-made tensors in them.
+///
+/// An op that is not `pure` may keep a handle to an operand, whose values must then stay. If one
+/// does, the slot leaves its arenas to that handle, and from then on allocates each step's outputs.
 class Slot {
  public:
   /// The program must outlive it.
@@ -25,6 +28,19 @@ class Slot {
   const Progress& progress() const { return progress_; }
 
  private:
+  /// An operand whose memory or handle the plan would reuse, of an op that is not `pure`.
+  struct WatchedOperand {
+    std::int64_t count_handles() const {
+      return operand->references + (is_rebound ? 0 : operand->storage.use_count());
+    }
+
+    const TensorImpl* operand;
+    /// If so its memory belongs to the call, and views of it may be kept without harm.
+    bool is_rebound;
+    Constant* constant;  ///< Null unless it views a folded constant.
+    std::int64_t handles_before = 0;
+  };
+
   struct Call {
     const Step* step;
     Tensors in;
@@ -35,6 +51,7 @@ class Slot {
     /// A recording, such as a CUDA graph, that replaces this call and the `covered - 1` after it.
     std::unique_ptr<gpu::Replay> replay = nullptr;
     std::size_t covered = 1;
+    std::vector<WatchedOperand> watched = {};
   };
 
   /// An operand that views an input or an output of the graph, and so is rebound in each run.
@@ -46,11 +63,17 @@ class Slot {
 
   Tensor make_in_arena(const Spec& spec, std::int64_t bytes, ArenaLayout::Place where);
   Tensor place(const Tensor& traced);
+  void watch_operands(Call& call, const BufferMap<Constant*>& constants) const;
   Tensor bound(const Tensor& traced, const Bindings& bindings) const;
   /// Makes the rest of the run uncancellable if this call is past the commit point.
   void reach(std::size_t call) const;
-  void run_calls();
-  void run_and_record_calls();
+  /// Runs the call's op, and notes whether it has kept an operand.
+  void perform(Call& call);
+  // These two stop after an op has kept an operand, and return how many calls are done.
+  std::size_t run_calls();
+  std::size_t run_and_record_calls();
+  /// Runs the steps from `first` on with outputs in new memory, as eager calls have them.
+  void run_without_arenas(std::size_t first, const Bindings& bindings);
   void unbind();
 
   const Program& program_;
@@ -60,12 +83,13 @@ class Slot {
   BufferMap<std::size_t> binding_of_;
   Specs new_outputs_;
   std::vector<ReboundOperand> rebound_;
-  // The storage of the `rebound_` operands between runs, so that a handle which an op has wrongly
-  // kept gives an error when it is used.
+  // The storage of the `rebound_` operands between runs, so that a handle which a `pure` op has
+  // wrongly kept gives an error when it is used.
   std::shared_ptr<Storage> no_data_ = std::make_shared<Storage>();
   std::vector<Call> calls_;
   std::shared_ptr<Recycler> recycler_ = std::make_shared<Recycler>();
   std::int64_t runs_ = 0;
+  bool has_kept_operand_ = false;
   Progress progress_;
 };
 

@@ -341,22 +341,6 @@ TEST(Compiling, KeepsABoundedNumberOfTheConstantsOfALongLoop) {
   EXPECT_LE(compiled.plan(zeros({64})).constant_bytes(), 100 * 64 * 4);
 }
 
-TEST(Compiling, RefusesAnInputThatAnOpHasKeptPastTheCall) {
-  struct Keep : Op {
-    explicit Keep(Tensor& place) : kept(&place) {}
-    std::string_view name() const override { return "keep"; }
-    Specs outputs(const Specs& /*in*/) const override { return {}; }
-    bool cpu(const Tensors& in, const Tensors& /*out*/) const override {
-      *kept = in[0];
-      return true;
-    }
-    Tensor* kept;
-  };
-  Tensor kept;
-  compile([&](const Tensor& x) { apply(Keep(kept), {x}); })(ones({2}));
-  EXPECT_TRUE(throws([&] { exp(kept); }, ErrorKind::trace, {"escaped"}));
-}
-
 TEST(Compiling, SeesWritesThroughBorrowedMemory) {
   std::array<float, 2> values = {1, 2};
   const Tensor borrowed = from_blob(values.data(), DType::f32, {2});

@@ -107,3 +107,19 @@ def test_an_op_may_compute_with_numpy():
     median = weft.compile(lambda x: weft.apply(Median(), [x + 1])[0] * 2)
     assert [median(weft.tensor([9.0, 1.0, v])).item() for v in (3, 4)] == [8, 10]
     assert weft.apply(Median(), [weft.ones(3, requires_grad=True)])[0].item() == 1
+
+
+def test_an_op_in_a_plan_may_keep_its_operands() -> None:
+    kept = []
+
+    class Keep(weft.Op):
+        def outputs(self, specs: list[weft.Spec]) -> weft.Spec:
+            return specs[0]
+
+        def cpu(self, inputs: list[weft.Tensor], outputs: list[weft.Tensor]) -> None:
+            kept.append(inputs[0].numpy())
+            outputs[0].copy_(inputs[0])
+
+    compiled = weft.compile(lambda x: weft.apply(Keep(), [x * 2])[0] + 1)
+    assert [compiled(weft.ones(1) * i).item() for i in range(3)] == [1, 3, 5]
+    assert [array.item() for array in kept] == [0, 2, 4]
