@@ -57,14 +57,67 @@ bool has_llama_stages(const Json& file) {
 constexpr std::array<std::string_view, 7> token_roles = {
     "bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
 
+/// The tokens that each family's class gives to the roles which the files leave out.
+constexpr std::string_view default_tokens = R"({
+  "Bert": {"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]",
+           "mask_token": "[MASK]"},
+  "CodeLlama": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
+  "Gemma": {"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>",
+            "mask_token": "<mask>"},
+  "GPT2": {"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>",
+           "unk_token": "<|endoftext|>"},
+  "GPTNeoX": {"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>",
+              "unk_token": "<|endoftext|>", "pad_token": "<|padding|>"},
+  "Llama": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
+  "Qwen2": {"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
+            "pad_token": "<|endoftext|>"},
+  "Roberta": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "sep_token": "</s>",
+              "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>"},
+  "T5": {"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}})";
+
+/// The family whose default tokens apply. As in transformers, a model's type may overrule the class
+/// that the files name, and stands in where they name none.
+std::string family_of_defaults(const std::string& named, std::string_view model_type) {
+  if (is_family_among(model_type, {"mistral", "phi3"})) return "";
+  if (model_type == "qwen2") return "Qwen2";
+  if (is_family_among(named, {"DistilBert", "Electra", "MobileBert"})) return "Bert";
+  if (named == "XLMRoberta") return "Roberta";
+  if (!named.empty()) return named;
+  if (model_type == "bert") return "Bert";
+  if (model_type == "gpt2") return "GPT2";
+  if (model_type.starts_with("gemma")) return "Gemma";
+  return is_family_among(model_type, {"qwen3", "qwen3_moe"}) ? "Qwen2" : "";
+}
+
+bool has_token(const Json& file, const std::string& content) {
+  const Json vocabulary = file["model"]["vocab"];
+  const auto is_it = [&](const Json& added) { return added["content"].text("") == content; };
+  return (vocabulary.is_object() && vocabulary[content]) ||
+         std::ranges::any_of(file["added_tokens"].items(), is_it);
+}
+
+/// The token that the tokenizer's class gives to a role, if no file has the role, even as null.
+std::optional<Json> default_token_for(std::string_view role, const TokenizerFiles& files) {
+  if (!files.special[role].is_missing() || !files.settings[role].is_missing()) return {};
+  const std::string named =
+      tokenizer_family(files.settings["tokenizer_class"] ? files.settings : files.config);
+  const std::string family = family_of_defaults(named, files.config["model_type"].text(""));
+  const Json token = Json::parse(default_tokens, "the default tokens")[family][role];
+  // A class that is only inferred may not be the tokenizer's, and its token may have no embedding.
+  if (!token || (named.empty() && !has_token(files.file, token.text()))) return {};
+  return token;
+}
+
 /// Visits the tokens that have a name: those of the standard roles, and then the model's own.
 void for_each_role(const TokenizerFiles& files,
                    const std::function<void(std::string_view role, const Json& named)>& visit) {
   const auto add = [&](std::string_view role, const Json& named) {
     if (named) visit(role, named);
   };
-  for (const std::string_view role : token_roles)
-    add(role, files.special[role].or_else(files.settings[role]));
+  for (const std::string_view role : token_roles) {
+    add(role,
+        default_token_for(role, files).value_or(files.special[role].or_else(files.settings[role])));
+  }
   for (const Json& file : {files.settings, files.special}) {
     if (!file) continue;
     file.for_each_member([&](const std::string& key, const Json& named) {
@@ -184,8 +237,7 @@ TokenizerFiles::TokenizerFiles(const Source& source)
     special = Json::read_if(source.find("special_tokens_map.json"));
     numbered = Json::read_if(source.find("added_tokens.json"));
   }
-  if (tokenizer_family(settings) == "Llama")
-    model_type = Json::read_if(source.find("config.json"))["model_type"];
+  config = Json::read_if(source.find("config.json"));
 }
 
 StageSettings::StageSettings(const TokenizerFiles& files)
@@ -199,7 +251,7 @@ StageSettings::StageSettings(const TokenizerFiles& files)
     pre_tokenizer = Json::parse(R"({"type": "BertPreTokenizer"})", "BertTokenizer");
   }
   // For other models that name Llama's class, such as Mistral, transformers follows the file.
-  if (family != "Llama" || files.model_type.text("llama") != "llama" ||
+  if (family != "Llama" || files.config["model_type"].text("llama") != "llama" ||
       !has_llama_stages(files.file))
     return;
   const bool adds_space = files.settings["add_prefix_space"].flag(true);

@@ -15,11 +15,11 @@ struct TokenizerFiles {
   explicit TokenizerFiles(const Source& source);
   explicit TokenizerFiles(Json tokenizer) : file(std::move(tokenizer)) {}
 
-  Json file;                            ///< tokenizer.json
-  Json settings = Json::read_if({});    ///< tokenizer_config.json
-  Json special = Json::read_if({});     ///< special_tokens_map.json
-  Json numbered = Json::read_if({});    ///< added_tokens.json
-  Json model_type = Json::read_if({});  ///< From config.json.
+  Json file;                          ///< tokenizer.json
+  Json settings = Json::read_if({});  ///< tokenizer_config.json
+  Json special = Json::read_if({});   ///< special_tokens_map.json
+  Json numbered = Json::read_if({});  ///< added_tokens.json
+  Json config = Json::read_if({});    ///< config.json
 };
 
 /// The descriptions of the stages that the settings can change.

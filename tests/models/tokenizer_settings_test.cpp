@@ -56,6 +56,36 @@ TEST(TokenizerSettings, NameTheTokensThatHaveRoles) {
       (std::map<std::string, std::string>{{"eos_token", "<end>"}, {"image_token", "<image>"}}));
 }
 
+TEST(TokenizerSettings, TakeTheRolesThatTheyLeaveOutFromTheClass) {
+  using Names = std::map<std::string, std::string>;
+  const Tokenizer gpt2 = with("gpt2", R"({"tokenizer_class": "GPT2Tokenizer", "unk_token": null,
+      "bos_token": "<end>"})");
+  EXPECT_EQ(gpt2.named_tokens(), (Names{{"bos_token", "<end>"}, {"eos_token", "<|endoftext|>"}}));
+  EXPECT_EQ(gpt2.encode("<|endoftext|>"), Tokens{300});
+  EXPECT_EQ(with("gpt2", R"({"tokenizer_class": "GemmaTokenizerFast"})")
+                .encode("<mask><pad><unk><eos><bos>"),
+            (Tokens{304, 303, 302, 301, 300}));
+  EXPECT_EQ(with("llama", R"({"tokenizer_class": "LlamaTokenizer"})").token_to_id("</s>"), 252);
+}
+
+TEST(TokenizerSettings, LetTheModelsTypeChooseTheClassOfTheDefaults) {
+  const auto roles = [](const char* model, const char* patches) {
+    return with_files(model, patches).named_tokens();
+  };
+  EXPECT_EQ(
+      roles("bert", R"({"tokenizer_config.json": {"tokenizer_class": null}})").at("mask_token"),
+      "[MASK]");
+  EXPECT_EQ(roles("gpt2", R"({"config.json": {"model_type": "qwen2"},
+      "tokenizer_config.json": {"tokenizer_class": "LlamaTokenizer"}})")
+                .at("pad_token"),
+            "<|endoftext|>");
+  EXPECT_TRUE(roles("llama", R"({"config.json": {"model_type": "mistral"},
+      "tokenizer_config.json": {"tokenizer_class": "LlamaTokenizer"}})")
+                  .empty());
+  // No file names a class, and this tokenizer lacks GPT-2's token.
+  EXPECT_TRUE(roles("gpt2", "{}").empty());
+}
+
 TEST(TokenizerSettings, TakeTheChatTemplateFromTheNewestKindOfFile) {
   EXPECT_EQ(Tokenizer(tiny("gpt2")).chat_template(), std::nullopt);
   const PatchedModel model("gpt2", "tokenizer_config.json", R"({"chat_template": [
