@@ -81,7 +81,11 @@ class CompiledFunction {
   PlanCache cache() const;
 
  private:
+  friend class weft::OwnershipGraph;
   struct State;
+
+  /// The cache's own pointers to this function's plans.
+  std::vector<const std::shared_ptr<const plan::Prepared>*> plans() const;
 
   std::shared_ptr<State> state_;
 };
@@ -197,6 +201,8 @@ class Compiled {
   }
 
  private:
+  friend class OwnershipGraph;
+
   static Result unwrap(Tensors outputs) {
     if constexpr (std::is_same_v<Result, Tensor>) {
       return std::move(outputs[0]);

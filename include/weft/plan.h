@@ -21,6 +21,8 @@ namespace detail {
 class CompiledFunction;
 }
 
+class OwnershipGraph;
+
 /// What a compiled function runs for inputs of certain dtypes, shapes and strides.
 class Plan {
  public:
@@ -38,6 +40,7 @@ class Plan {
 
  private:
   friend class detail::CompiledFunction;
+  friend class OwnershipGraph;
   explicit Plan(std::shared_ptr<const plan::Prepared> prepared) : prepared_(std::move(prepared)) {}
 
   std::shared_ptr<const plan::Prepared> prepared_;

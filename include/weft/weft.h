@@ -22,6 +22,7 @@
 #include <weft/ops.h>
 #include <weft/optim.h>
 #include <weft/os.h>
+#include <weft/ownership.h>
 #include <weft/profiler.h>
 #include <weft/quantized.h>
 #include <weft/tensor.h>

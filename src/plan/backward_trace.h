@@ -32,6 +32,7 @@ class BackwardTrace {
   Graph slice(const Roots& used) const;
 
  private:
+  friend class OwnershipWalk;
   class Builder;
   class Slicer;
 

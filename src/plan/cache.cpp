@@ -291,6 +291,15 @@ PlanCache::Statistics Cache::statistics() const {
   return now;
 }
 
+std::vector<const std::shared_ptr<const Prepared>*> Cache::plans(std::string_view prefix) const {
+  std::vector<const std::shared_ptr<const Prepared>*> found;
+  const Lock lock(mutex_);
+  for (const Entry& entry : entries_) {
+    if (entry.key.starts_with(prefix)) found.push_back(&entry.plan);
+  }
+  return found;
+}
+
 void Cache::clear(std::string_view prefix) {
   padding_proofs_.clear(prefix);
   Entries removed;

@@ -82,6 +82,8 @@ class Cache {
 
   void count_fallback(const char* reason);
   PlanCache::Statistics statistics() const;
+  /// Its pointers to the plans whose keys start with `prefix`. Any other call may invalidate them.
+  std::vector<const std::shared_ptr<const Prepared>*> plans(std::string_view prefix) const;
   /// Drops the idle plans whose keys start with `prefix`.
   void clear(std::string_view prefix);
   /// For a child of fork(): ends the waits, leases and traces of the threads that it does not have.

@@ -45,6 +45,17 @@ Tensors placeholders_for(const Specs& inputs) {
   return placeholders;
 }
 
+/// Whether an output is the tracked result of an op, and not merely one of the inputs.
+bool adds_history(const Tensors& outputs, const Tensors& inputs) {
+  plan::PointerSet<TensorImpl> given;
+  for (const Tensor& input : inputs) {
+    if (plan::is_tracked(input)) given.insert(&impl_of(input));
+  }
+  return std::ranges::any_of(outputs, [&](const Tensor& x) {
+    return plan::is_tracked(x) && !x.is_leaf() && !given.contains(&impl_of(x));
+  });
+}
+
 /// The work of a call that has just been queued, on `devices` and on those of its tensors.
 std::shared_ptr<const plan::Progress> progress_of(const Tensors& inputs, const Tensors& outputs,
                                                   SmallVector<Device, 4> devices) {
@@ -99,12 +110,8 @@ struct detail::CompiledFunction::State {
   Tensors run_unplanned(const Tensors& inputs, const plan::Padded& padded) const {
     if (padded.breaks_alias()) return function(inputs);
     Tensors outputs = function(padded.inputs());
-    const auto is_newly_tracked = [&](const Tensor& x) {
-      const auto is_x = [&](const Tensor& input) { return input.defined() && input.is_same(x); };
-      return plan::is_tracked(x) && !x.is_leaf() && std::ranges::none_of(padded.inputs(), is_x);
-    };
-    const GradMode as_returned(
-        tracks() || (!options.inference && std::ranges::any_of(outputs, is_newly_tracked)));
+    const GradMode as_returned(tracks() ||
+                               (!options.inference && adds_history(outputs, padded.inputs())));
     finish(padded, outputs);
     return outputs;
   }
@@ -232,6 +239,10 @@ Plan detail::CompiledFunction::plan_for(const Tensors& inputs) const {
 }
 
 PlanCache detail::CompiledFunction::cache() const { return state_->cache; }
+
+std::vector<const std::shared_ptr<const plan::Prepared>*> detail::CompiledFunction::plans() const {
+  return state_->cache.cache_->plans(state_->prefix);
+}
 
 bool Completion::is_done() const { return !progress_ || progress_->is_done(); }
 

@@ -38,6 +38,8 @@ class CompiledCall final : public Op {
     return gradient_->backward({context.in.data() + source_count_, saved_count_}, context.grads);
   }
 
+  const std::shared_ptr<const Gradient>& gradient() const { return gradient_; }
+
  private:
   std::shared_ptr<const Gradient> gradient_;
   std::size_t source_count_;
@@ -144,6 +146,11 @@ std::shared_ptr<const Program> Gradient::program() const {
   if (trace_.differentiable_roots() != all) return nullptr;
   const std::shared_ptr<const Pass> pass = pass_from(all);
   return {pass, &pass->program};
+}
+
+const std::shared_ptr<const Gradient>* Gradient::held_by(const Op& op) {
+  const auto* call = dynamic_cast<const CompiledCall*>(&op);
+  return call ? &call->gradient() : nullptr;
 }
 
 void Gradient::record(const Tensors& inputs, const Tensors& outputs, const Tensors& saved) const {

@@ -28,7 +28,12 @@ class Gradient : public std::enable_shared_from_this<Gradient> {
   /// The backward program for when all tracked outputs have gradients. Null if tracing it failed.
   std::shared_ptr<const Program> program() const;
 
+  /// If `op` is that of a node which `record` made, its pointer to the gradient. Otherwise null.
+  static const std::shared_ptr<const Gradient>* held_by(const Op& op);
+
  private:
+  friend class OwnershipWalk;
+
   /// A backward pass from some of the outputs. Its inputs are the gradients of those outputs, and
   /// then the saved buffers at the positions `saved`.
   struct Pass {
