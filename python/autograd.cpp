@@ -2,6 +2,7 @@
 #include <weft/grad_mode.h>
 
 #include "binding/binding.h"
+#include "collector/graph_mirror.h"
 #include "sections.h"
 
 namespace weft::python {
@@ -29,7 +30,7 @@ namespace weft::python {
 namespace {
 
 void bind_gradients(nb::module_& module) {
-  nb::class_<Gradients>(module, "Gradients")
+  nb::class_<Gradients>(module, "Gradients", has_mirror())
       .def(nb::init<>())
       .def("__getitem__", &Gradients::operator[])
       .def("__setitem__", &Gradients::set)

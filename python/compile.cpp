@@ -8,6 +8,7 @@
 #include <weft/compile.h>
 
 #include "binding/binding.h"
+#include "collector/graph_mirror.h"
 #include "sections.h"
 
 namespace weft::python {
@@ -26,12 +27,16 @@ class CompiledCallable {
     compiled_.reset();
   }
 
-  /// A module may hold its own compiled method, so the garbage collector has to see the function.
-  static int visit_function(PyObject* self, visitproc visit, void* arg) {
-    Py_VISIT(Py_TYPE(self));
+  /// A module may hold its own compiled method, so the garbage collector has to see the function,
+  /// and the attributes that `functools.wraps` sets.
+  static int visit_references(PyObject* self, visitproc visit, void* arg) {
     if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<CompiledCallable>(self)->function_.ptr());
-    return 0;
+    char* const attributes = reinterpret_cast<char*>(self) + Py_TYPE(self)->tp_dictoffset;
+    Py_VISIT(*reinterpret_cast<PyObject**>(attributes));
+    return visit_mirror(self, visit, arg);
   }
+
+  const Compiled<Tensors>& compiled() const { return *compiled_; }
 
   void set_name(nb::handle /*owner*/, const std::string& name) { name_ = name; }
 
@@ -104,7 +109,7 @@ void bind_plans(nb::module_& module) {
       .def("__repr__", [](const Spec& self) { return to_string(self); });
   nb::borrow<nb::class_<Tensor>>(nb::type<Tensor>()).def("spec", &Tensor::spec);
 
-  nb::class_<Plan>(module, "Plan")
+  nb::class_<Plan>(module, "Plan", has_mirror())
       .def("explain", &Plan::explain)
       .def("graphviz", &Plan::graphviz)
       .def("kernel_count", &Plan::kernel_count)
@@ -146,6 +151,11 @@ void make_axis(VaryingAxis* self, const std::string& name,
 
 }  // namespace
 
+const Compiled<Tensors>* compiled_in(nb::handle object) {
+  if (!nb::isinstance<CompiledCallable>(object)) return nullptr;
+  return &nb::inst_ptr<CompiledCallable>(object)->compiled();
+}
+
 void bind_compile(nb::module_& module) {
   bind_plans(module);
   nb::class_<VaryingAxis>(module, "VaryingAxis")
@@ -153,7 +163,7 @@ void bind_compile(nb::module_& module) {
            "buckets"_a = nb::tuple());
 
   static const std::array<PyType_Slot, 2> slots = {
-      {{Py_tp_traverse, reinterpret_cast<void*>(CompiledCallable::visit_function)}, {}}};
+      {{Py_tp_traverse, reinterpret_cast<void*>(CompiledCallable::visit_references)}, {}}};
   nb::class_<CompiledCallable>(module, "Compiled", nb::dynamic_attr(), nb::type_slots(slots.data()))
       .def("__set_name__", &CompiledCallable::set_name)
       .def("__get__", CompiledCallable::bound_to, "object"_a.none(), "owner"_a = nb::none(),

@@ -5,16 +5,17 @@
 #include <weft/op.h>
 
 #include "binding/binding.h"
+#include "collector/graph_mirror.h"
 #include "sections.h"
 
 namespace weft::python {
 namespace {
 
-class PythonOp : public Op {
+class PythonOp : public OpWithObject {
  public:
   /// As in C++, what is kept for the gradient or for a plan is a copy.
   explicit PythonOp(nb::handle op)
-      : object_(share(nb::module_::import_("copy").attr("copy")(op))),
+      : OpWithObject(nb::module_::import_("copy").attr("copy")(op)),
         name_(nb::cast<std::string>(op.type().attr("__name__"))) {
     for (const nb::handle position : op.attr("writes"))
       traits_.writes.add(nb::cast<std::size_t>(position));
@@ -32,7 +33,7 @@ class PythonOp : public Op {
     const HeldGil gil;
     Specs out;
     for (const nb::handle each :
-         as_list(object_->attr("outputs")(std::vector<Spec>(in.begin(), in.end())))) {
+         as_list(object()->attr("outputs")(std::vector<Spec>(in.begin(), in.end())))) {
       if (!nb::try_cast(each, out.emplace_back()))
         fail_type("specs as the result of outputs()", each);
     }
@@ -52,28 +53,27 @@ class PythonOp : public Op {
 
   Tensors definition(const Tensors& in) const override {
     const HeldGil gil;
-    if (!nb::hasattr(*object_, "definition")) return {};
-    return tensors_in(call_traced(object_->attr("definition"), nb::make_tuple(in)),
+    if (!nb::hasattr(*object(), "definition")) return {};
+    return tensors_in(call_traced(object()->attr("definition"), nb::make_tuple(in)),
                       "the result of definition()");
   }
 
   Tensors backward(const Backward& context) const override {
     const HeldGil gil;
-    if (!nb::hasattr(*object_, "backward")) return {};
+    if (!nb::hasattr(*object(), "backward")) return {};
     const nb::tuple arguments = nb::make_tuple(context.in, context.out, context.grads);
-    return tensors_in(call_traced(object_->attr("backward"), arguments),
+    return tensors_in(call_traced(object()->attr("backward"), arguments),
                       "the result of backward()");
   }
 
  private:
   bool fill(const char* method, const Tensors& in, const Tensors& out) const {
     const HeldGil gil;
-    return nb::hasattr(*object_, method) && !object_->attr(method)(in, out).is(nb::bool_(false));
+    return nb::hasattr(*object(), method) && !object()->attr(method)(in, out).is(nb::bool_(false));
   }
 
   static inline std::atomic<std::int64_t> calls_ = 0;
 
-  Shared object_;
   std::string name_;
   Traits traits_;
   std::int64_t serial_ = ++calls_;
@@ -82,6 +82,7 @@ class PythonOp : public Op {
 }  // namespace
 
 void bind_custom_ops(nb::module_& module) {
+  mirror_graphs_for_collector(module);
   nb::dict members;
   members["__module__"] = "weft";
   members["__doc__"] =

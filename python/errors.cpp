@@ -35,13 +35,31 @@ void translate(const std::exception_ptr& thrown, void*) {
   }
 }
 
+/// Python gives a signal handler the frame that it has interrupted. So a handler is told apart from
+/// other functions by having its own caller among its arguments.
+bool is_from_signal_handler(const nb::python_error& error) {
+  for (nb::object entry = error.traceback(); entry && !entry.is_none();
+       entry = entry.attr("tb_next")) {
+    const nb::object frame = entry.attr("tb_frame");
+    const nb::object caller = frame.attr("f_back");
+    if (caller.is_none()) continue;
+    for (const nb::handle local : frame.attr("f_locals").attr("values")()) {
+      const bool may_be_args = PyTuple_CheckExact(local.ptr()) && nb::len(local) > 0;
+      if (caller.is(may_be_args ? nb::object(local[nb::len(local) - 1]) : nb::borrow(local)))
+        return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 nb::object call_traced(nb::handle function, const nb::object& arguments) {
   try {
     return function(*arguments);
   } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
+    const bool is_cancelled = error.matches(classes.at(ErrorKind::cancelled));
+    if (is_transient(error) || is_cancelled || is_from_signal_handler(error)) throw;
     throw Raised(error);
   }
 }

@@ -1,6 +1,7 @@
 #include "gil.h"
 
 #include "binding/casters.h"
+#include "collector/graph_mirror.h"
 
 namespace weft::python {
 namespace {
@@ -25,7 +26,13 @@ ReleasedGil::ReleasedGil() {
   if (PyThread_get_thread_ident() == main_thread_id) {
     signals_.emplace(run_signal_handlers, signal_period);
   }
+  ++calls_without_gil();
   thread_ = PyEval_SaveThread();
+}
+
+ReleasedGil::~ReleasedGil() {
+  take_gil_or_sleep([this] { PyEval_RestoreThread(thread_); });
+  --calls_without_gil();
 }
 
 void follow_main_thread() {

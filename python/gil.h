@@ -28,9 +28,7 @@ class ReleasedGil {
   ReleasedGil();
   ReleasedGil(const ReleasedGil&) = delete;
   ReleasedGil& operator=(const ReleasedGil&) = delete;
-  ~ReleasedGil() {
-    take_gil_or_sleep([this] { PyEval_RestoreThread(thread_); });
-  }
+  ~ReleasedGil();
 
  private:
   // A call from a Python callback looks for signals itself, in place of the call around it.

@@ -129,8 +129,9 @@ nb::list as_list(nb::handle results);
 Tensors tensors_in(nb::handle results, const char* what);
 
 /// Calls Python code that a plan may be tracing. An ordinary exception becomes a
-/// `std::runtime_error`, which the plan may remember as the way that this code fails. An interrupt
-/// or a `MemoryError` does not. Either kind arrives back in Python as it was raised.
+/// `std::runtime_error`, which the plan may remember as the way that this code fails. A transient
+/// one, or one from a signal handler, does not. Either kind arrives back in Python as it was
+/// raised.
 nb::object call_traced(nb::handle function, const nb::object& arguments);
 
 [[noreturn]] void fail_type(const std::string& expected, nb::handle got);

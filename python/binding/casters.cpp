@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "collector/graph_mirror.h"
+
 namespace weft::python {
 
 std::optional<Scalar> number_in(nb::handle object) {
@@ -22,6 +24,22 @@ nb::object to_python(Scalar number) {
   if (number.dtype() == DType::f64) return nb::float_(number.to_double());
   if (number.dtype() == DType::boolean) return nb::bool_(number.to_integer() != 0);
   return nb::int_(number.to_integer());
+}
+
+bool is_transient(const nb::python_error& error) {
+  return !error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError);
+}
+
+std::exception_ptr current_if_transient() noexcept {
+  try {
+    throw;
+  } catch (const nb::python_error& error) {
+    return is_transient(error) ? std::current_exception() : nullptr;
+  } catch (const std::bad_alloc&) {
+    return std::current_exception();
+  } catch (...) {
+    return nullptr;
+  }
 }
 
 std::optional<Shape> integers_in(nb::handle object) {
@@ -65,6 +83,7 @@ handle type_caster<Tensor>::from_cpp(const Tensor& x, rv_policy, cleanup_list* c
         found != objects.end() && Py_REFCNT(found->second) == 0)
       objects.erase(found);
   });
+  weft::python::drop_mirror();
   return made;
 }
 

@@ -8,6 +8,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <exception>
 #include <optional>
 
 #include <weft/index.h>
@@ -23,6 +24,11 @@ nb::object to_python(Scalar number);
 /// An integer, or a sequence of them.
 std::optional<Shape> integers_in(nb::handle object);
 
+/// Whether it is an interrupt, an exit or a lack of memory. See `Error::is_transient`.
+bool is_transient(const nb::python_error& error);
+/// The exception that is being handled if it is such a one, and otherwise null.
+std::exception_ptr current_if_transient() noexcept;
+
 /// The base of casters whose `Derived::read(object)` gives an optional value.
 template <class T, class Derived>
 struct Caster {
@@ -30,15 +36,19 @@ struct Caster {
   template <class>
   using Cast = T;
   template <class>
-  static constexpr bool can_cast() {
-    return true;
+  bool can_cast() const {
+    return value.has_value();
   }
 
+  /// Failing here could only raise a `TypeError`. So a transient error, such as an interrupt in a
+  /// generator of tensors, is thrown when the function is called.
   bool from_python(nb::handle object, std::uint8_t, nb::detail::cleanup_list*) noexcept {
     try {
       value = Derived::read(object);
     } catch (const std::exception&) {
       value.reset();
+      transient_error = current_if_transient();
+      return transient_error != nullptr;
     }
     return value.has_value();
   }
@@ -46,14 +56,23 @@ struct Caster {
   static nb::handle from_cpp(const T& given, nb::rv_policy, nb::detail::cleanup_list*) noexcept {
     try {
       return Derived::write(given).release();
+    } catch (nb::python_error& error) {
+      error.restore();
+      return {};
+    } catch (const std::bad_alloc&) {
+      return PyErr_NoMemory();
     } catch (const std::exception&) {
       return {};
     }
   }
 
-  explicit operator T() { return std::move(*value); }
+  explicit operator T() {
+    if (!value) std::rethrow_exception(transient_error);
+    return std::move(*value);
+  }
 
   std::optional<T> value;
+  std::exception_ptr transient_error;
 };
 
 /// The base of casters for a bound class, for which `Derived::stand_in(object)` takes other

@@ -1,15 +1,44 @@
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/function.h>
 
 #include <weft/optim.h>
 
 #include "binding/binding.h"
+#include "collector/kept_objects.h"
 #include "sections.h"
 
 namespace weft::python {
 namespace {
 
 using namespace optim;
+
+void make_rule(nb::pointer_and_handle<Rule> self, double lr, std::optional<double> momentum,
+               const std::vector<std::string>& state,
+               const nb::typed<nb::callable, void(Update)>& update) {
+  const Shared kept = share(update);
+  keep_with(self.h, kept);
+  new (self.p) Rule{lr, momentum, state, [function = KeptFunction(kept)](const Update& given) {
+                      const HeldGil gil;
+                      function.get()(nb::cast(given, nb::rv_policy::copy));
+                    }};
+}
+
+void add_group_with_rule(nb::pointer_and_handle<Optimizer> self, const Tensors& parameters,
+                         nb::pointer_and_handle<Rule> rule) {
+  keep_with(self.h, share(nb::borrow(rule.h)));
+  const ReleasedGil no_gil;
+  self.p->add_group(parameters, *rule.p);
+}
+
+void make_lambda_lr(nb::pointer_and_handle<LambdaLR> self, const Optimizer& optimizer,
+                    const nb::typed<nb::callable, double(std::int64_t)>& factor) {
+  const Shared kept = share(factor);
+  keep_with(self.h, kept);
+  const ReleasedGil no_gil;
+  new (self.p) LambdaLR(optimizer, [function = KeptFunction(kept)](std::int64_t step) {
+    const HeldGil gil;
+    return nb::cast<double>(function.get()(step));
+  });
+}
 
 void bind_base(nb::module_& scope) {
   nb::class_<Update>(scope, "Update")
@@ -19,13 +48,12 @@ void bind_base(nb::module_& scope) {
       .def_ro("step", &Update::step)
       .def_ro("lr", &Update::lr)
       .def_ro("momentum", &Update::momentum);
-  nb::class_<Rule>(scope, "Rule")
-      .def(nb::init<double, std::optional<double>, std::vector<std::string>,
-                    std::function<void(const Update&)>>(),
-           nb::kw_only(), "lr"_a, "momentum"_a = nb::none(), "state"_a = nb::tuple(), "update"_a);
-  nb::class_<Optimizer>(scope, "Optimizer")
+  nb::class_<Rule>(scope, "Rule", keeps_objects())
+      .def("__init__", make_rule, nb::kw_only(), "lr"_a, "momentum"_a = nb::none(),
+           "state"_a = nb::tuple(), "update"_a);
+  nb::class_<Optimizer>(scope, "Optimizer", keeps_objects())
       .def(nb::init<>())
-      .def("add_group", &Optimizer::add_group, "parameters"_a, "rule"_a, NoGil())
+      .def("add_group", add_group_with_rule, "parameters"_a, "rule"_a)
       .def("group_count", &Optimizer::group_count)
       .def("step", &Optimizer::step, "gradients"_a, NoGil())
       .def("step_unless", &Optimizer::step_unless, "skip"_a, "gradients"_a, NoGil())
@@ -77,8 +105,8 @@ void bind_schedules(nb::module_& scope) {
       .def("step_count", &Schedule::step_count)
       .def("state_dict", &Schedule::state_dict, NoGil())
       .def("load_state_dict", &Schedule::load_state_dict, "state"_a, NoGil());
-  nb::class_<LambdaLR, Schedule>(scope, "LambdaLR")
-      .def(nb::init<Of, std::function<double(std::int64_t)>>(), "optimizer"_a, "factor"_a, NoGil());
+  nb::class_<LambdaLR, Schedule>(scope, "LambdaLR", keeps_objects())
+      .def("__init__", make_lambda_lr, "optimizer"_a, "factor"_a);
   nb::class_<StepLR, Schedule>(scope, "StepLR")
       .def(nb::init<Of, std::int64_t, double>(), "optimizer"_a, "step_size"_a, "gamma"_a = 0.1,
            NoGil());

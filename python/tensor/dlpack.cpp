@@ -58,6 +58,7 @@ nb::object lend(Tensor x, nb::handle /*stream*/, std::optional<Pair> max_version
     return max_version && max_version->first >= 1 ? in_capsule(to_dlpack_versioned(x))
                                                   : in_capsule(to_dlpack(x));
   } catch (const Error& error) {
+    if (error.is_transient()) throw;
     throw nb::buffer_error(error.what());
   }
 }

@@ -6,6 +6,7 @@
 #include <weft/ops/linalg.h>
 
 #include "binding/binding.h"
+#include "collector/graph_mirror.h"
 #include "sections.h"
 
 namespace weft::python {
@@ -193,7 +194,7 @@ void bind_operators(Class& tensor) {
 }  // namespace
 
 void bind_tensor(nb::module_& module) {
-  Class tensor(module, "Tensor", nb::is_weak_referenceable());
+  Class tensor(module, "Tensor", nb::is_weak_referenceable(), has_mirror());
   bind_properties(tensor);
   bind_views(tensor);
   bind_copies(tensor);

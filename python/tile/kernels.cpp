@@ -4,6 +4,7 @@
 
 #include <weft/elementwise.h>
 
+#include "collector/kept_objects.h"
 #include "sections.h"
 #include "tile/tile_casters.h"
 
@@ -21,17 +22,24 @@ nb::list parameters_of(nb::handle function, bool with_types) {
   return parameters;
 }
 
-Elementwise::Function on_tiles(const nb::callable& callable) {
-  return [function = share(callable)](const tile::Values& values) {
+Elementwise::Function on_tiles(const Shared& callable) {
+  if (!callable) return nullptr;
+  return [function = KeptFunction(callable)](const tile::Values& values) {
     const HeldGil gil;
-    return tiles_in((*function)(*nb::cast(values)));
+    return tiles_in(function.get()(*nb::cast(values)));
   };
 }
 
-Elementwise make_elementwise(const std::string& name, const nb::callable& expression,
-                             const std::optional<nb::callable>& gradient) {
-  return {name, parameters_of(expression, false).size(), on_tiles(expression),
-          gradient ? on_tiles(*gradient) : nullptr};
+nb::typed<nb::object, Elementwise> make_elementwise(const std::string& name,
+                                                    const nb::callable& expression,
+                                                    const std::optional<nb::callable>& gradient) {
+  const Shared forward = share(expression);
+  const Shared backward = gradient ? share(*gradient) : nullptr;
+  const std::size_t arity = parameters_of(expression, false).size();
+  const nb::object op = nb::cast(Elementwise(name, arity, on_tiles(forward), on_tiles(backward)));
+  keep_with(op, forward);
+  if (backward) keep_with(op, backward);
+  return nb::typed<nb::object, Elementwise>(op);
 }
 
 template <Tensor (Elementwise::*Call)(std::span<const Operand>) const>
@@ -45,7 +53,7 @@ Tensor call_elementwise(const Elementwise& op, const nb::args& arguments) {
 }
 
 void bind_elementwise(nb::module_& module) {
-  nb::class_<Elementwise>(module, "Elementwise")
+  nb::class_<Elementwise>(module, "Elementwise", keeps_objects())
       .def_prop_ro("name", &Elementwise::name)
       .def("__call__", call_elementwise<&Elementwise::operator()>,
            nb::sig("def __call__(self, *operands: weft.Tensor | float) -> weft.Tensor"))
@@ -77,14 +85,17 @@ tile::Parameter parameter_for(nb::handle parameter) {
                            .c_str());
 }
 
-void make_kernel(tile::Kernel* self, const std::string& name, const nb::callable& body) {
+void make_kernel(nb::pointer_and_handle<tile::Kernel> self, const std::string& name,
+                 const nb::callable& body) {
   std::vector<tile::Parameter> parameters;
   for (const nb::handle each : parameters_of(body, true)) parameters.push_back(parameter_for(each));
-  new (self)
-      tile::Kernel(name, parameters, [function = share(body)](const tile::Bindings& bindings) {
-        const HeldGil gil;
-        (*function)(*nb::cast(bindings, nb::rv_policy::copy));
-      });
+  const Shared kept = share(body);
+  keep_with(self.h, kept);
+  new (self.p) tile::Kernel(name, parameters,
+                            [function = KeptFunction(kept)](const tile::Bindings& bindings) {
+                              const HeldGil gil;
+                              function.get()(*nb::cast(bindings, nb::rv_policy::copy));
+                            });
 }
 
 /// Calls `use` with the arguments, without the GIL.
@@ -108,7 +119,7 @@ void bind_kernels(nb::module_& module, nb::module_& tile) {
   using tile::Kernel;
   tile.attr("Constant") = nb::int_(0).type();
   tile.attr("Number") = nb::type<tile::Value>();
-  nb::class_<Kernel>(tile, "Kernel")
+  nb::class_<Kernel>(tile, "Kernel", keeps_objects())
       .def("__init__", make_kernel, "name"_a, "body"_a)
       .def_prop_ro("name", &Kernel::name)
       .def(

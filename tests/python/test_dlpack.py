@@ -82,3 +82,8 @@ def test_a_long_chain_of_loans_is_returned_without_recursion():
         x = weft.from_dlpack(x.numpy())
     del x
     assert alive() is None
+
+
+def test_a_lack_of_memory_is_no_buffer_error() -> None:
+    with pytest.raises(weft.OutOfMemoryError):
+        weft.ones(1).expand(1 << 58).__dlpack__(copy=True)

@@ -3,6 +3,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import pytest
 import weft
@@ -109,3 +110,66 @@ def test_ctrl_c_stops_the_wait_for_another_threads_trace() -> None:
         may_finish.set()
         tracer.join()
     assert compiled(x).tolist() == [2]
+
+
+def time_out(number: int, frame: object) -> None:
+    raise TimeoutError
+
+
+def time_out_with_args(*_: object) -> None:
+    raise TimeoutError
+
+
+@pytest.mark.parametrize("handler", [time_out, time_out_with_args])
+def test_a_handlers_error_is_no_failure_of_a_traced_rule(handler: Callable[..., None]) -> None:
+    signals = [signal.SIGUSR1]
+
+    class Twice(weft.Op):
+        def outputs(self, specs: list[weft.Spec]) -> weft.Spec:
+            return specs[0]
+
+        def definition(self, inputs: list[weft.Tensor]) -> weft.Tensor:
+            return inputs[0] * 2
+
+        def backward(self, inputs: object, outputs: object, grads: list[weft.Tensor]) -> object:
+            if signals:
+                signal.raise_signal(signals.pop())
+            return grads[0] * 2
+
+    compiled = weft.compile(lambda x: weft.apply(Twice(), [x])[0].sum())
+    x = weft.ones(2, requires_grad=True)
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with pytest.raises(TimeoutError):
+            compiled(x)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert weft.backward(compiled(x))[x].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+def test_reading_an_argument_does_not_rename_an_interrupt(error: type[BaseException]) -> None:
+    def tensors() -> Iterator[weft.Tensor]:
+        yield weft.ones(1)
+        raise error
+
+    with pytest.raises(error):
+        weft.cat(tensors())
+
+
+def test_a_checkpoint_does_not_rename_an_interrupt(tmp_path: Path) -> None:
+    interrupts: list[type[BaseException]] = []
+
+    def factor(step: int) -> float:
+        if step == 0 and interrupts:
+            raise interrupts.pop()
+        return 1
+
+    sgd = weft.optim.SGD([weft.ones(1, requires_grad=True)], lr=1)
+    schedule = weft.optim.LambdaLR(sgd, factor)
+    weft.save_checkpoint(tmp_path / "run", schedules=[schedule])
+    schedule.step()
+    interrupts.append(KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        weft.load_checkpoint(tmp_path / "run", schedules=[schedule])
+    assert schedule.step_count() == 1

@@ -214,7 +214,7 @@ def test_compile_plans_the_exact_size_if_the_padded_one_raises():
         compiled(weft.ones(6))
 
 
-@pytest.mark.parametrize("passing", [KeyboardInterrupt, MemoryError])
+@pytest.mark.parametrize("passing", [KeyboardInterrupt, MemoryError, weft.CancelledError])
 def test_compile_keeps_no_error_that_passes(passing):
     errors = [passing]
 
