@@ -1,8 +1,7 @@
 #include "binding/casters.h"
 
-#include "tensor/objects.h"
-
 #include "collector/graph_mirror.h"
+#include "tensor/objects.h"
 
 namespace weft::python {
 
