@@ -5,7 +5,7 @@
 
 NB_MODULE(weft, module) {
   using namespace weft::python;
-  // An op or a schedule keeps its Python function where the garbage collector cannot see it.
+  // What the program's globals and plans still hold at its exit is no leak.
   nb::set_leak_warnings(false);
   module.doc() = "A tensor library with PyTorch's semantics, autograd and layers.";
   module.attr("__version__") = WEFT_VERSION;

@@ -103,7 +103,7 @@ void take_weights(const nn::Module& module, const StateDict& weights, const Sour
   try {
     module.load_state_dict(weights, {.assign = true});
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::out_of_memory || error.kind() == ErrorKind::cancelled) throw;
+    if (error.is_transient()) throw;
     const std::string_view message = error.what();
     fail(ErrorKind::format, "the weights of '{}' do not fit its config.json{}", source.name(),
          message.substr(std::min(message.find('\n'), message.size())));
