@@ -8,7 +8,7 @@ if(WEFT_LIBFUZZER)
   # Only the parsers are instrumented. The linker takes these objects before the libraries' own.
   file(GLOB parsers ../src/io/*.cpp ../src/core/*.cpp ../src/core/os/*.cpp
     ../models/reading/*.cpp ../models/text/*.cpp ../models/text/gguf/*.cpp
-    ../models/images/*.cpp)
+    ../models/images/*.cpp ../models/templates/*.cpp)
   add_executable(weft_fuzzer fuzz/libfuzzer/main.cpp fuzz/targets.cpp ${parsers})
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_compile_options(weft_fuzzer PRIVATE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
