@@ -27,12 +27,17 @@ AddedToken::AddedToken(const Json& description, std::int64_t its_id) : id(its_id
   takes_space_after = description["rstrip"].flag(false);
 }
 
+bool AddedToken::is_control() const {
+  return is_special || (content.starts_with("<|") && content.ends_with("|>")) ||
+         (content.starts_with("<｜") && content.ends_with("｜>"));
+}
+
 void AddedTokenFinder::add(std::string_view spelling, const AddedToken& token) {
   std::int32_t& place = places_[spelling];
   if (place != Trie::absent) return;
   place = static_cast<std::int32_t>(tokens_.size());
   tokens_.push_back(&token);
-  if (token.is_special && !skips_special_) finds_special_ = true;
+  if (token.is_control() && !(token.is_special && skips_special_)) finds_control_ = true;
 }
 
 void AddedTokenFinder::split(std::string_view text, const PlainRanges& plain,
@@ -42,7 +47,7 @@ void AddedTokenFinder::split(std::string_view text, const PlainRanges& plain,
     const std::size_t start = at++;
     const AddedToken* token = nullptr;
     places_.for_each_prefix(text.substr(start), [&](std::size_t length, std::int32_t place) {
-      if (tokens_[place]->is_special && plain.overlap(start, start + length)) return;
+      if (tokens_[place]->is_control() && plain.overlap(start, start + length)) return;
       at = start + length;
       token = tokens_[place];
     });

@@ -16,6 +16,10 @@ struct AddedToken {
   AddedToken(std::string its_content, bool special)
       : id(-1), content(std::move(its_content)), is_special(special), is_normalized(!special) {}
 
+  /// Whether plain ranges hide it. Command-R and DeepSeek start their turns with tokens that are
+  /// not special, so the spelling counts too: `<|name|>`, with narrow or full-width bars.
+  bool is_control() const;
+
   std::int64_t id;
   std::string content;
   bool is_special = true;
@@ -36,13 +40,13 @@ class AddedTokenFinder {
 
   /// It refers to `token`.
   void add(std::string_view spelling, const AddedToken& token);
-  bool finds_special() const { return finds_special_; }
+  bool finds_control() const { return finds_control_; }
   /// The parts are views into `text`, and the last has no token.
   void split(std::string_view text, const PlainRanges& plain, const Visitor& visit) const;
 
  private:
   bool skips_special_;
-  bool finds_special_ = false;
+  bool finds_control_ = false;
   Trie places_;  // In `tokens_`.
   std::vector<const AddedToken*> tokens_;
 };

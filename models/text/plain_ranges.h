@@ -6,7 +6,7 @@
 
 namespace weft::models {
 
-/// The bytes of a text in which no special token may be found.
+/// The bytes of a text in which no control token may be found.
 class PlainRanges {
  public:
   using Range = std::pair<std::size_t, std::size_t>;

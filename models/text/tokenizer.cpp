@@ -21,9 +21,9 @@ struct Tokenizer::Pipeline : TokenizerParts {
       added_by_id.emplace(token.id, &token);
       token.is_normalized ? in_normal_text.add(normalize(token.content), token)
                           : in_raw_text.add(token.content, token);
-      if (token.is_special) special_ids.push_back(token.id);
+      if (token.is_control()) control_ids.push_back(token.id);
     }
-    std::ranges::sort(special_ids);
+    std::ranges::sort(control_ids);
     try {
       chat_templates = read_templates();
     } catch (const Error& error) {
@@ -59,9 +59,9 @@ struct Tokenizer::Pipeline : TokenizerParts {
       const PlainRanges inner = plain.within(part, text);
       const std::string normal = normalize(part);
       // Words do not know their place in the text, so this holds for all of the part.
-      tokens.forbid(std::span(special_ids).first(inner.empty() ? 0 : special_ids.size()));
+      tokens.forbid(std::span(control_ids).first(inner.empty() ? 0 : control_ids.size()));
       in_normal_text.split(normal,
-                           in_normal_text.finds_special()
+                           in_normal_text.finds_control()
                                ? inner.normalized(part, normal, normalize)
                                : PlainRanges(),
                            std::cref(add_normal));
@@ -98,7 +98,7 @@ struct Tokenizer::Pipeline : TokenizerParts {
   }
 
   std::map<std::int64_t, const AddedToken*> added_by_id;
-  Tokens special_ids;  ///< Sorted.
+  Tokens control_ids;  ///< Sorted.
   AddedTokenFinder in_raw_text;
   AddedTokenFinder in_normal_text;
   TextsByName chat_templates;

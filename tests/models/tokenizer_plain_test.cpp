@@ -39,6 +39,21 @@ TEST(PlainRanges, HideOnlyTheSpecialTokensThatOverlapThem) {
   EXPECT_EQ(encode(tokenizer, "a<end>", {{0, 1}}), (Tokens{tokenizer.encode("a")[0], 0}));
 }
 
+TEST(PlainRanges, HideTurnMarkersThatAreNotSpecial) {
+  const Tokenizer without = patched("gpt2", R"({"added_tokens": []})");
+  for (const std::string marker : {"<|USER_TOKEN|>", "<｜User｜>"}) {
+    for (const char* normalized : {"true", "false"}) {
+      const Tokenizer tokenizer =
+          patched("gpt2", R"({"added_tokens": [{"id": 300, "special": false, "content": ")" +
+                              marker + R"(", "normalized": )" + normalized + "}]}");
+      Tokens wanted = without.encode(marker);
+      wanted.insert(wanted.begin(), 300);
+      EXPECT_EQ(encode(tokenizer, marker + marker, {{marker.size(), 2 * marker.size()}}), wanted);
+      EXPECT_EQ(tokenizer.decode({300}, {.skip_special_tokens = true}), marker);
+    }
+  }
+}
+
 TEST(PlainRanges, KeepEachSubwordModelFromSpecialTokens) {
   const std::string start = R"({"added_tokens": [{"id": 2, "content": "ab", "special": true}],
       "normalizer": {"type": "Lowercase"}, "model": )";

@@ -24,8 +24,9 @@ struct EncodeOptions {
   /// Drops the end of the text, or its start if the model asks for that, so that there are at most
   /// so many tokens in all.
   std::optional<std::int64_t> max_length = {};
-  /// Byte ranges [begin, end) of the text, in order, that hold what a user wrote. A special token
-  /// that overlaps one is encoded as ordinary text. Added tokens that are not special still match.
+  /// Byte ranges [begin, end) of the text, in order, that hold what a user wrote. A control token
+  /// that overlaps one is encoded as ordinary text. Those are the special tokens, and the added
+  /// ones that are spelled like `<|user|>`. Others, such as `<think>`, still match.
   std::vector<std::pair<std::size_t, std::size_t>> plain_ranges = {};
 };
 
