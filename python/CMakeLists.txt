@@ -31,7 +31,7 @@ endfunction()
 
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
 set(common_sources ${sources})
-list(FILTER common_sources INCLUDE REGEX "^(binding/|gil[.]cpp$)")
+list(FILTER common_sources INCLUDE REGEX "^(binding/|collector/kept_objects|gil[.]cpp$)")
 set(model_sources ${sources})
 list(FILTER model_sources INCLUDE REGEX "^models/")
 list(REMOVE_ITEM sources ${common_sources} ${model_sources})

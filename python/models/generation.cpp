@@ -1,5 +1,6 @@
 // Sampling, a decoder's ways to generate, and chats.
 
+#include "collector/kept_objects.h"
 #include "models/sections.h"
 
 namespace weft::python {
@@ -161,7 +162,7 @@ void bind_chat(nb::module_& module) {
   using K = GenerateKeywords;
   using Chat = Exclusive<models::Chat>;
   using Text = std::optional<std::string>;
-  nb::class_<Chat> chat(module, "Chat");
+  nb::class_<Chat> chat(module, "Chat", keeps_objects());
   const auto options_of = [](const Text& system, std::optional<std::int64_t> context,
                              nb::handle tools, nb::handle variables, const Text& chat_template) {
     return models::ChatOptions{system, context, chat_value_in(tools),
@@ -181,12 +182,15 @@ void bind_chat(nb::module_& module) {
       "device"_a = "cpu", "dtype"_a = DType::f32);
   chat.def(
       "__init__",
-      [options_of](Chat* self, const Decoder& decoder, const models::Tokenizer& tokenizer,
-                   const Text& system, std::optional<std::int64_t> context, nb::handle tools,
-                   nb::handle variables, const Text& chat_template) {
+      [options_of](nb::pointer_and_handle<Chat> self, nb::pointer_and_handle<Decoder> decoder,
+                   const models::Tokenizer& tokenizer, const Text& system,
+                   std::optional<std::int64_t> context, nb::handle tools, nb::handle variables,
+                   const Text& chat_template) {
         const auto options = options_of(system, context, tools, variables, chat_template);
+        // The decoder's Python object keeps its adapters alive.
+        keep_with(self.h, share(nb::borrow(decoder.h)));
         const ReleasedGil no_gil;
-        new (self) Chat(decoder, tokenizer, options);
+        new (self.p) Chat(*decoder.p, tokenizer, options);
       },
       "decoder"_a, "tokenizer"_a, nb::kw_only(), "system"_a = nb::none(), "context"_a = nb::none(),
       "tools"_a = nb::none(), "variables"_a = nb::none(), "chat_template"_a = nb::none());

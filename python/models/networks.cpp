@@ -1,5 +1,6 @@
 // The models as modules, and a decoder's caches.
 
+#include "collector/kept_objects.h"
 #include "models/sections.h"
 
 namespace weft::python {
@@ -20,18 +21,22 @@ nb::class_<Model, nn::Module> pretrained(nb::module_& module, const char* name) 
 }
 
 /// A module that is called through its Python object, whose class may have its own `forward`.
+/// The garbage collector cannot see a reference in C++, so this one is weak. The decoder's
+/// `__dict__` keeps the object, and each cache and chat keeps its decoder.
 struct PythonAdapter : nn::Module {
   explicit PythonAdapter(nb::handle_t<nn::Module> adapter)
-      : Module(nb::cast<const nn::Module&>(adapter)), object(share(nb::borrow(adapter))) {}
+      : Module(nb::cast<const nn::Module&>(adapter)), weak_object(share(nb::weakref(adapter))) {}
 
   Tensor operator()(const Tensor& x) const {
     const HeldGil gil;
-    const nb::object result = (*object)(x);
+    const nb::object object = (*weak_object)();
+    if (object.is_none()) throw Error(ErrorKind::argument, "the decoder's adapter is gone");
+    const nb::object result = object(x);
     if (!nb::isinstance<Tensor>(result)) fail_type("a tensor from the adapter", result);
     return nb::cast<Tensor>(result);
   }
 
-  Shared object;
+  Shared weak_object;
 };
 
 void bind_decoder(nb::module_& module) {
@@ -47,19 +52,33 @@ void bind_decoder(nb::module_& module) {
       .def("projections", &Decoder::projections)
       .def(
           "add_adapter",
-          [](const Decoder& self, const std::string& projection, nb::handle_t<nn::Module> adapter) {
+          [](nb::pointer_and_handle<Decoder> self, const std::string& projection,
+             nb::handle_t<nn::Module> adapter) {
             const PythonAdapter layer(adapter);
-            const ReleasedGil no_gil;
-            self.add_adapter(projection, layer);
+            {
+              const ReleasedGil no_gil;
+              self.p->add_adapter(projection, layer);
+            }
+            self.h.attr("__dict__")
+                .attr("setdefault")("_adapters", nb::list())
+                .attr("append")(adapter);
           },
           "projection"_a, "adapter"_a);
+}
+
+template <class Cache, class... Sizes>
+void make_cache(nb::pointer_and_handle<Cache> self, nb::pointer_and_handle<Decoder> decoder,
+                Sizes... sizes) {
+  keep_with(self.h, share(nb::borrow(decoder.h)));
+  const ReleasedGil no_gil;
+  new (self.p) Cache(*decoder.p, sizes...);
 }
 
 void bind_caches(nb::module_& module) {
   using Index = std::int64_t;
   using Sequence = Exclusive<models::Sequence>;
-  nb::class_<Sequence>(module, "Sequence")
-      .def(nb::init<const Decoder&, Index>(), "decoder"_a, "capacity"_a, NoGil())
+  nb::class_<Sequence>(module, "Sequence", keeps_objects())
+      .def("__init__", make_cache<Sequence, Index>, "decoder"_a, "capacity"_a)
       .def(
           "append", [](Sequence& self, const Tokens& tokens) { return self->append(tokens); },
           "tokens"_a, NoGil())
@@ -73,9 +92,8 @@ void bind_caches(nb::module_& module) {
       .def_prop_ro("capacity", [](Sequence& self) { return self->capacity(); });
 
   using Batch = Exclusive<models::Batch>;
-  nb::class_<Batch>(module, "Batch")
-      .def(nb::init<const Decoder&, Index, Index>(), "decoder"_a, "members"_a, "capacity"_a,
-           NoGil())
+  nb::class_<Batch>(module, "Batch", keeps_objects())
+      .def("__init__", make_cache<Batch, Index, Index>, "decoder"_a, "members"_a, "capacity"_a)
       .def(
           "append",
           [](Batch& self, Index member, const Tokens& tokens) {

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -5,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -137,6 +139,38 @@ def test_an_adapter_in_python_is_trained_and_used() -> None:
         logits = model(weft.tensor([[1, 7]]))[0]
         adam.step(weft.backward(weft.cross_entropy(logits, weft.tensor([7, 7]))))
     assert model.generate([1], max_tokens=2) == [7, 7]
+
+
+@pytest.mark.parametrize("kind", ["sequence", "batch", "chat"])
+def test_an_adapter_lives_as_long_as_its_users_even_in_a_cycle(kind: str) -> None:
+    calls = []
+
+    class Zero(weft.nn.Module):
+        def forward(self, x: weft.Tensor) -> weft.Tensor:
+            calls.append(kind)
+            return weft.zeros([*x.shape[:-1], last.out_features])
+
+    model = models.Decoder(DATA / "gpt2")
+    last = model.projections()[-1]
+    adapter = Zero()
+    model.add_adapter(last.name, adapter)
+    user: Any
+    if kind == "chat":
+        user = models.Chat(model, tokenizer, chat_template=TURNS)
+    else:
+        user = models.Batch(model, 1, 8) if kind == "batch" else models.Sequence(model, 8)
+    adapter.cycle = [model, user]
+    watched = weakref.ref(adapter)
+    del model, adapter
+    gc.collect()
+    if kind == "chat":
+        user.send("x", max_tokens=1)
+    else:
+        user.append(*([0] if kind == "batch" else []), [1, 2])
+    assert calls
+    del user
+    gc.collect()
+    assert watched() is None
 
 
 def test_ranges_of_text_count_characters() -> None:
