@@ -154,13 +154,23 @@ TEST_F(Language, GenerateSamplesWithMinP) {
 }
 
 TEST_F(Language, ChatAnswersEachLineOfAFileFromWindows) {
-  model.write("input", "\xef\xbb\xbfthé\r\n\r\nx\\\r\ny\r\n/clear\r\nz");
+  model.write("input", "\xef\xbb\xbfthé\r\n\r\nx\\\r\ny\r\n/clear \r\nz");
   const Outcome outcome = weft("chat . --system q --max-tokens 2 --no-thinking <input");
   const std::string first = continuation_of("sq<end>uthé<end>!", 2);
   const std::string second = continuation_of("sq<end>uthé<end>a" + first + "<end>ux\ny<end>!", 2);
   EXPECT_EQ(outcome.status, 0) << outcome.errors;
   EXPECT_EQ(outcome.output,
             first + '\n' + second + '\n' + continuation_of("sq<end>uz<end>!", 2) + '\n');
+}
+
+TEST_F(Language, ChatRefusesBadOptionsBeforeItReadsAMessage) {
+  for (const auto& [flags, cause] :
+       {std::pair("--top-p 5", "top_p"), std::pair("--stop ''", "stop string"),
+        std::pair("--system qqqq --context 4", "context is full")}) {
+    const Outcome outcome = weft(std::string("chat . </dev/null ") + flags);
+    EXPECT_EQ(outcome.status, 1) << flags;
+    EXPECT_NE(outcome.errors.find(cause), std::string::npos) << outcome.errors;
+  }
 }
 
 TEST_F(Language, ChatFailsInAPipeOnceTheContextIsFull) {

@@ -58,6 +58,7 @@ class Conversation {
       print_now(piece);
       return true;
     };
+    rehearse();
   }
 
   void run() {
@@ -65,16 +66,27 @@ class Conversation {
       std::cerr << "Ctrl-C stops an answer, /clear starts anew, and Ctrl-D ends the chat. "
                    "A line that ends in \\ goes on.\n";
     }
-    for (std::optional<std::string> text; (text = read_message()) && *text != "/exit";) {
-      if (*text == "/clear") {
+    while (const std::optional<std::string> text = read_message()) {
+      const std::string trimmed = text->substr(0, text->find_last_not_of(" \t\n") + 1);
+      if (trimmed == "/exit") return;
+      if (trimmed == "/clear") {
         chat_.clear();
-      } else if (text->find_first_not_of(" \t\n") != std::string::npos) {
+      } else if (!trimmed.empty()) {
         answer_or_explain(*text);
       }
     }
   }
 
  private:
+  /// Bad options, or a system prompt that the template refuses, would fail every message. An answer
+  /// of no tokens finds them before the user has typed one, and does not run the model.
+  void rehearse() {
+    ReplyOptions options = options_;
+    options.max_tokens = 0;
+    chat_.send("a", options);
+    chat_.clear();
+  }
+
   /// Nothing at the end of the input.
   std::optional<std::string> read_message() {
     std::optional<std::string> text;
