@@ -112,6 +112,10 @@ TEST(GgufTokenizer, PutsASpaceBeforeTextAsTheFileSays) {
   const Tokenizer bare = open(sentence_piece_vocabulary().set("add_space_prefix", false));
   EXPECT_EQ(bare.decode(bare.encode(" c"), {.skip_special_tokens = true}), " c");
 
+  GgufVocabulary gemma = sentence_piece_vocabulary();
+  gemma.settings["general.architecture"] = std::string("gemma3");
+  EXPECT_EQ(cut(open(gemma), "c</s>c"), "c </s> c");
+
   GgufVocabulary phi3 = sentence_piece_vocabulary();
   phi3.settings["general.name"] = std::string("Phi-3 mini");
   EXPECT_EQ(cut(open(phi3), "</s>\n c<s>\n"), "</s> ▁ c <s> ▁ <0x0A>");
@@ -173,6 +177,15 @@ TEST(GgufTokenizer, KeepsControlTokensOutOfPlainRanges) {
   EXPECT_EQ(cut(open(byte_level_vocabulary("bloom")), "<s><s><think>", plain), "<s> <s > <think>");
   GgufVocabulary word = byte_level_vocabulary("llama-bpe").add({"sab"}, GgufVocabulary::control);
   EXPECT_EQ(cut(open(word), "sabsab<think>", plain), "sab s ab <think>");
+}
+
+TEST(GgufTokenizer, TakesStartsOfTurnsAsSpecialWhateverTheirType) {
+  GgufVocabulary vocabulary = sentence_piece_vocabulary();
+  vocabulary.add({"<start_of_turn>"}).add({"<|im_start|>"}, GgufVocabulary::user_defined);
+  const Tokenizer tokenizer = open(vocabulary);
+  const std::string text = "<start_of_turn><|im_start|>";
+  EXPECT_EQ(cut(tokenizer, text), "<start_of_turn> <|im_start|>");
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode(text), {.skip_special_tokens = true}), "");
 }
 
 TEST(GgufTokenizer, GivesItsChatTemplates) {

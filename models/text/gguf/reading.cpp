@@ -149,7 +149,10 @@ bool build_sentence_piece(const GgufSettings& metadata, const GgufTokenList& lis
                                      .falls_back_to_bytes = true,
                                      .merges_strays = true}));
   const GgufSettings scheme = settings["metaspace.prepend_scheme"];
-  const bool adds_space = settings["add_space_prefix"].flag(true) && scheme.text("") != "never";
+  // No Gemma puts a space before a text, which Ollama's files do not say.
+  const bool is_gemma = metadata["general.architecture"].text("").starts_with("gemma");
+  const bool adds_space =
+      settings["add_space_prefix"].flag(!is_gemma) && scheme.text("") != "never";
   parts.encode_words = adds_space ? with_space_prefix(scheme, handing_to(parts.subwords))
                                   : marking_spaces({space_mark, Metaspace::Prepend::never},
                                                    handing_to(parts.subwords));

@@ -78,6 +78,10 @@ GgufTokenList::GgufTokenList(const GgufSettings& metadata)
     if (role.ends_generation) stops.push_back(*id);
   }
   for (std::int64_t id = 0; id < count; ++id) {
+    // Some converters mark these as ordinary, so that a template's would be cut into pieces, or as
+    // user-defined, so that one in a message would start a turn.
+    if (texts[id] == "<start_of_turn>" || texts[id] == "<|im_start|>")
+      types[id] = TokenType::control;
     if (!is_known_end_of_turn(texts[id], types[id])) continue;
     types[id] = TokenType::control;
     stops.push_back(id);

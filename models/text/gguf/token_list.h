@@ -53,7 +53,7 @@ struct GgufTokenList {
   std::optional<std::int64_t> id_for(std::string_view role) const;
 
   const std::vector<std::string>& texts;
-  /// Tokens that end a turn are control tokens here, whatever the file says.
+  /// Tokens that start or end a turn are control tokens here, whatever the file says.
   std::vector<TokenType> types;
   std::map<std::string_view, std::int64_t> ids_by_role;
   Tokens stops;  ///< Sorted.
