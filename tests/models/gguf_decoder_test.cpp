@@ -85,6 +85,54 @@ TEST(GgufDecoder, FollowsTheConventionsOfLlamaCpp) {
   EXPECT_TRUE(has_values(EditedFile("phi3").tensors.at("rope_factors_long.weight"), {2, 5}));
 }
 
+Tensor last_logits(const EditedFile& file) {
+  const NoGrad no_grad;
+  return file.decoder()(expected("prompt").unsqueeze(0))(0, -1);
+}
+
+TEST(GgufDecoder, RunsOllamasSmallGemma3) {
+  EditedFile file("gemma3");
+  file.metadata["gemma3.rope.global.freq_base"] = file.metadata.at("gemma3.rope.freq_base");
+  file.metadata["gemma3.rope.local.freq_base"] = file.metadata.at("gemma3.rope.freq_base_swa");
+  file.metadata.erase("gemma3.rope.freq_base");
+  file.metadata.erase("gemma3.rope.freq_base_swa");
+  file.metadata["gemma3.final_logit_softcapping"] = 30.0F;
+  EXPECT_TRUE(matches(last_logits(file), last_logits(EditedFile("gemma3"))));
+}
+
+TEST(GgufDecoder, RunsOllamasMultimodalGemma3) {
+  // The 4B model is known by its 34 layers.
+  EditedFile file("gemma3");
+  const StateDict two_layers = file.tensors;
+  for (const auto& [name, tensor] : two_layers) {
+    for (int layer = 2; name.starts_with("blk.0.") && layer < 34; ++layer)
+      file.tensors["blk." + std::to_string(layer) + name.substr(5)] = tensor;
+  }
+  file.metadata["gemma3.block_count"] = std::uint32_t{34};
+  file.metadata.erase("gemma3.attention.sliding_window_pattern");
+  file.metadata["gemma3.rope.freq_base"] = 1e6F;
+  file.metadata["gemma3.rope.freq_base_swa"] = 1e4F;
+  file.metadata["gemma3.rope.scaling.factor"] = 8.0F;
+  const Tensor wanted = last_logits(file);
+
+  std::erase_if(file.metadata, [](const auto& entry) {
+    return entry.first.starts_with("gemma3.rope.") || entry.first.ends_with("epsilon");
+  });
+  file.tensors["v.patch_embedding.weight"] = ones({4, 3, 2, 2});
+  file.tensors["mm.mm_soft_emb_norm.weight"] = ones({4});
+  EXPECT_TRUE(matches(last_logits(file), wanted, f32_rounding));
+}
+
+TEST(GgufDecoder, KeepsTheGainOfYarnAsLlamaCppDoes) {
+  EditedFile file("qwen3");
+  file.metadata["qwen3.rope.scaling.type"] = std::string("yarn");
+  file.metadata["qwen3.rope.scaling.factor"] = 4.0F;
+  const Tensor wanted = last_logits(file);
+  // DeepSeek-R1-0528-Qwen3-8B's config has this as attn_factor, which transformers ignores.
+  file.metadata["qwen3.rope.scaling.yarn_attn_factor"] = 0.878F;
+  EXPECT_TRUE(matches(last_logits(file), wanted));
+}
+
 TEST(GgufDecoder, HasTheStateDictOfItsFolderOrSaysWhereNot) {
   for (const char* name : {"gpt2", "gemma3", "qwen3_moe"}) {
     const StateDict state = Decoder(written(PatchedModel(name))).state_dict();
@@ -177,6 +225,7 @@ TEST(GgufDecoder, RefusesByNameWhatItLacks) {
       {"llama.expert_count", std::uint32_t{8}},
       {"llama.attention.causal", false},
       {"llama.attention.value_length", std::uint32_t{4}},
+      {"llama.attention.rope_pattern", std::vector<bool>{true, false}},
       {"llama.logit_scale", 2.0F},
       {"llama.rope.scaling.type", std::string("ntk")}};
   EditedFile file("llama");

@@ -9,11 +9,20 @@
 #include "networks/transformer/checkpoint.h"
 
 namespace weft::models::transformer {
+namespace {
+
+/// Ollama keeps a model's image encoder and its projector in the same file as the decoder.
+bool is_vision_tensor(std::string_view name) {
+  return name.starts_with("v.") || name.starts_with("mm.");
+}
+
+}  // namespace
 
 Checkpoint read_gguf_checkpoint(const Source& source, Settings settings) {
   Shapes stored;
   bool is_narrow = false;
   for (const gguf::TensorInfo& tensor : source.gguf_header()->tensors) {
+    if (is_vision_tensor(tensor.name)) continue;
     stored[tensor.name] = tensor.shape;
     is_narrow = is_narrow || tensor.format != "f32";
   }
@@ -31,8 +40,9 @@ Checkpoint read_gguf_checkpoint(const Source& source, Settings settings) {
   require_fit(stored, wanted, source.name(), "metadata");
 
   const auto weights = std::make_shared<std::map<std::string, QuantizedTensor>>();
-  for (gguf::NamedWeight& each : source.gguf_weights())
-    weights->emplace(std::move(each.name), std::move(each.weight));
+  for (gguf::NamedWeight& each : source.gguf_weights()) {
+    if (wanted.contains(each.name)) weights->emplace(std::move(each.name), std::move(each.weight));
+  }
   const auto take = [weights, model = source.name()](const std::string& name, const Shape& shape) {
     const auto node = weights->extract(name);
     // The header was read before the tensors.

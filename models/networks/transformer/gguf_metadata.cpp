@@ -47,7 +47,8 @@ void refuse_other_features(const GgufSettings& keys, const Family& family) {
         "expert_weights_scale", "rope.scaling.alpha", "rope.scaling.yarn_log_multiplier"}) {
     if (keys[key].number(0) != 0) keys[key].refuse_as_unsupported();
   }
-  for (const char* key : {"hidden_activation", "rope.dimension_sections"}) {
+  for (const char* key :
+       {"hidden_activation", "rope.dimension_sections", "attention.rope_pattern"}) {
     if (keys[key]) keys[key].refuse_as_unsupported();
   }
   if (!keys["attention.causal"].flag(true)) keys["attention.causal"].refuse_as_unsupported();
@@ -116,7 +117,26 @@ void read_gguf_rope(const GgufSettings& keys, Settings& s) {
   rope.yarn = {scaling["yarn_beta_fast"].positive(usual.fast_turns),
                scaling["yarn_beta_slow"].positive(usual.slow_turns),
                scaling["yarn_truncate"].flag(true)};
-  rope.gain *= scaling["yarn_attn_factor"].positive(yarn_gain(rope.factor));
+  // Like llama.cpp, this ignores yarn_attn_factor. The converter fills it from two keys of a
+  // config, of which one replaces the gain and the other is unknown to transformers.
+  rope.gain *= yarn_gain(rope.factor);
+}
+
+/// Ollama's converter names Gemma 3's rope keys otherwise or leaves them out, and its engine knows
+/// the rest. llama.cpp's converter and weft always write rope.freq_base, and never rope.local.
+void follow_ollama_gemma3(const GgufSettings& keys, Settings& s) {
+  const GgufSettings rope = keys["rope"];
+  const GgufSettings global_base = rope["global.freq_base"];
+  const GgufSettings local_base = rope["local.freq_base"];
+  if (rope["freq_base"] && !local_base) return;
+  s.rope.base =
+      rope["freq_base"].or_else(global_base).positive(s.family->defaults()["rope_theta"].number());
+  s.sliding_rope_base = local_base.positive(s.sliding_rope_base);
+  // The converter that wrote this key also gave the 1B model a softcap, which it does not have.
+  if (global_base) s.logit_cap = 0;
+  // The 4B, 12B and 27B models have linear scaling by 8, which the files do not mention.
+  const bool is_scaled = s.layers() == 34 || s.layers() == 48 || s.layers() == 62;
+  if (is_scaled && !rope["scaling.type"] && !rope["scaling.factor"]) s.rope.factor = 8;
 }
 
 /// Empty if a GGUF file can hold the model.
@@ -197,7 +217,10 @@ Settings read_gguf_settings(const GgufSettings& file) {
   s.vocabulary = has_table ? std::clamp<std::int64_t>(table->shape[0], 1, max_rows) : 1;
   s.context = keys["context_length"].integer(1, max_rows);
   s.width = keys["embedding_length"].integer(1, max_width);
-  s.eps = keys[eps_key(family)].positive();
+  // Ollama's files of Gemma 3 lack the epsilon.
+  const bool is_gemma3 = family.architecture == "gemma3";
+  const GgufSettings eps = keys[eps_key(family)];
+  s.eps = is_gemma3 ? eps.positive(family.defaults()["rms_norm_eps"].number()) : eps.positive();
   s.activation = implied_activation(family);
   s.biases = {family.biases.attention_input || has("blk.0.attn_q.bias"),
               family.biases.attention_output || has("blk.0.attn_output.bias"),
@@ -207,6 +230,7 @@ Settings read_gguf_settings(const GgufSettings& file) {
   s.score_cap = read_cap("attn_logit_softcapping");
   read_gguf_attention(keys, keys["block_count"].integer(1, max_layers), s);
   if (family.is_rotary()) read_gguf_rope(keys["rope"], s);
+  if (is_gemma3) follow_ollama_gemma3(keys, s);
   if (family.has(Part::router)) {
     s.inner = keys["expert_feed_forward_length"].integer(1, max_width);
     s.experts = keys["expert_count"].integer(1, max_experts);
