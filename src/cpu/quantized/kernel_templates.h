@@ -23,6 +23,14 @@
 
 namespace weft::cpu {
 
+// How far the loops over a block's groups and a group's words are unrolled. For the baseline, which
+// few processors run, unrolling them would add almost a megabyte of code.
+#if defined(__AVX2__) || defined(__ARM_FEATURE_DOTPROD)
+constexpr int long_unrolling = 16;
+#else
+constexpr int long_unrolling = 1;
+#endif
+
 /// What the formats that can share tile kernels have in common.
 template <class Isa, class Dot, int Group, bool HasStart, bool HasOffset>
 struct TileKernels {
@@ -85,7 +93,7 @@ struct TileKernels {
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) sums[token][v] = start(x[token], group);
     }
-#pragma GCC unroll 16
+#pragma GCC unroll long_unrolling
     for (int k = 0; k < Dot::parts * words; ++k) {
       const int part = k / words;
       const int i = k % words;
@@ -162,7 +170,7 @@ struct KernelsOfFormat {
       constexpr std::int64_t quarter = panel_block_bytes / task_panels;
       constexpr std::int64_t lines = (quarter + 63) / 64 * task_panels;
       offset += panel_block_bytes + 256 + own * quarter;
-#pragma GCC unroll 16
+#pragma GCC unroll long_unrolling
       for (std::int64_t i = lines * group / block_groups; i < lines * (group + 1) / block_groups;
            ++i) {
         __builtin_prefetch(panels[i % task_panels] + offset + i / task_panels * 64);
@@ -183,7 +191,7 @@ struct KernelsOfFormat {
                                                 std::integer_sequence<std::int64_t, V...>) {
     const Format rows[] = {Format{{panels[own] + offset, V * Tile::lanes}}...};
     Floats results[] = {totals[V]...};
-#pragma GCC unroll 16
+#pragma GCC unroll long_unrolling
     for (int g = 0; g < block_groups; ++g) {
       prefetch(panels, own, offset, g);
       const int step = g / Tile::groups;
@@ -232,7 +240,7 @@ struct KernelsOfFormat {
       for (std::int64_t v = 0; v < Tile::vectors; ++v) {
         const Format rows{{panels[v / Tile::panel_vectors] + block * panel_block_bytes,
                            v % Tile::panel_vectors * Tile::lanes}};
-#pragma GCC unroll 16
+#pragma GCC unroll long_unrolling
         for (int g = 0; g < block_groups; ++g) {
 #pragma GCC unroll 8
           for (int i = 0; i < Tile::words; ++i) {

@@ -34,8 +34,9 @@ struct detail::FormatAccess {
   static BlockBytes bytes(const tile::In& block) { return BlockBytes(block); }
 
   // The built-in formats.
-  static BlockFormat of_floats(DType dtype);
-  static BlockFormat of_blocks(const cpu::BlockLayout& layout, const BlockFormat::Decoder& decode);
+  [[gnu::visibility("hidden")]] static BlockFormat of_floats(DType dtype);
+  [[gnu::visibility("hidden")]] static BlockFormat of_blocks(const cpu::BlockLayout& layout,
+                                                             const BlockFormat::Decoder& decode);
 };
 
 using FormatDefinition = detail::FormatAccess::Definition;
