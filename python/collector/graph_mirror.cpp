@@ -79,7 +79,7 @@ nb::type_slots has_mirror() {
 }
 
 void mirror_graphs_for_collector(nb::module_& module) {
-  nb::class_<OpReference>(module, "_OpReference", keeps_objects());
+  const nb::class_<OpReference> registered(module, "_OpReference", keeps_objects());
   const nb::module_ gc = nb::module_::import_("gc");
   const auto on_collection = [get_objects = nb::object(gc.attr("get_objects"))](
                                  std::string_view phase, const nb::dict& info) {

@@ -194,6 +194,7 @@ TEST_F(GgufTensors, LoadDecodesBlocksAndKeepsDtypes) {
   EXPECT_EQ(contents.metadata,
             (Metadata{{"general.name", "two\nlines \x1b[0m"}, {"llama.block_count", "7"}}));
   std::vector<std::string> skipped;
+  skipped.reserve(contents.skipped.size());
   for (const FileContents::Skipped& each : contents.skipped) skipped.push_back(each.name);
   EXPECT_EQ(skipped, (std::vector<std::string>{"bytes", "tokens", "nested"}));
 }

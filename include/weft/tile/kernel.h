@@ -122,7 +122,7 @@ class Kernel {
  public:
   /// The name is only a label, in errors and profiles.
   template <class Body, class Signature = detail::Signature<decltype(&Body::operator())>>
-  Kernel(std::string name, Body body)
+  Kernel(std::string name, const Body& body)
       : Kernel(std::move(name), Signature::parameters(),
                [body](const Bindings& bindings) { Signature::call(body, bindings); }) {}
 

@@ -83,12 +83,12 @@ tile::Value BlockBytes::u16(const tile::Arg& offset) const {
 // No step has a subnormal f32, which a GPU might flush to zero.
 tile::Value BlockBytes::f16(const tile::Arg& offset) const {
   constexpr int least_normal = 0x400;
-  constexpr int infinity = 0x7C00;
+  constexpr int least_not_finite = 0x7C00;
   constexpr int bias_difference = (127 - 15) << 23;
   const tile::Value bits = u16(offset);
   const tile::Value magnitude = bits & 0x7FFF;
   const tile::Value normal = (magnitude << 13) + bias_difference;
-  const tile::Value large = where(magnitude < infinity, normal, normal + bias_difference);
+  const tile::Value large = where(magnitude < least_not_finite, normal, normal + bias_difference);
   const tile::Value small = bit_cast(cast(magnitude, DType::f32) * 0x1p-24, DType::i32);
   const tile::Value wide = where(magnitude < least_normal, small, large);
   return bit_cast(wide | ((bits >> 15) << 31), DType::f32);
