@@ -14,23 +14,23 @@ namespace weft {
 namespace {
 
 struct CacheUpdate : Op {
-  enum Input : std::uint8_t { keys, values, new_keys, new_values, position };
+  enum Input : std::uint8_t { key_cache, value_cache, new_keys, new_values, position };
 
   std::string_view name() const override { return "update_cache"; }
-  Traits traits() const override { return {.writes = {keys, values}, .pure = true}; }
+  Traits traits() const override { return {.writes = {key_cache, value_cache}, .pure = true}; }
 
   Specs outputs(const Specs& in) const override {
-    for (const Input which : {keys, values}) {
+    for (const Input which : {key_cache, value_cache}) {
       const Spec& cache = in[which];
       const Spec& added = in[which + new_keys];
       require_cache_dtype(added, cache);
       if (cache.dim() != 4 || added.dim() != 4 || cache.size(0) != in[position].size(0) ||
-          cache.size(2) != in[keys].size(2) ||
+          cache.size(2) != in[key_cache].size(2) ||
           added.shape != Shape{cache.size(0), cache.size(1), in[new_keys].size(2), cache.size(3)}) {
         fail(ErrorKind::shape,
              "expected caches [batch, heads, capacity, features] and new entries [batch, heads, "
              "count, features], got {} and {} for {} and {}",
-             in[new_keys].shape, in[new_values].shape, in[keys].shape, in[values].shape);
+             in[new_keys].shape, in[new_values].shape, in[key_cache].shape, in[value_cache].shape);
       }
     }
     return {};
@@ -38,7 +38,7 @@ struct CacheUpdate : Op {
 
   bool cpu(const Tensors& in, const Tensors& /*out*/) const override {
     const std::int64_t count = in[new_keys].size(2);
-    const std::int64_t capacity = in[keys].size(2);
+    const std::int64_t capacity = in[key_cache].size(2);
     for (std::int64_t member = 0; member < in[position].size(0); ++member) {
       const std::int64_t first = entry_of(in[position], member);
       if (first < 0 || first > capacity - count) {
@@ -46,7 +46,7 @@ struct CacheUpdate : Op {
              capacity);
       }
     }
-    for (const Input which : {keys, values}) {
+    for (const Input which : {key_cache, value_cache}) {
       for (std::int64_t member = 0; member < in[position].size(0); ++member) {
         copy_member(in[which + new_keys], in[which], member, entry_of(in[position], member));
       }
@@ -55,8 +55,8 @@ struct CacheUpdate : Op {
   }
 
   bool portable(const Tensors& in, const Tensors& /*out*/) const override {
-    portable::store_in_cache(in[keys], in[new_keys], in[position]);
-    portable::store_in_cache(in[values], in[new_values], in[position]);
+    portable::store_in_cache(in[key_cache], in[new_keys], in[position]);
+    portable::store_in_cache(in[value_cache], in[new_values], in[position]);
     return true;
   }
 
