@@ -37,8 +37,9 @@ block()
   install_library(weft_distributed "Training across processes" BASE weft FLAGS ${flags})
 endblock()
 if(TARGET weft_language)
+  # models/CMakeLists.txt says why the C library comes before Oniguruma.
   install_library(weft_language "Pretrained models, without decoders of image files" BASE weft
-    PACKAGES libcurl oniguruma libutf8proc libcrypto)
+    PACKAGES libcurl oniguruma libutf8proc libcrypto FLAGS -lc)
 endif()
 if(TARGET weft_models)
   install_library(weft_models "Pretrained models" BASE weft-language

@@ -1,5 +1,7 @@
 #include <weft/models/tokenizer.h>
 
+#include <regex.h>
+
 #include <random>
 
 #include "support/expect.h"
@@ -88,6 +90,14 @@ TEST(TokenizerPatterns, BacktrackOverTwelveMillionSpaces) {
 TEST(TokenizerPatterns, RefuseToBacktrackExponentially) {
   EXPECT_TRUE(throws([] { cut("(a|aa)+$", std::string(100, 'a') + 'b'); }, ErrorKind::unsupported,
                      {"pattern", "backtracks"}));
+}
+
+TEST(Oniguruma, LeavesTheProgramTheRegularExpressionsOfItsCLibrary) {
+  regex_t pattern;
+  ASSERT_EQ(regcomp(&pattern, "^a+(b|c)$", REG_EXTENDED | REG_NOSUB), 0);
+  EXPECT_EQ(regexec(&pattern, "aac", 0, nullptr, 0), 0);
+  EXPECT_EQ(regexec(&pattern, "AAC", 0, nullptr, 0), REG_NOMATCH);
+  regfree(&pattern);
 }
 
 }  // namespace
