@@ -20,10 +20,11 @@ weft_add_batches(weft_language text ${hot_sources})
 weft_add_batches(weft_language models ${sources} ${lightly_optimized})
 target_include_directories(weft_language PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 # Debian's Oniguruma defines regcomp and regexec too, with other flags. The C library must come before
-# it, or they would replace the real ones for the whole program, its Vulkan driver included.
+# it, or they would replace the real ones for the whole program, its Vulkan driver included. CMake
+# would drop a plain -lc.
 target_link_libraries(weft_language
   PUBLIC weft::weft
-  PRIVATE fmt::fmt CURL::libcurl -lc PkgConfig::WEFT_TEXT)
+  PRIVATE fmt::fmt CURL::libcurl -Wl,-lc PkgConfig::WEFT_TEXT)
 
 # The Python package needs no more than that.
 if(NOT (WEFT_BUILD_MODELS OR WEFT_BUILD_TESTS OR WEFT_BUILD_PROGRAMS))
