@@ -19,6 +19,7 @@
 #include "support/expect.h"
 #include "support/run_program.h"
 #include "support/tiny_models.h"
+#include "tools/refusal.h"
 
 namespace weft::test::language_test {
 namespace {
@@ -269,12 +270,8 @@ TEST_F(Language, CommandsFailWithOneLine) {
       {"perplexity . .", "directory"},
       {"perplexity . wide", "UTF-16"}};
   for (const auto& [arguments, phrase] : mistakes) {
-    const auto [status, output, errors] = weft(arguments);
-    EXPECT_TRUE(status == 1 || status == 2) << arguments;
-    EXPECT_EQ(output, "");
-    EXPECT_TRUE(errors.starts_with("weft: ") && errors.find('\n') == errors.size() - 1 &&
-                errors.find(phrase) != std::string::npos)
-        << errors;
+    SCOPED_TRACE(arguments);
+    expect_refusal(weft(arguments), phrase);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "support/expect.h"
 #include "support/run_program.h"
 #include "support/tiny_models.h"
+#include "tools/refusal.h"
 
 namespace weft::test::models_test {
 namespace {
@@ -118,12 +119,8 @@ TEST_F(Commands, FailWithOneLine) {
       {"inspect tiny", "a folder"},
       {"convert large.npy out.npy --dtype f16", "too large"}};
   for (const auto& [arguments, phrase] : mistakes) {
-    const auto [status, output, errors] = weft(arguments);
-    EXPECT_TRUE(status == 1 || status == 2) << arguments;
-    EXPECT_EQ(output, "");
-    EXPECT_TRUE(errors.starts_with("weft: ") && errors.find('\n') == errors.size() - 1 &&
-                errors.find(phrase) != std::string::npos)
-        << errors;
+    SCOPED_TRACE(arguments);
+    expect_refusal(weft(arguments), phrase);
   }
 }
 
