@@ -72,6 +72,9 @@ void bind_quantized_ops(nb::module_& module) {
              "weight"_a, "bias"_a = nb::none(), NoGil());
   module.def("embedding", nb::overload_cast<const Tensor&, Weight, DType>(embedding), "index"_a,
              "weight"_a, "dtype"_a = DType::f32, NoGil());
+  Keywords(Field{"a_zero_point", &IntegerMatmulOptions::a_zero_point},
+           Field{"b_zero_point", &IntegerMatmulOptions::b_zero_point})
+      .define(module, "integer_matmul", integer_matmul, "a"_a, "b"_a);
   module.def("expert_linear", expert_linear, "input"_a, "weight"_a, "chosen"_a, NoGil());
 }
 

@@ -56,6 +56,19 @@ struct CompileOptions {
   std::vector<VaryingAxis> axes = {};
 };
 
+/// While it lives, this thread's ops run at once even inside a trace, and their results can be
+/// read. It is for values that follow from sizes alone. A plan captures them as they were then.
+class Untraced {
+ public:
+  Untraced();
+  Untraced(const Untraced&) = delete;
+  Untraced& operator=(const Untraced&) = delete;
+  ~Untraced();
+
+ private:
+  void* outer_;
+};
+
 /// A call that has been started.
 template <class Result>
 struct Submission {

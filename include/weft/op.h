@@ -69,6 +69,11 @@ struct Traits {
   bool cpu_epilogue = false;
   /// A plan may call `portable_with_epilogue`.
   bool portable_epilogue = false;
+  /// Its CPU forwards also take a first output that is a slice of a larger contiguous tensor, so a
+  /// plan may have it write straight into a concatenation.
+  bool sliced_output = false;
+  /// It only rearranges its one input, which `unpacked` gives back.
+  bool lossless = false;
   /// The outputs go to the devices that `outputs` names, and not to that of the inputs.
   bool chooses_device = false;
   /// It is a single kernel launch, so the profiler lists it as a launch and not as an op.
@@ -156,9 +161,16 @@ class Op {
   /// elementwise ops around it.
   virtual std::optional<AxisReduction> axis_reduction() const;
 
+  /// For an op that is one of a few that a plan looks for, which one.
+  virtual std::optional<KnownOp> known_as(const Specs& in) const;
+
   /// The outputs, computed with other pure ops, some of which take only constant inputs: one that
   /// packs a weight, say. The plan constant-folds those. An empty list keeps the op as it is.
   virtual Tensors prepacked(const Tensors& in, Positions constant) const;
+
+  /// For a `lossless` op, such as one that packs a weight: its input, computed from its output. The
+  /// packed copy of a weight from a `RawFile` then replaces the original in memory.
+  virtual Tensor unpacked(const Tensor& packed, const Spec& input) const;
 
   /// Forms of `cpu` and `portable` that also apply a fused epilogue to the first output. They are
   /// called only for an op with the matching trait, and may decline. See `<weft/epilogue.h>`.
@@ -170,8 +182,8 @@ class Op {
   /// Whether a plan may call `in_channels_last`. The first input and the one output are images of
   /// [batch, channels, ...].
   virtual ChannelsLast channels_last(const Specs& in, Positions constant) const;
-  /// The output, computed with other ops so that its channels are innermost in memory. The first
-  /// input may come in either layout.
+  /// The output, computed with other ops so that its channels are innermost in memory. The inputs
+  /// may come in any layout.
   virtual Tensor in_channels_last(const Tensors& in) const;
 
   /// For an op that only scales and shifts each channel of its first input, as a batch norm in eval
@@ -181,6 +193,11 @@ class Op {
   /// norm is folded into a convolution's weight and bias. An empty list declines.
   virtual Tensors fold_affine(const Tensors& in, Positions constant,
                               const ChannelAffine& affine) const;
+
+  /// The outputs, computed with other ops from `unpadded`, where the first of `in` is that tensor
+  /// with zeros around it: `before[i]` at the start of axis i. An empty list declines.
+  virtual Tensors fold_padding(const Tensors& in, const Tensor& unpadded,
+                               const Shape& before) const;
 
   /// Whether `axis` of its outputs (for an in-place op, of what it writes) acts as a batch axis:
   /// slice i of the result comes from slice i of the batched inputs and the whole of the others, by

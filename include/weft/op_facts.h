@@ -50,6 +50,21 @@ struct AxisReduction {
   Shape axes;  ///< Counted from 0, in rising order.
 };
 
+/// An op that takes part in the patterns that a plan replaces, such as attention.
+struct KnownOp {
+  enum class Kind : std::uint8_t {
+    matmul,         ///< Of its two inputs.
+    softmax,        ///< Along `axis`.
+    copy,           ///< Its input's values, in another memory layout or the same.
+    concatenation,  ///< Of all inputs, along `axis`.
+    zero_padding,   ///< With `before[i]` zeros at the start of axis i, and no cropping.
+  };
+
+  Kind kind;
+  int axis = 0;  ///< Counted from 0.
+  Shape before = {};
+};
+
 /// `x * scale + shift`, where both are vectors with one element for each channel: axis 1 of `x`.
 struct ChannelAffine {
   Tensor scale;

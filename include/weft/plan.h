@@ -50,6 +50,9 @@ struct PlanCacheOptions {
   std::int64_t max_entries = 32;
   /// For the plans' arenas and constants, on all devices.
   std::optional<std::int64_t> max_bytes = {};
+  /// On the CPU, a call borrows its scratch memory from the cache and not from its own plan. Many
+  /// plans then take no more than the largest, though `max_bytes` still counts each one's arena.
+  bool shares_scratch = false;
 };
 
 /// The plans of one or more compiled functions. At a bound it drops the idle plan that was used

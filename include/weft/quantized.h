@@ -151,6 +151,16 @@ class QuantizedTensor {
 [[nodiscard]] Tensor expert_linear(const Tensor& x, const QuantizedTensor& weight,
                                    const Tensor& chosen);
 
+/// Each has the dtype of its matrix, and is 0 if it is absent.
+struct IntegerMatmulOptions {
+  Tensor a_zero_point = {};  ///< One value, or one for each row: [..., rows, 1].
+  Tensor b_zero_point = {};  ///< One value, or one for each column: [..., 1, columns].
+};
+
+/// `matmul(a - a_zero_point, b - b_zero_point)` for matrices of u8 or i8, exactly, as i32.
+[[nodiscard]] Tensor integer_matmul(const Tensor& a, const Tensor& b,
+                                    const IntegerMatmulOptions& options = {});
+
 }  // namespace weft
 
 #pragma GCC visibility pop

@@ -50,9 +50,9 @@ struct Modes {
   bool grad_enabled = true;
   bool skips_init = false;  ///< See `nn::NoInit`.
   bool is_in_plan = false;  ///< Whether a plan's steps are running.
-  std::optional<DType> autocast;
+  std::optional<DType> autocast = {};
   int thread_limit = std::numeric_limits<int>::max();
-  std::string_view op_name;               ///< See `OpScope`.
+  std::string_view op_name = {};          ///< See `OpScope`.
   const Operands* operands = nullptr;     ///< Of the innermost forward that is running.
   Recorder* recorder = nullptr;           ///< Takes ops in place of running them.
   gpu::LaunchCapture* capture = nullptr;  ///< Notes the launches on GPUs.

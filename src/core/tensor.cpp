@@ -154,8 +154,9 @@ void* Tensor::first_element(bool writable) const {
     fail(ErrorKind::device, "the memory of a tensor on {} cannot be reached from the CPU",
          device());
   }
+  std::byte* const first = first_byte(*this);
   if (writable && !is_operand(*this)) expose(*impl.storage);
-  return first_byte(*this);
+  return first;
 }
 
 void Tensor::require_dtype(DType dtype) const {

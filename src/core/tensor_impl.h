@@ -30,6 +30,8 @@ struct Storage {
   std::atomic<bool> exposed = false;
   /// Whether a plan may rest on the two members above.
   std::atomic<bool> is_captured = false;
+  /// Whether its memory may lack its values until `pin` is called. See `core/tensor_arena.h`.
+  std::atomic<bool> is_evictable = false;
   /// Whether an autograd node has ever saved it.
   std::atomic<bool> was_saved = false;
   /// If so, the hash of its bytes when it was exposed. Backward finds outside writes by this.
@@ -46,6 +48,8 @@ inline constinit std::atomic<void (*)()> on_captured_storage_change = nullptr;
 /// call, and keep no folded or packed copy.
 void expose(Storage& storage);
 
+/// Makes an evictable storage an ordinary one.
+void pin(Storage& storage);
 /// Notes that a tensor has left this storage for another, which ends the plans that captured it.
 void note_replacement(Storage& storage);
 
@@ -84,6 +88,8 @@ inline TensorImpl& impl_of(const Tensor& tensor) { return detail::TensorAccess::
 /// `strided_data()` without its checks, for a CPU tensor that has data.
 inline std::byte* first_byte(const Tensor& tensor) {
   const TensorImpl& impl = impl_of(tensor);
+  if (impl.storage->is_evictable) [[unlikely]]
+    pin(*impl.storage);
   return impl.storage->data + impl.spec.offset * size_of(impl.spec.dtype);
 }
 

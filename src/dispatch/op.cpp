@@ -31,6 +31,12 @@ std::optional<Formula> Op::formula(const Specs& /*in*/) const { return {}; }
 
 std::optional<AxisReduction> Op::axis_reduction() const { return {}; }
 
+std::optional<KnownOp> Op::known_as(const Specs& /*in*/) const { return {}; }
+
+Tensor Op::unpacked(const Tensor& /*packed*/, const Spec& /*input*/) const {
+  fail(ErrorKind::unsupported, "{} is lossless, but does not override unpacked", name());
+}
+
 Tensors Op::prepacked(const Tensors& /*in*/, Positions /*constant*/) const { return {}; }
 
 bool Op::cpu_with_epilogue(const Tensors& /*in*/, const Tensors& /*out*/,
@@ -55,6 +61,11 @@ std::optional<ChannelAffine> Op::channel_affine(const Tensors& /*in*/) const { r
 
 Tensors Op::fold_affine(const Tensors& /*in*/, Positions /*constant*/,
                         const ChannelAffine& /*affine*/) const {
+  return {};
+}
+
+Tensors Op::fold_padding(const Tensors& /*in*/, const Tensor& /*unpadded*/,
+                         const Shape& /*before*/) const {
   return {};
 }
 

@@ -7,12 +7,12 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "core/tensor_arena.h"
 #include "core/tensor_impl.h"
 #include "cpu/threads/blocking_loop.h"
 #include "io/damage.h"
 #include "io/gguf_file.h"
 #include "io/output_file.h"
-#include "io/tensor_arena.h"
 
 namespace weft::gguf {
 namespace {

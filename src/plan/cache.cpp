@@ -159,6 +159,14 @@ std::optional<std::unique_ptr<Slot>> Cache::await_slot(Lock& lock, Entry& entry,
   }
 }
 
+std::shared_ptr<const SharedScratch> Cache::shared_scratch() {
+  if (!options_.shares_scratch) return nullptr;
+  const Lock lock(mutex_);
+  std::shared_ptr<const SharedScratch> scratch = scratch_.lock();
+  if (!scratch) scratch_ = scratch = std::make_shared<SharedScratch>();
+  return scratch;
+}
+
 bool Cache::lend_slot(Lease& lease, const Request& request) {
   Entry& entry = *lease.entry_;
   const Program& program = entry.plan->program();
@@ -181,7 +189,7 @@ bool Cache::lend_slot(Lease& lease, const Request& request) {
     announce_change();
     lock.unlock();
     try {
-      lease.slot_ = std::make_unique<Slot>(program);
+      lease.slot_ = std::make_unique<Slot>(program, shared_scratch());
       return true;
     } catch (...) {
       lock.lock();

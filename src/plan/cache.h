@@ -109,6 +109,7 @@ class Cache {
   /// nothing if it would block and `may_wait` is false.
   std::optional<std::unique_ptr<Slot>> await_slot(Lock& lock, Entry& entry, int limit,
                                                   bool may_wait);
+  std::shared_ptr<const SharedScratch> shared_scratch();
   bool lend_slot(Lease& lease, const Request& request);
   /// Evicts the least recently used idle plan, or else waits for the GPU work of a plan that has no
   /// users. False if it could do neither; otherwise it has released the lock, so check again.
@@ -138,6 +139,7 @@ class Cache {
   std::unordered_map<const Constant*, int> constant_users_;
   PlanCache::Statistics statistics_;
   PaddingProofs padding_proofs_;
+  std::weak_ptr<const SharedScratch> scratch_;  // It goes with the last slot.
 };
 
 }  // namespace weft::plan

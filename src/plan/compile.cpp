@@ -201,6 +201,10 @@ struct detail::CompiledFunction::State {
   const std::string prefix = new_key_prefix();
 };
 
+Untraced::Untraced() : outer_(std::exchange(thread_modes.recorder, nullptr)) {}
+
+Untraced::~Untraced() { thread_modes.recorder = static_cast<Recorder*>(outer_); }
+
 void detail::fail_input_count(std::size_t count) {
   fail(ErrorKind::argument, "the compiled function does not take {} tensors", count);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/fork.h"
+#include "core/tensor_arena.h"
 #include "plan/graph.h"
 
 namespace weft::plan {
@@ -16,6 +17,9 @@ class Constant {
   /// The constant that `steps` compute in `result`. Plans share one object if they have the same
   /// steps on the same captured tensors.
   static std::shared_ptr<Constant> shared(std::vector<Step> steps, const Tensor& result);
+
+  /// Gives those that have no memory yet parts of one block, which lies on huge pages.
+  static void allocate_together(const std::vector<std::shared_ptr<Constant>>& constants);
 
   /// It has data after the first `refresh`, and keeps its address.
   const std::shared_ptr<Storage>& storage() const { return storage_; }
@@ -37,6 +41,8 @@ class Constant {
   /// The sum of the captured storages' version counters, which rises whenever one is written.
   std::uint64_t source_version() const;
   void compute() const;
+  /// Lets the weight that it is the packed form of be evicted.
+  void replace_source(const UnpinnedRead& source) const;
 
   std::vector<Step> steps_;
   Tensor result_;

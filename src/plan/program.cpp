@@ -14,6 +14,7 @@ namespace {
 std::vector<std::shared_ptr<Constant>> run_passes(Graph& graph) {
   drop_dead_steps(graph);
   merge_common_steps(graph);
+  recognize_patterns(graph);
   fold_channel_affines(graph);
   choose_layouts(graph);
   pack_weights(graph);
@@ -21,6 +22,7 @@ std::vector<std::shared_ptr<Constant>> run_passes(Graph& graph) {
   fuse_rows(graph);
   fuse_maps(graph);
   fuse_epilogues(graph);
+  concatenate_in_place(graph);
   return constants;
 }
 
@@ -43,6 +45,7 @@ void Program::refresh() const {
   const Override in_plan(thread_modes.is_in_plan, true);
   const NoGrad no_grad;
   const Autocast as_traced({});
+  Constant::allocate_together(constants);
   for (const std::shared_ptr<Constant>& constant : constants) constant->refresh();
 }
 

@@ -1,6 +1,7 @@
 #include "plan/slot.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include <weft/autocast.h>
@@ -40,10 +41,16 @@ std::int64_t offset_in(const Binding& binding, const Spec& spec, std::int64_t tr
 
 }  // namespace
 
-Slot::Slot(const Program& program) : program_(program) {
+Slot::Slot(const Program& program, std::shared_ptr<const SharedScratch> shared)
+    : program_(program) {
   const Graph& graph = program.graph;
+  const auto keeps_no_operand = [](const Step& step) { return step.op->traits().pure; };
+  if (shared && program.gpus.empty() && std::ranges::all_of(graph.steps, keeps_no_operand)) {
+    recycler_ = shared->kernels;
+    shared_ = std::move(shared);
+  }
   for (const auto& [device, bytes] : program.arena.blocks) {
-    arenas_.push_back(allocate_tensor(Spec(DType::u8, {bytes}, device)));
+    if (!shared_) arenas_.push_back(allocate_tensor(Spec(DType::u8, {bytes}, device)));
   }
   gpu_addresses_.resize(arenas_.size());
   in_arena_.reserve(program.arena.places.size());
@@ -105,13 +112,27 @@ std::vector<Replays::Use> Slot::uses_of_bindings() const {
 
 Tensor Slot::make_in_arena(const Spec& spec, std::int64_t bytes, ArenaLayout::Place where) {
   auto part = std::make_shared<Storage>();
-  part->owner = impl_of(arenas_[where.block]).storage;
-  part->data = buffer_of(arenas_[where.block])->data + where.offset;
   part->bytes = bytes;
+  if (shared_) {
+    offsets_.emplace_back(part.get(), where.offset);
+  } else {
+    part->owner = impl_of(arenas_[where.block]).storage;
+    part->data = buffer_of(arenas_[where.block])->data + where.offset;
+  }
   if (!spec.device.is_cpu()) {
     gpu_addresses_[where.block].push_back(reinterpret_cast<gpu::Address>(part->data));
   }
   return tensor_on(std::move(part), spec);
+}
+
+Allocation Slot::borrow_arena() {
+  // Pages that are never touched cost nothing, and with room to spare the block seldom grows.
+  const auto bytes = std::bit_ceil(static_cast<std::uint64_t>(program_.arena.bytes()));
+  const Override borrowing(thread_modes.recycler, shared_->arenas.get());
+  Allocation arena(Allocator::of({}), static_cast<std::int64_t>(bytes));
+  for (const auto& [storage, offset] : offsets_)
+    storage->data = static_cast<std::byte*>(arena.data()) + offset;
+  return arena;
 }
 
 Tensor Slot::place(const Tensor& traced) {
@@ -151,6 +172,7 @@ Tensor Slot::bound(const Tensor& traced, const Bindings& bindings) const {
 
 Tensors Slot::run(const Bindings& inputs, bool submits) {
   program_.refresh();
+  const Allocation borrowed = offsets_.empty() ? Allocation() : borrow_arena();
   Bindings bindings = inputs;
   for (const Spec& spec : new_outputs_)
     bindings.push_back({impl_of(allocate_tensor(spec)).storage});

@@ -11,6 +11,12 @@
 
 namespace weft::plan {
 
+/// The CPU memory that slots may share, and borrow for one call at a time.
+struct SharedScratch {
+  std::shared_ptr<Recycler> arenas = std::make_shared<Recycler>();
+  std::shared_ptr<Recycler> kernels = std::make_shared<Recycler>();
+};
+
 /// An execution context of a program, for one call at a time: its arenas, and every step's operands
 /// as ready-made tensors in them.
 ///
@@ -19,7 +25,7 @@ namespace weft::plan {
 class Slot {
  public:
   /// The program must outlive it.
-  explicit Slot(const Program& program);
+  explicit Slot(const Program& program, std::shared_ptr<const SharedScratch> shared = nullptr);
 
   /// Gives the graph's outputs, untracked. Without `submits`, the GPUs' last batches stay open for
   /// what follows, as they do after an eager op.
@@ -62,6 +68,8 @@ class Slot {
   };
 
   Tensor make_in_arena(const Spec& spec, std::int64_t bytes, ArenaLayout::Place where);
+  /// Points the buffers of the arena at a block of `shared_`, which it returns.
+  Allocation borrow_arena();
   Tensor place(const Tensor& traced);
   void watch_operands(Call& call, const BufferMap<Constant*>& constants) const;
   std::vector<Replays::Use> uses_of_bindings() const;
@@ -78,6 +86,8 @@ class Slot {
   void unbind();
 
   const Program& program_;
+  std::shared_ptr<const SharedScratch> shared_;  // If it is not null, there are no `arenas_`.
+  std::vector<std::pair<Storage*, std::int64_t>> offsets_;  // Of the buffers in a borrowed arena.
   Tensors arenas_;
   BufferMap<Tensor> in_arena_;                            // As the step that produces it gives it.
   std::vector<std::vector<gpu::Address>> gpu_addresses_;  // Of the buffers in each GPU arena.

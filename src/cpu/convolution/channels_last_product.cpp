@@ -111,13 +111,14 @@ class UnfoldedRows final : public RowSource {
 
 void convolve_into_channels_last(const Convolution& conv, bool input_is_channels_last,
                                  const PackedOperands& operands) {
-  const PackedGemm product{.rows = conv.batch * conv.output_pixels(),
-                           .columns = conv.out_channels,
-                           .depth = conv.in_channels * conv.taps(),
-                           .panels = operands.weight,
-                           .bias = operands.bias,
-                           .c = operands.output,
-                           .epilogue = operands.epilogue};
+  const PackedGemm product{
+      .rows = conv.batch * conv.output_pixels(),
+      .columns = conv.out_channels,
+      .depth = conv.in_channels * conv.taps(),
+      .panels = operands.weight,
+      .bias = operands.bias,
+      .c = {operands.output, std::max(operands.pixel_stride, conv.out_channels)},
+      .epilogue = operands.epilogue};
   if (input_is_channels_last && conv.is_pointwise()) {
     gemm_packed(product, MatrixRows(any_matrix(operands.input, product.depth), product.depth));
   } else {

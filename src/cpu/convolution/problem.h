@@ -69,6 +69,8 @@ struct PackedOperands {
   const float* bias = nullptr;  ///< Optional.
   float* output = nullptr;
   const Epilogue* epilogue = nullptr;
+  /// For a product whose output is a slice, the floats from one of its pixels to the next.
+  int64_t pixel_stride = 0;
 };
 
 }  // namespace weft::cpu

@@ -66,9 +66,9 @@ class PackedTasks {
   std::span<const float> next_to_prefetch(Span rows, int64_t part, int64_t column,
                                           Span columns) const {
     if (stays_in_cache_ && problem_.rows > chunk_rows_) {
-      if (column > 0 || columns.size < problem_.columns) return {};
+      if (column > 0 || columns.size < problem_.c.row_stride) return {};
       const int64_t next_rows = std::min(rows.size, problem_.rows - rows.end());
-      return {problem_.c + rows.end() * problem_.columns,
+      return {problem_.c.from(rows.end(), 0).data,
               static_cast<std::size_t>(next_rows * problem_.columns)};
     }
     if (column + block_columns_ < columns.end()) {
@@ -79,7 +79,7 @@ class PackedTasks {
   }
 
   void multiply(Matrix<const float> a, Span rows, Span columns) const {
-    const Matrix<float> c = Matrix<float>{problem_.c, problem_.columns}.from(rows.begin, 0);
+    const Matrix<float> c = problem_.c.from(rows.begin, 0);
     const Matrix<const float> bias{problem_.bias, 0, 1};
     for (int64_t part = 0; part < depth_.parts; ++part) {
       for (int64_t column = columns.begin; column < columns.end(); column += block_columns_) {

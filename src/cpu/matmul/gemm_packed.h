@@ -45,7 +45,7 @@ struct PackedGemm {
   int64_t depth = 0;
   const float* panels = nullptr;  ///< b, as pack_panels() leaves it.
   const float* bias = nullptr;    ///< Optional, with a value for each column.
-  float* c = nullptr;             ///< Contiguous.
+  Matrix<float> c = {};           ///< With a column stride of 1.
   const Epilogue* epilogue = nullptr;
 };
 

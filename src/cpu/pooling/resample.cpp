@@ -290,6 +290,7 @@ void resample_pixels(const Tensor& out, const Tensor& x, const Filter& rows,
                      const Filter& columns) {
   const std::int64_t channels = x.size(3);
   const std::int64_t width = columns.inputs() * channels;
+  const std::int64_t pixel_stride = out.is_contiguous() ? channels : out.flatten(0, 2).stride(0);
   const std::int64_t tasks = x.size(0) * rows.outputs();
   T* const results = elements_of<T>(out);
   const T* const input = x.data<const T>();
@@ -302,9 +303,9 @@ void resample_pixels(const Tensor& out, const Tensor& x, const Filter& rows,
       const bool picks = taps.size() == 1 && taps[0].weight == 1;
       if (!picks) sum_weighted_rows(blended.data(), width, taps, row_of);
       const T* row = picks ? row_of(taps[0]) : blended.data();
-      T* to = results + task * columns.outputs() * channels;
-      for (std::int64_t column = 0; column < columns.outputs(); ++column, to += channels) {
-        sum_weighted_rows(to, channels, columns.taps(column),
+      for (std::int64_t column = 0; column < columns.outputs(); ++column) {
+        sum_weighted_rows(results + (task * columns.outputs() + column) * pixel_stride, channels,
+                          columns.taps(column),
                           [=](const Tap& tap) { return row + tap.source * channels; });
       }
     }

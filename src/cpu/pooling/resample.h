@@ -51,7 +51,7 @@ void resample(const Tensor& out, const Tensor& x, const Filter& rows, const Filt
 /// A whole vector on any target.
 inline constexpr std::int64_t least_resampled_channels = 16;
 
-/// The same for [batch, rows, columns, channels].
+/// The same for [batch, rows, columns, channels]. `out` may be a slice along the channels.
 void resample_channels_last(const Tensor& out, const Tensor& x, const Filter& rows,
                             const Filter& columns);
 

@@ -18,6 +18,7 @@
 
 #include <utility>
 
+#include "cpu/quantized/byte_kernel.h"
 #include "cpu/quantized/kernels.h"
 #include "cpu/quantized/unpacking.h"
 
@@ -271,7 +272,8 @@ consteval IntegerKernels integer_kernels_for() {
   return []<std::size_t... Positions>(std::index_sequence<Positions...>) consteval {
     return IntegerKernels{Isa::tile_panels,
                           {KernelsOfFormat<Isa, block_layouts[Positions].encoding>::table(
-                              std::make_integer_sequence<int, tile_tokens>())...}};
+                              std::make_integer_sequence<int, tile_tokens>())...},
+                          KernelsOfBytes<Isa>::table()};
   }(std::make_index_sequence<block_layouts.size()>());
 }
 

@@ -101,10 +101,40 @@ struct FormatKernels {
                                      const NextWeights& next);
 };
 
+inline constexpr int most_byte_tile_rows = 8;
+
+/// Some rows and one panel of an exact product of bytes. See byte_product.cpp.
+struct ByteTile {
+  const std::uint32_t* rows = nullptr;  ///< As `prepare_row` leaves them.
+  std::int64_t row_stride = 0;
+  std::int64_t words = 0;  ///< The depth, in fours.
+  const std::uint32_t* row_sums = nullptr;
+  const std::uint32_t* row_zeros = nullptr;
+  const std::uint32_t* panel = nullptr;
+  const std::uint32_t* column_zeros = nullptr;
+  std::int32_t* result = nullptr;
+  std::int64_t result_stride = 0;
+  /// What is needed next. It advances by `prefetch_step` for each word.
+  const std::uint32_t* prefetch = nullptr;
+  std::int64_t prefetch_step = 0;
+};
+
+struct ByteKernels {
+  int parts;       ///< The words that four elements of a row take.
+  int subtracted;  ///< What the instruction takes off each weight.
+  int tile_rows;
+  /// Writes `from[i] ^ flip`, read as signed, in the form that `multiply` takes. Returns their sum.
+  std::uint32_t (*prepare_row)(const std::uint8_t* from, std::int64_t count, std::uint8_t flip,
+                               std::uint32_t* to);
+  /// Entry i takes i + 1 rows.
+  void (*multiply[most_byte_tile_rows])(const ByteTile& tile);
+};
+
 struct IntegerKernels {
   int tile_panels;  ///< 1 or 2.
   /// In the order of `block_layouts`.
   std::array<FormatKernels, block_layouts.size()> formats;
+  ByteKernels bytes;
 };
 
 extern const IntegerKernels baseline_kernels;

@@ -109,7 +109,7 @@ Tensors MapOp::backward(const Backward& context) const {
 }
 
 Traits MapOp::traits() const {
-  Traits traits{.elementwise = true, .pure = true};
+  Traits traits{.elementwise = true, .pure = true, .sliced_output = true};
   for (std::size_t i = 0; i < written_count(); ++i) traits.writes.add(i);
   return traits;
 }

@@ -91,6 +91,10 @@ struct Matmul : Product {
     return is_rows ? InputAxes{a.dim() - 2} : InputAxes{std::nullopt, b.dim() - 1};
   }
 
+  std::optional<KnownOp> known_as(const Specs& /*in*/) const override {
+    return KnownOp{KnownOp::Kind::matmul};
+  }
+
   Tensors prepacked(const Tensors& in, Positions constant) const override {
     return constant.contains(1) ? packed_product(in[0], in[1], {}) : Tensors();
   }

@@ -17,6 +17,11 @@ constexpr std::int64_t fewest_packed_rows = 7;
 class PackWeight final : public PureOp {
  public:
   std::string_view name() const override { return "pack"; }
+  Traits traits() const override { return {.pure = true, .lossless = true}; }
+
+  Tensor unpacked(const Tensor& packed, const Spec& weight) const override {
+    return packed.transpose(0, 1).flatten(1).narrow(1, 0, weight.size(1));
+  }
   Specs outputs(const Specs& in) const override {
     const std::int64_t width = cpu::panel_width<float>();
     return {Spec(DType::f32, {ceil_div(in[0].size(1), width), in[0].size(0), width})};
@@ -45,7 +50,7 @@ class PackedProduct final : public Producer {
                       .depth = x.size(1),
                       .panels = in[1].data<const float>(),
                       .bias = in[2].defined() ? in[2].data<const float>() : nullptr,
-                      .c = elements_of<float>(out[0]),
+                      .c = {elements_of<float>(out[0]), shape_.back()},
                       .epilogue = epilogue},
                      cpu::MatrixRows(matrices_of(x, x.shape()).first, x.size(1)));
     return true;
@@ -63,9 +68,12 @@ Tensors packed_product(const Tensor& x, const Tensor& weight, const Tensor& bias
     return {};
   }
   const Shape matrix = {x.numel() / x.size(-1), x.size(-1)};
-  if (matrix[0] < fewest_packed_rows || !reshaped_strides(x.spec(), matrix)) return {};
+  // A weight that its packed form replaces is never read as it is, or it would take memory twice.
+  const bool is_replaced = impl_of(weight).storage->is_evictable && matrix[0] > 0;
+  if (!is_replaced && (matrix[0] < fewest_packed_rows || !reshaped_strides(x.spec(), matrix)))
+    return {};
   const PackedProduct op(with_axes(leading_axes(x.shape(), 1), {weight.size(1)}));
-  return apply(op, {x.view(matrix), apply(PackWeight(), {weight})[0], bias});
+  return apply(op, {x.reshape(matrix), apply(PackWeight(), {weight})[0], bias});
 }
 
 }  // namespace weft

@@ -77,6 +77,11 @@ class Softmax final : public SoftmaxBase {
     if (axis == in[0].dim() + axis_) return {};
     return InputAxes{axis};
   }
+
+  std::optional<KnownOp> known_as(const Specs& in) const override {
+    if (logarithm_ || in[0].dim() == 0) return {};
+    return KnownOp{KnownOp::Kind::softmax, in[0].dim() + axis_};
+  }
   bool cpu(const Tensors& in, const Tensors& out) const override {
     return run_on_floats(in, out, [&]<class T>(T, const WideOperands& wide) {
       if (axis_ != -1) {

@@ -20,8 +20,13 @@ bool is_plain_conversion(const Spec& from, DType to) {
   const auto both = [&](auto accepts) { return accepts(from.dtype) && accepts(to); };
   const auto is_computed_as_it_is = [](DType dtype) { return tile::tile_dtype(dtype) == dtype; };
   const auto is_computed_in_f32 = [](DType dtype) { return tile::tile_dtype(dtype) == DType::f32; };
-  if (from.dtype == DType::f8 || to == DType::f8 || !from.is_contiguous()) return false;
-  return from.dtype != to && (both(is_computed_as_it_is) || both(is_computed_in_f32));
+  const auto is_byte = [](DType dtype) { return dtype == DType::u8 || dtype == DType::i8; };
+  if (from.dtype == DType::f8 || to == DType::f8 || from.dtype == to || !is_dense(from))
+    return false;
+  // Quantized activations are bytes, with arithmetic in i32 or f32 around them.
+  if (is_byte(from.dtype)) return to == DType::i32 || to == DType::f32;
+  if (is_byte(to)) return from.dtype == DType::i32;
+  return both(is_computed_as_it_is) || both(is_computed_in_f32);
 }
 
 class Copy final : public PureOp {
@@ -34,6 +39,11 @@ class Copy final : public PureOp {
     return {dtype_ == in[0].dtype ? in[0].contiguous()
                                   : elementwise_result(in, dtype_, in[0].shape)};
   }
+  std::optional<KnownOp> known_as(const Specs& in) const override {
+    if (dtype_ != in[0].dtype) return {};
+    return KnownOp{KnownOp::Kind::copy};
+  }
+
   std::optional<Formula> formula(const Specs& in) const override {
     if (!is_plain_conversion(in[0], dtype_)) return {};
     return Formula(in, [](const tile::Values& values) { return values[0]; });

@@ -5,6 +5,7 @@
 #include <weft/ops/reduction.h>
 
 #include "core/arithmetic.h"
+#include "core/dtypes.h"
 #include "cpu/copy/pad.h"
 #include "ops/pure_op.h"
 #include "ops/spatial/window.h"
@@ -40,16 +41,75 @@ Tensor crop(const Tensor& x, int axis, std::int64_t before, std::int64_t after) 
   return x.narrow(axis, -head, length);
 }
 
+/// Puts its input into a larger tensor, `before[i]` elements from the start of axis i.
+class PadWithConstant final : public PureOp {
+ public:
+  PadWithConstant(Shape before, Shape shape, Scalar value)
+      : before_(std::move(before)), shape_(std::move(shape)), value_(value) {}
+
+  std::string_view name() const override { return "pad"; }
+  OpParameters parameters() const override {
+    return {{"before", before_}, {"shape", shape_}, {"value", value_}};
+  }
+
+  Specs outputs(const Specs& in) const override {
+    require_fits(value_, in[0].dtype);
+    return {Spec(in[0].dtype, shape_)};
+  }
+
+  std::optional<InputAxes> independent_along(const Specs& in, int axis) const override {
+    if (in[0].shape[axis] != shape_[axis]) return {};
+    return InputAxes{axis};
+  }
+
+  std::optional<KnownOp> known_as(const Specs& /*in*/) const override {
+    if (value_.real() != 0 || value_.imag() != 0) return {};
+    return KnownOp{KnownOp::Kind::zero_padding, 0, before_};
+  }
+
+  ChannelsLast channels_last(const Specs& /*in*/, Positions /*constant*/) const override {
+    return ChannelsLast::supported;
+  }
+
+  Tensor in_channels_last(const Tensors& in) const override {
+    PadWithConstant moved = *this;
+    for (Shape* list : {&moved.before_, &moved.shape_})
+      std::rotate(list->begin() + 1, list->begin() + 2, list->end());
+    return apply(moved, {in[0].movedim(1, -1)})[0].movedim(-1, 1);
+  }
+
+  bool portable(const Tensors& in, const Tensors& out) const override {
+    out[0].fill_(value_);
+    inside(out[0], in[0].shape()).copy_(in[0]);
+    return true;
+  }
+
+  Tensors backward(const Backward& context) const override {
+    return {inside(context.grads[0], context.specs[0].shape)};
+  }
+  Saved saved(Positions /*needs*/) const override { return {}; }
+
+ private:
+  Tensor inside(const Tensor& padded, const Shape& sizes) const {
+    Window window(shape_);
+    for (int axis = 0; axis < padded.dim(); ++axis) window.cut(axis, before_[axis], sizes[axis]);
+    return apply(window, {padded})[0];
+  }
+
+  Shape before_;
+  Shape shape_;
+  Scalar value_;
+};
+
 Tensor pad_constant(Tensor x, const Ints& pads, Scalar value) {
   Shape shape = x.shape();
-  Window inside(shape);
+  Shape before(shape.size(), 0);
   for (int i = 0, axis = x.dim() - 1; i < std::ssize(pads); i += 2, --axis) {
-    x = crop(x, axis, pads[i], pads[i + 1]);
+    if (pads[i] < 0 || pads[i + 1] < 0) x = crop(x, axis, pads[i], pads[i + 1]);
     shape[axis] = checked_add(checked_add(shape[axis], pads[i]), pads[i + 1]);
-    inside.cut(axis, std::max<std::int64_t>(pads[i], 0), x.size(axis));
+    before[axis] = std::max<std::int64_t>(pads[i], 0);
   }
-  const Tensor background = full({}, value, {x.dtype(), x.device()}).expand(shape);
-  return apply(Overwrite(inside), {background, x})[0];
+  return apply(PadWithConstant(before, shape, value), {x})[0];
 }
 
 Tensor pad_with_margins(const Tensor& x, const Ints& pads, PadMode mode) {

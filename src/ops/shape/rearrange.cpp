@@ -36,6 +36,21 @@ class Cat final : public PureOp {
     if (axis == axis_) return {};
     return InputAxes(in.size(), axis);
   }
+  std::optional<KnownOp> known_as(const Specs& /*in*/) const override {
+    return KnownOp{KnownOp::Kind::concatenation, axis_};
+  }
+
+  ChannelsLast channels_last(const Specs& /*in*/, Positions /*constant*/) const override {
+    return ChannelsLast::supported;
+  }
+
+  Tensor in_channels_last(const Tensors& in) const override {
+    Tensors parts;
+    for (const Tensor& part : in) parts.push_back(part.movedim(1, -1));
+    const int axis = axis_ == 1 ? in[0].dim() - 1 : std::max(axis_ - 1, 0);
+    return apply(Cat(axis), parts)[0].movedim(-1, 1);
+  }
+
   bool portable(const Tensors& in, const Tensors& out) const override {
     std::int64_t start = 0;
     for (const Tensor& part : in) {

@@ -1,5 +1,7 @@
 #include "ops/spatial/channels_last.h"
 
+#include <weft/ops/rearrange.h>
+
 #include "core/axes.h"
 #include "core/tensor_impl.h"
 #include "cpu/convolution/channels_last.h"
@@ -42,7 +44,21 @@ class PackFilters final : public PureOp {
   OpParameters parameters() const override {
     return {{"method", Scalar(static_cast<int>(method_))}};
   }
-  Traits traits() const override { return {.contiguous = {0}, .pure = true}; }
+  Traits traits() const override {
+    return {.contiguous = {0}, .pure = true, .lossless = is_in_panels()};
+  }
+
+  Tensor unpacked(const Tensor& packed, const Spec& weight) const override {
+    const std::int64_t filters = weight.size(0);
+    const Tensor rows = packed.view({-1, weight.numel() / filters, cpu::panel_width<float>()})
+                            .transpose(1, 2)
+                            .flatten(0, 1)
+                            .narrow(0, 0, filters);
+    if (method_ != ConvMethod::product) return rows.reshape(weight.shape);
+    Shape shape = weight.shape;
+    std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+    return rows.reshape(shape).movedim(-1, 1);
+  }
 
   Specs outputs(const Specs& in) const override {
     const Spec& weight = in[0];
@@ -74,6 +90,10 @@ class PackFilters final : public PureOp {
   }
 
  private:
+  bool is_in_panels() const {
+    return method_ == ConvMethod::product || method_ == ConvMethod::product_from_channels_first;
+  }
+
   ConvMethod method_;
 };
 
@@ -91,7 +111,10 @@ class PackedConvolution final : public Producer {
     return list;
   }
   Traits traits() const override {
-    return {.contiguous = {0, 2, 3}, .pure = true, .cpu_epilogue = true};
+    return {.contiguous = {0, 2, 3},
+            .pure = true,
+            .cpu_epilogue = true,
+            .sliced_output = method_ == ConvMethod::product};
   }
   Specs outputs(const Specs& in) const override {
     return {channels_last_result(conv_, in[0].dim())};
@@ -104,6 +127,7 @@ class PackedConvolution final : public Producer {
                                  .bias = in[2].defined() ? in[2].data<const float>() : nullptr,
                                  .output = elements_of<float>(out[0]),
                                  .epilogue = epilogue};
+    if (!out[0].is_contiguous()) operands.pixel_stride = out[0].flatten(0, -2).stride(0);
     if (method_ == ConvMethod::depthwise) {
       cpu::convolve_depthwise_channels_last(conv_, operands);
       return true;
@@ -173,6 +197,50 @@ Tensor convolve_channels_last(const cpu::Convolution& conv, const Tensor& x, con
                 bias};
   if (method == ConvMethod::winograd) in.push_back(weight.contiguous());
   return image_from(PackedConvolution(conv, method), in, out);
+}
+
+bool can_convolve_transposed_channels_last(const cpu::Convolution& conv, const Spec& x) {
+  const auto fits = [](const cpu::ConvAxis& axis) {
+    // The kernel is padded to a multiple of the stride, and those taps are wasted work.
+    return axis.dilation == 1 && 4 * round_up(axis.kernel, axis.stride) <= 5 * axis.kernel &&
+           axis.padding + axis.input <= (axis.output - 1) * axis.stride + axis.kernel;
+  };
+  return is_f32_on_cpu(x) && conv.groups == 1 && fits(conv.y) && fits(conv.x) &&
+         conv.in_channels * conv.y.stride * conv.x.stride >= cpu::least_window_channels;
+}
+
+// Each position modulo the stride, a phase, is an ordinary convolution with every so many taps, in
+// reverse. All phases are computed as the channels of one convolution, and are then interleaved.
+Tensor convolve_transposed_channels_last(const cpu::Convolution& conv, const Tensor& x,
+                                         const Tensor& weight, const Tensor& bias) {
+  const auto of_phases = [](const cpu::ConvAxis& axis) {
+    const std::int64_t taps = ceil_div(axis.kernel, axis.stride);
+    return cpu::ConvAxis{axis.output, axis.output + taps - 1, taps, 1, taps - 1};
+  };
+  const std::int64_t channels = conv.in_channels;
+  const std::int64_t down = conv.y.stride;
+  const std::int64_t across = conv.x.stride;
+  const cpu::Convolution phases = {conv.batch,        1,
+                                   conv.out_channels, down * across * channels,
+                                   of_phases(conv.y), of_phases(conv.x)};
+  const auto& [y_taps, x_taps] = std::pair(phases.y.kernel, phases.x.kernel);
+  const Tensor planar = x.dim() == 3 ? weight.unsqueeze(2) : weight;
+  const Tensor taps =
+      pad(planar, {0, x_taps * across - conv.x.kernel, 0, y_taps * down - conv.y.kernel})
+          .view({conv.out_channels, channels, y_taps, down, x_taps, across});
+  const Tensor filters = flip(taps.permute({3, 5, 1, 0, 2, 4}), {4, 5}).flatten(0, 2);
+  const Tensor result =
+      convolve_channels_last(phases, x.dim() == 3 ? x.unsqueeze(2) : x, filters,
+                             bias.defined() ? repeat(bias, down * across) : Tensor());
+  const Tensor image =
+      result.movedim(1, -1)
+          .unflatten(-1, {down, across, channels})
+          .transpose(2, 3)
+          .reshape({conv.batch, phases.y.output * down, phases.x.output * across, channels})
+          .narrow(1, conv.y.padding, conv.y.input)
+          .narrow(2, conv.x.padding, conv.x.input)
+          .movedim(-1, 1);
+  return x.dim() == 3 ? image.squeeze(2) : image;
 }
 
 bool can_pool_channels_last(const Spec& x) {

@@ -17,6 +17,11 @@ bool can_convolve_channels_last(const cpu::Convolution& conv, const Spec& x);
 Tensor convolve_channels_last(const cpu::Convolution& conv, const Tensor& x, const Tensor& weight,
                               const Tensor& bias, const Tensor& out = {});
 
+/// The same two for the transposed convolution, whose input `x` is the output of `conv`.
+bool can_convolve_transposed_channels_last(const cpu::Convolution& conv, const Spec& x);
+Tensor convolve_transposed_channels_last(const cpu::Convolution& conv, const Tensor& x,
+                                         const Tensor& weight, const Tensor& bias);
+
 /// Whether `pool_channels_last` takes this input.
 bool can_pool_channels_last(const Spec& x);
 

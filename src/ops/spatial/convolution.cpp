@@ -80,13 +80,33 @@ struct Convolve : Product {
   }
 
   ChannelsLast channels_last(const Specs& in, Positions constant) const override {
-    const bool gains = direction == Direction::output && !is_3d() && constant.contains(1) &&
-                       can_convolve_channels_last(describe(in[0].shape, in[1].shape), in[0]);
+    if (direction == Direction::weight || is_3d() || !constant.contains(1))
+      return ChannelsLast::unsupported;
+    const cpu::Convolution conv = describe(in[0].shape, in[1].shape);
+    const bool gains = direction == Direction::output
+                           ? can_convolve_channels_last(conv, in[0])
+                           : can_convolve_transposed_channels_last(conv, in[0]);
     return gains ? ChannelsLast::faster : ChannelsLast::unsupported;
   }
 
   Tensor in_channels_last(const Tensors& in) const override {
-    return convolve_channels_last(describe(in[0].shape(), in[1].shape()), in[0], in[1], in[2]);
+    const cpu::Convolution conv = describe(in[0].shape(), in[1].shape());
+    return direction == Direction::output
+               ? convolve_channels_last(conv, in[0], in[1], in[2])
+               : convolve_transposed_channels_last(conv, in[0], in[1], in[2]);
+  }
+
+  Tensors fold_padding(const Tensors& in, const Tensor& unpadded,
+                       const Shape& before) const override {
+    if (direction != Direction::output || is_3d() || unpadded.numel() == 0 ||
+        unpadded.size(0) != in[0].size(0) || unpadded.size(1) != in[0].size(1)) {
+      return {};
+    }
+    // The padding at the end follows from the result's shape.
+    Convolve padded = *this;
+    for (std::size_t i = 0; i < geometry.padding.size(); ++i)
+      padded.geometry.padding[i] += before[i + 2];
+    return apply(padded, {unpadded, in[1], in[2]});
   }
 
   Tensors fold_affine(const Tensors& in, Positions constant,

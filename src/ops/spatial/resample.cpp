@@ -205,6 +205,19 @@ struct Resample : PureOp {
     return InputAxes{axis};
   }
 
+  Traits traits() const override { return {.pure = true, .sliced_output = true}; }
+
+  ChannelsLast channels_last(const Specs& in, Positions /*constant*/) const override {
+    const bool has_kernel =
+        in[0].device.is_cpu() && in[0].dim() == 4 && in[0].size(1) >= cpu::least_resampled_channels;
+    return has_kernel ? ChannelsLast::supported : ChannelsLast::unsupported;
+  }
+
+  Tensor in_channels_last(const Tensors& in) const override {
+    const Tensor image = laid_out(in[0], true);
+    return apply(Resample(rows, columns, transposed, image.spec()), {image})[0];
+  }
+
   bool cpu(const Tensors& in, const Tensors& out) const override {
     if (in[0].numel() == 0 || out[0].numel() == 0) {
       cpu::fill(out[0], 0);

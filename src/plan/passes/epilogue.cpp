@@ -26,7 +26,6 @@ struct SharedEpilogues {
     return found;
   }
 
-  MapPrograms programs;
   std::map<std::pair<const MapProgram*, std::vector<bool>>,
            std::shared_ptr<const portable::FusedKernels>>
       kernels;
@@ -43,10 +42,13 @@ class WithEpilogue final : public Op {
       : producer_(producer.op),
         own_input_count_(producer.in.size()),
         results_(specs_of(producer.out)),
+        own_dtype_(results_[0].dtype),
         map_(std::move(map)),
         fused_kernels_(std::move(kernels)),
         on_cpu_(producer_->traits().cpu_epilogue),
         in_kernel_(in_kernel) {
+    results_[0] = map_->outputs({})[0];
+    traits_.sliced_output = producer_->traits().sliced_output;
     const Positions contiguous = producer_->traits().contiguous;
     for (std::size_t i = 0; i < own_input_count_; ++i) {
       if (contiguous.contains(i)) traits_.contiguous.add(i);
@@ -59,12 +61,13 @@ class WithEpilogue final : public Op {
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
     const Tensors own = producer_inputs(in);
-    const Tensors arguments = map_inputs(in, out[0]);
+    const Tensors results = producer_results(out);
+    const Tensors arguments = map_inputs(in, results[0]);
     const cpu::Epilogue blocks(map_->program().loop(), arguments, map_->numbers(), out[0]);
     EpilogueAccess::State state{.on_cpu = &blocks, .element_count = out[0].numel()};
-    const bool is_done = on_cpu_
-                             ? producer_->cpu_with_epilogue(own, out, EpilogueAccess::wrap(state))
-                             : producer_->cpu(own, out);
+    const bool is_done =
+        on_cpu_ ? producer_->cpu_with_epilogue(own, results, EpilogueAccess::wrap(state))
+                : producer_->cpu(own, results);
     if (!is_done) return false;
     if (state.applied != 0 && state.applied != state.element_count) {
       fail(ErrorKind::argument, "{} applied its epilogue to {} elements, but its output has {}",
@@ -76,7 +79,8 @@ class WithEpilogue final : public Op {
 
   bool portable(const Tensors& in, const Tensors& out) const override {
     const Tensors own = producer_inputs(in);
-    const Tensors arguments = map_inputs(in, out[0]);
+    const Tensors results = producer_results(out);
+    const Tensors arguments = map_inputs(in, results[0]);
     portable::EpilogueCall call{fused_kernels_.get()};
     for (std::size_t i = 1; i < arguments.size(); ++i) {
       call.arguments.push_back(arguments[i].defined() ? arguments[i].expand(results_[0].shape)
@@ -84,7 +88,7 @@ class WithEpilogue final : public Op {
     }
     EpilogueAccess::State state{.in_kernel = &call};
     if (!in_kernel_ || !producer_->portable_with_epilogue(own, out, EpilogueAccess::wrap(state))) {
-      execute(*producer_, own, out);
+      execute(*producer_, own, results);
     }
     if (call.is_done) return true;
     if (out[0].device().is_cpu()) return map_->cpu(arguments, {out[0]});
@@ -97,6 +101,14 @@ class WithEpilogue final : public Op {
   Tensors producer_inputs(const Tensors& in) const {
     return std::span(in.data(), own_input_count_);
   }
+  /// `out`, in the producer's own dtype.
+  Tensors producer_results(Tensors out) const {
+    Spec spec = out[0].spec();
+    if (std::exchange(spec.dtype, own_dtype_) != own_dtype_)
+      out[0] = tensor_on(impl_of(out[0]).storage, spec);
+    return out;
+  }
+
   Tensors map_inputs(const Tensors& in, const Tensor& result) const {
     Tensors list = {result};
     list.append(std::span(in.data(), in.size()).subspan(own_input_count_));
@@ -106,6 +118,7 @@ class WithEpilogue final : public Op {
   std::shared_ptr<const Op> producer_;
   std::size_t own_input_count_;
   Specs results_;
+  DType own_dtype_;
   std::shared_ptr<const FusedMap> map_;
   std::shared_ptr<const portable::FusedKernels> fused_kernels_;  // They refer to `map_`.
   bool on_cpu_;
@@ -116,13 +129,16 @@ class WithEpilogue final : public Op {
 /// Nothing if `producer` takes no epilogue, or if `map` reads its first result in another layout.
 std::optional<Step> with_epilogue(const Step& producer, const Step& map, SharedEpilogues& shared) {
   const Tensor& result = producer.out[0];
+  // On the CPU, integer sums may become floats in their own memory.
+  Spec finished = result.spec();
+  const bool converts = finished.dtype == DType::i32 && map.out[0].dtype() == DType::f32;
+  if (converts) finished.dtype = DType::f32;
   // Producers name their blocks by positions in row-major order.
-  if (!producer.is_pure() || !result.is_contiguous() || result.spec() != map.out[0].spec())
-    return {};
+  if (!producer.is_pure() || !result.is_contiguous() || finished != map.out[0].spec()) return {};
   const Traits traits = producer.op->traits();
-  const bool in_kernel = traits.portable_epilogue && may_skip_narrowing(producer, map);
+  const bool in_kernel = traits.portable_epilogue && !converts && may_skip_narrowing(producer, map);
   if (!in_kernel && !(traits.cpu_epilogue && result.device().is_cpu())) return {};
-  FormulaWriter writer(shared.programs);
+  FormulaWriter writer;
   writer.add_input(result);
   writer.add(map);
   const Tensors& map_in = writer.inputs();

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/layout.h"
+#include "plan/interned.h"
 #include "tile/simplify.h"
 
 namespace weft::plan {
@@ -43,7 +44,7 @@ OpParameters FusedMap::parameters() const {
   return list;
 }
 
-std::optional<Formula> formula_of(const Step& step) {
+std::optional<Formula> formula_in_any_layout(const Step& step) {
   if (step.out.empty() || !step.is_pure()) return {};
   std::optional<Formula> formula = step.op->formula(specs_of(step.in));
   if (!formula || !formula->function().failures.empty()) return {};
@@ -57,8 +58,22 @@ std::optional<Formula> formula_of(const Step& step) {
          "{} has a formula, so it must give one output, to which all of its inputs broadcast",
          step.op->name());
   }
-  if (!step.out[0].is_contiguous()) return {};
   return formula;
+}
+
+std::optional<Formula> formula_of(const Step& step) {
+  if (step.out.empty() || !step.out[0].is_contiguous()) return {};
+  return formula_in_any_layout(step);
+}
+
+std::optional<KnownOp> known_op_of(const Step& step) {
+  if (step.out.size() != 1 || !step.is_pure()) return {};
+  return step.op->known_as(specs_of(step.in));
+}
+
+bool is_known_as(const Step& step, KnownOp::Kind kind) {
+  const std::optional<KnownOp> known = known_op_of(step);
+  return known && known->kind == kind;
 }
 
 bool is_conversion(const Step& step) {
@@ -137,10 +152,11 @@ std::shared_ptr<const FusedMap> FormulaWriter::make_op(const Tensors& results) {
   for (const Tensor& result : results) function_.results.push_back(values_[buffer_of(result)]);
   Signature signature;
   add_function(function_, signature);
-  std::shared_ptr<const MapProgram>& program = programs_[signature.take()];
-  if (!program) {
-    program = std::make_shared<MapProgram>("fused", tile::with_parameters_first(function_));
-  }
+  // Layers that repeat, and plans for other sizes, share a program, which is compiled only once.
+  auto& programs = made_once([] { return Interned<const MapProgram>(); });
+  const auto program = programs.find_or_add(signature.take(), [&] {
+    return std::make_shared<const MapProgram>("fused", tile::with_parameters_first(function_));
+  });
   return std::make_shared<FusedMap>(program, numbers_, specs_of(results));
 }
 

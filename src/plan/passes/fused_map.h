@@ -24,6 +24,9 @@ class FusedMap final : public PureOp {
   Specs outputs(const Specs& /*in*/) const override { return results_; }
   bool cpu(const Tensors& in, const Tensors& out) const override;
   bool portable(const Tensors& in, const Tensors& out) const override;
+  Traits traits() const override {
+    return {.elementwise = true, .pure = true, .sliced_output = true};
+  }
   OpParameters parameters() const override;
   std::optional<Formula> formula(const Specs& /*in*/) const override {
     return Formula({program_, &program_->function()}, numbers_);
@@ -36,7 +39,13 @@ class FusedMap final : public PureOp {
 };
 
 /// Nothing for a step that is not elementwise, works in place or can fail.
+std::optional<Formula> formula_in_any_layout(const Step& step);
+/// The same for a step whose result is contiguous, as fusion needs.
 std::optional<Formula> formula_of(const Step& step);
+
+/// Nothing for a step that is not pure.
+std::optional<KnownOp> known_op_of(const Step& step);
+bool is_known_as(const Step& step, KnownOp::Kind kind);
 
 /// Whether its formula only changes the dtype.
 bool is_conversion(const Step& step);
@@ -53,15 +62,9 @@ bool may_skip_narrowing(const Step& source, const Step& user);
 /// Adds what is equal for two elementwise functions only if they compute the same.
 void add_function(const tile::Function& function, Signature& signature);
 
-/// The programs of fused functions, by their signatures. Layers that repeat share one, which is
-/// then lowered and compiled only once.
-using MapPrograms = std::unordered_map<std::string, std::shared_ptr<const MapProgram>>;
-
 /// Builds one fused elementwise function by inlining the formulas of several steps.
 class FormulaWriter {
  public:
-  explicit FormulaWriter(MapPrograms& programs) : programs_(programs) {}
-
   /// Makes this the next parameter.
   void add_input(const Tensor& input) { argument(input, {}, tile::tile_dtype(input.dtype())); }
   /// Inlines the step's formula. An operand that an earlier added step produces must be that result
@@ -81,7 +84,6 @@ class FormulaWriter {
   tile::ValueId converted(tile::ValueId value, DType type);
   tile::ValueId argument(const Tensor& tensor, Scalar number, DType type);
 
-  MapPrograms& programs_;
   tile::Function function_;
   Tensors in_;
   MapOp::Numbers numbers_;

@@ -150,7 +150,7 @@ class Fuser {
   void emit(const Chain& chain) {
     for (const int position : chain.steps) chain_of_[position] = none;
     if (chain.steps.size() == 1) return steps_.push_back(std::move(traced_[chain.steps[0]]));
-    FormulaWriter writer(programs_);
+    FormulaWriter writer;
     for (const int position : chain.steps) writer.add(traced_[position]);
     Tensors results;
     for (const Chain::LiveOut& each : chain.live_out) results.push_back(*each.result);
@@ -163,7 +163,6 @@ class Fuser {
   std::vector<int> chain_of_;      // For each traced step, while it is deferred.
   /// For each alias set that may be written, the elementwise steps that read its current values.
   BufferMap<StepPositions> readers_;
-  MapPrograms programs_;
   std::vector<Step> steps_;
 };
 

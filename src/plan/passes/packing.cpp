@@ -65,14 +65,8 @@ void fold_channel_affines(Graph& graph) {
     if (!merged.empty()) preludes[position] = std::move(merged);
   }
   if (preludes.empty()) return erase_deleted_steps(graph);
-  std::vector<Step> steps;
-  for (int position = 0; position < std::ssize(graph.steps); ++position) {
-    if (const auto found = preludes.find(position); found != preludes.end()) {
-      for (Step& each : found->second) steps.push_back(std::move(each));
-    }
-    if (graph.steps[position].op) steps.push_back(std::move(graph.steps[position]));
-  }
-  graph.steps = std::move(steps);
+  for (auto& [position, steps] : preludes) steps.push_back(std::move(graph.steps[position]));
+  splice_steps(graph, preludes);
   drop_dead_steps(graph);
 }
 

@@ -24,7 +24,12 @@ Buffers find_constants(const Graph& graph, const Usage& usage);
 /// step before it, such as a convolution.
 void fold_channel_affines(Graph& graph);
 
-/// Keeps images in the channels-last layout between the steps that are faster in it.
+/// Replaces attention, norms, GELU and linear layers that are written out in other ops by the fused
+/// ops, and moves zero padding into the op after it.
+void recognize_patterns(Graph& graph);
+
+/// Keeps images in the channels-last layout between the steps that are faster in it, and turns the
+/// transpositions around such results into strides.
 void choose_layouts(Graph& graph);
 
 /// Replaces each step that has constant inputs by its op's `prepacked` form, if there is one.
@@ -42,5 +47,8 @@ void fuse_maps(Graph& graph);
 
 /// Fuses an elementwise step into the op that produces its input, if that op supports epilogues.
 void fuse_epilogues(Graph& graph);
+
+/// Has the steps that give a concatenation's parts write straight into its result.
+void concatenate_in_place(Graph& graph);
 
 }  // namespace weft::plan

@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "ops/pure_op.h"
+#include "plan/passes/relocation.h"
 #include "plan/tracer.h"
 
 namespace weft::plan {
@@ -19,6 +20,9 @@ class CopyToLayout final : public PureOp {
 
   std::string_view name() const override { return "copy"; }
   Specs outputs(const Specs& /*in*/) const override { return {layout_}; }
+  std::optional<KnownOp> known_as(const Specs& /*in*/) const override {
+    return KnownOp{KnownOp::Kind::copy};
+  }
   bool portable(const Tensors& in, const Tensors& out) const override {
     out[0].copy_(in[0]);
     return true;
@@ -29,8 +33,8 @@ class CopyToLayout final : public PureOp {
 };
 
 bool has_same_bytes(const Tensor& a, const Tensor& b) {
-  const bool are_rows = a.is_contiguous() && b.is_contiguous() && a.storage_offset() == 0;
-  return buffer_of(a)->bytes == buffer_of(b)->bytes && (are_rows || a.spec() == b.spec());
+  return buffer_of(a)->bytes == buffer_of(b)->bytes && a.storage_offset() == 0 &&
+         has_same_layout(a.spec(), b.spec());
 }
 
 /// Makes the step that gives `result` write to the buffer of `output` instead, and returns that
@@ -81,24 +85,43 @@ Fragment trace_fragment(const Tensors& in, const std::string& caller,
   return fragment;
 }
 
-std::vector<Step> replacement_steps(const Step& traced, Fragment fragment, const Tensors& out) {
+void require_same_results(const Step& traced, const Tensors& results, const Tensors& out) {
   const OpScope scope(traced.caller);
-  if (fragment.results.size() != out.size()) {
+  if (results.size() != out.size()) {
     fail(ErrorKind::shape, "another form of {} gave {} outputs, but its rule says {}",
-         traced.op->name(), fragment.results.size(), out.size());
+         traced.op->name(), results.size(), out.size());
   }
   for (std::size_t i = 0; i < out.size(); ++i) {
-    const Tensor& result = fragment.results[i];
-    const Spec given = result.defined() ? result.spec().contiguous() : Spec();
+    const Spec given = results[i].defined() ? results[i].spec().contiguous() : Spec();
     if (given != out[i].spec().contiguous()) {
       fail(ErrorKind::shape, "another form of {} gave {}, but its rule says {}", traced.op->name(),
            given, out[i].spec());
     }
+  }
+}
+
+std::vector<Step> replacement_steps(const Step& traced, Fragment fragment, const Tensors& out) {
+  require_same_results(traced, fragment.results, out);
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    const Tensor& result = fragment.results[i];
     Step* source = redirect(fragment, result, out[i]);
     if (!source) fragment.steps.push_back(copy_step(result, out[i], traced.caller));
     if (source && i == 0) source->parts = traced.parts;
   }
   return std::move(fragment.steps);
+}
+
+void splice_steps(Graph& graph, std::map<int, std::vector<Step>>& replacements) {
+  std::vector<Step> steps;
+  steps.reserve(graph.steps.size());
+  for (int position = 0; position < std::ssize(graph.steps); ++position) {
+    if (const auto found = replacements.find(position); found != replacements.end()) {
+      std::ranges::move(found->second, std::back_inserter(steps));
+    } else if (graph.steps[position].op) {
+      steps.push_back(std::move(graph.steps[position]));
+    }
+  }
+  graph.steps = std::move(steps);
 }
 
 Step copy_step(const Tensor& from, const Tensor& to, const std::string& caller) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "plan/graph.h"
@@ -22,9 +23,15 @@ struct Fragment {
 Fragment trace_fragment(const Tensors& in, const std::string& caller,
                         const std::function<Tensors()>& compute);
 
+/// Throws unless the results of another form of `traced` have the dtypes and shapes of `out`.
+void require_same_results(const Step& traced, const Tensors& results, const Tensors& out);
+
 /// The fragment's steps, rewired to put their results in `out`, so that they can replace `traced`.
 /// Throws if the results have other dtypes or shapes.
 std::vector<Step> replacement_steps(const Step& traced, Fragment fragment, const Tensors& out);
+
+/// Puts lists of steps in the place of the steps at those positions.
+void splice_steps(Graph& graph, std::map<int, std::vector<Step>>& replacements);
 
 /// A step that produces `to` as a copy of `from`. No other step may produce `to`.
 Step copy_step(const Tensor& from, const Tensor& to, const std::string& caller);
