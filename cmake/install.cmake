@@ -45,6 +45,9 @@ if(TARGET weft_models)
   install_library(weft_models "Pretrained models" BASE weft-language
     PACKAGES libjpeg libpng libexif)
 endif()
+if(TARGET weft_onnx)
+  install_library(weft_onnx "Models from ONNX files" BASE weft)
+endif()
 install(DIRECTORY include/weft DESTINATION include)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

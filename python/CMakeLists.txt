@@ -35,6 +35,9 @@ list(FILTER common_sources INCLUDE REGEX "^(binding/|collector/kept_objects|gil[
 set(model_sources ${sources})
 list(FILTER model_sources INCLUDE REGEX "^models/")
 list(REMOVE_ITEM sources ${common_sources} ${model_sources})
+if(NOT TARGET weft_onnx)
+  list(REMOVE_ITEM sources onnx.cpp)
+endif()
 
 # Each module has its own copy of nanobind, and so of the code that all bindings build on.
 add_library(weft-python-common OBJECT)
@@ -79,12 +82,14 @@ if(BUILD_SHARED_LIBS)
   target_link_libraries(weft-python-models PRIVATE weft_language)
 else()
   # The models may call any part of the core library, also one that has no binding.
-  target_link_libraries(weft-python-core PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,weft>")
+  target_link_libraries(weft-python-core PRIVATE weft)
+  set_property(TARGET weft-python-core PROPERTY LINK_LIBRARY_OVERRIDE_weft WHOLE_ARCHIVE)
   # The target, in place of its file, would bring along a second copy of the core library.
   target_link_libraries(weft-python-models PRIVATE
     $<TARGET_FILE:weft_language> fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT Threads::Threads)
   add_dependencies(weft-python-models weft_language)
 endif()
+target_link_libraries(weft-python-core PRIVATE $<TARGET_NAME_IF_EXISTS:weft_onnx>)
 
 if(NOT APPLE)
   # With -Bsymbolic the loader has none of the exported names to look up, and no other weft in the

@@ -4,6 +4,7 @@
 #include <weft/io.h>
 
 #include "binding/binding.h"
+#include "binding/lent_bytes.h"
 #include "sections.h"
 
 namespace weft::python {
@@ -44,27 +45,6 @@ void define_with_state(nb::module_& module, const char* name, Function function,
              "generators"_a.sig("...") = TrainingState().generators, "scalers"_a = nb::tuple(),
              "loaders"_a = nb::tuple(), "averages"_a = nb::tuple(), more...);
 }
-
-/// The memory of an object such as `bytes`, for as long as this lives.
-class LentBytes {
- public:
-  explicit LentBytes(nb::handle object) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE) != 0) throw nb::python_error();
-  }
-  LentBytes(const LentBytes&) = delete;
-  LentBytes& operator=(const LentBytes&) = delete;
-  ~LentBytes() { PyBuffer_Release(&view_); }
-
-  /// Calls `read` with the memory, and without the GIL.
-  template <class Read>
-  auto with(const Read& read) const {
-    const ReleasedGil no_gil;
-    return read(std::span(static_cast<const std::byte*>(view_.buf), view_.len));
-  }
-
- private:
-  Py_buffer view_ = {};
-};
 
 /// Calls `write` without the GIL.
 template <class Write>

@@ -49,6 +49,10 @@ NB_MODULE(weft, module) {
   bind_data(utils);
   bind_averaging(optim);
   bind_files(module);
+#ifdef WEFT_HAS_ONNX
+  nb::module_ onnx = module.def_submodule("onnx", "Models from ONNX files.");
+  bind_onnx(onnx);
+#endif
 
   // Last, since in the stubs the methods `int`, `float` and `bool` hide those types from what
   // follows them.

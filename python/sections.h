@@ -42,5 +42,6 @@ void bind_data(nb::module_& utils);
 void bind_averaging(nb::module_& optim);
 void bind_optimizers(nb::module_& optim);
 void bind_files(nb::module_& module);
+void bind_onnx(nb::module_& module);
 
 }  // namespace weft::python

@@ -92,7 +92,7 @@ set(system_headers
   "(sys|linux|asm|mach|mach-o|arpa|net|netinet)/.+" dirent dlfcn execinfo fcntl glob grp link malloc
   netdb poll pthread pwd sched semaphore signal spawn strings syslog termios unistd utime windows)
 list(JOIN system_headers "|" system_headers)
-foreach(folder src include models distributed python tools examples benchmarks)
+foreach(folder src include models onnx distributed python tools examples benchmarks)
   file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/${folder}/*.h ${ROOT}/${folder}/*.cpp)
   list(FILTER files EXCLUDE REGEX "^src/core/os/.+[.]cpp$")
   foreach(file ${files})

@@ -20,6 +20,21 @@ void inspect_file(const std::string& path);
 /// An empty `dtype` keeps those of the tensors.
 void convert_file(const std::string& from, const std::string& to, const std::string& dtype);
 
+struct RunArguments {
+  std::string model;
+  std::string inputs;   ///< Empty, for random ones.
+  std::string outputs;  ///< Empty, for no file.
+  std::string device = "cpu";
+  /// As "name=size", for the named axes of random inputs.
+  std::vector<std::string> axes;
+  std::int64_t timed_runs = 0;
+  bool profile = false;
+  bool explain = false;
+};
+
+void inspect_onnx_model(const std::string& path);
+void run_onnx_model(const RunArguments& arguments);
+
 struct ModelArguments {
   std::string name;
   std::string revision = "main";

@@ -20,6 +20,7 @@ struct Arguments {
   GenerateArguments generation;
   ChatArguments chat;
   PerplexityArguments perplexity;
+  RunArguments run;
   std::string input;
   std::string output;
   std::string dtype;
@@ -156,15 +157,23 @@ void add_model_commands(CLI::App& app, Arguments& given) {
 }
 
 void add_file_commands(CLI::App& app, Arguments& given) {
-  CLI::App* inspect = app.add_subcommand("inspect", "List the tensors of a file");
+  CLI::App* inspect =
+      app.add_subcommand("inspect", "List the tensors of a file, or describe an ONNX model");
   inspect
       ->add_option("FILE", given.input,
-                   "safetensors, an index of shards, GGUF, .npy, .npz, .pt or .bin")
+                   "safetensors, an index of shards, GGUF, .npy, .npz, .pt, .bin or .onnx")
       ->required();
-  inspect->callback([&] { inspect_file(given.input); });
+  inspect->callback([&] {
+#ifdef WEFT_HAS_ONNX
+    // Such a file starts with no mark of its kind.
+    if (CLI::detail::to_lower(given.input).ends_with(".onnx"))
+      return inspect_onnx_model(given.input);
+#endif
+    inspect_file(given.input);
+  });
 
   CLI::App* convert = app.add_subcommand("convert", "Rewrite a file of tensors");
-  convert->add_option("IN", given.input, "Any file that inspect takes")->required();
+  convert->add_option("IN", given.input, "Any file of tensors that inspect takes")->required();
   convert->add_option("OUT", given.output, ".safetensors, .safetensors.index.json, .npz or .npy")
       ->required();
   convert->add_option("--dtype", given.dtype,
@@ -183,6 +192,27 @@ void add_quantize_command(CLI::App& app, Arguments& given) {
                       "The name's branch, tag or commit; by default main");
   command->callback([&] { quantize_model(given.model, given.output, given.format); });
 }
+
+#ifdef WEFT_HAS_ONNX
+void add_run_command(CLI::App& app, RunArguments& run) {
+  CLI::App* command = app.add_subcommand("run", "Run an ONNX model");
+  command->add_option("MODEL", run.model, "The .onnx file")->required();
+  CLI::Option* inputs = command->add_option(
+      "INPUTS", run.inputs, "A file of tensors, such as .npz or .safetensors; by default made up");
+  command->add_option("-o,--output", run.outputs,
+                      "Write the outputs to this .npz or .safetensors file");
+  command
+      ->add_option("--axis", run.axes,
+                   "NAME=SIZE, for an axis of inputs that are made up; by default 1")
+      ->allow_extra_args(false)
+      ->excludes(inputs);
+  command->add_option("--device", run.device, "cpu, the default, one from `weft devices`, or best");
+  add_number<std::int64_t>(command, "--time", run.timed_runs, "Time so many further runs");
+  command->add_flag("--profile", run.profile, "Show where the time of a further run goes");
+  command->add_flag("--explain", run.explain, "List the kernels of its plans");
+  command->callback([&] { run_onnx_model(run); });
+}
+#endif
 
 /// The library lists what does not fit on indented lines.
 void report(std::string message) {
@@ -203,6 +233,9 @@ int run(int argc, char** argv) {
   add_model_commands(app, given);
   add_file_commands(app, given);
   add_quantize_command(app, given);
+#ifdef WEFT_HAS_ONNX
+  add_run_command(app, given.run);
+#endif
   app.add_subcommand("devices", "List the devices, and mark the one that Device::best() gives")
       ->callback(list_devices);
 

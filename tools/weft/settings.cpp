@@ -4,6 +4,10 @@
 
 #include "console.h"
 
+weft::Device device_named(const std::string& name) {
+  return name == "best" ? weft::Device::best() : weft::Device(name);
+}
+
 weft::models::Source source_of(const ModelArguments& model) {
   weft::models::SourceOptions options = {model.revision, DownloadMeter()};
   if (model.mmap) options.mmap = true;
@@ -11,8 +15,7 @@ weft::models::Source source_of(const ModelArguments& model) {
 }
 
 weft::models::ModelOptions options_of(const ModelArguments& model) {
-  return {model.device == "best" ? weft::Device::best() : weft::Device(model.device),
-          dtype_named(model.dtype)};
+  return {device_named(model.device), dtype_named(model.dtype)};
 }
 
 weft::models::SamplingOptions sampling_of(const SamplingArguments& arguments) {

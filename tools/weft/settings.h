@@ -7,6 +7,8 @@
 
 #include "commands.h"
 
+/// A device's name, or "best".
+weft::Device device_named(const std::string& name);
 weft::models::Source source_of(const ModelArguments& model);
 weft::models::ModelOptions options_of(const ModelArguments& model);
 weft::models::SamplingOptions sampling_of(const SamplingArguments& arguments);
