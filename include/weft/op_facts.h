@@ -58,6 +58,10 @@ struct KnownOp {
     copy,           ///< Its input's values, in another memory layout or the same.
     concatenation,  ///< Of all inputs, along `axis`.
     zero_padding,   ///< With `before[i]` zeros at the start of axis i, and no cropping.
+    /// A 2-D convolution of an image, a 1 x 1 weight and a bias, with no stride, padding or groups.
+    pointwise_convolution,
+    /// Weighted means along the last two axes, for an input of any number of channels.
+    resampling,
   };
 
   Kind kind;

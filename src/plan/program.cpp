@@ -16,6 +16,7 @@ std::vector<std::shared_ptr<Constant>> run_passes(Graph& graph) {
   merge_common_steps(graph);
   recognize_patterns(graph);
   fold_channel_affines(graph);
+  convolve_before_upsampling(graph);
   choose_layouts(graph);
   pack_weights(graph);
   std::vector<std::shared_ptr<Constant>> constants = fold_constants(graph);

@@ -3,7 +3,7 @@
 // The register tile is up to 8 neighbouring output pixels by one vector of channels. Pixels share a
 // tile only if the same taps of their windows lie inside the image. Computing a result twice does
 // no harm, so the last vector and the last tile overlap those before them, and no edge needs a
-// mask.
+// mask. A pixel that has a tile of its own takes four vectors at a time.
 
 #include <algorithm>
 #include <limits>
@@ -56,7 +56,7 @@ HWY_NOINLINE void fold_tile(const WindowTaps& taps, int64_t first, int64_t step,
     for (auto& result : results) result = bias ? hn::LoadU(d, bias + channel) : neutral;
     for (const WindowTap& tap : taps) {
       const float* from = tap.input + first * step + channel;
-      if (Pixels > 1 && tap.ends_row) {
+      if (tap.ends_row) {
         // The hardware prefetcher does not follow these strided loads. So the next tile's part of
         // this input row is prefetched in order, a share of it with each vector of channels.
         const auto ahead = reinterpret_cast<std::uintptr_t>(tap.input) +
@@ -83,6 +83,37 @@ HWY_NOINLINE void fold_tile(const WindowTaps& taps, int64_t first, int64_t step,
   }
 }
 
+/// Computes the pixel `first` alone. Its sums wait for each other less with several vectors.
+template <bool Pools>
+void fold_pixel(const WindowTaps& taps, int64_t first, int64_t step, int64_t channels,
+                const float* bias, const Bounds* bounds, float* output) {
+  constexpr int vectors = 4;
+  const ChannelTag d;
+  const auto neutral = hn::Set(d, Pools ? -std::numeric_limits<float>::infinity() : 0.0F);
+  for (int64_t next = 0; next < channels; next += vectors * channel_lanes) {
+    int64_t starts[vectors];
+    hn::Vec<ChannelTag> results[vectors];
+    HWY_UNROLL(4)
+    for (int i = 0; i < vectors; ++i) {
+      starts[i] = std::min(next + i * channel_lanes, channels - channel_lanes);
+      results[i] = bias ? hn::LoadU(d, bias + starts[i]) : neutral;
+    }
+    for (const WindowTap& tap : taps) {
+      HWY_UNROLL(4)
+      for (int i = 0; i < vectors; ++i) {
+        const auto value = hn::LoadU(d, tap.input + first * step + starts[i]);
+        results[i] = Pools ? larger(results[i], value)
+                           : hn::MulAdd(value, hn::LoadU(d, tap.weight + starts[i]), results[i]);
+      }
+    }
+    HWY_UNROLL(4)
+    for (int i = 0; i < vectors; ++i) {
+      hn::StoreU(!Pools && bounds ? bounded(d, results[i], *bounds) : results[i], d,
+                 output + first * channels + starts[i]);
+    }
+  }
+}
+
 template <bool Pools>
 void fold_pixels(const WindowTaps& taps, int64_t count, int64_t step, int64_t channels,
                  const float* bias, const Bounds* bounds, float* output) {
@@ -95,8 +126,7 @@ void fold_pixels(const WindowTaps& taps, int64_t count, int64_t step, int64_t ch
     fold_tile<Pools, half>(taps, std::min(done, count - half), step, channels, bias, bounds,
                            output);
   }
-  for (; done < count; ++done)
-    fold_tile<Pools, 1>(taps, done, step, channels, bias, bounds, output);
+  for (; done < count; ++done) fold_pixel<Pools>(taps, done, step, channels, bias, bounds, output);
 }
 
 }  // namespace

@@ -22,6 +22,8 @@ namespace {
 /// Transformed filters are four times as large as the weight. With fewer tiles, fetching them takes
 /// longer than the multiplications that they save.
 constexpr int64_t least_tiles = 9;
+/// Filters of more floats than this come from main memory, and need twice as many tiles.
+constexpr int64_t most_cached_filters = 4 << 20;
 constexpr int64_t least_tiles_per_thread = 24;
 constexpr int64_t most_block_tiles = 32;
 
@@ -67,7 +69,10 @@ void finish_tiles(const Convolution& conv, Span tiles, const Epilogue& epilogue)
 }  // namespace
 
 bool winograd_pays_when_packed(const Convolution& conv) {
-  return winograd_pays(conv, 0) && count_tiles(conv) >= least_tiles;
+  if (!winograd_pays(conv, 0)) return false;
+  const bool is_large =
+      transformed_filters_size(conv.in_channels, conv.out_channels) > most_cached_filters;
+  return count_tiles(conv) >= (is_large ? 2 : 1) * least_tiles;
 }
 
 int64_t packed_filters_size(int64_t in_channels, int64_t out_channels) {

@@ -56,43 +56,48 @@ class PackedTasks {
   }
 
  private:
-  std::span<const float> block_of_b(int64_t part, int64_t column, int64_t column_end) const {
-    const int64_t columns = round_up(std::min(block_columns_, column_end - column), width_);
-    return {problem_.panels + column * problem_.depth + depth_[part].begin * width_,
-            static_cast<std::size_t>(columns * depth_[part].size)};
+  /// A task's first block is not prefetched, so it is one panel.
+  Span block_at(int64_t column, Span columns) const {
+    const bool is_cold =
+        column == columns.begin && !(stays_in_cache_ && problem_.rows > chunk_rows_);
+    return {column, std::min(is_cold ? width_ : block_columns_, columns.end() - column)};
+  }
+
+  std::span<const float> block_of_b(int64_t part, Span block) const {
+    return {problem_.panels + block.begin * problem_.depth + depth_[part].begin * width_,
+            static_cast<std::size_t>(round_up(block.size, width_) * depth_[part].size)};
   }
 
   /// What to prefetch: the next block of b, or the next chunk of c if all of b is cached.
-  std::span<const float> next_to_prefetch(Span rows, int64_t part, int64_t column,
-                                          Span columns) const {
+  std::span<const float> next_to_prefetch(Span rows, int64_t part, Span block, Span columns) const {
     if (stays_in_cache_ && problem_.rows > chunk_rows_) {
-      if (column > 0 || columns.size < problem_.c.row_stride) return {};
+      if (block.begin > 0 || columns.size < problem_.c.row_stride) return {};
       const int64_t next_rows = std::min(rows.size, problem_.rows - rows.end());
       return {problem_.c.from(rows.end(), 0).data,
               static_cast<std::size_t>(next_rows * problem_.columns)};
     }
-    if (column + block_columns_ < columns.end()) {
-      return block_of_b(part, column + block_columns_, columns.end());
-    }
+    if (block.end() < columns.end()) return block_of_b(part, block_at(block.end(), columns));
     if (part + 1 == depth_.parts) return {};
-    return block_of_b(part + 1, columns.begin, columns.end());
+    return block_of_b(part + 1, block_at(columns.begin, columns));
   }
 
   void multiply(Matrix<const float> a, Span rows, Span columns) const {
     const Matrix<float> c = problem_.c.from(rows.begin, 0);
     const Matrix<const float> bias{problem_.bias, 0, 1};
     for (int64_t part = 0; part < depth_.parts; ++part) {
-      for (int64_t column = columns.begin; column < columns.end(); column += block_columns_) {
-        const float* panels = block_of_b(part, column, columns.end()).data();
+      for (Span block = block_at(columns.begin, columns); block.size > 0;
+           block = block_at(block.end(), columns)) {
+        const int64_t column = block.begin;
+        const float* panels = block_of_b(part, block).data();
         multiply_panels<float>(
             {.rows = rows.size,
-             .columns = std::min(block_columns_, columns.end() - column),
+             .columns = block.size,
              .depth = depth_[part].size,
              .a = a.from(0, depth_[part].begin),
              .b = Panels<float>::packed(panels, problem_.depth),
              .c = c.from(0, column),
              .addend = (part == 0 ? bias : c.read_only()).from(0, column),
-             .prefetch = next_to_prefetch(rows, part, column, columns),
+             .prefetch = next_to_prefetch(rows, part, block, columns),
              .bounds = bounds_ && part + 1 == depth_.parts ? &*bounds_ : nullptr});
       }
     }

@@ -6,6 +6,7 @@
 #include "core/tensor_impl.h"
 #include "cpu/convolution/channels_last.h"
 #include "cpu/convolution/winograd.h"
+#include "cpu/convolution/winograd_1d.h"
 #include "cpu/copy/copy.h"
 #include "cpu/matmul/gemm_packed.h"
 #include "cpu/matmul/micro_kernel.h"
@@ -16,7 +17,13 @@ namespace weft {
 namespace {
 
 /// How a convolution is computed, and so how its weight is packed.
-enum class ConvMethod : std::uint8_t { product, product_from_channels_first, depthwise, winograd };
+enum class ConvMethod : std::uint8_t {
+  product,
+  product_from_channels_first,
+  depthwise,
+  winograd,
+  winograd_1d
+};
 
 bool is_f32_on_cpu(const Spec& x) {
   return x.device.is_cpu() && x.dtype == DType::f32 && x.numel() > 0;
@@ -50,11 +57,12 @@ class PackFilters final : public PureOp {
 
   Tensor unpacked(const Tensor& packed, const Spec& weight) const override {
     const std::int64_t filters = weight.size(0);
-    const Tensor rows = packed.view({-1, weight.numel() / filters, cpu::panel_width<float>()})
+    const Tensor rows = packed.narrow(0, 0, panels_size(weight))
+                            .view({-1, weight.numel() / filters, cpu::panel_width<float>()})
                             .transpose(1, 2)
                             .flatten(0, 1)
                             .narrow(0, 0, filters);
-    if (method_ != ConvMethod::product) return rows.reshape(weight.shape);
+    if (method_ == ConvMethod::product_from_channels_first) return rows.reshape(weight.shape);
     Shape shape = weight.shape;
     std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
     return rows.reshape(shape).movedim(-1, 1);
@@ -66,8 +74,10 @@ class PackFilters final : public PureOp {
     if (method_ == ConvMethod::winograd) {
       size = cpu::packed_filters_size(weight.size(1), weight.size(0));
     } else if (method_ != ConvMethod::depthwise) {
-      size = size / weight.size(0) * round_up(weight.size(0), cpu::panel_width<float>());
+      size = panels_size(weight);
     }
+    if (method_ == ConvMethod::winograd_1d)
+      size += cpu::filters_1d_size(weight.size(1), weight.size(0), weight.size(-1));
     return {Spec(DType::f32, {size})};
   }
 
@@ -81,17 +91,23 @@ class PackFilters final : public PureOp {
     } else if (method_ == ConvMethod::depthwise) {
       cpu::copy(out[0].view({depth, filters}), weight.view({filters, depth}).transpose(0, 1));
     } else {
-      const Tensor rows =
-          method_ == ConvMethod::product ? weight.movedim(1, -1).contiguous() : weight;
+      const Tensor rows = method_ == ConvMethod::product_from_channels_first
+                              ? weight
+                              : weight.movedim(1, -1).contiguous();
       cpu::pack_all_panels(cpu::any_matrix(rows.data<const float>(), 1, depth), depth, filters,
                            packed);
     }
+    if (method_ == ConvMethod::winograd_1d)
+      cpu::append_filters_1d(weight.size(1), filters, weight.size(-1), packed);
     return true;
   }
 
  private:
   bool is_in_panels() const {
-    return method_ == ConvMethod::product || method_ == ConvMethod::product_from_channels_first;
+    return method_ != ConvMethod::depthwise && method_ != ConvMethod::winograd;
+  }
+  static std::int64_t panels_size(const Spec& weight) {
+    return weight.numel() / weight.size(0) * round_up(weight.size(0), cpu::panel_width<float>());
   }
 
   ConvMethod method_;
@@ -130,6 +146,10 @@ class PackedConvolution final : public Producer {
     if (!out[0].is_contiguous()) operands.pixel_stride = out[0].flatten(0, -2).stride(0);
     if (method_ == ConvMethod::depthwise) {
       cpu::convolve_depthwise_channels_last(conv_, operands);
+      return true;
+    }
+    if (method_ == ConvMethod::winograd_1d) {
+      cpu::winograd_convolve_1d(conv_, operands);
       return true;
     }
     Tensor panels;
@@ -190,6 +210,7 @@ Tensor convolve_channels_last(const cpu::Convolution& conv, const Tensor& x, con
       !image.is_contiguous() && x.is_contiguous() && x.size(1) < cpu::least_window_channels;
   ConvMethod method =
       cpu::winograd_pays_when_packed(conv) ? ConvMethod::winograd : ConvMethod::product;
+  if (cpu::winograd_1d_pays(conv)) method = ConvMethod::winograd_1d;
   if (conv.groups > 1) method = ConvMethod::depthwise;
   if (stays_first) method = ConvMethod::product_from_channels_first;
 

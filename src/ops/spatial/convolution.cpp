@@ -96,6 +96,14 @@ struct Convolve : Product {
                : convolve_transposed_channels_last(conv, in[0], in[1], in[2]);
   }
 
+  std::optional<KnownOp> known_as(const Specs& in) const override {
+    if (direction != Direction::output || geometry.stride.size() != 2 || geometry.groups != 1 ||
+        !describe(in[0].shape, in[1].shape).is_pointwise()) {
+      return {};
+    }
+    return KnownOp{KnownOp::Kind::pointwise_convolution};
+  }
+
   Tensors fold_padding(const Tensors& in, const Tensor& unpadded,
                        const Shape& before) const override {
     if (direction != Direction::output || is_3d() || unpadded.numel() == 0 ||

@@ -207,6 +207,14 @@ struct Resample : PureOp {
 
   Traits traits() const override { return {.pure = true, .sliced_output = true}; }
 
+  std::optional<KnownOp> known_as(const Specs& /*in*/) const override {
+    const auto takes_means = [](const AxisMap& map) {
+      return map.method != Method::sum && map.method != Method::padded_mean;
+    };
+    if (transposed || !takes_means(rows) || !takes_means(columns)) return {};
+    return KnownOp{KnownOp::Kind::resampling};
+  }
+
   ChannelsLast channels_last(const Specs& in, Positions /*constant*/) const override {
     const bool has_kernel =
         in[0].device.is_cpu() && in[0].dim() == 4 && in[0].size(1) >= cpu::least_resampled_channels;

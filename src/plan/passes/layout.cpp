@@ -64,6 +64,7 @@ class LayoutRewriter {
     const bool may_move = !step.out.empty() && step.out[0].numel() > 0 && step.is_pure() &&
                           !constants_.contains(buffer_of(step.out[0]));
     if (may_move) {
+      traced_results_[buffer_of(step.out[0])] = step.out[0];
       const Tensors in = translated(step.in);
       if (step.out.size() == 1 &&
           (add_elementwise(step, in) || drop_copy(step, in) || add_in_channels_last(step, in))) {
@@ -128,8 +129,8 @@ class LayoutRewriter {
     }
     // A copy of a transposing view is kept, since its readers were promised the other layout.
     const Relocation* relocation = relocations_.find(buffer_of(step.in[0]));
-    const Tensor& whole = relocation ? relocation->moved : steps_[source_of(in[0])].out[0];
-    if (!is_same_operand(whole, in[0]) && !has_same_layout(in[0].spec(), result.spec()))
+    const Tensor* whole = relocation ? &relocation->moved : traced_results_.find(buffer_of(in[0]));
+    if (!(whole && is_same_operand(*whole, in[0])) && !has_same_layout(in[0].spec(), result.spec()))
       return false;
     relocate(result, in[0], step.caller);
     return true;
@@ -313,7 +314,8 @@ class LayoutRewriter {
   const Buffers constants_;
   const PointerSet<Step> channels_last_;
   BufferMap<Relocation> relocations_;  // By traced buffer.
-  BufferMap<std::size_t> sources_;     // The position in `steps_` of each buffer's producer.
+  BufferMap<Tensor> traced_results_;
+  BufferMap<std::size_t> sources_;  // The position in `steps_` of each buffer's producer.
   std::vector<Step> steps_;
 };
 

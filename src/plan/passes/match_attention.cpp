@@ -163,15 +163,15 @@ void match_attention(Matcher& matcher, int position) {
   matcher.replace(root, leaves, [&] {
     const Shape& own = product.out[0].shape();
     const Shape& shape = scores->masks.empty() ? own : scores->shape;
-    const Tensor mask = additive_mask(scores->masks, value);
-    Tensor attended = scaled_dot_product_attention(
-        in_batch(product.in[0], own, shape), in_batch(product.in[1], own, shape).transpose(-1, -2),
-        in_batch(value, weights.shape(), shape), {.attn_mask = mask, .scale = scores->scale});
+    Tensor mask = additive_mask(scores->masks, value);
     if (mask.defined() && guard < 0) {
       // For a query that sees no key the fused op gives zeros, but a softmax gives NaN.
       const Tensor is_hidden = mask == -std::numeric_limits<double>::infinity();
-      attended = where(all(is_hidden, -1, {.keepdim = true}), NAN, attended);
+      mask = where(all(is_hidden, -1, {.keepdim = true}), NAN, mask);
     }
+    const Tensor attended = scaled_dot_product_attention(
+        in_batch(product.in[0], own, shape), in_batch(product.in[1], own, shape).transpose(-1, -2),
+        in_batch(value, weights.shape(), shape), {.attn_mask = mask, .scale = scores->scale});
     return Tensors{attended.shape() == result.shape() ? attended
                                                       : attended.reshape(result.shape())};
   });

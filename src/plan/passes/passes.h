@@ -28,6 +28,9 @@ void fold_channel_affines(Graph& graph);
 /// ops, and moves zero padding into the op after it.
 void recognize_patterns(Graph& graph);
 
+/// Moves a 1 x 1 convolution before the upsampling of its input, or of some of its channels.
+void convolve_before_upsampling(Graph& graph);
+
 /// Keeps images in the channels-last layout between the steps that are faster in it, and turns the
 /// transpositions around such results into strides.
 void choose_layouts(Graph& graph);
