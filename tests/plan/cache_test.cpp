@@ -210,5 +210,35 @@ TEST(PlanCaching, AllocatesOnlyTheOutputsOfALaterCall) {
   EXPECT_EQ(memory::statistics().allocations - before, 1);
 }
 
+TEST(SharedScratch, ServesPlansOfManySizesOnManyThreads) {
+  const PlanCache cache({.shares_scratch = true});
+  const auto function = [](const Tensor& x) { return matmul(softmax(matmul(x, x.t()), 0), x); };
+  const auto compiled = compile(function, {.cache = cache});
+  std::vector<std::jthread> threads;
+  for (const int first : {0, 1, 2}) {
+    threads.emplace_back([&, first] {
+      for (int i = first; i < first + 20; ++i) {
+        const Tensor x = sin(arange(8 * (10 + i % 5 * 40)).to(DType::f32) + i).view({-1, 8});
+        EXPECT_TRUE(matches(compiled(x), function(x), rounding));
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(cache.statistics().entries, 5);
+}
+
+TEST(Untraced, OpsRunAtOnceAndTheirResultsAreCaptured) {
+  const auto scaled = compile([](const Tensor& x) {
+    const Tensor steps = [&] {
+      const Untraced untraced;
+      return arange(sum(ones(x.shape())).item<double>()).to(DType::f32);
+    }();
+    return x * steps;
+  });
+  EXPECT_TRUE(has_values(scaled(ones({3})), {0, 1, 2}));
+  EXPECT_TRUE(has_values(scaled(full({3}, 2.0)), {0, 2, 4}));
+  EXPECT_TRUE(has_values(scaled(ones({2})), {0, 1}));
+}
+
 }  // namespace
 }  // namespace weft::test::cache_test

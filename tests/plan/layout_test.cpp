@@ -123,6 +123,72 @@ TEST(ChannelsLast, ServesSequencesViewsAndWritesInTheTracedLayout) {
       randn({2, 20, 40}));
 }
 
+TEST(ChannelsLast, TurnsTheTranspositionsAroundLinearLayersIntoStrides) {
+  manual_seed(6);
+  const Network stem = convolution(3, 32, {2, 2}, {.stride = 2});
+  const Network depthwise = convolution(32, 32, {7, 7}, {.padding = 3, .groups = 32});
+  const Network head = convolution(32, 16, {1, 1});
+  const Tensor weight = randn({32, 32}) / 6;
+  const auto network = [&](const Tensor& x) {
+    const Tensor y = stem(x);
+    const Tensor pixels = layer_norm(depthwise(y).permute({0, 2, 3, 1}).contiguous(), 32);
+    return mean(head(y + linear(pixels, weight.to(x.dtype())).permute({0, 3, 1, 2})), {2, 3});
+  };
+  const std::string plan = expect_as_eager(network, randn({2, 3, 20, 24}));
+  EXPECT_EQ(count_in(plan, "copy"), 0) << plan;
+}
+
+TEST(ChannelsLast, PassesThroughUpsamplingPaddingAndSkipConnections) {
+  manual_seed(7);
+  const Network down = convolution(3, 16, {3, 3}, {.padding = 1});
+  const Network middle = convolution(16, 24, {3, 3}, {.stride = 2});
+  const Network up = convolution(40, 16, {3, 3}, {.padding = 1});
+  for (const InterpolateMode mode : {InterpolateMode::nearest, InterpolateMode::bilinear}) {
+    for (const double fill : {0, 3}) {
+      const auto network = [&](const Tensor& x) {
+        const Tensor skip = down(x);
+        const Tensor small = middle(pad(skip, {0, 1, 0, 1}, {.value = fill}));
+        return up(cat({interpolate(small, {.size = {20, 24}, .mode = mode}), skip}, 1));
+      };
+      expect_as_eager(network, randn({2, 3, 20, 24}));
+    }
+  }
+}
+
+TEST(ChannelsLast, ConvolvesLongSequencesWithWideKernels) {
+  manual_seed(8);
+  for (const std::int64_t kernel : {2, 3, 5, 7, 11}) {
+    for (const std::int64_t dilation : {1, 3}) {
+      const Network first = convolution(65, 70, {kernel}, {.padding = 4, .dilation = dilation});
+      const Network second = convolution(70, 64, {kernel}, {.dilation = dilation});
+      const Tensor x = randn({dilation == 1 ? 2 : 1, 65, 301 + kernel});
+      const auto network = [&](const Tensor& y) { return tanh(second(tanh(first(y)))); };
+      expect_as_eager(network, x);
+      x(0, 1, 150).fill_(std::nan(""));
+      expect_as_eager(network, x);
+    }
+  }
+}
+
+TEST(ChannelsLast, RunsTransposedConvolutionsOfAnyGeometry) {
+  manual_seed(9);
+  const Network first = convolution(3, 16, {1, 1});
+  const Network last = convolution(17, 16, {1, 1});
+  const Tensor bias = randn({17});
+  for (const auto& [kernel, stride] : {std::pair{2, 2}, {4, 2}, {3, 2}, {3, 1}, {5, 3}, {2, 3}}) {
+    const Tensor weight = randn({16, 17, kernel, kernel}) / 8;
+    for (const int padding : {0, 1}) {
+      const ConvTransposeOptions options = {
+          .stride = stride, .padding = padding, .output_padding = {0, stride - 1}};
+      const auto network = [&](const Tensor& x) {
+        return last(
+            relu(conv_transpose2d(first(x), weight.to(x.dtype()), bias.to(x.dtype()), options)));
+      };
+      expect_as_eager(network, randn({2, 3, 6, 7}));
+    }
+  }
+}
+
 TEST(ChannelsLast, KeepsAnInfinityToItsOwnWindows) {
   manual_seed(4);
   const Network first = convolution(16, 16, {3, 3}, {.padding = 1});
