@@ -14,6 +14,11 @@ weft_precompile_headers(serving PRIVATE <iostream> <weft/weft.h>)
 add_executable(lora lora.cpp)
 target_link_libraries(lora PRIVATE weft::language)
 
+if(TARGET weft_onnx)
+  add_executable(fine_tune_onnx fine_tune_onnx.cpp)
+  target_link_libraries(fine_tune_onnx PRIVATE weft::onnx)
+endif()
+
 # Each file in these folders is a program, example_NAME, that checks itself on every device it can.
 file(GLOB sources CONFIGURE_DEPENDS custom_ops/*.cpp native/*.cpp)
 weft_find_nvcc()

@@ -71,6 +71,18 @@ endfunction()
 use_tiny_models(weft_models_test)
 target_include_directories(weft_models_test PRIVATE ../models)
 
+# The tests write their ONNX files with protozero.
+function(use_onnx program)
+  if(TARGET weft_onnx)
+    target_link_libraries(${program} PRIVATE weft::onnx)
+    target_compile_options(${program} PRIVATE "SHELL:-idirafter ${WEFT_PROTOZERO_INCLUDE_DIR}")
+  endif()
+endfunction()
+if(TARGET weft_onnx)
+  add_test_folder(onnx)
+  use_onnx(weft_onnx_test)
+endif()
+
 include(fuzz/fuzz.cmake)
 include(distributed/distributed.cmake)
 
@@ -98,6 +110,12 @@ if(WEFT_BUILD_PROGRAMS)
     WEFT_PROGRAM="$<TARGET_FILE:weft-cli>" WEFT_EXAMPLE="$<TARGET_FILE:example_vector_add>"
     WEFT_LORA="$<TARGET_FILE:lora>")
   use_tiny_models(weft_tools_test)
+  use_onnx(weft_tools_test)
+  if(TARGET weft_onnx)
+    add_dependencies(weft_tools_test fine_tune_onnx)
+    target_compile_definitions(weft_tools_test PRIVATE
+      WEFT_FINE_TUNE_ONNX="$<TARGET_FILE:fine_tune_onnx>")
+  endif()
 
   # These download models, and need transformers in WEFT_PYTHON: ctest --preset real.
   foreach(model gpt2 smollm2 minilm resnet)
@@ -146,7 +164,7 @@ foreach(folder cpu ops table tile)
 endforeach()
 foreach(setting ${settings})
   add_test(NAME plan/${setting} COMMAND weft_plan_test --gtest_brief=1
-    --gtest_filter=ChannelsLast.*:Compiling.FusesProducts*)
+    --gtest_filter=ChannelsLast.*:Concatenation.*:Evicted*:Compiling.FusesProducts*)
   set_tests_properties(plan/${setting} PROPERTIES ENVIRONMENT ${setting})
 endforeach()
 

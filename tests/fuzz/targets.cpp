@@ -21,6 +21,12 @@
 #include "support/gguf_vocabularies.h"
 #include "support/scratch_folder.h"
 
+#ifdef WEFT_HAS_ONNX
+#include <weft/onnx.h>
+
+#include "support/onnx_bytes.h"
+#endif
+
 namespace weft::test {
 namespace {
 
@@ -144,6 +150,58 @@ void parse_chat_template(const std::string& bytes) {
 
 void parse_image(const std::string& bytes) { touch_ends(models::read_image(in_memory(bytes))); }
 
+#ifdef WEFT_HAS_ONNX
+/// The model is not run, since a sound one may loop for ever or fill the memory.
+void parse_onnx(const std::string& bytes) {
+  const onnx::Summary summary = onnx::inspect(in_memory(bytes));
+  for (const onnx::Port& port : summary.inputs) to_string(port);
+  const std::vector<std::byte> data(64);
+  const onnx::Model model(std::as_bytes(std::span(bytes)), {.external_data = {{"data", data}}});
+  for (const auto& entry : model.state_dict()) touch_ends(entry.second);
+}
+
+/// Tensors in each of their encodings, and ops that read them when the model is loaded.
+std::string onnx_tensors() {
+  using namespace onnx_bytes;
+  const std::string sparse = field(1, tensor_message("sparse", ones({2}))) +
+                             field(2, tensor_message("", arange(2))) + integer_fields(3, {2, 2});
+  return Graph()
+      .input("x")
+      .add(5, external_tensor("scales", {2}, "data", "8"))
+      .add(5, tensor_header("codes", int4_type, {3}) + integer_fields(5, {0x8f, 7}))
+      .add(15, sparse)
+      .initializer("blocks", ones({2, 1, 16}, {DType::u8}))
+      .node("com.microsoft::MatMulNBits", {"x", "blocks", "scales"}, {"a"},
+            {{"K", 32}, {"N", 2}, {"block_size", 32}, {"accuracy_level", 4}})
+      .node("Constant", {}, {"b"}, {{"value", ones({2})}})
+      .node("Conv", {"a", "sparse", "b"}, {"y"}, {{"pads", Integers{1, 0}}, {"group", 2}})
+      .output("y")
+      .output("codes")
+      .file();
+}
+
+std::string onnx_subgraphs() {
+  using namespace onnx_bytes;
+  const Graph body = Graph()
+                         .input("i")
+                         .input("go")
+                         .input("a")
+                         .node("local::F", {"x"}, {"b"}, {{"slope", 0.5}})
+                         .output("go")
+                         .output("b")
+                         .output("a", DType::f32, {2, "n"});
+  const std::string leak =
+      Graph::node_message("LeakyRelu", {"x"}, {"y"}, {Attribute::from_call("alpha", "slope")});
+  return Graph()
+             .input("x")
+             .initializer("n", arange(1))
+             .node("Loop", {"n", "", "x"}, {"y", "z"}, {{"body", body}})
+             .output("z")
+             .file() +
+         local_function("F", {leak}, {"slope"});
+}
+#endif
+
 }  // namespace
 
 std::vector<FuzzTarget> fuzz_targets() {
@@ -214,6 +272,9 @@ std::vector<FuzzTarget> fuzz_targets() {
        {sample("models/data/images/turned_6.jpg"), sample("models/data/images/turned.png"),
         sample("models/data/images/xmp_attribute.jpg"),
         sample("models/data/images/raw_profile.png")}},
+#ifdef WEFT_HAS_ONNX
+      {"onnx", parse_onnx, {onnx_bytes::classifier().file(), onnx_tensors(), onnx_subgraphs()}},
+#endif
   };
 }
 

@@ -2,7 +2,8 @@
 include(${CMAKE_CURRENT_LIST_DIR}/steps.cmake)
 
 # With the same settings, the objects of the static build serve again.
-set(settings CMAKE_BUILD_TYPE WEFT_BATCH_SIZE WEFT_PRECOMPILE_HEADERS WEFT_VULKAN WEFT_MPI)
+set(settings CMAKE_BUILD_TYPE WEFT_BATCH_SIZE WEFT_PRECOMPILE_HEADERS WEFT_VULKAN WEFT_MPI
+  WEFT_ONNX)
 load_cache(${BUILD} READ_WITH_PREFIX static_ ${settings} WEFT_VULKAN_ENABLED)
 set(ENV{CMAKE_CXX_COMPILER_LAUNCHER} "${CMAKE_CURRENT_LIST_DIR}/reuse-object;${BUILD}")
 foreach(setting ${settings})
@@ -26,9 +27,10 @@ file(GLOB_RECURSE headers ${root}/include/*.h)
 read_output(text cat ${headers})
 string(REGEX MATCHALL "[A-Za-z_0-9]+" public_words "${text}")
 list(REMOVE_DUPLICATES public_words)
+file(GLOB onnx_library ${BUILD}/onnx/libweft_onnx.so)
 read_output(symbols nm --dynamic --defined-only --demangle --format=just-symbols
   ${BUILD}/src/libweft.so ${BUILD}/models/libweft_language.so ${BUILD}/models/libweft_models.so
-  ${BUILD}/distributed/libweft_distributed.so)
+  ${BUILD}/distributed/libweft_distributed.so ${onnx_library})
 string(REGEX REPLACE "\\[abi:cxx11\\]|(typeinfo|typeinfo name|vtable) for " "" symbols "${symbols}")
 string(REGEX REPLACE "[(<[][^\n]*" "" symbols "${symbols}")
 string(REGEX MATCHALL "[^\n]+" symbols "${symbols}")

@@ -22,6 +22,12 @@ else()
   find_package(weft 0.1 REQUIRED)
 endif()
 
+if(WITH_ONNX)
+  find_package(weft 0.1 REQUIRED COMPONENTS onnx)
+  add_executable(onnx onnx.cpp)
+  target_link_libraries(onnx PRIVATE weft::onnx)
+endif()
+
 add_library(program OBJECT main.cpp)
 set_target_properties(program PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(program PRIVATE weft::weft)
