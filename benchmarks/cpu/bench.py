@@ -17,11 +17,14 @@ from typing import Any
 import chart
 import generation
 import gguf_race
+import onnx_race
 
 PEER = str(Path(__file__).with_name("peer.py"))
 # The peers at their best: glibc keeps freed memory, so they pay no page faults in each call.
 PEER_ENVIRONMENT = {**os.environ, "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 EAGER, COMPILED, PYTORCH, ONNX = "weft", "weft compiled", "PyTorch", "ONNX Runtime"
+# Without this module, importing OpenVINO sends no usage statistics.
+NO_TELEMETRY = "import sys; sys.modules['openvino_telemetry'] = None"
 CHARTED = r"matmul|8 rows|attention|3x3|Net|encoder|training"
 
 Results = dict[str, dict[str, dict[str, float]]]  # By workload, and then by engine.
@@ -39,7 +42,7 @@ def ask(command: list[str], seconds: float, names: list[str] | None = None) -> A
 
 def version_of(python: str, modules: str) -> str | None:
     """That of the last module, if this Python has them all."""
-    code = f"import {modules} as last; print(last.__version__)"
+    code = f"{NO_TELEMETRY}; import {modules} as last; print(last.__version__)"
     try:
         done = subprocess.run([python, "-c", code], capture_output=True, text=True)
     except OSError as error:
@@ -159,6 +162,37 @@ def print_gguf_race(options: argparse.Namespace) -> None:
     print_table(["file", "", *(heading for heading, _, _ in gguf_race.FIGURES)], rows)
 
 
+def print_onnx_race(options: argparse.Namespace) -> None:
+    build = Path(options.program).parents[1]
+    pythons = {"weft": str(build.parent / "python/bin/python")}
+    threads = ask([options.program, "limits"], 0)["threads"]
+    print(f"{threads} threads of {processor()}")
+    peers = {"onnxruntime": options.onnxruntime_python, "openvino": None}
+    for peer, own_python in peers.items():
+        python = own_python or options.python
+        version = version_of(python, peer)
+        print(f"{onnx_race.NAMES[peer]}: {version or 'not installed'}")
+        if version:
+            pythons[peer] = python
+    rows = onnx_race.measure(
+        options.onnx or [onnx_race.MINILM],
+        axes=dict(options.axis),
+        pythons=pythons,
+        package=build / "python",
+        threads=threads,
+        rounds=options.rounds,
+        seconds=5 * options.seconds,
+    )
+    print_table(["model", "", *onnx_race.FIGURES], rows)
+
+
+def axis_size(setting: str) -> tuple[str, int]:
+    name, _, size = setting.rpartition("=")
+    if not name or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{setting}' is not NAME=SIZE")
+    return name, int(size)
+
+
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--program", required=True, help=argparse.SUPPRESS)
@@ -173,6 +207,21 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--gguf", type=Path, nargs="+", metavar="FILE", help="race llama.cpp on these instead"
     )
+    parser.add_argument(
+        "--onnx",
+        nargs="*",
+        metavar="MODEL",
+        help="race ONNX Runtime and OpenVINO instead, on these files or OWNER/REPO:FILE of the Hub;"
+        " by default on MiniLM",
+    )
+    parser.add_argument(
+        "--axis",
+        type=axis_size,
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="fix an axis of the ONNX models' inputs",
+    )
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the main ratios there")
     options = parser.parse_args()
     if options.rounds < 1 or not 0 <= options.seconds < math.inf:
@@ -182,6 +231,9 @@ def parse() -> argparse.Namespace:
     for path in options.gguf or []:
         if not path.is_file():
             parser.error(f"--gguf: there is no file {path}")
+    for model in options.onnx or []:
+        if not Path(model).is_file() and ":" not in model:
+            parser.error(f"--onnx: {model} is neither a file nor OWNER/REPO:FILE")
     try:
         options.only = re.compile(options.only)
     except re.error as error:
@@ -193,6 +245,8 @@ def main() -> None:
     options = parse()
     if options.gguf:
         return print_gguf_race(options)
+    if options.onnx is not None:
+        return print_onnx_race(options)
     if options.model:
         return print_generation(options)
     names = [name for name in ask([options.program, "names"], 0) if options.only.search(name)]
