@@ -11,6 +11,9 @@ foreach(page ${pages})
 
   cmake_path(GET page STEM name)
   string(TOLOWER ${name} name)
+  if(name STREQUAL onnx AND NOT TARGET weft_onnx)
+    continue()
+  endif()
   add_custom_command(
     OUTPUT ${name}.cpp
     COMMAND ${CMAKE_COMMAND} -DPAGE=${page} -DOUTPUT=${name}.cpp
@@ -30,5 +33,11 @@ foreach(page ${pages})
   endif()
   add_test(NAME docs_${name} COMMAND weft_docs_${name})
 endforeach()
+
+if(TARGET weft_onnx)
+  target_sources(weft_docs_onnx PRIVATE onnx_model.cpp)
+  target_include_directories(weft_docs_onnx PRIVATE ..)
+  use_onnx(weft_docs_onnx)
+endif()
 
 assign_devices()
