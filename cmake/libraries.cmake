@@ -41,7 +41,7 @@ function(weft_add_library target)
     set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/unexported.map)
     target_link_options(${target} PRIVATE
       "LINKER:--version-script=${script}" LINKER:--exclude-libs,ALL LINKER:--gc-sections
-      "$<$<BOOL:${WEFT_PACKS_RELOCATIONS}>:${WEFT_PACKING}>")
+      LINKER:-Bsymbolic-functions "$<$<BOOL:${WEFT_PACKS_RELOCATIONS}>:${WEFT_PACKING}>")
     set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script} INSTALL_RPATH $ORIGIN)
   endif()
 endfunction()

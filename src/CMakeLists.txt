@@ -23,10 +23,13 @@ endfunction()
 add_part(weft_kernels -O3)
 # What each call of an op goes through, and plans, of which each new shape makes one.
 add_part(weft_hot -O2 <weft/ops.h> <weft/tile.h>)
-# These save 6% of its size. Clang's tools, for which the sources are listed, refuse them.
+# These save 6% of their size. Clang's tools, for which the sources are listed, refuse them.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT WEFT_LIST_SOURCES)
-  target_compile_options(weft_hot PRIVATE
-    -fno-align-jumps -fno-align-labels -fno-reorder-blocks-and-partition)
+  foreach(part weft_kernels weft_hot)
+    target_compile_options(${part} PRIVATE
+      -fno-align-jumps -fno-align-labels -fno-reorder-blocks-and-partition)
+  endforeach()
+  target_compile_options(weft_hot PRIVATE -fno-align-functions)
 endif()
 # What runs once for a model, a kernel or a file, and ops whose kernels far outlast their calls.
 add_part(weft_cold -Os <weft/ops.h> <weft/tile.h>)
@@ -100,8 +103,12 @@ take(weft_hot generator "^cpu/generator/")
 take(weft_kernels pool "^cpu/threads/thread_pool[.]cpp$")
 take(weft_kernels cpu "^cpu/")
 take(weft_cold json "^core/json[.]cpp$")
+take(weft_cold system "^core/(state_dict|os/(atomic_file|cgroup|files|machine))")
 take(weft_cold inspection
   "^(core/profiler|autograd/gradcheck|plan/(explain|independence|ownership|padding_proofs))")
+set(brief_passes channels_last concatenation epilogue folding match_ packing row_fusion upsampling)
+list(JOIN brief_passes | brief_passes)
+take(weft_cold brief_passes "^plan/(backward_trace|buckets|passes/(${brief_passes}))")
 take(weft_hot core "^core/")
 take(weft_cold gpu "^(tile|gpu)/")
 take(weft_hot dispatch "^(dispatch|autograd)/")
