@@ -155,17 +155,34 @@ TEST(ChannelsLast, PassesThroughUpsamplingPaddingAndSkipConnections) {
   }
 }
 
-TEST(ChannelsLast, ConvolvesLongSequencesWithWideKernels) {
+// These are long enough for Winograd's method.
+TEST(ChannelsLast, ConvolvesLongSequencesAndKeepsOutliersToTheirOwnWindows) {
   manual_seed(8);
-  for (const std::int64_t kernel : {2, 3, 5, 7, 11}) {
+  for (const std::int64_t kernel : {3, 4, 5, 6, 7, 11}) {
     for (const std::int64_t dilation : {1, 3}) {
-      const Network first = convolution(65, 70, {kernel}, {.padding = 4, .dilation = dilation});
-      const Network second = convolution(70, 64, {kernel}, {.dilation = dilation});
-      const Tensor x = randn({dilation == 1 ? 2 : 1, 65, 301 + kernel});
-      const auto network = [&](const Tensor& y) { return tanh(second(tanh(first(y)))); };
+      const Network first = convolution(32, 48, {kernel}, {.padding = 4, .dilation = dilation});
+      const Network second = convolution(48, 32, {kernel}, {.dilation = dilation});
+      const Tensor x = randn({dilation == 1 ? 2 : 1, 32, 701 + kernel});
+      const auto network = [&](const Tensor& y) { return second(tanh(first(y))); };
       expect_as_eager(network, x);
       x(0, 1, 150).fill_(std::nan(""));
+      x(0, 2, 401).fill_(1e8);
       expect_as_eager(network, x);
+    }
+  }
+}
+
+TEST(ChannelsLast, ConvolvesPixelsBeforeTheyAreUpsampled) {
+  manual_seed(10);
+  const Network lateral = convolution(3, 64, {2, 2}, {.stride = 2});
+  for (const InterpolateMode mode : {InterpolateMode::nearest, InterpolateMode::bilinear}) {
+    for (const std::int64_t kernel : {1, 3}) {
+      const Network head = convolution(67, 16, {kernel, kernel});
+      const auto network = [&](const Tensor& x) {
+        return head(cat({x, interpolate(lateral(x), {.size = {10, 12}, .mode = mode})}, 1));
+      };
+      const std::string plan = expect_as_eager(network, randn({2, 3, 10, 12}));
+      EXPECT_EQ(count_in(plan, "67,") + count_in(plan, "67]") == 0, kernel == 1) << plan;
     }
   }
 }
