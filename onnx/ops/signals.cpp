@@ -66,9 +66,15 @@ NodeFunction short_time_transform(NodeReader& node) {
     require_rank(x, 3, 3, "the signal");
     const std::int64_t usual = call.has(2) ? call.spec(2).numel() : x.size(1);
     const std::int64_t length = call.has(3) ? call.integer(3) : usual;
-    Tensor frames = x.unfold(1, length, call.integer(1)).transpose(2, 3);
-    if (call.has(2)) frames = frames * call[2].reshape({length, 1});
-    return transform(frames, 2, length, false, is_onesided);
+    // Vocoders take the phases of very short frames as atan(imaginary / real). In an f32 FFT, both
+    // parts of a weak bin can cancel to exactly 0, which makes NaN. Not every GPU has f64.
+    constexpr std::int64_t longest_in_doubles = 32;
+    const auto prepared = [&](const Tensor& each) {
+      return length <= longest_in_doubles ? each.to(Device()).to(DType::f64) : each;
+    };
+    Tensor frames = prepared(x).unfold(1, length, call.integer(1)).transpose(2, 3);
+    if (call.has(2)) frames = frames * prepared(call[2]).reshape({length, 1});
+    return transform(frames, 2, length, false, is_onesided).to(x.dtype()).to(x.device());
   };
 }
 
