@@ -12,7 +12,10 @@ if(NOT WEFT_ONNX)
 endif()
 
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM sources ops/exact_blocks.cpp)
 weft_add_library(weft_onnx)
+weft_add_batches(weft_onnx onnx_kernels ops/exact_blocks.cpp
+  OPTIONS -ffp-contract=fast $<${WEFT_IS_OPTIMIZED}:-O3>)
 weft_add_batches(weft_onnx onnx ${sources} OPTIONS $<${WEFT_IS_OPTIMIZED}:-O1>)
 target_include_directories(weft_onnx PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 # In a cross build, the host's folder of headers must come after the target's.

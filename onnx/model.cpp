@@ -139,9 +139,7 @@ Model::Model(std::span<const std::byte> file, const Options& options)
 
 const Summary& Model::summary() const { return state_->summary; }
 
-Device Model::device() const {
-  return state_->weight.defined() ? state_->weight.device() : state_->options.device;
-}
+Device Model::device() const { return state_->weight.device(); }
 
 PlanCache Model::plans() const { return state_->cache; }
 

@@ -8,11 +8,17 @@
 namespace weft::onnx {
 namespace {
 
+template <class Predicate>
+bool all_inputs(const Node& node, const Predicate& holds) {
+  return std::ranges::all_of(node.inputs, [&](ValueId id) { return id == no_value || holds(id); });
+}
+
 class Sorter {
  public:
-  explicit Sorter(std::size_t value_count)
-      : sources_(value_count, no_source), same_as_(value_count), is_used_(value_count) {
+  explicit Sorter(const ValueTable& values)
+      : sources_(values.size(), no_source), same_as_(values.size()), is_used_(values.size()) {
     std::iota(same_as_.begin(), same_as_.end(), 0);
+    for (const ValueFacts& facts : values) is_constant_.push_back(facts.is_constant);
   }
 
   /// It goes from the outside in, since a subgraph may capture the result of an identity.
@@ -33,14 +39,34 @@ class Sorter {
  private:
   static constexpr int no_source = -1;
 
-  /// A depth-first search without recursion. Nodes that are in order keep it.
+  /// The nodes' positions, with those last that compute only from constants.
+  std::vector<int> search_order(const std::vector<Node>& nodes) {
+    std::vector<int> positions;
+    std::vector<int> last;
+    for (int position = 0; position < std::ssize(nodes); ++position) {
+      const Node& node = nodes[position];
+      const bool is_constant = node.facts.kind != OpKind::planned &&
+                               node.facts.kind != OpKind::driven &&
+                               all_inputs(node, [&](ValueId id) { return bool{is_constant_[id]}; });
+      (is_constant ? last : positions).push_back(position);
+      for (const ValueId output : node.outputs) {
+        if (output != no_value) is_constant_[output] = is_constant;
+      }
+    }
+    positions.insert(positions.end(), last.begin(), last.end());
+    return positions;
+  }
+
+  /// A depth-first search without recursion. Nodes that are in order keep it, but one that computes
+  /// only from constants moves to its first user. A transposed or dequantized weight is then in the
+  /// same plan as its product, which folds it.
   void sort(std::vector<Node>& nodes) {
     enum State : std::uint8_t { waiting, open, done };
     set_sources(nodes, true);
     std::vector<State> states(nodes.size(), waiting);
     std::vector<int> order;
     std::vector<std::pair<int, std::size_t>> path;  // Each node, and its next input.
-    for (int first = 0; first < std::ssize(nodes); ++first) {
+    for (const int first : search_order(nodes)) {
       if (states[first] == waiting) path.emplace_back(first, 0);
       while (!path.empty()) {
         auto& [position, next] = path.back();
@@ -94,6 +120,7 @@ class Sorter {
   std::vector<int> sources_;
   std::vector<ValueId> same_as_;
   std::vector<bool> is_used_;
+  std::vector<bool> is_constant_;  // Or computed from constants alone.
 };
 
 /// Whether a constant is small enough for what follows from it to be computed at each trace.
@@ -101,11 +128,6 @@ bool is_small_constant(const ValueFacts& facts) {
   const Tensor& value = facts.constant.host;
   return value.numel() <= 64 && (!facts.is_initializer || value.dim() == 0 ||
                                  value.dtype() == DType::i64 || value.dtype() == DType::i32);
-}
-
-template <class Predicate>
-bool all_inputs(const Node& node, const Predicate& holds) {
-  return std::ranges::all_of(node.inputs, [&](ValueId id) { return id == no_value || holds(id); });
 }
 
 }  // namespace
@@ -122,8 +144,8 @@ void for_each_graph(Graph& graph, const std::function<void(Graph&)>& visit) {
   }
 }
 
-void sort_and_prune(Graph& graph, std::size_t value_count) {
-  Sorter sorter(value_count);
+void sort_and_prune(Graph& graph, const ValueTable& values) {
+  Sorter sorter(values);
   for_each_graph(graph, [&](Graph& each) { sorter.tidy(each); });
 }
 

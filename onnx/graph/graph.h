@@ -107,7 +107,10 @@ struct ValueFacts {
   bool is_on_host = false;
   /// A shape depends on it.
   bool is_needed_on_host = false;
-  int uses = 0;  ///< For a constant, while the nodes are prepared.
+  int uses = 0;                       ///< For a constant, while the nodes are prepared.
+  bool is_only_right_factor = false;  ///< Of `MatMul` nodes. It is known while they are prepared.
+  /// For a matrix that became a constant of blocks: what computes each `MatMul` with it.
+  NodeFunction product = {};
   std::string name = {};
   const TensorMessage* message = nullptr;  ///< Until a constant is loaded.
   Value constant = {};
@@ -150,7 +153,8 @@ struct Node {
   std::size_t own_input_count = 0;
   ValueIds outputs;
   std::vector<std::shared_ptr<Subgraph>> subgraphs = {};
-  /// If it is set, it is called once the constants are loaded, and may replace inputs.
+  /// If it is set, it is called once the constants are loaded, and may replace inputs. A node that
+  /// it leaves without outputs is removed.
   std::function<void(Node& node, ValueTable& values)> prepare = {};
 };
 
@@ -159,7 +163,7 @@ void for_each_graph(Graph& graph, const std::function<void(Graph&)>& visit);
 
 /// Sorts the nodes of all levels so that each follows its inputs, and removes identities and the
 /// nodes that no output needs. A cycle is an error.
-void sort_and_prune(Graph& graph, std::size_t value_count);
+void sort_and_prune(Graph& graph, const ValueTable& values);
 
 /// Finds what is computed on the host.
 void find_host_values(Graph& graph, ValueTable& values);

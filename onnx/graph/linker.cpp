@@ -90,7 +90,7 @@ Linker::Linker(ModelFile& file, const Options& options) : file_(file), options_(
     throw damaged.error;
   }
   describe_ports();
-  sort_and_prune(graph_, values_.size());
+  sort_and_prune(graph_, values_);
   for (const auto& [what, refusal] : refusals_) {
     const std::int64_t others = refusal.count - std::ssize(refusal.places);
     summary_.unsupported.push_back(
@@ -263,7 +263,8 @@ void Linker::link_node(const NodeMessage& message, const Scope& scope, Graph& gr
   const auto opset = scope.opsets->find(message.domain);
   NodeReader reader(*this, node, attributes, opset == scope.opsets->end() ? 0 : opset->second);
   const bool has_one_output = node.outputs.size() == 1 && node.outputs[0] != no_value;
-  const bool is_constant = name == "Constant" && has_one_output && node.inputs.empty();
+  const bool is_constant =
+      name == "Constant" && has_one_output && node.inputs.empty() && !is_custom;
   try {
     if (is_constant) {
       define_constant(node, reader, attributes);
@@ -271,13 +272,18 @@ void Linker::link_node(const NodeMessage& message, const Scope& scope, Graph& gr
       translate(message, node, reader);
     }
     for (const auto& [attribute, bound] : attributes) {
-      if (!bound.was_read)
-        fail(ErrorKind::unsupported, "the attribute '{:.200}' is not understood", attribute);
+      if (bound.was_read) continue;
+      refuse(fmt::format("{}: the attribute '{:.200}' is not understood", name, attribute),
+             node.name);
     }
   } catch (const Error& error) {
     if (error.is_transient()) throw;
     refuse(fmt::format("{}: {}", name, error.what()), node.name);
     node.op = "unsupported";
+  }
+  // The graphs of a refused node may hold more that is unsupported.
+  for (const auto& [attribute, bound] : attributes) {
+    if (!bound.was_read && bound.message->type == AttributeMessage::graph) reader.graph(attribute);
   }
   if (!is_constant) graph.nodes.push_back(std::move(node));
 }

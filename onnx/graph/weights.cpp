@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <weft/ops/creation.h>
+
 #include "errors.h"
 
 namespace weft::onnx {
@@ -49,27 +51,35 @@ class NameTree {
 
 struct Uses {
   int count = 0;
+  int as_right_factor = 0;
   bool as_weight = false;
   bool as_fixed = false;
 };
 
 std::vector<Uses> find_uses(Graph& graph, std::size_t value_count) {
   std::vector<Uses> uses(value_count);
-  std::vector<bool> is_product(value_count);
+  // The op that gives each value.
+  std::vector<std::string_view> sources(value_count);
   for_each_graph(graph, [&](const Graph& each) {
     for (const ValueId output : each.outputs) ++uses[output].count;
     for (const Node& node : each.nodes) {
-      const bool adds_bias = node.op == "Add" && std::ranges::any_of(node.inputs, [&](ValueId id) {
-                               return id != no_value && is_product[id];
-                             });
+      const auto follows = [&](std::string_view op) {
+        return std::ranges::any_of(node.inputs,
+                                   [&](ValueId id) { return id != no_value && sources[id] == op; });
+      };
+      const bool adds_bias = node.op == "Add" && follows("MatMul");
+      const bool multiplies_scales = node.op == "Mul" && follows("DynamicQuantizeLinear");
       for (std::size_t i = 0; i < node.own_input_count; ++i) {
         if (node.inputs[i] == no_value) continue;
         Uses& use = uses[node.inputs[i]];
         ++use.count;
+        if (node.op == "MatMul" && i == 1) ++use.as_right_factor;
         use.as_weight = use.as_weight || adds_bias || node.facts.weights.contains(i);
-        use.as_fixed = use.as_fixed || node.facts.fixed.contains(i);
+        use.as_fixed = use.as_fixed || multiplies_scales || node.facts.fixed.contains(i);
       }
-      if (node.op == "MatMul" && node.outputs[0] != no_value) is_product[node.outputs[0]] = true;
+      for (const ValueId output : node.outputs) {
+        if (output != no_value) sources[output] = node.op;
+      }
     }
   });
   return uses;
@@ -85,6 +95,7 @@ void load_constants(ModelFile& file, Graph& graph, ValueTable& values) {
   for (std::size_t id = 0; id < values.size(); ++id) {
     const TensorMessage* message = values[id].message;
     values[id].uses = uses[id].count;
+    values[id].is_only_right_factor = uses[id].as_right_factor == uses[id].count;
     if (message && uses[id].count > 0 && positions.emplace(message, messages.size()).second)
       messages.push_back(message);
   }
@@ -100,6 +111,7 @@ void load_constants(ModelFile& file, Graph& graph, ValueTable& values) {
       if (!node.prepare) continue;
       with_place([&] { node.prepare(node, values); }, [&] { return node.describe(); });
     }
+    std::erase_if(each.nodes, [](const Node& node) { return node.outputs.empty(); });
   });
 }
 
@@ -123,6 +135,9 @@ Tensor register_weights(Graph& graph, ValueTable& values, Device device, nn::Mod
       holder.add_buffer(name, any, {.persistent = facts.is_initializer});
     }
   }
+  if (any.defined()) return any;
+  any = empty({0}, {.device = device});
+  module.add_buffer("placement", any, {.persistent = false});
   return any;
 }
 

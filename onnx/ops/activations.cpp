@@ -29,12 +29,17 @@ NodeFunction hard_sigmoid_op(NodeReader& node) {
   };
 }
 
-NodeFunction scaled_elu(NodeReader& node) {
+constexpr double selu_alpha = 1.67326319F;
+constexpr double selu_gamma = 1.05070102F;
+
+Tensor scaled_elu(const Tensor& x, double alpha, double gamma) {
+  return (elu(widened(x), alpha) * gamma).to(x.dtype());
+}
+
+NodeFunction scaled_elu_op(NodeReader& node) {
   node.require_version(6);
-  return [alpha = node.number("alpha", 1.67326319F),
-          gamma = node.number("gamma", 1.05070102F)](const Call& call) {
-    return (elu(widened(call[0]), alpha) * gamma).to(call[0].dtype());
-  };
+  return [alpha = node.number("alpha", selu_alpha), gamma = node.number("gamma", selu_gamma)](
+             const Call& call) { return scaled_elu(call[0], alpha, gamma); };
 }
 
 NodeFunction shrink(NodeReader& node) {
@@ -135,6 +140,11 @@ Activation activation_named(std::string name, std::span<const double>& alphas,
   if (name == "leakyrelu") return with(leaky_relu, 0.01F);
   if (name == "elu") return with(elu, 1);
   if (name == "thresholdedrelu") return with(thresholded_relu, 1);
+  if (name == "selu") {
+    return [alpha = take(alphas, selu_alpha), gamma = take(betas, selu_gamma)](const Tensor& x) {
+      return scaled_elu(x, alpha, gamma);
+    };
+  }
   const bool is_hard = name == "hardsigmoid";
   if (!is_hard && name != "affine" && name != "scaledtanh" && name != "clip")
     fail(ErrorKind::unsupported, "the activation '{:.200}' is not supported", name);
@@ -162,7 +172,7 @@ Definitions activation_ops() {
       {"Mish", unary<mish>, 1, 1},
       {"PRelu", parametric_relu, 2, 2, {.weights = {1}}},
       {"Relu", unary<relu>, 1, 1},
-      {"Selu", scaled_elu, 1, 1},
+      {"Selu", scaled_elu_op, 1, 1},
       {"Shrink", shrink, 1, 1},
       {"Sigmoid", unary<sigmoid>, 1, 1},
       {"Softmax", over_axis<softmax>, 1, 1},

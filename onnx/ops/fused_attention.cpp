@@ -117,6 +117,7 @@ NodeFunction multi_head_attention(NodeReader& node) {
         parts[i] = whole.select(3, static_cast<std::int64_t>(i - packed)).flatten(2);
     }
     for (std::size_t i = 0; i < 3; ++i) {
+      if (!parts[i].defined()) fail(ErrorKind::format, "its input {} is missing", i);
       // Keys and values of four axes are a cache, and have their bias already.
       if (i > 0 && parts[i].dim() == 4) continue;
       const std::int64_t start = static_cast<std::int64_t>(i) * call.spec(0).size(-1) *

@@ -1,4 +1,5 @@
 #include "ops/definitions.h"
+#include "ops/quantization.h"
 #include "ops/shapes.h"
 
 namespace weft::onnx {
@@ -69,17 +70,30 @@ NodeFunction skip_norm(NodeReader& node) {
   };
 }
 
+/// In the quantized form, the inputs 2 to 6 have their scales from 8 on, and their zero points from
+/// 13 on.
+template <bool IsQuantized>
 NodeFunction embed_and_norm(NodeReader& node) {
   node.accept({"mask_index_type"});  // It only tells whether the second output is used.
   return [norm = RowNorm{-1, node.number("epsilon", 1e-12F), true}](const Call& call) {
     const Tensor ids = call[0];
     require_rank(ids, 2, 2, "the ids");
-    Tensor total = embedding(ids, call[2]) +
-                   (call.has(8) ? embedding(call[8], call[3]) : call[3].narrow(0, 0, ids.size(1)));
-    if (call.has(1)) total = total + embedding(call[1], call[4]);
+    const auto floats = [&](const Tensor& part, std::size_t position) {
+      if (!IsQuantized) return part;
+      return dequantized(part, per_tensor_if_single(call[position + 6]),
+                         per_tensor_if_single(call[position + 11]));
+    };
+    const auto rows = [&](const Tensor& index, std::size_t table) {
+      return floats(index_select(call[table], 0, index.flatten()).unflatten(0, index.shape()),
+                    table);
+    };
+    Tensor total =
+        rows(ids, 2) + (!IsQuantized && call.has(8) ? rows(call[8], 3)
+                                                    : floats(call[3].narrow(0, 0, ids.size(1)), 3));
+    if (call.has(1)) total = total + rows(call[1], 4);
     const Tensor lengths = call.has(7) ? sum(call[7] == 1, 1).to(DType::i32)
                                        : zeros({ids.size(0)}, call.with(DType::i32));
-    return Tensors{norm(total, call[5], call[6]), lengths, total};
+    return Tensors{norm(total, floats(call[5], 5), floats(call[6], 6)), lengths, total};
   };
 }
 
@@ -187,8 +201,13 @@ Definitions normalization_ops() {
       {"RMSNormalization", row_norm<false>, 2, 2, affine},
       // ONNX Runtime puts this one in the standard domain.
       {"SimplifiedLayerNormalization", row_norm<false>, 2, 2, affine},
-      {"com.microsoft::EmbedLayerNormalization", embed_and_norm, 7, 9},
+      {"com.microsoft::EmbedLayerNormalization", embed_and_norm<false>, 7, 9},
       {"com.microsoft::GroupNorm", activated_group_norm, 3, 3, affine},
+      {"com.microsoft::QEmbedLayerNormalization",
+       embed_and_norm<true>,
+       18,
+       18,
+       {.fixed = Positions::all()}},
       {"com.microsoft::SkipLayerNormalization", skip_norm<true>, 3, 5},
       {"com.microsoft::SkipSimplifiedLayerNormalization", skip_norm<false>, 3, 4},
   };

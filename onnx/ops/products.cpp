@@ -11,6 +11,13 @@ Results matrix_product(const Call& call) {
   return quantized.defined() ? quantized : matmul(call[0], call[1]);
 }
 
+NodeFunction matmul_op(NodeReader& node) {
+  node.prepare_with([](Node& own, const ValueTable& values) {
+    if (values[own.inputs[1]].product) own.function = values[own.inputs[1]].product;
+  });
+  return matrix_product;
+}
+
 Tensor scaled_by(const Tensor& x, double factor) { return factor == 1 ? x : x * factor; }
 
 NodeFunction gemm(NodeReader& node) {
@@ -36,7 +43,9 @@ NodeFunction gemm(NodeReader& node) {
 NodeFunction fused_gemm(NodeReader& node) {
   std::vector<double> parameters[2];
   if (node.has("activation_alpha")) parameters[0] = {node.number("activation_alpha")};
-  if (node.has("activation_beta")) parameters[1] = {node.number("activation_beta")};
+  const std::string_view second =
+      node.text("activation") == "Selu" ? "activation_gamma" : "activation_beta";
+  if (node.has(second)) parameters[1] = {node.number(second)};
   std::span<const double> alphas = parameters[0];
   std::span<const double> betas = parameters[1];
   return
@@ -99,7 +108,7 @@ Definitions product_ops() {
       {"Einsum", einstein_sum, 1, any_number},
       {"Gemm", gemm, 2, 3, weighted},
       {"GroupedMatMul", grouped_matmul, 3, 4},
-      {"MatMul", plain<matrix_product>, 2, 2, weighted},
+      {"MatMul", matmul_op, 2, 2, weighted},
       {"com.microsoft::FusedGemm", fused_gemm, 2, 3, weighted},
       {"com.microsoft::FusedMatMul", fused_matmul, 2, 2, weighted},
   };

@@ -4,6 +4,7 @@
 #include "ops/quantization.h"
 
 #include "ops/pooling.h"
+#include "ops/weight_blocks.h"
 
 namespace weft::onnx {
 namespace {
@@ -46,7 +47,11 @@ NodeFunction quantize_linear(NodeReader& node) {
 }
 
 NodeFunction dequantize_linear(NodeReader& node) {
-  return [how = Granularity(node), stated = node.maybe_dtype("output_dtype")](const Call& call) {
+  const Granularity how(node);
+  const std::optional<DType> stated = node.maybe_dtype("output_dtype");
+  if ((how.axis == 0 || how.axis == -2) && !stated)
+    keep_in_blocks(node, node.packed_bits(0) != 0 ? node.packed_bits(0) : 8, how.block_size);
+  return [=](const Call& call) {
     Quantization source{
         call[0], how.spread(call[1], call[0]), how.spread(call.optional(2), call[0]), {}};
     Value result = dequantized(source.codes, source.scale, source.zero_point)

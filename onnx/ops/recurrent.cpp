@@ -109,6 +109,9 @@ class Recurrence {
       }
       states = std::move(next);
     }
+    // An empty sequence ends in zeros, and not in its initial states, as in ONNX Runtime.
+    for (int i = 0; i < state_count_ && shortest == 0 && call.has(4); ++i)
+      states[i] = where(call[4].reshape({-1, 1}) > 0, states[i], 0);
     Tensors results = {length > 0 ? stack(hidden)
                                   : new_zeros(x, {0, state_shape[0], state_shape[1]})};
     results.append(states);

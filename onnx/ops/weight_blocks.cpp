@@ -1,14 +1,14 @@
 // Weights of a few bits with a scale for each block. When a model is loaded, each one's codes,
 // scales and zero points are merged into the blocks of a `QuantizedTensor`, which replace them.
 
+#include "ops/weight_blocks.h"
+
 #include <bit>
-#include <mutex>
 
 #include <weft/quantized.h>
-#include <weft/tile.h>
 
 #include "file/element_types.h"
-#include "ops/definitions.h"
+#include "ops/exact_blocks.h"
 #include "ops/indexing.h"
 
 namespace weft::onnx {
@@ -21,23 +21,6 @@ Tensor bytes_of(const Tensor& values) {
   shape.push_back(size_of(dense.dtype()));
   const auto* first = static_cast<const std::uint8_t*>(dense.const_data_ptr());
   return tensor(std::span(first, dense.numel() * shape.back()), shape);
-}
-
-/// An f32 scale, an f32 zero point, and the codes as the file has them.
-const BlockFormat& exact_format(std::int64_t bits, std::int64_t size) {
-  static std::mutex mutex;
-  static std::map<std::pair<std::int64_t, std::int64_t>, BlockFormat> formats;
-  const std::lock_guard lock(mutex);
-  const auto decode = [=](const BlockBytes& block, const tile::Value& i) {
-    const int per_byte = static_cast<int>(8 / bits);
-    const tile::Value code =
-        (block.u8(8 + i / per_byte) >> (i % per_byte * static_cast<int>(bits))) & ((1 << bits) - 1);
-    return (cast(code, DType::f32) - block.f32(4)) * block.f32(0);
-  };
-  return formats
-      .try_emplace({bits, size}, fmt::format("b{}_{}", bits, size), size, 8 + size * bits / 8,
-                   decode)
-      .first->second;
 }
 
 /// The weight of a `MatMulNBits`.
@@ -94,7 +77,7 @@ struct BlockWeight {
       if (const auto weight = for_integer_kernels(packed, scales, zero_points)) return *weight;
     }
     const Tensor codes = packed.reshape({outputs, blocks(), block_size * bits / 8});
-    return {exact_format(bits, block_size),
+    return {ExactBlocks{bits, block_size}.format(),
             {outputs, blocks() * block_size},
             cat({bytes_of(scales), bytes_of(zero_points), codes}, 2).flatten(1)};
   }
@@ -104,6 +87,13 @@ struct BlockWeight {
     if (x.dim() == 0 || x.size(-1) != depth)
       fail(ErrorKind::shape, "the input must have {} columns, got {}", depth, x.spec());
     return depth % block_size == 0 ? x : pad(x, {0, blocks() * block_size - depth});
+  }
+
+  /// With the result of `in_blocks`.
+  Tensor multiply(const Tensor& x, const QuantizedTensor& weight, const Tensor& bias) const {
+    const ExactBlocks exact{bits, block_size};
+    return weight.format() == exact.format() ? exact.linear(padded_input(x), weight, bias)
+                                             : linear(padded_input(x), weight, bias);
   }
 
   std::int64_t outputs;
@@ -120,29 +110,79 @@ int checked_bits(NodeReader& node) {
   return static_cast<int>(bits);
 }
 
-void merge_into_blocks(const BlockWeight& weight, Node& node, ValueTable& values) {
+bool is_usable_block_size(std::int64_t size) {
+  return std::has_single_bit(static_cast<std::uint64_t>(size)) && size >= 16 && size <= 1 << 16;
+}
+
+/// A node's codes, scales and zero points, which are its inputs from `first` on. The last may be
+/// absent. Empty unless all are constants.
+Tensors constant_parts(const Node& node, const ValueTable& values, std::size_t first) {
   Tensors parts(3);
-  for (std::size_t i = 0; i < parts.size() && i + 1 < node.inputs.size(); ++i) {
-    const ValueId id = node.inputs[i + 1];
+  for (std::size_t i = 0; i < parts.size() && first + i < node.inputs.size(); ++i) {
+    const ValueId id = node.inputs[first + i];
     if (id != no_value) parts[i] = values[id].constant.host;
-    if (id != no_value && !parts[i].defined()) return;
+    if (!parts[i].defined() && (id != no_value || i < 2)) return {};
   }
-  const QuantizedTensor blocks = weight.in_blocks(parts[0], parts[1], parts[2]);
+  return parts;
+}
+
+/// Leaves those inputs out, and gives the constant that is to replace them.
+ValueFacts take_parts(Node& node, ValueTable& values, std::size_t first,
+                      const QuantizedTensor& blocks) {
   ValueFacts merged{
       .is_constant = true,
       .is_initializer = true,
-      .name = fmt::format("{}_{}", values[node.inputs[1]].name, blocks.format().name()),
+      .name = fmt::format("{}_{}", values[node.inputs[first]].name, blocks.format().name()),
       .constant = Value::on_host(blocks.data())};
-  for (std::size_t i = 1; i < std::min<std::size_t>(node.inputs.size(), 4); ++i) {
+  for (std::size_t i = first; i < std::min<std::size_t>(node.inputs.size(), first + 3); ++i) {
     const ValueId id = std::exchange(node.inputs[i], no_value);
     if (id != no_value && --values[id].uses == 0) values[id].constant = {};
   }
-  node.inputs[1] = static_cast<ValueId>(values.size());
-  values.push_back(std::move(merged));
+  return merged;
+}
+
+void merge_into_blocks(const BlockWeight& weight, Node& node, ValueTable& values) {
+  const Tensors parts = constant_parts(node, values, 1);
+  if (parts.empty()) return;
+  const QuantizedTensor blocks = weight.in_blocks(parts[0], parts[1], parts[2]);
+  values.push_back(take_parts(node, values, 1, blocks));
+  node.inputs[1] = static_cast<ValueId>(values.size() - 1);
   node.function = [=, format = blocks.format(), shape = blocks.shape()](const Call& call) {
-    return linear(weight.padded_input(call[0]), QuantizedTensor(format, shape, call[1]),
-                  call.optional(5));
+    return weight.multiply(call[0], QuantizedTensor(format, shape, call[1]), call.optional(5));
   };
+}
+
+/// For a `DequantizeLinear` of codes of [depth, outputs].
+void merge_dequantized(int bits, std::int64_t block_size, Node& node, ValueTable& values) {
+  if (node.outputs.size() != 1 || !values[node.outputs[0]].is_only_right_factor) return;
+  const Tensors parts = constant_parts(node, values, 0);
+  if (parts.empty() || parts[0].dim() != 2 || parts[0].numel() == 0 ||
+      !is_integer(parts[0].dtype()) || size_of(parts[0].dtype()) != 1) {
+    return;
+  }
+  const BlockWeight weight{parts[0].size(1), parts[0].size(0), bits, block_size, false};
+  const Shape of_blocks = {weight.blocks(), weight.outputs};
+  if (parts[1].shape() != of_blocks || widened(parts[1]).dtype() != DType::f32 ||
+      (parts[2].defined() && parts[2].shape() != of_blocks)) {
+    return;
+  }
+  // Signed codes and their zero points are both shifted up.
+  const int shift = is_unsigned(parts[0].dtype()) ? 0 : 1 << (bits - 1);
+  const Tensor codes = pad((parts[0].to(DType::u8).t() ^ shift) & ((1 << bits) - 1),
+                           {0, weight.blocks() * block_size - weight.depth})
+                           .unflatten(1, {-1, 8 / bits});
+  Tensor packed = codes.select(2, 0);
+  for (int i = 1; i < 8 / bits; ++i)
+    packed = packed | bitwise_left_shift(codes.select(2, i), i * bits);
+  const Tensor zero_points =
+      (parts[2].defined() ? parts[2].to(DType::f32) : zeros(of_blocks)) + shift;
+  const QuantizedTensor blocks = weight.in_blocks(packed, parts[1].t(), zero_points.t());
+  ValueFacts& result = values[node.outputs[0]];
+  result = take_parts(node, values, 0, blocks);
+  result.product = [=, format = blocks.format(), shape = blocks.shape()](const Call& call) {
+    return weight.multiply(call[0], QuantizedTensor(format, shape, call[1]), {});
+  };
+  node.outputs.clear();
 }
 
 NodeFunction matmul_n_bits(NodeReader& node) {
@@ -152,15 +192,14 @@ NodeFunction matmul_n_bits(NodeReader& node) {
   // Level 4 allows the input to be rounded to 8 bits.
   const BlockWeight weight{node.count("N", 1), node.count("K", 1), checked_bits(node),
                            node.count("block_size", 16), node.integer("accuracy_level", 0) == 4};
-  if (!std::has_single_bit(static_cast<std::uint64_t>(weight.block_size)) ||
-      weight.block_size > 1 << 16)
+  if (!is_usable_block_size(weight.block_size))
     fail(ErrorKind::format, "its block_size is {}, and no power of 2 up to 65,536",
          weight.block_size);
   node.prepare_with([=](Node& own, ValueTable& values) { merge_into_blocks(weight, own, values); });
   // This serves a weight that is no constant.
   return [=](const Call& call) {
+    const Tensor scales = call[2].reshape({weight.outputs, weight.blocks(), 1}).to(DType::f32);
     const Tensor zero_points = weight.zero_points_in(call.optional(3), call.device()).unsqueeze(2);
-    const Tensor scales = call[2].to(DType::f32).reshape(zero_points.shape());
     const Tensor floats = (weight.codes_in(call[1]).to(DType::f32) - zero_points) * scales;
     return linear(weight.padded_input(call[0]), floats.flatten(1).to(call.spec(0).dtype),
                   call.optional(5));
@@ -217,6 +256,12 @@ NodeFunction dequantize_packed(NodeReader& node) {
 }
 
 }  // namespace
+
+void keep_in_blocks(NodeReader& node, int bits, std::int64_t block_size) {
+  if (!is_usable_block_size(block_size)) return;
+  node.prepare_with(
+      [=](Node& own, ValueTable& values) { merge_dequantized(bits, block_size, own, values); });
+}
 
 Definitions weight_block_ops() {
   return {
