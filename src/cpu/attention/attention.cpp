@@ -73,7 +73,12 @@ class ForwardPass {
 
 template <class T>
 void attend_in(const Attention& problem, const ResultBatch& output, T* statistics) {
-  const Split blocks = split_queries<T>(problem, forward_queries);
+  // Keys and values that overflow the L2 cache are read for at least two panels of queries.
+  const bool are_far =
+      problem.keys * (problem.features + problem.value_features) * int64_t{sizeof(T)} >
+      resident_bytes();
+  const Split blocks =
+      split_queries<T>(problem, std::max(forward_queries, are_far ? 2 * panel_width<T>() : 0));
   const int64_t tasks = count_matrices(problem.batch) * blocks.parts;
   const int64_t grain = grain_for_work(block_work(problem, blocks.largest()));
   parallel_for(tasks, grain, [&](int64_t begin, int64_t end) {

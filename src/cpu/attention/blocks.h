@@ -106,7 +106,7 @@ class Scorer {
     if (problem_.window > 0) {
       first_key_ = std::clamp<int64_t>(own_key() - problem_.window + 1, 0, end - 1);
     }
-    return Split::at_most(end - first_key_, strip_height / 2, most_block_keys);
+    return Split::at_most(end - first_key_, strip_height, most_block_keys);
   }
 
   /// 0, unless there is a window.

@@ -46,9 +46,14 @@ void advance_columns(const ScoreBlock<T> block, const RunningSoftmax<T> running)
     const auto earlier = hn::LoadU(d, running.maxima + j);
     auto maximum = earlier;
     // Max may ignore a NaN score, but its exponential still makes the total NaN.
-    for (int64_t i = 0; i < block.keys; ++i) {
-      maximum = hn::Max(hn::LoadU(d, scores + i * stride), maximum);
+    const auto score = [&](int64_t i) HWY_ATTR { return hn::LoadU(d, scores + i * stride); };
+    int64_t done = 0;
+    for (; done + 4 <= block.keys; done += 4) {
+      maximum = hn::Max(
+          hn::Max(hn::Max(score(done), score(done + 1)), hn::Max(score(done + 2), score(done + 3))),
+          maximum);
     }
+    for (; done < block.keys; ++done) maximum = hn::Max(score(done), maximum);
     hn::StoreU(maximum, d, running.maxima + j);
 
     // While all of a query's keys are masked its maximum is -inf, and -inf minus -inf is NaN.
