@@ -70,6 +70,29 @@ TEST(Winograd1d, AppliesAWeightThatIsNotFiniteDirectly) {
   EXPECT_TRUE(matches(compile(layer)(x), layer(x.to(DType::f64)).to(DType::f32), {2e-5, 2e-5}));
 }
 
+TEST(Depthwise, SlidesAnyUsualKernelOverAnyImage) {
+  manual_seed(6);
+  for (const std::int64_t width : {3, 5, 7}) {
+    for (const std::int64_t stride : {1, 2}) {
+      for (const auto [side, padding, channels] : std::vector<std::array<std::int64_t, 3>>{
+               {7, 0, 16}, {2, 3, 37}, {21, 1, 48}, {9, 11, 17}}) {
+        const Tensor weight = randn({channels, 1, 9 - width, width});
+        const Tensor bias = randn({channels});
+        const ConvOptions options = {.stride = stride, .padding = padding, .groups = channels};
+        const auto layer = [&](const Tensor& x) {
+          const Tensor y =
+              conv2d(x.movedim(-1, 1), weight.to(x.dtype()), bias.to(x.dtype()), options);
+          return (stride == 1 ? relu(y) : silu(y)).movedim(1, -1).contiguous();
+        };
+        const Tensor x = randn({2, side + 1, side, channels});
+        EXPECT_TRUE(
+            matches(compile(layer)(x), layer(x.to(DType::f64)).to(DType::f32), {1e-5, 1e-5}))
+            << width << " " << stride << " " << side;
+      }
+    }
+  }
+}
+
 TEST(Upsampling, ComesAfterAPointwiseConvolution) {
   manual_seed(4);
   const Tensor weight = randn({24, 64 + 8 + 80, 1, 1}) / 12;

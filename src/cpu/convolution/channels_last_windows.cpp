@@ -3,7 +3,8 @@
 // The register tile is up to 8 neighbouring output pixels by one vector of channels. Pixels share a
 // tile only if the same taps of their windows lie inside the image. Computing a result twice does
 // no harm, so the last vector and the last tile overlap those before them, and no edge needs a
-// mask. A pixel that has a tile of its own takes four vectors at a time.
+// mask. A pixel that has a tile of its own takes four vectors at a time. The usual depthwise
+// kernels have tiles of their own, in `slide_tiles`.
 
 #include <algorithm>
 #include <limits>
@@ -129,6 +130,73 @@ void fold_pixels(const WindowTaps& taps, int64_t count, int64_t step, int64_t ch
   for (; done < count; ++done) fold_pixel<Pools>(taps, done, step, channels, bias, bounds, output);
 }
 
+/// A column of tiles of a depthwise convolution with a usual kernel's width and stride. A tile
+/// loads each input once for all the pixels that read it, and may reach into the padding. The tiles
+/// go down the rows, for one vector of channels, so that most of their inputs are in the L1 cache.
+template <int Width, int Stride>
+HWY_NOINLINE void slide_tiles(const Convolution& conv, const PackedOperands& operands,
+                              Bounds bounds, int64_t image, Span rows, Span pixels) {
+  constexpr int reach = (most_tile_pixels - 1) * Stride + Width;
+  const ChannelTag d;
+  const int64_t channels = conv.groups;
+  const ConvAxis y = conv.y;
+  const int64_t width = conv.x.input;
+  const int64_t left = conv.x.position(pixels.begin, 0);
+  const float* const input = operands.input + image * conv.input_pixels() * channels;
+  // The tile's columns of inputs that are not padding.
+  const int64_t first = -left;
+  const int64_t end = width - left;
+
+  for (int64_t next = 0; next < channels; next += channel_lanes) {
+    const int64_t channel = std::min(next, channels - channel_lanes);
+    const auto bias = operands.bias ? hn::LoadU(d, operands.bias + channel) : hn::Zero(d);
+    for (int64_t row = rows.begin; row < rows.end(); ++row) {
+      hn::Vec<ChannelTag> sums[most_tile_pixels];
+      HWY_UNROLL(8)
+      for (auto& sum : sums) sum = bias;
+      for (int64_t tap = 0; tap < y.kernel; ++tap) {
+        const int64_t line = y.position(row, tap);
+        if (line < 0 || line >= y.input) continue;
+        int64_t offset = (line * width + left) * channels + channel;
+        hn::Vec<ChannelTag> weights[Width];
+        HWY_UNROLL(8)
+        for (int j = 0; j < Width; ++j)
+          weights[j] = hn::LoadU(d, operands.weight + (tap * Width + j) * channels + channel);
+        const bool is_new = row == rows.begin || tap >= y.kernel - y.stride;
+        HWY_UNROLL(32)
+        for (int j = 0; j < reach; ++j, offset += channels) {
+          if (j < first || j >= end) continue;
+          auto value = hn::LoadU(d, input + offset);
+#if HWY_ARCH_X86
+          asm("" : "+v"(value.raw));  // Otherwise GCC loads it again for each use.
+#endif
+          if (is_new) __builtin_prefetch(input + offset + cache_line_floats);
+          HWY_UNROLL(8)
+          for (int i = 0; i < most_tile_pixels; ++i) {
+            const int place = j - i * Stride;
+            if (place >= 0 && place < Width) sums[i] = hn::MulAdd(value, weights[place], sums[i]);
+          }
+        }
+      }
+      float* const output = operands.output +
+                            ((image * y.output + row) * conv.x.output + pixels.begin) * channels +
+                            channel;
+      HWY_UNROLL(8)
+      for (int i = 0; i < most_tile_pixels; ++i) {
+        if (i < pixels.size) hn::StoreU(bounded(d, sums[i], bounds), d, output + i * channels);
+      }
+    }
+  }
+}
+
+/// Null for an unusual geometry, and on the oldest processors.
+auto find_sliding_tile(const ConvAxis& x) -> decltype(&slide_tiles<3, 1>) {
+  if (x.dilation != 1 || (HWY_ARCH_X86 && channel_lanes < 8)) return nullptr;
+  if (x.kernel == 3 && x.stride <= 2) return x.stride == 1 ? slide_tiles<3, 1> : slide_tiles<3, 2>;
+  if (x.kernel == 5 && x.stride <= 2) return x.stride == 1 ? slide_tiles<5, 1> : slide_tiles<5, 2>;
+  return x.kernel == 7 && x.stride == 1 ? slide_tiles<7, 1> : nullptr;
+}
+
 }  // namespace
 
 /// Computes some pixels of one output row, where rows are numbered through the whole batch. Without
@@ -159,6 +227,18 @@ void fold_output_row(const Convolution& conv, const PackedOperands& operands, co
   }
 }
 
+/// Computes a rectangle of one image's outputs.
+void fold_block(const Convolution& conv, const PackedOperands& operands, const Bounds* bounds,
+                int64_t image, Span rows, Span columns) {
+  const auto slide = operands.weight ? find_sliding_tile(conv.x) : nullptr;
+  for (int64_t row = rows.begin; !slide && row < rows.end(); ++row)
+    fold_output_row(conv, operands, bounds, image * conv.y.output + row, columns);
+  for (int64_t x = columns.begin; slide && x < columns.end(); x += most_tile_pixels) {
+    slide(conv, operands, bounds ? *bounds : Bounds(), image, rows,
+          {x, std::min<int64_t>(most_tile_pixels, columns.end() - x)});
+  }
+}
+
 }  // namespace weft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -166,27 +246,29 @@ HWY_AFTER_NAMESPACE();
 namespace weft::cpu {
 namespace {
 
-/// A task writes at most this many results, so that they are still cached for the epilogue.
+constexpr int64_t most_task_rows = 4;
+/// A task writes at most this many results in each row, so that they are still cached for the
+/// epilogue.
 constexpr int64_t most_task_elements = 16 << 10;
 
 void fold_windows(const Convolution& conv, const PackedOperands& operands) {
-  const auto fold = WEFT_DISPATCH(fold_output_row);
+  const auto fold = WEFT_DISPATCH(fold_block);
   const int64_t channels = conv.groups;
-  const Split columns = Split::at_most(conv.x.output, 8, most_task_elements / channels);
-  const double work = static_cast<double>(direct_cost * conv.y.kernel) *
-                      static_cast<double>(conv.x.kernel) *
-                      static_cast<double>(columns.largest() * channels);
+  WorkGrid grid{conv.batch, Split::at_most(conv.y.output, 1, most_task_rows),
+                Split::at_most(conv.x.output, 8, most_task_elements / channels)};
+  const int64_t depth = direct_cost * conv.taps() * channels;
+  grid.share_among_threads(depth, 0, 1);
   const std::optional<Bounds> bounds =
       operands.epilogue ? operands.epilogue->take_bounds() : std::nullopt;
-  const int64_t tasks = conv.batch * conv.y.output * columns.parts;
-  parallel_for(tasks, grain_for_work(work), [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t batch_row = task / columns.parts;
-      const Span part = columns[task % columns.parts];
-      fold(conv, operands, bounds ? &*bounds : nullptr, batch_row, part);
+  const int64_t row_size = conv.x.output * channels;
+  parallel_for(grid.tasks(), grid.grain(depth), [&](int64_t begin, int64_t end) {
+    for (int64_t position = begin; position < end; ++position) {
+      const auto [image, down, across] = grid[position];
+      fold(conv, operands, bounds ? &*bounds : nullptr, image, down, across);
       if (!operands.epilogue || bounds) continue;
       operands.epilogue->on_block(
-          {(batch_row * conv.x.output + part.begin) * channels, 1, part.size * channels, 0});
+          {(image * conv.y.output + down.begin) * row_size + across.begin * channels, down.size,
+           across.size * channels, row_size});
     }
   });
 }
@@ -207,7 +289,7 @@ bool convolve_small_depthwise(const Convolution& conv, const float* input, const
       outputs > most_pixels || inputs > 4 * most_pixels) {
     return false;
   }
-  const auto fold = WEFT_DISPATCH(fold_output_row);
+  const auto fold = WEFT_DISPATCH(fold_block);
   const Split blocks = Split::at_most(conv.groups, 1, most_channels);
   const int64_t taps = conv.taps();
   const auto work = static_cast<double>(direct_cost * (taps + 8) * outputs * blocks.largest());
@@ -225,8 +307,7 @@ bool convolve_small_depthwise(const Convolution& conv, const float* input, const
       const Convolution block = {.groups = count, .y = conv.y, .x = conv.x};
       const PackedOperands operands = {pixels.data(), filters.data(), bias ? bias + first : nullptr,
                                        sums.data()};
-      for (int64_t row = 0; row < conv.y.output; ++row)
-        fold(block, operands, nullptr, row, {0, conv.x.output});
+      fold(block, operands, nullptr, 0, {0, conv.y.output}, {0, conv.x.output});
       transpose(output + plane * outputs, outputs, sums.data(), count, outputs, count,
                 sizeof(float));
     }
