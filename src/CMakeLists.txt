@@ -101,6 +101,7 @@ endif()
 take(weft_hot generator "^cpu/generator/")
 # An object file of its own lets benchmarks/scaling.cpp replace it.
 take(weft_kernels pool "^cpu/threads/thread_pool[.]cpp$")
+take(weft_cold cpu_analyses "^cpu/(blocks/block_lowering|fft/plan|row_function|tiles/(program|row_form))")
 take(weft_kernels cpu "^cpu/")
 take(weft_cold json "^core/json[.]cpp$")
 take(weft_cold system "^core/(state_dict|os/(atomic_file|cgroup|files|machine))")

@@ -86,6 +86,14 @@ TEST(EvictedWeights, OfBytesAndOfConvolutionsAreRestoredToo) {
                   [](const Tensor& x, const Tensor& weight) { return linear(x, weight); });
   expect_restored(randn({401, 400, 3, 3}), randn({1, 400, 4, 4}),
                   [](const Tensor& x, const Tensor& weight) { return conv2d(x, weight); });
+  expect_restored(randn({401, 130, 4, 5}), randn({1, 401, 3, 4}),
+                  [](const Tensor& x, const Tensor& weight) {
+                    return conv_transpose2d(x, weight, {}, {.stride = {2, 3}});
+                  });
+  expect_restored(randn({500, 301, 8}), randn({1, 500, 5}),
+                  [](const Tensor& x, const Tensor& weight) {
+                    return conv_transpose1d(x, weight, {}, {.stride = 4});
+                  });
 }
 
 }  // namespace

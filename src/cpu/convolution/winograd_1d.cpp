@@ -309,15 +309,17 @@ class TileBlock {
 }  // namespace
 
 bool winograd_1d_pays(const Convolution& conv) {
+  constexpr int64_t largest_weight = 192 << 10;
   const ConvAxis& x = conv.x;
   const auto fills_vectors = [](int64_t channels) { return channels >= 32 && channels % 16 == 0; };
   // The tiles at the ends are computed directly. And the transformed filters cost memory, which
-  // is only spent where the output is larger than the weight.
+  // is only spent on a small weight, and one that is smaller than the output.
   return conv.groups == 1 && conv.y.is_identity() && conv.y.input == 1 && x.stride == 1 &&
          x.kernel >= 3 && x.dilation <= 2 * TileBlock::usual_tiles &&
          fills_vectors(conv.in_channels) && fills_vectors(conv.out_channels) &&
          x.output >= 8 * (x.kernel + tile_outputs) * x.dilation &&
-         conv.batch * x.output >= conv.in_channels * x.kernel;
+         conv.batch * x.output >= conv.in_channels * x.kernel &&
+         conv.in_channels * conv.out_channels * x.kernel < largest_weight;
 }
 
 int64_t filters_1d_size(int64_t in_channels, int64_t out_channels, int64_t kernel) {

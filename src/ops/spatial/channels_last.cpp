@@ -113,6 +113,52 @@ class PackFilters final : public PureOp {
   ConvMethod method_;
 };
 
+/// Packs a transposed convolution's weight, [in, out, ...], as the filters of its phases. Each
+/// phase takes every so many taps, in reverse.
+class PackPhases final : public PureOp {
+ public:
+  explicit PackPhases(const cpu::Convolution& conv) : y_(conv.y), x_(conv.x) {}
+
+  std::string_view name() const override { return "pack_phases"; }
+  OpParameters parameters() const override { return {{"stride", Shape{y_.stride, x_.stride}}}; }
+  Traits traits() const override { return {.pure = true, .lossless = true}; }
+  Specs outputs(const Specs& in) const override { return packing_.outputs({filters_of(in[0])}); }
+
+  bool cpu(const Tensors& in, const Tensors& out) const override {
+    const Spec filters = filters_of(in[0].spec());
+    const std::int64_t down = filters.size(2);
+    const std::int64_t across = filters.size(3);
+    const Tensor taps =
+        pad(in[0].dim() == 3 ? in[0].unsqueeze(2) : in[0],
+            {0, across * x_.stride - x_.kernel, 0, down * y_.stride - y_.kernel})
+            .reshape({in[0].size(0), in[0].size(1), down, y_.stride, across, x_.stride});
+    const Tensor rows = flip(taps, {2, 4}).permute({3, 5, 1, 2, 4, 0}).contiguous();
+    return packing_.cpu({rows.flatten(0, 2).movedim(-1, 1)}, out);
+  }
+
+  Tensor unpacked(const Tensor& packed, const Spec& weight) const override {
+    const Tensor filters = packing_.unpacked(packed, filters_of(weight));
+    const Tensor taps = flip(filters, {2, 3}).unflatten(0, {y_.stride, x_.stride, weight.size(1)});
+    return taps.permute({3, 2, 4, 0, 5, 1})
+        .flatten(4, 5)
+        .flatten(2, 3)
+        .narrow(2, 0, y_.kernel)
+        .narrow(3, 0, x_.kernel)
+        .reshape(weight.shape);
+  }
+
+ private:
+  Spec filters_of(const Spec& weight) const {
+    return {DType::f32,
+            {y_.stride * x_.stride * weight.size(1), weight.size(0), ceil_div(y_.kernel, y_.stride),
+             ceil_div(x_.kernel, x_.stride)}};
+  }
+
+  cpu::ConvAxis y_;
+  cpu::ConvAxis x_;
+  PackFilters packing_{ConvMethod::product};
+};
+
 /// Takes the image, the packed weight, a bias that may be absent, and for Winograd's method the
 /// unpacked weight too, with which that method computes outliers directly.
 class PackedConvolution final : public Producer {
@@ -230,8 +276,8 @@ bool can_convolve_transposed_channels_last(const cpu::Convolution& conv, const S
          conv.in_channels * conv.y.stride * conv.x.stride >= cpu::least_window_channels;
 }
 
-// Each position modulo the stride, a phase, is an ordinary convolution with every so many taps, in
-// reverse. All phases are computed as the channels of one convolution, and are then interleaved.
+// Each position modulo the stride, a phase, is an ordinary convolution. All phases
+// are computed as the channels of one convolution, and are then interleaved.
 Tensor convolve_transposed_channels_last(const cpu::Convolution& conv, const Tensor& x,
                                          const Tensor& weight, const Tensor& bias) {
   const auto of_phases = [](const cpu::ConvAxis& axis) {
@@ -244,18 +290,12 @@ Tensor convolve_transposed_channels_last(const cpu::Convolution& conv, const Ten
   const cpu::Convolution phases = {conv.batch,        1,
                                    conv.out_channels, down * across * channels,
                                    of_phases(conv.y), of_phases(conv.x)};
-  const auto& [y_taps, x_taps] = std::pair(phases.y.kernel, phases.x.kernel);
-  const Tensor planar = x.dim() == 3 ? weight.unsqueeze(2) : weight;
-  const Tensor taps =
-      pad(planar, {0, x_taps * across - conv.x.kernel, 0, y_taps * down - conv.y.kernel})
-          .view({conv.out_channels, channels, y_taps, down, x_taps, across});
-  const Tensor filters = flip(taps.permute({3, 5, 1, 0, 2, 4}), {4, 5}).flatten(0, 2);
-  const Tensor result =
-      convolve_channels_last(phases, x.dim() == 3 ? x.unsqueeze(2) : x, filters,
-                             bias.defined() ? repeat(bias, down * across) : Tensor());
+  const Tensor result = apply(PackedConvolution(phases, ConvMethod::product),
+                              {(x.dim() == 3 ? x.unsqueeze(2) : x).movedim(1, -1).contiguous(),
+                               apply(PackPhases(conv), {weight})[0],
+                               bias.defined() ? repeat(bias, down * across) : Tensor()})[0];
   const Tensor image =
-      result.movedim(1, -1)
-          .unflatten(-1, {down, across, channels})
+      result.unflatten(-1, {down, across, channels})
           .transpose(2, 3)
           .reshape({conv.batch, phases.y.output * down, phases.x.output * across, channels})
           .narrow(1, conv.y.padding, conv.y.input)
