@@ -110,12 +110,13 @@ take(weft_cold inspection
 set(brief_passes channels_last concatenation epilogue folding match_ packing row_fusion upsampling)
 list(JOIN brief_passes | brief_passes)
 take(weft_cold brief_passes "^plan/(backward_trace|buckets|passes/(${brief_passes}))")
+take(weft_cold rare "^(autograd/anomaly|dispatch/tuning|ops/print)")
 take(weft_hot core "^core/")
 take(weft_cold gpu "^(tile|gpu)/")
 take(weft_hot dispatch "^(dispatch|autograd)/")
 take(weft_cold portable "^ops/portable/")
 set(large_ops attention/ complex/ linalg/ losses/ quantized/ random/ signal/ indexing/embedding_bag
-  "normalization/(batch|group)" "reduction/(associative|order|search|sort|statistics|unique)"
+  "normalization/(batch|group|local)" "reduction/(associative|order|search|sort|statistics|unique)"
   "spatial/(channels|convolution|grid|interpolate|max_pool|pooling|resample|volumes)")
 list(JOIN large_ops | large_ops)
 take(weft_cold large_ops "^ops/(${large_ops})")
