@@ -47,6 +47,7 @@ void add_output_nodes(Graph& graph, ValueTable& values, const std::vector<Port>&
 
 std::string names_of(const std::vector<Port>& ports) {
   std::vector<std::string_view> names;
+  names.reserve(ports.size());
   for (const Port& port : ports) names.push_back(port.name);
   return fmt::format("{:.1000}", fmt::format("{}", fmt::join(names, ", ")));
 }

@@ -110,7 +110,7 @@ take(weft_cold inspection
 set(brief_passes channels_last concatenation epilogue folding match_ packing row_fusion upsampling)
 list(JOIN brief_passes | brief_passes)
 take(weft_cold brief_passes "^plan/(backward_trace|buckets|passes/(${brief_passes}))")
-take(weft_cold rare "^(autograd/anomaly|dispatch/tuning|ops/print)")
+take(weft_cold rare "^(autograd/anomaly|dispatch/tuning|ops/print|plan/all_caches)")
 take(weft_hot core "^core/")
 take(weft_cold gpu "^(tile|gpu)/")
 take(weft_hot dispatch "^(dispatch|autograd)/")

@@ -122,8 +122,8 @@ class Model : public nn::Module {
  private:
   struct State;
 
-  Tensors in_order(const StateDict& inputs) const;
-  Tensors compute(const Tensors& inputs, std::string* explanation) const;
+  Tensors in_order(const StateDict& given) const;
+  Tensors compute(const Tensors& given, std::string* explanation) const;
 
   std::shared_ptr<const State> state_;
 };
