@@ -13,7 +13,7 @@ namespace {
 
 /// Short runs are copied this many floats at a time. The last copy reads and writes past the run's
 /// end.
-constexpr int64_t copy_width = 8;
+constexpr int64_t copy_width = 4;
 constexpr int64_t longest_short_run = 32;
 
 [[gnu::noinline]] void copy_short_runs(Matrix<const float> from, int64_t count, int64_t length,

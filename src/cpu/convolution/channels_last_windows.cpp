@@ -143,9 +143,14 @@ HWY_NOINLINE void slide_tiles(const Convolution& conv, const PackedOperands& ope
   const int64_t width = conv.x.input;
   const int64_t left = conv.x.position(pixels.begin, 0);
   const float* const input = operands.input + image * conv.input_pixels() * channels;
-  // The tile's columns of inputs that are not padding.
-  const int64_t first = -left;
-  const int64_t end = width - left;
+  // A column of the padding reads the nearest one inside, and is then masked to zeros.
+  int64_t offsets[reach];
+  hn::Mask<ChannelTag> is_inside[reach];
+  for (int j = 0; j < reach; ++j) {
+    const int64_t x = std::clamp<int64_t>(left + j, 0, width - 1);
+    offsets[j] = x * channels;
+    is_inside[j] = hn::FirstN(d, x == left + j ? channel_lanes : 0);
+  }
 
   for (int64_t next = 0; next < channels; next += channel_lanes) {
     const int64_t channel = std::min(next, channels - channel_lanes);
@@ -157,20 +162,17 @@ HWY_NOINLINE void slide_tiles(const Convolution& conv, const PackedOperands& ope
       for (int64_t tap = 0; tap < y.kernel; ++tap) {
         const int64_t line = y.position(row, tap);
         if (line < 0 || line >= y.input) continue;
-        int64_t offset = (line * width + left) * channels + channel;
+        const float* const from = input + line * width * channels + channel;
         hn::Vec<ChannelTag> weights[Width];
         HWY_UNROLL(8)
         for (int j = 0; j < Width; ++j)
           weights[j] = hn::LoadU(d, operands.weight + (tap * Width + j) * channels + channel);
-        const bool is_new = row == rows.begin || tap >= y.kernel - y.stride;
         HWY_UNROLL(32)
-        for (int j = 0; j < reach; ++j, offset += channels) {
-          if (j < first || j >= end) continue;
-          auto value = hn::LoadU(d, input + offset);
+        for (int j = 0; j < reach; ++j) {
+          auto value = hn::IfThenElseZero(is_inside[j], hn::LoadU(d, from + offsets[j]));
 #if HWY_ARCH_X86
           asm("" : "+v"(value.raw));  // Otherwise GCC loads it again for each use.
 #endif
-          if (is_new) __builtin_prefetch(input + offset + cache_line_floats);
           HWY_UNROLL(8)
           for (int i = 0; i < most_tile_pixels; ++i) {
             const int place = j - i * Stride;
