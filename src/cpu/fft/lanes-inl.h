@@ -21,6 +21,11 @@ using Single = hn::CappedTag<float, 1>;
 
 template <class D>
 struct Complex {
+  // GCC would compile an implicit constructor for another target than NEON's vectors need.
+  HWY_INLINE Complex() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE Complex(hn::Vec<D> real_part, hn::Vec<D> imaginary_part)
+      : real(real_part), imag(imaginary_part) {}
+
   hn::Vec<D> real;
   hn::Vec<D> imag;
 };
