@@ -117,13 +117,7 @@ if(WEFT_BUILD_PROGRAMS)
       WEFT_FINE_TUNE_ONNX="$<TARGET_FILE:fine_tune_onnx>")
   endif()
 
-  # These download models, and need transformers in WEFT_PYTHON: ctest --preset real.
-  foreach(model gpt2 smollm2 minilm resnet)
-    add_test(NAME real/${model} CONFIGURATIONS real
-      COMMAND sh -c [[exec "${WEFT_PYTHON:-python3}" "$@"]] sh
-        ${CMAKE_CURRENT_SOURCE_DIR}/real/compare.py $<TARGET_FILE_DIR:weft-cli> -k ${model})
-    set_tests_properties(real/${model} PROPERTIES LABELS real RUN_SERIAL ON)
-  endforeach()
+  include(real/real.cmake)
 
   add_test_folder(examples)
   add_dependencies(weft_examples_test fashion_mnist)

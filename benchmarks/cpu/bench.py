@@ -18,6 +18,7 @@ import chart
 import generation
 import gguf_race
 import onnx_race
+import task_race
 
 PEER = str(Path(__file__).with_name("peer.py"))
 # The peers at their best: glibc keeps freed memory, so they pay no page faults in each call.
@@ -186,6 +187,26 @@ def print_onnx_race(options: argparse.Namespace) -> None:
     print_table(["model", "", *onnx_race.FIGURES], rows)
 
 
+def print_task_race(options: argparse.Namespace) -> None:
+    workloads = [each for each in task_race.all_workloads() if options.only.search(each.name)]
+    if not workloads:
+        names = ", ".join(f"'{each.name}'" for each in task_race.all_workloads())
+        sys.exit(f"scripts/bench: no workload matches '{options.only.pattern}'; there are {names}")
+    build = Path(options.program).parents[1]
+    threads = ask([options.program, "limits"], 0)["threads"]
+    print(f"{threads} threads of {processor()}")
+    own = {**os.environ, "PYTHONPATH": str(build / "python")}
+    launchers = {"weft": task_race.Launcher(str(build.parent / "python/bin/python"), own)}
+    packages = {engine.package for each in workloads for engine in each.engines}
+    for package in sorted(packages - {"weft"}):
+        version = version_of(options.python, package)
+        print(f"{package}: {version or 'not installed'}")
+        if version:
+            launchers[package] = task_race.Launcher(options.python, PEER_ENVIRONMENT)
+    rows = task_race.measure(workloads, launchers, threads, options.rounds, 5 * options.seconds)
+    print_table(["workload", "", *task_race.FIGURES], rows)
+
+
 def axis_size(setting: str) -> tuple[str, int]:
     name, _, size = setting.rpartition("=")
     if not name or not size.isdecimal():
@@ -213,6 +234,11 @@ def parse() -> argparse.Namespace:
         metavar="MODEL",
         help="race ONNX Runtime and OpenVINO instead, on these files or OWNER/REPO:FILE of the Hub;"
         " by default on MiniLM",
+    )
+    parser.add_argument(
+        "--tasks",
+        action="store_true",
+        help="race pretrained models at their tasks instead; --only chooses among the workloads",
     )
     parser.add_argument(
         "--axis",
@@ -247,6 +273,8 @@ def main() -> None:
         return print_gguf_race(options)
     if options.onnx is not None:
         return print_onnx_race(options)
+    if options.tasks:
+        return print_task_race(options)
     if options.model:
         return print_generation(options)
     names = [name for name in ask([options.program, "names"], 0) if options.only.search(name)]
