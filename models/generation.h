@@ -2,7 +2,7 @@
 
 #include <weft/models/decoder.h>
 
-#include "reading/json.h"
+#include <weft/models/json.h>
 
 namespace weft::models {
 
@@ -14,8 +14,13 @@ class Generation {
 
   /// What an empty prompt stands for, which may be nothing.
   const Tokens& start() const { return start_; }
-  /// With the model's penalty, stop tokens and stop strings, where the options have none.
-  GenerateOptions with_defaults(GenerateOptions options) const;
+  /// Its generation_config.json, or without one its config.json.
+  const Json& settings() const { return settings_; }
+  /// The most tokens that it wants after a prompt, if it says so.
+  std::optional<std::int64_t> max_tokens(std::int64_t prompt_size) const;
+  /// With the model's settings where the options have none. The tokens that it forces or suppresses
+  /// become a part of `mask_logits`.
+  GenerateOptions with_defaults(GenerateOptions options, std::int64_t prompt_size) const;
 
  private:
   Tokens start_;

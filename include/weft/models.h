@@ -10,7 +10,13 @@
 #include <weft/models/encoder.h>
 #include <weft/models/generation.h>
 #include <weft/models/image.h>
+#include <weft/models/json.h>
+#include <weft/models/labels.h>
+#include <weft/models/loading.h>
 #include <weft/models/quantize.h>
 #include <weft/models/sampling.h>
+#include <weft/models/saving.h>
 #include <weft/models/source.h>
+#include <weft/models/tasks.h>
 #include <weft/models/tokenizer.h>
+#include <weft/models/transformer_layer.h>

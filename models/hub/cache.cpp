@@ -12,11 +12,11 @@
 #include <weft/error.h>
 #include <weft/os.h>
 
+#include <weft/models/json.h>
 #include "hub/checksum.h"
 #include "hub/environment.h"
 #include "hub/gguf_choice.h"
 #include "reading/file.h"
-#include "reading/json.h"
 
 namespace weft::models::hub {
 namespace {

@@ -9,11 +9,11 @@
 
 #include <weft/os.h>
 
+#include <weft/models/json.h>
 #include "fail.h"
 #include "hub/checksum.h"
 #include "hub/environment.h"
 #include "hub/gguf_choice.h"
-#include "reading/json.h"
 
 namespace weft::models::hub {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include <weft/models/json.h>
 #include "fail.h"
 #include "hub/environment.h"
-#include "reading/json.h"
 
 namespace weft::models::hub {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <weft/tensor.h>
 
-#include "reading/json.h"
+#include <weft/models/json.h>
 
 namespace weft::models {
 

@@ -4,7 +4,7 @@
 #include <weft/nn/linear.h>
 #include <weft/nn/normalization.h>
 
-#include "networks/loading.h"
+#include <weft/models/loading.h>
 
 namespace weft::models {
 

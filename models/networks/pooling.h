@@ -2,7 +2,7 @@
 
 #include <weft/nn/containers.h>
 
-#include "networks/loading.h"
+#include <weft/models/loading.h>
 
 namespace weft::models {
 

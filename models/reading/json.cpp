@@ -1,4 +1,4 @@
-#include "reading/json.h"
+#include <weft/models/json.h>
 
 #include <cmath>
 

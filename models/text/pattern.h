@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "reading/json.h"
+#include <weft/models/json.h>
 
 struct re_pattern_buffer;
 

@@ -11,7 +11,7 @@
 
 #include <weft/models/tokenizer.h>
 
-#include "reading/json.h"
+#include <weft/models/json.h>
 #include "text/pattern.h"
 #include "text/token_buffer.h"
 

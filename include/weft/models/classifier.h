@@ -5,18 +5,13 @@
 #include <string>
 #include <vector>
 
+#include <weft/models/labels.h>
 #include <weft/models/source.h>
 #include <weft/nn/module.h>
 
 #pragma GCC visibility push(default)
 
 namespace weft::models {
-
-struct Prediction {
-  std::int64_t index;
-  std::string label;
-  double probability;
-};
 
 /// A ResNet that labels images. Its parameters have the names that transformers gives them, and
 /// start frozen, in eval mode.

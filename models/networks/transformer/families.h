@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "reading/json.h"
+#include <weft/models/json.h>
 
 namespace weft::models::transformer {
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <weft/memory.h>
+#include <weft/models/loading.h>
 #include <weft/ops/activation.h>
 #include <weft/ops/attention.h>
 #include <weft/ops/creation.h>
@@ -17,24 +18,6 @@
 
 namespace weft::models::transformer {
 namespace {
-
-/// The modules below a root by their dotted names. Each is added when it is first asked for.
-class ModuleTree {
- public:
-  explicit ModuleTree(const nn::Module& root) { modules_.emplace("", root); }
-
-  nn::Module& operator[](const std::string& path) {
-    if (const auto found = modules_.find(path); found != modules_.end()) return found->second;
-    const std::size_t dot = path.rfind('.');
-    const bool is_nested = dot != std::string::npos;
-    nn::Module& parent = (*this)[is_nested ? path.substr(0, dot) : ""];
-    const nn::Module child = parent.add(is_nested ? path.substr(dot + 1) : path, nn::Module());
-    return modules_.emplace(path, child).first->second;
-  }
-
- private:
-  std::map<std::string, nn::Module> modules_;
-};
 
 /// Of [texts, length, ...].
 Tensor last_token(const Tensor& x) { return x.narrow(1, x.size(1) - 1, 1); }
@@ -66,7 +49,6 @@ Tensor attend_without_cache(const Tensor& query, const Tensor& keys, const Tenso
 
 Network::Network(const Checkpoint& checkpoint, const ModelOptions& options)
     : s(checkpoint.settings), layers_(s.layers()), is_narrow_gguf_(checkpoint.is_narrow_gguf) {
-  ModuleTree modules(*this);
   for (const TensorEntry& entry : list_tensors(s)) {
     // If the previous weight was converted or moved, nothing will ask for its old memory again.
     memory::trim();
@@ -77,13 +59,13 @@ Network::Network(const Checkpoint& checkpoint, const ModelOptions& options)
     }
     const std::int64_t interleaving = s.is_interleaved && entry.is_turned() ? s.head_features : 0;
     parts.emplace(entry.part,
-                  Component::with_weight(modules[entry.module], entry, checkpoint.take(entry),
-                                         options, interleaving));
+                  Component::with_weight(module_at(*this, entry.module), entry,
+                                         checkpoint.take(entry), options, interleaving));
     if (entry.layer == 0 && entry.use == Use::matrix && entry.shape.size() == 2)
       projection_order_.push_back(entry.part);
   }
   if (s.is_tied) {
-    nn::Module& head = modules["lm_head"];
+    nn::Module head = module_at(*this, "lm_head");
     const nn::Weight table = head.add_weight("weight", outer_.at(Part::tokens).weight.parameter());
     outer_.emplace(Part::head, Component{"lm_head", head, table});
   }

@@ -9,7 +9,7 @@
 #include <weft/ops/elementwise.h>
 #include <weft/ops/rearrange.h>
 
-#include "networks/loading.h"
+#include <weft/models/loading.h>
 
 namespace weft::models::transformer {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <weft/io/gguf.h>
 
-#include "networks/loading.h"
+#include <weft/models/loading.h>
 #include "networks/transformer/families.h"
 #include "networks/transformer/rope.h"
 #include "reading/gguf_settings.h"

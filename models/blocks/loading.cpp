@@ -1,14 +1,16 @@
-#include "networks/loading.h"
+#include <weft/models/loading.h>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
 
 #include <weft/memory.h>
+#include <weft/models/tasks.h>
 #include <weft/ops/activation.h>
+#include <weft/ops/creation.h>
 #include <weft/ops/elementwise.h>
+#include <weft/ops/random.h>
 
 #include "fail.h"
 
@@ -42,14 +44,12 @@ Json read_config(const Source& source, const ModelOptions& options,
                  const std::vector<std::string_view>& types) {
   require_usable(options);
   Json config = Json::read(source.path("config.json"));
-  if (std::ranges::count(types, config["model_type"].text()) == 0) {
-    config["model_type"].refuse_as_unsupported(
-        fmt::format("for this task it runs {}", fmt::join(types, ", ")));
-  }
+  const std::string type = model_type(config);
+  if (std::ranges::count(types, type) == 0) refuse_task(source, config);
   config.require_off({"quantization_config", "quantization", "pruned_heads", "add_cross_attention",
                       "per_layer_config"});
   // Phi-3's own configs still name the code that it had before transformers took it in.
-  if (config["model_type"].text() != "phi3") config.require_off({"auto_map"});
+  if (type != "phi3") config.require_off({"auto_map"});
   return config;
 }
 
@@ -57,6 +57,12 @@ std::int64_t read_heads(const Json& count, std::int64_t width, std::int64_t fall
   const std::int64_t heads = count.integer(1, max_width, fallback);
   if (width % heads != 0) count.refuse(fmt::format("and should divide {}", width));
   return heads;
+}
+
+double read_dropout(const Json& probability, double fallback) {
+  const double value = probability.number(fallback);
+  if (value < 0 || value > 1) probability.refuse("and should be from 0 to 1");
+  return value;
 }
 
 Activation read_activation(const Json& name, std::string_view fallback) {
@@ -69,6 +75,20 @@ Activation read_activation(const Json& name, std::string_view fallback) {
   }
   if (text == "quick_gelu") return [](const Tensor& x) { return x * sigmoid(1.702 * x); };
   name.refuse_as_unsupported();
+}
+
+nn::Module module_at(const nn::Module& root, std::string_view path) {
+  if (path.empty()) return root;
+  const std::size_t dot = path.rfind('.');
+  nn::Module parent = module_at(root, dot == std::string_view::npos ? "" : path.substr(0, dot));
+  const std::string_view name = path.substr(dot + 1);
+  return parent.has_member(name) ? parent.get_submodule(name) : parent.add(name, nn::Module());
+}
+
+Tensor add_parameter_at(const nn::Module& root, std::string_view path, const Tensor& value) {
+  const std::size_t dot = path.rfind('.');
+  return module_at(root, dot == std::string_view::npos ? "" : path.substr(0, dot))
+      .add_parameter(path.substr(dot + 1), value);
 }
 
 StateDict renamed(const StateDict& weights, const std::function<std::string(std::string)>& rename) {
@@ -88,6 +108,16 @@ std::string name_in_model(std::string_view name, std::string_view prefix,
   if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
   const bool is_in_body = std::ranges::count(parts, name.substr(0, name.find('.'))) > 0;
   return is_in_body ? std::string(prefix).append(name) : "";
+}
+
+void draw_weights(StateDict& weights, const nn::Module& module, std::string_view path,
+                  double deviation) {
+  for (const auto& [name, parameter] : module.get_submodule(path).named_parameters()) {
+    const Shape& shape = parameter.shape();
+    weights[fmt::format("{}.{}", path, name)] =
+        parameter.dim() > 1 ? randn(shape) * deviation
+                            : full(shape, name.ends_with("bias") ? 0.0 : 1.0);
+  }
 }
 
 void take_weights(const nn::Module& module, const StateDict& weights, const Source& source,

@@ -11,17 +11,22 @@
 
 #include <weft/json.h>
 
+#pragma GCC visibility push(default)
+
 namespace weft::models {
 
 /// A value in a JSON file, or the place of an absent one. Its errors name the file and the place.
 /// Null counts as absent.
 class Json {
  public:
+  /// A file of up to 100,000,000 bytes.
   static Json read(const std::string& path);
   /// Without a file, all of its members are absent.
   static Json read_if(const std::optional<std::string>& path);
+  /// `file` is the name that errors give.
   static Json parse(std::string_view text, const std::string& file);
 
+  /// Whether it is present.
   explicit operator bool() const;
   /// Whether its key is missing. In a config that asks for the default, and null asks for none.
   bool is_missing() const { return !missing_.empty(); }
@@ -51,6 +56,7 @@ class Json {
 
   /// "'config.json': rope_scaling.factor is 0, " and then the reason.
   [[noreturn]] void refuse(std::string_view reason) const;
+  /// The same for a value that is valid, as an error of the kind `unsupported`.
   [[noreturn]] void refuse_as_unsupported(std::string_view advice = {}) const;
   /// Refuses the first of these members that is not off.
   void require_off(std::initializer_list<std::string_view> keys) const;
@@ -66,3 +72,5 @@ class Json {
 };
 
 }  // namespace weft::models
+
+#pragma GCC visibility pop
