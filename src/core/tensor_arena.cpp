@@ -75,7 +75,9 @@ struct ArenaRange {
     return storage;
   }
 
-  void restore_if_evicted() {
+  void ensure_values() {
+    if (pending.wait) pending.wait();
+    pending.wait = nullptr;
     if (has_values) return;
     set_claimed(true);
     restore(memory());
@@ -90,6 +92,8 @@ struct ArenaRange {
   bool has_values = true;
   int readers = 0;
   UnpinnedRead::Restore restore;
+  PendingValues pending;
+  Spec pending_spec;
 };
 
 /// Locks a range. Its ops then run outside any trace, and cannot be cancelled.
@@ -131,6 +135,23 @@ std::vector<Tensor> allocate_in_arena(const std::vector<Spec>& specs) {
   return tensors;
 }
 
+void make_pending(const Tensor& tensor, PendingValues values) {
+  if (tensor.numel() == 0) return;
+  ArenaRange& range = ArenaRange::of(*impl_of(tensor).storage);
+  range.pending = std::move(values);
+  range.pending_spec = tensor.spec();
+  make_evictable(tensor);
+}
+
+PendingValues::Reader pending_reader(const Tensor& tensor) {
+  const Storage& storage = *impl_of(tensor).storage;
+  if (!storage.is_evictable) return {};
+  ArenaRange& range = ArenaRange::of(storage);
+  const RangeLock lock(range);
+  if (!range.pending.wait || tensor.spec() != range.pending_spec) return {};
+  return range.pending.reader();
+}
+
 void make_evictable(const Tensor& tensor) {
   if (tensor.numel() > 0) impl_of(tensor).storage->is_evictable = true;
 }
@@ -138,7 +159,7 @@ void make_evictable(const Tensor& tensor) {
 void pin(Storage& storage) {
   ArenaRange& range = ArenaRange::of(storage);
   const RangeLock lock(range);
-  range.restore_if_evicted();
+  range.ensure_values();
   range.restore = nullptr;
   storage.is_evictable = false;
 }
@@ -147,7 +168,7 @@ UnpinnedRead::UnpinnedRead(std::shared_ptr<Storage> storage)
     : storage_(std::move(storage)), memory_(ArenaRange::of(*storage_).memory()) {
   ArenaRange& range = ArenaRange::of(*storage_);
   const RangeLock lock(range);
-  range.restore_if_evicted();
+  range.ensure_values();
   ++range.readers;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include <weft/tensor.h>
@@ -14,6 +15,24 @@ struct Storage;
 /// on huge pages too. Each has a storage of its own. A huge page goes back to the system when the
 /// last tensor on it is freed, though the allocator counts the whole block until all are.
 std::vector<Tensor> allocate_in_arena(const std::vector<Spec>& specs);
+
+/// The values of a tensor that is still being loaded. Any access to its memory waits for them.
+struct PendingValues {
+  /// Reads whole slices of the first axis, from the byte `begin` on, around the tensor's memory. It
+  /// must not outlive the tensor.
+  using Reader = std::function<void(std::int64_t begin, std::span<std::byte> to)>;
+
+  /// Returns once they are in the tensor's memory.
+  std::function<void()> wait;
+  /// Gives an empty one if they are there already.
+  std::function<Reader()> reader;
+};
+
+/// For a tensor from `allocate_in_arena` that no other thread knows yet.
+void make_pending(const Tensor& tensor, PendingValues values);
+
+/// Empty unless the values are still pending, and `tensor` views them as it did in `make_pending`.
+PendingValues::Reader pending_reader(const Tensor& tensor);
 
 // Eviction keeps a weight in memory once. As long as only constant folding has read it, no pointer
 // to its memory can be in use, so its pages may go back to the system once a plan has a packed

@@ -1,15 +1,18 @@
-// Loading is one parallel loop over the bytes of all tensors, so that threads stay busy whatever
-// the tensors' sizes are. Blocks pass through a buffer that fits the cache, and are interleaved
-// from there into their place.
+// Blocks pass through a buffer that fits the cache, and are interleaved from there into their
+// place. The matrices of a large file are loaded in the background, if nobody can change it
+// meanwhile.
 
 #include <weft/io/gguf.h>
 
 #include <algorithm>
 
+#include <weft/threads.h>
+
 #include "core/arithmetic.h"
 #include "core/tensor_arena.h"
 #include "core/tensor_impl.h"
-#include "cpu/threads/blocking_loop.h"
+#include "cpu/scratch.h"
+#include "io/background_load.h"
 #include "io/damage.h"
 #include "io/gguf_file.h"
 #include "io/output_file.h"
@@ -18,8 +21,7 @@ namespace weft::gguf {
 namespace {
 
 constexpr std::int64_t staging_bytes = 1 << 17;
-/// Threads that fault on the same huge page would each clear one.
-constexpr std::int64_t least_bytes_for_a_thread = 1 << 22;
+constexpr std::int64_t least_bytes_for_the_background = 1 << 25;
 
 /// Null for a tensor that keeps the file's layout.
 const cpu::BlockLayout* interleaving_of(const Record& record) {
@@ -38,9 +40,9 @@ Spec loaded_spec(const Record& record) {
   return {DType::u8, shape};
 }
 
-/// Fills the panels that start within the bytes [begin, end) of `data`.
-void read_panels(const InputFile& file, const Record& record, std::byte* data, std::int64_t begin,
-                 std::int64_t end, std::vector<std::byte>& staging) {
+/// Reads whole panels, from the byte `begin` of the interleaved tensor on.
+void read_panels(const InputFile& file, const Record& record, std::int64_t begin,
+                 std::span<std::byte> to) {
   const cpu::BlockLayout& layout = *interleaving_of(record);
   const std::int64_t blocks = record.shape.back() / layout.size;
   const std::int64_t row_bytes = blocks * layout.bytes;
@@ -53,47 +55,80 @@ void read_panels(const InputFile& file, const Record& record, std::byte* data, s
   };
 
   const std::int64_t step = std::max<std::int64_t>(staging_bytes / panel_bytes, 1);
-  const std::int64_t last = ceil_div(end, panel_bytes);
-  for (std::int64_t panel = ceil_div(begin, panel_bytes); panel < last;) {
+  const cpu::Scratch<std::byte> staging(step * panel_bytes);
+  const std::int64_t last = (begin + std::ssize(to)) / panel_bytes;
+  for (std::int64_t panel = begin / panel_bytes; panel < last;) {
     const std::int64_t stop = std::min(panel + step, last);
     const std::int64_t bytes = (first_row(stop) - first_row(panel)) * row_bytes;
-    if (std::ssize(staging) < bytes) staging.resize(bytes);
     file.read_into(staging.data(), record.offset + first_row(panel) * row_bytes, bytes);
     for (const std::byte* from = staging.data(); panel < stop; ++panel) {
       const std::int64_t present = first_row(panel + 1) - first_row(panel);
-      cpu::interleave_panel(layout, present, blocks, from, data + panel * panel_bytes);
+      cpu::interleave_panel(layout, present, blocks, from, &to[panel * panel_bytes - begin]);
       from += present * row_bytes;
     }
   }
 }
 
+/// Of all parts, or null.
+std::shared_ptr<void> lease_on(const File& file) {
+  struct Leases {
+    std::vector<InputFile> parts;
+    std::vector<std::shared_ptr<void>> held;
+  };
+  const auto leases = std::make_shared<Leases>();
+  leases->parts = file.parts;
+  for (const InputFile& part : file.parts) {
+    if (!leases->held.emplace_back(part.lease())) return {};
+  }
+  return leases;
+}
+
+/// Some of a file's tensors, in one arena.
+struct TensorGroup {
+  std::vector<Tensor> allocate() const {
+    if (records.empty()) return {};
+    std::vector<Spec> specs;
+    specs.reserve(records.size());
+    for (const Record& record : records) specs.push_back(loaded_spec(record));
+    return allocate_in_arena(specs);
+  }
+
+  void operator()(std::size_t tensor, std::int64_t begin, std::span<std::byte> to) const {
+    const Record& record = records[tensor];
+    const InputFile& part = parts[record.part];
+    if (interleaving_of(record)) return read_panels(part, record, begin, to);
+    part.read_into(to.data(), record.offset + begin, to.size());
+  }
+
+  std::vector<InputFile> parts;
+  std::vector<Record> records = {};
+};
+
 std::vector<Tensor> read_tensors(const File& file) {
   const std::vector<Record>& records = file.header.records;
-  std::vector<Spec> specs;
-  std::vector<std::int64_t> starts = {0};
-  for (const Record& record : records) {
-    const Spec& spec = specs.emplace_back(loaded_spec(record));
-    starts.push_back(checked_add(starts.back(), spec.numel() * size_of(spec.dtype)));
-  }
-  std::vector<Tensor> tensors = allocate_in_arena(specs);
-
-  const auto read_range = [&](std::int64_t begin, std::int64_t end) {
-    std::vector<std::byte> staging;
-    for (auto i = std::ranges::upper_bound(starts, begin) - starts.begin() - 1; starts[i] < end;
-         ++i) {
-      const Record& record = records[i];
-      const InputFile& part = file.parts[record.part];
-      std::byte* const data = first_byte(tensors[i]);
-      const std::int64_t from = std::max(begin, starts[i]) - starts[i];
-      const std::int64_t to = std::min(end, starts[i + 1]) - starts[i];
-      if (interleaving_of(record)) {
-        read_panels(part, record, data, from, to, staging);
-      } else {
-        part.read_into(data + from, record.offset + from, to - from);
-      }
-    }
+  std::int64_t bytes = 0;
+  for (const Record& record : records) bytes = checked_add(bytes, record.bytes);
+  const bool is_large = bytes >= least_bytes_for_the_background;
+  std::shared_ptr<void> lease = is_large && num_threads() > 1 ? lease_on(file) : nullptr;
+  // Vectors are small, and are needed at once to make a network.
+  const auto can_wait = [has_lease = lease != nullptr](const Record& record) {
+    return has_lease && record.shape.size() > 1;
   };
-  cpu::parallel_for_blocking(starts.back(), least_bytes_for_a_thread, read_range);
+
+  TensorGroup now{file.parts};
+  TensorGroup later{file.parts};
+  for (const Record& record : records) (can_wait(record) ? later : now).records.push_back(record);
+  const std::vector<Tensor> loaded = now.allocate();
+  const std::vector<Tensor> pending = later.allocate();
+  load_now(loaded, std::move(now));
+  if (!pending.empty()) load_in_background(pending, std::move(later), std::move(lease));
+
+  std::vector<Tensor> tensors;
+  tensors.reserve(records.size());
+  auto next_loaded = loaded.begin();
+  auto next_pending = pending.begin();
+  for (const Record& record : records)
+    tensors.push_back(can_wait(record) ? *next_pending++ : *next_loaded++);
   return tensors;
 }
 

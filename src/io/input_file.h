@@ -21,6 +21,8 @@ class InputFile {
   std::uint64_t size() const { return file_ ? file_->size() : memory_.size(); }
   bool is_in_memory() const { return !file_; }
   bool is_replaced() const { return file_ && file_->is_replaced(); }
+  /// See `os::ReadableFile::lease`.
+  std::shared_ptr<void> lease() const { return file_ ? file_->lease() : nullptr; }
 
   /// `count` bytes from `offset` on, or as many as there are.
   std::string read(std::uint64_t offset, std::uint64_t count) const;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 
 #include "core/fail.h"
 
@@ -57,6 +58,19 @@ void ReadableFile::read(std::uint64_t offset, std::span<std::byte> to) const {
       time_of_last_write(status) != written_at_) {
     fail(ErrorKind::io, "cannot read '{}': it changed while it was being read", path_);
   }
+}
+
+std::shared_ptr<void> ReadableFile::lease() const {
+#ifdef F_SETLEASE
+  // A writer sends the holder a signal, by default a fatal one. SIGURG is harmless, until the
+  // recipient has been cleared.
+  const int file = file_.number();
+  if (::fcntl(file, F_SETSIG, SIGURG) == 0 && ::fcntl(file, F_SETLEASE, F_RDLCK) == 0) {
+    ::fcntl(file, F_SETOWN, 0);
+    return {const_cast<ReadableFile*>(this), [file](void*) { ::fcntl(file, F_SETLEASE, F_UNLCK); }};
+  }
+#endif
+  return {};
 }
 
 std::shared_ptr<void> ReadableFile::map() const {

@@ -24,6 +24,10 @@ class ReadableFile {
   /// All of it, copy-on-write, for as long as the result has an owner. Null for an empty file.
   std::shared_ptr<void> map() const;
 
+  /// Takes a read lease: until the result is destroyed, whoever opens the file for writing waits,
+  /// for up to the system's limit. Null if the system gives none. It must not outlive this.
+  std::shared_ptr<void> lease() const;
+
   /// Whether its path now leads to another file, or to none.
   bool is_replaced() const { return !file_.is_at(path_); }
 

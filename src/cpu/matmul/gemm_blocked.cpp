@@ -71,10 +71,11 @@ template <class T>
 bool is_cheaper_transposed(const Gemm& problem) {
   const AnyMatrix& a = problem.a.first;
   const AnyMatrix& b = problem.b.first;
-  const double storing = 2 * transpose_cost * static_cast<double>(problem.rows * problem.columns);
-  return storing + estimate_cost<T>(problem.columns, problem.rows, problem.depth, b.transposed(),
+  const int64_t columns = std::max(problem.columns, problem.whole_columns);
+  const double storing = 2 * transpose_cost * static_cast<double>(problem.rows * columns);
+  return storing + estimate_cost<T>(columns, problem.rows, problem.depth, b.transposed(),
                                     a.transposed()) <
-         estimate_cost<T>(problem.rows, problem.columns, problem.depth, a, b);
+         estimate_cost<T>(problem.rows, columns, problem.depth, a, b);
 }
 
 template <class T>
@@ -89,9 +90,10 @@ class BlockedGemm {
     const int64_t rows = transposed ? problem.columns : problem.rows;
     const int64_t columns = transposed ? problem.rows : problem.columns;
     const bool flat = rows <= few_rows && b_.first.column_stride == 1 && columns > few_rows;
+    const int64_t width = transposed ? columns : std::max(columns, problem.whole_columns);
     const int64_t depth_limit =
         flat ? flat_depth_block
-             : std::clamp(usual_block_elements / columns, depth_block(), longest_depth_block);
+             : std::clamp(usual_block_elements / width, depth_block(), longest_depth_block);
     depth_ = Split::at_most(problem.depth, 64 / sizeof(T), depth_limit);
 
     const int64_t column_bytes = depth_.largest() * static_cast<int64_t>(sizeof(T));

@@ -27,6 +27,9 @@ struct Gemm {
   DType c_dtype = DType::f32;
   const Epilogue* epilogue = nullptr;
   bool has_bf16_pairs = false;  ///< As in `PanelProduct`. Only the blocked path takes it.
+  /// If b is over 64 columns of a wider matrix, the width of that. The result then has the very
+  /// bits of those columns of the whole product.
+  int64_t whole_columns = 0;
 };
 
 }  // namespace weft::cpu

@@ -7,10 +7,13 @@
 #include <numeric>
 
 #include "core/tensor_impl.h"
+#include "cpu/copy/copy.h"
 #include "cpu/matmul/pack.h"
+#include "cpu/matmul/work_grid.h"
 #include "cpu/quantized/product.h"
 #include "cpu/scratch.h"
 #include "ops/quantized/format.h"
+#include "ops/quantized/pending_weight.h"
 
 namespace weft {
 namespace {
@@ -41,6 +44,27 @@ cpu::QuantizedProduct integer_product(const QuantizedTensor& weight, std::int64_
           .y = y};
 }
 
+/// Multiplies by one slab of rows after the other, each read from the file into a buffer that fits
+/// the last level of the cache.
+void multiply_from_file(const Tensor& x, const LinearPart& part, const PendingWeight& weight) {
+  constexpr std::int64_t slab_bytes = 1 << 21;
+  // The GEMM would add in another order for fewer than half as many.
+  constexpr std::int64_t least_slab_rows = 256;
+  const std::int64_t outputs = part.weight.size(0);
+  const std::int64_t fitting_rows = slab_bytes / weight.slice_bytes() * weight.rows_in_slice();
+  const cpu::Split slabs = cpu::Split::at_most(
+      outputs, cpu::panel_rows, round_up(std::max(fitting_rows, least_slab_rows), cpu::panel_rows));
+  const Tensor result = part.result.view({x.size(0), outputs});
+  for (std::int64_t i = 0; i < slabs.parts; ++i) {
+    const auto [first, count] = slabs[i];
+    const Tensor bias = part.bias.defined() ? part.bias.narrow(0, first, count) : Tensor();
+    const Tensor columns = allocate_tensor(Spec(x.dtype(), {x.size(0), count}));
+    const LinearPart slab = {weight.rows(first, count), bias, columns, outputs};
+    linear_on_cpu(x, {&slab, 1}, nullptr);
+    cpu::copy(result.narrow(1, first, count), columns);
+  }
+}
+
 }  // namespace
 
 std::vector<std::int64_t> ExpertPairs::sorted_by_expert() const {
@@ -58,6 +82,10 @@ void linear_on_cpu(const Tensor& x, std::span<const LinearPart> parts,
   std::vector<std::pair<Tensor, Tensor>> to_narrow;
   products.reserve(parts.size());
   for (const LinearPart& part : parts) {
+    if (const PendingWeight pending(part.weight); pending) {
+      multiply_from_file(x, part, pending);
+      continue;
+    }
     const cpu::Epilogue* own_epilogue = &part == parts.data() ? epilogue : nullptr;
     if (!has_integer_kernels(part.weight)) {
       multiply_in_floats(x, part, true, own_epilogue);

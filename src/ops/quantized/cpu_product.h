@@ -21,6 +21,8 @@ struct LinearPart {
   QuantizedTensor weight;
   Tensor bias;  ///< Contiguous f32, or undefined.
   Tensor result;
+  /// If the weight is a slab of a larger one, the rows of that.
+  std::int64_t whole_rows = 0;
 };
 
 /// Which expert multiplies which row. A pair is one token with one of its experts, and has a row of

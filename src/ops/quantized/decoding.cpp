@@ -9,6 +9,7 @@
 #include "cpu/indexing/indexing.h"
 #include "ops/linalg/matrices.h"
 #include "ops/portable/copy.h"
+#include "ops/quantized/pending_weight.h"
 #include "ops/quantized/weight.h"
 
 namespace weft {
@@ -53,7 +54,24 @@ class Dequantize final : public Op {
   DType dtype_;
 };
 
-/// Takes the index, and the data of a matrix of blocks.
+/// Writes the rows of `weight` that `numbers` names to the matrix `out`.
+void look_up(const QuantizedTensor& weight, const std::int64_t* numbers, const Tensor& out) {
+  const std::int64_t count = out.size(0);
+  if (const PendingWeight pending(weight); pending) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t place = numbers[i] % pending.rows_in_slice();
+      look_up(pending.rows(numbers[i] - place, place + 1), &place, out.narrow(0, i, 1));
+    }
+  } else if (definition_of(weight.format()).dtype) {
+    for (std::int64_t i = 0; i < count; ++i)
+      cpu::copy(out.select(0, i), weight.data().select(0, numbers[i]));
+  } else {
+    cpu::decode_rows(block_rows_of(weight), {.count = count, .numbers = numbers}, address_of(out),
+                     out.dtype());
+  }
+}
+
+/// Takes the index, and the data of a matrix of blocks, or of floats that are still being loaded.
 class QuantizedEmbedding final : public Op {
  public:
   QuantizedEmbedding(const QuantizedTensor& weight, DType dtype) : weight_(weight), dtype_(dtype) {}
@@ -80,8 +98,7 @@ class QuantizedEmbedding final : public Op {
 
   bool cpu(const Tensors& in, const Tensors& out) const override {
     const cpu::CheckedIndex index(in[0], 0, in[0].dim(), weight_.shape()[0]);
-    cpu::decode_rows(block_rows_of(weight_.with(in[1])),
-                     {.count = in[0].numel(), .numbers = index.data()}, address_of(out[0]), dtype_);
+    look_up(weight_.with(in[1]), index.data(), out[0].view({in[0].numel(), weight_.shape()[1]}));
     return true;
   }
 
@@ -110,8 +127,10 @@ Tensor embedding(const Tensor& index, const QuantizedTensor& weight, DType dtype
   if (weight.shape().size() != 2) {
     fail(ErrorKind::shape, "the weight must be a matrix, got {}", weight.shape());
   }
-  if (definition_of(weight.format()).dtype) return embedding(index, weight.data()).to(dtype);
-  return apply(QuantizedEmbedding(weight, dtype), {index, weight.data()})[0];
+  const Tensor& data = weight.data();
+  if (definition_of(weight.format()).dtype && (data.requires_grad() || !PendingWeight(weight)))
+    return embedding(index, data).to(dtype);
+  return apply(QuantizedEmbedding(weight, dtype), {index, data})[0];
 }
 
 }  // namespace weft

@@ -42,6 +42,7 @@ void multiply_in_floats(const Tensor& x, const LinearPart& part, bool is_transpo
   problem.c = address_of(part.result);
   problem.c_dtype = x.dtype();
   problem.epilogue = epilogue;
+  problem.whole_columns = part.whole_rows;
   multiply_by_matrix(std::move(problem), part.weight, 0, is_transposed);
 }
 
