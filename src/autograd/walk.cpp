@@ -11,29 +11,13 @@
 
 #include "autograd/gradient_hooks.h"
 #include "autograd/node_gradient.h"
+#include "autograd/slice_gradients.h"
 #include "core/memory_pressure.h"
 #include "dispatch/history.h"
 #include "ops/broadcast.h"
-#include "ops/spatial/window.h"
 
 namespace weft {
 namespace {
-
-/// The gradient of a slice is mostly zeros, and a loop over `x[:, t]` would take quadratic time to
-/// add those up. So the slices of a tensor wait, until they have as many elements as it has.
-struct SliceGradients {
-  /// Their sum, or nothing if none is waiting.
-  Tensor take() {
-    if (windows.empty()) return {};
-    elements = 0;
-    return sum_of_windows(*whole, std::exchange(windows, {}), std::exchange(grads, {}));
-  }
-
-  const Spec* whole = nullptr;
-  std::vector<Window> windows;
-  Tensors grads;
-  std::int64_t elements = 0;
-};
 
 /// What one walk knows of a node or of a leaf. The graph itself holds no such state, so threads can
 /// walk graphs that share parameters.
@@ -101,8 +85,8 @@ class Walk {
       const auto is_defined = [](const Tensor& grad) { return grad.defined(); };
       if (!visit->leads_to_target || std::none_of(grads.begin(), grads.end(), is_defined)) continue;
       Node& node = *visit->node;
-      if (const auto* window = dynamic_cast<const Window*>(node.op.get())) {
-        add_to_window(node, *window, grads[0]);
+      if (SliceGradients::is_slice(node)) {
+        add_to_slice(node, grads[0]);
         continue;
       }
       const Tensors passed =
@@ -136,16 +120,12 @@ class Walk {
     if (grad.defined()) total = total.defined() ? total + grad : grad;
   }
 
-  void add_to_window(const Node& node, const Window& window, const Tensor& grad) {
+  void add_to_slice(const Node& node, const Tensor& grad) {
     const Edge& edge = node.edges[0];
     Visit& source = *find(edge);
     source.slices.resize(source.grads.size());
     SliceGradients& slices = source.slices[edge.output];
-    slices.whole = &node.input_specs[0];
-    slices.windows.push_back(window);
-    slices.grads.push_back(grad);
-    slices.elements += grad.numel();
-    if (slices.elements >= slices.whole->numel()) add_to(source.grads[edge.output], slices.take());
+    if (slices.add(node, grad)) add_to(source.grads[edge.output], slices.take());
   }
 
   static void add_slices(Visit& visit) {

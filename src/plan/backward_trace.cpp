@@ -10,6 +10,7 @@
 
 #include "autograd/gradient_hooks.h"
 #include "autograd/node_gradient.h"
+#include "autograd/slice_gradients.h"
 #include "core/fail.h"
 #include "plan/passes/rewriting.h"
 
@@ -51,7 +52,11 @@ class BackwardTrace::Builder {
       tracer_.add_input(seed);
       send({seed, i}, vertices_[i].next[0]);
     }
-    for (const std::size_t i : order) trace_rule(vertices_[i]);
+    for (const std::size_t i : order) {
+      add_slices(i);
+      trace_rule(vertices_[i]);
+    }
+    for (std::size_t i = roots.size(); i < first_node; ++i) add_slices(i);
 
     for (const Vertex& vertex : vertices_) {
       Dependencies::Vertex& listed = trace_.dependencies_.vertices.emplace_back();
@@ -72,11 +77,19 @@ class BackwardTrace::Builder {
     int output;
   };
 
+  /// The gradients of the slices of one output that are still to be added up, and the part that
+  /// will do that.
+  struct Slices {
+    SliceGradients grads;
+    Part part;
+  };
+
   struct Vertex {
     std::shared_ptr<Node> node = nullptr;
     /// For each edge. It has none if it is untracked, or ends in a leaf that is no source.
     SmallVector<std::optional<Port>, 3> next = {};
     SmallVector<Flow, 1> grads = {};  ///< Summed so far, per output.
+    std::vector<Slices> slices = {};
     bool leads_to_source = false;
   };
 
@@ -131,6 +144,29 @@ class BackwardTrace::Builder {
     total = {sum, trace_.parts_.size() - 1};
   }
 
+  void send_slice(const Node& node, const Flow& flow, const Port& port) {
+    Vertex& source = vertices_[port.vertex];
+    source.slices.resize(source.grads.size());
+    Slices& slices = source.slices[port.output];
+    slices.part.inputs.push_back(flow);
+    const Tensor& grad = slices.part.placeholders.emplace_back(placeholder(flow.grad.spec()));
+    tracer_.add_input(grad);
+    if (slices.grads.add(node, grad)) add_slices(port);
+  }
+
+  void add_slices(const Port& port) {
+    Slices& slices = vertices_[port.vertex].slices[port.output];
+    const Tensor sum = tracer_.to_operand(slices.grads.take());
+    if (!sum.defined()) return;
+    slices.part.steps = tracer_.take_steps();
+    trace_.parts_.push_back(std::exchange(slices.part, {}));
+    send({sum, trace_.parts_.size() - 1}, port);
+  }
+
+  void add_slices(std::size_t vertex) {
+    for (int i = 0; i < std::ssize(vertices_[vertex].slices); ++i) add_slices(Port{vertex, i});
+  }
+
   void trace_recomputation(const Node& node) {
     if (!node.tape) return;
     // If it fails, the rule tries again and keeps the reason.
@@ -155,16 +191,21 @@ class BackwardTrace::Builder {
       tracer_.add_input(grad);
     }
 
+    const bool is_slice = SliceGradients::is_slice(*vertex.node) && is_wanted(vertex.next[0]);
     Tensors passed;
     part.failure = lasting_failure_of([&] {
       run_gradient_hooks(vertex.node, grads);
-      Tensors results = input_gradients(vertex.node, grads, wanted_inputs(vertex), recomputation_);
+      Tensors results =
+          is_slice ? grads
+                   : input_gradients(vertex.node, grads, wanted_inputs(vertex), recomputation_);
       for (Tensor& result : results) result = tracer_.to_operand(result);
       passed = std::move(results);
     });
     part.steps = tracer_.take_steps();
     const std::size_t position = trace_.parts_.size();
     trace_.parts_.push_back(std::move(part));
+    if (is_slice && !passed.empty())
+      return send_slice(*vertex.node, {passed[0], position}, vertex.next[0].value());
     for (std::size_t i = 0; i < passed.size(); ++i) send({passed[i], position}, vertex.next[i]);
   }
 

@@ -42,8 +42,9 @@ class BackwardTrace {
     std::size_t part = 0;
   };
 
-  /// The steps of one node's gradient rule, or of the addition of two gradients. A part runs if any
-  /// of its inputs arrives. The first parts are empty, and stand for the roots' gradients.
+  /// The steps of one node's gradient rule, of the addition of two gradients, or of the sum of
+  /// those of slices. A part runs if any of its inputs arrives. The first parts are empty, and
+  /// stand for the roots' gradients.
   struct Part {
     SmallVector<Flow, 2> inputs = {};
     std::vector<Step> steps = {};

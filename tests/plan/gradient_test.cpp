@@ -1,5 +1,9 @@
 // Gradients of compiled functions, and gradients inside them.
 
+#include <algorithm>
+
+#include <weft/profiler.h>
+
 #include "plan/fixture.h"
 
 namespace weft::test::gradient_test {
@@ -87,6 +91,30 @@ TEST(CompiledGradient, WalksALongChainOfCallsWithSeveralOutputs) {
   Tensors state = {x, x};
   for (int round = 0; round < 100; ++round) state = step(state);
   EXPECT_TRUE(has_values(backward(sum(state[0]))[x], {1, 1}));
+}
+
+TEST(CompiledGradient, AddsTheGradientsOfAllSlicesIntoOneTensor) {
+  constexpr std::int64_t steps = 50;
+  const auto sums = compile([](const Tensor& x) {
+    Tensors totals = {x.select(1, 0) * 0, x.select(1, 0) * 0};
+    for (std::int64_t t = 0; t < steps; ++t) totals[t % 2] = totals[t % 2] + x.select(1, t) * t;
+    return totals;
+  });
+  const Tensor x = ones({3, 2 * steps}).requires_grad_();
+  for (const bool has_odd_steps : {true, false}) {
+    std::vector<double> expected;
+    for (std::int64_t i = 0; i < x.numel(); ++i) {
+      const std::int64_t t = i % x.size(1);
+      expected.push_back(t < steps && (has_odd_steps || t % 2 == 0) ? static_cast<double>(t) : 0);
+    }
+    const Tensors totals = sums(x);
+    const Tensor loss = sum(has_odd_steps ? totals[0] + totals[1] : totals[0]);
+    const Profiler profiler;
+    EXPECT_TRUE(has_values(backward(loss)[x], expected));
+    const std::vector<ProfileRow> rows = profiler.rows();
+    EXPECT_EQ(std::ranges::count(rows, "overwrite", &ProfileRow::name), 0);
+    EXPECT_GT(std::ranges::count(rows, "sum_of_windows", &ProfileRow::name), 0);
+  }
 }
 
 TEST(CompiledGradient, KeepsWhatTheFunctionTracksUnderNoGrad) {
