@@ -258,7 +258,10 @@ void fold_windows(const Convolution& conv, const PackedOperands& operands) {
   const int64_t channels = conv.groups;
   WorkGrid grid{conv.batch, Split::at_most(conv.y.output, 1, most_task_rows),
                 Split::at_most(conv.x.output, 8, most_task_elements / channels)};
-  const int64_t depth = direct_cost * conv.taps() * channels;
+  // A pooling window may be far larger than the image.
+  const int64_t taps =
+      std::min(conv.y.kernel, conv.y.input) * std::min(conv.x.kernel, conv.x.input);
+  const int64_t depth = direct_cost * taps * channels;
   grid.share_among_threads(depth, 0, 1);
   const std::optional<Bounds> bounds =
       operands.epilogue ? operands.epilogue->take_bounds() : std::nullopt;

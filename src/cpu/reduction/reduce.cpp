@@ -28,6 +28,7 @@ constexpr std::int64_t narrow_sum_terms = 32;     // Rows combined before wideni
 constexpr std::int64_t least_vector_side = 16;    // Fewer elements than this are not worth vectors.
 constexpr std::int64_t least_across_outputs = 6;  // Fewer are better gathered one by one.
 constexpr std::int64_t least_uncopied_run = 128;
+constexpr std::int64_t least_group = 128;
 constexpr std::int64_t enough_tasks = 64;
 constexpr std::int64_t chunk_elements = 64 * reduce_block;
 constexpr std::int64_t least_chunk_rows = 8 * narrow_sum_terms;
@@ -89,14 +90,17 @@ class Reducer {
 
   void run() const {
     // A task is a group of outputs, and one chunk of their elements.
-    const std::int64_t group =
-        across_ ? reduce_block
-                : std::clamp<std::int64_t>(parallel_grain / length_, 1, reduce_block);
-    const std::int64_t groups = ceil_div(outputs_, group);
+    std::int64_t group = across_
+                             ? reduce_block
+                             : std::clamp<std::int64_t>(parallel_grain / length_, 1, reduce_block);
+    std::int64_t groups = ceil_div(outputs_, group);
     const std::int64_t least =
         across_ ? std::max(least_chunk_rows, chunk_elements / outputs_) : chunk_elements;
     const std::int64_t chunk = std::max(least, ceil_div(length_, ceil_div(enough_tasks, groups)));
     const std::int64_t chunks = ceil_div(length_, chunk);
+    // Narrower groups give more threads work, and leave the order of each sum as it is.
+    while (across_ && group > least_group && chunks * groups < 2 * std::int64_t{num_threads()})
+      groups = ceil_div(outputs_, group /= 2);
     const int size = size_of(wide_.type);
     Scratch<std::byte> partial;
     if (chunks > 1) partial = Scratch<std::byte>(chunks * outputs_ * size);
