@@ -9,11 +9,13 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <random>
 
 #include <weft/ops.h>
+#include <weft/tile.h>
 
 #include "core/dtypes.h"
 #include "cpu/copy/convert.h"
@@ -292,6 +294,47 @@ bool forbid_executable_pages() {
   const sock_fprog program = {std::size(steps), steps};
   return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+TEST_F(Generator, DividesByOneNumberAsTheProcessorDoes) {
+  std::mt19937 random(1);
+  const auto any_float = [&] { return std::bit_cast<float>(static_cast<std::uint32_t>(random())); };
+  std::vector<float> divisors = {3,        -7,      0x1.fffffep0F, 0x1.000002p0F, 0,
+                                 INFINITY, 0x1p99F, 0x1.8p126F,    0x1.8p-140F,   NAN};
+  while (divisors.size() < 300) divisors.push_back(any_float());
+  for (const float divisor : divisors) {
+    // Each row has one magnitude, so that the usual ones stay in the shortcut up to their last
+    // step.
+    constexpr std::int64_t width = 256;
+    std::vector<float> dividends;
+    for (int exponent = -150; exponent < 129; exponent += 2) {
+      for (std::int64_t i = 1; i < width; ++i) {
+        const float significand = 1 + std::ldexp(static_cast<float>(random() >> 9), -23);
+        dividends.push_back(std::ldexp(i % 2 == 0 ? significand : -significand, exponent));
+      }
+      dividends.push_back(std::array{0.0F, -0.0F, INFINITY, NAN, any_float()}[random() % 5]);
+    }
+    const Tensor x = tensor(dividends).view({-1, width});
+    const std::vector<float> got = (x / full({x.size(0), 1}, divisor)).to_vector<float>();
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const float expected = dividends[i] / divisor;
+      if (std::bit_cast<std::uint32_t>(got[i]) == std::bit_cast<std::uint32_t>(expected)) continue;
+      ASSERT_TRUE(std::isnan(got[i]) && std::isnan(expected)) << dividends[i] << " / " << divisor;
+    }
+  }
+}
+
+TEST_F(Generator, FindsANanAtEveryPlaceOfARowsMaximum) {
+  constexpr std::int64_t width = 256;
+  const tile::Kernel largest("largest", [](tile::Out y, tile::In x) {
+    y.store({tile::block_id(0), 0}, amax(x.load({tile::block_id(0), 0}, {1, width}), 1));
+  });
+  const Tensor is_chosen = eye(width) > 0;
+  const Tensor y = empty({width, 1});
+  largest.launch({width}, y, where(is_chosen, 2, rand({width, width})));
+  EXPECT_TRUE(all(y == 2).item<bool>());
+  largest.launch({width}, y, where(is_chosen, NAN, rand({width, width})));
+  EXPECT_TRUE(all(isnan(y)).item<bool>());
 }
 
 TEST_F(Generator, LeavesTheWorkToTheInterpreterWhereCodeMayNotBeMapped) {

@@ -196,6 +196,23 @@ Value bounded(Opcode opcode, const Value& x, const Value& bound) {
   return result;
 }
 
+Value quotient_by_reciprocal(const Value& x, const Value& divisor) {
+  const Vector<float> a = {x.parts[0]};
+  const Vector<float> b = {divisor.parts[0]};
+  const auto reciprocal = hn::Div(splat(hn::Tag<float>(), 1), b);
+  const auto guess = hn::Mul(a, reciprocal);
+  return {DType::f32, {hn::MulAdd(hn::NegMulAdd(guess, b, a), reciprocal, guess).id, no_node}};
+}
+
+// The reciprocal, the quotient and the remainder must not underflow.
+Value least_exact_dividend(const Value& divisor) {
+  const hn::Tag<float> d;
+  const auto size = hn::Abs(Vector<float>{divisor.parts[0]});
+  const auto least = hn::Mul(at_least(size, splat(d, 1)), splat(d, 0x1p-100));
+  const auto bound = hn::IfThenElse(hn::Lt(size, splat(d, 0x1p100)), least, hn::Inf(d));
+  return {DType::f32, {bound.id, no_node}};
+}
+
 Value across_lanes(Opcode combiner, const Value& x) {
   Builder& builder = Builder::current();
   const auto combined = [&](NodeId a, NodeId b) {

@@ -1,12 +1,20 @@
 // Builds a stage for each pass. Its step is lowered several times: whole, partial, and once for
 // each copy in the unrolled loop. The copies' nodes alternate, so that one's latency hides behind
 // the others' work even where the step is too long for out-of-order execution to overlap them.
+//
+// A shortcut loop gives the same bits with less work, until it meets an element for which it
+// cannot:
+//
+//   a select with one costly side   takes the other side
+//   a row's minimum or maximum      looks for NaN once for all copies
+//   a division by an invariant      multiplies by the reciprocal, if the step has little else to do
 
 #include "cpu/generator/lowering.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 
 #include "cpu/generator/builder.h"
@@ -21,6 +29,9 @@ using tile::ValueId;
 
 /// An unrolled loop should fit the processor's cache of decoded instructions.
 constexpr std::int64_t most_unrolled_nodes = 2000;
+
+/// In a longer step, the divider works beside the other arithmetic and costs nothing.
+constexpr std::int64_t most_nodes_bound_by_division = 8;
 
 /// A longer step has longer chains to hide. More copies than the registers hold still pay, since
 /// spills run beside the arithmetic.
@@ -76,6 +87,15 @@ class Lowering {
  private:
   /// One step's operand of each reduction.
   using Terms = std::vector<Value>;
+
+  enum class Shortcut : std::uint8_t { none, cheap_sides, arithmetic };
+
+  /// One copy's division in a shortcut.
+  struct Quotient {
+    Value dividend;
+    Value divisor;
+    Value result;
+  };
 
   const Pass& pass() const { return passes_.passes[pass_]; }
 
@@ -134,16 +154,88 @@ class Lowering {
     if (stage.copies == 1) return;
     stage.unrolled = unrolled(stage.copies);
 
-    // A check on an assumed value might be moved out of the loop, and so before its assumption.
-    const auto has_cheap_side = [&](ValueId id) { return cheap_side(function_.body[id]) > 0; };
-    if (!function_.failures.empty() || std::ranges::none_of(pass().values, has_cheap_side)) return;
-    takes_cheap_sides_ = true;
+    shortcut_ = choose_shortcut(stage);
+    if (shortcut_ == Shortcut::none) return;
     const Sequence nodes = unrolled(stage.copies);
-    takes_cheap_sides_ = false;
-    // The stores come last, since a step that is left must have changed nothing.
-    const auto stores = [&](NodeId id) { return program_.nodes[id].op == Op::store; };
-    std::ranges::remove_copy_if(nodes, std::back_inserter(stage.shortcut), stores);
-    std::ranges::copy_if(nodes, std::back_inserter(stage.shortcut), stores);
+    shortcut_ = Shortcut::none;
+    // The writes come last, since a step that is left must have changed nothing.
+    const auto writes = [&](NodeId id) {
+      return program_.nodes[id].op == Op::store || program_.nodes[id].op == Op::set_accumulator;
+    };
+    std::ranges::remove_copy_if(nodes, std::back_inserter(stage.shortcut), writes);
+    std::ranges::copy_if(nodes, std::back_inserter(stage.shortcut), writes);
+  }
+
+  /// It takes one kind, since the element that ends one would end the other too.
+  Shortcut choose_shortcut(const Stage& stage) const {
+    // A check on an assumed value might be moved out of the loop, and so before its assumption.
+    if (!function_.failures.empty()) return Shortcut::none;
+    const auto has_cheap_side = [&](ValueId id) { return cheap_side(function_.body[id]) > 0; };
+    if (std::ranges::any_of(pass().values, has_cheap_side)) return Shortcut::cheap_sides;
+    const auto divides = [&](ValueId id) {
+      return passes_.first_pass[id] == pass_ && divides_by_invariant(function_.body[id]);
+    };
+    const auto finds_extreme = [&](ValueId id) { return is_float_extreme(function_.body[id]); };
+    const bool pays = std::ssize(stage.single) <= most_nodes_bound_by_division &&
+                      (std::ranges::any_of(pass().values, divides) ||
+                       std::ranges::any_of(pass().reductions, finds_extreme));
+    return pays ? Shortcut::arithmetic : Shortcut::none;
+  }
+
+  static bool is_float_extreme(const tile::Instruction& reduction) {
+    return reduction.type == DType::f32 && reduction.combiner != Opcode::add;
+  }
+
+  /// Its operands must have been lowered.
+  bool divides_by_invariant(const tile::Instruction& instruction) const {
+    const auto is_invariant = [&](int operand) {
+      return builder_.is_invariant(values_[instruction.operands[operand]].parts[0]);
+    };
+    return instruction.opcode == Opcode::div && instruction.type == DType::f32 &&
+           !is_invariant(0) && is_invariant(1);
+  }
+
+  void leave_if(NodeId mask) { builder_.add({Op::leave_if, 4, {mask, no_node, no_node}}); }
+
+  /// Leaves the shortcut if one of these values is NaN. A comparison sees two at once.
+  void leave_if_nan(const std::vector<Value>& values) {
+    std::vector<Value> masks;
+    for (std::size_t i = 0; i < values.size(); i += 2) {
+      const Node unordered = {Op::float_compare,
+                              4,
+                              {values[i].parts[0], values.at(i + 1).parts[0], no_node},
+                              static_cast<int>(Predicate::unordered),
+                              true};
+      masks.push_back({DType::boolean, {builder_.add(unordered), no_node}});
+    }
+    const auto either = [](const Value& a, const Value& b) {
+      return compute(Opcode::bit_or, std::array{a, b});
+    };
+    leave_if(pairwise(std::move(masks), either).parts[0]);
+  }
+
+  void leave_if_inexact(const std::vector<Quotient>& copies) {
+    std::vector<Value> results;
+    std::vector<Value> sizes;
+    for (const Quotient& copy : copies) {
+      results.push_back(copy.result);
+      sizes.push_back(compute(Opcode::abs, std::array{copy.dividend}));
+    }
+    leave_if_nan(results);
+    const Value least = pairwise(std::move(sizes), [](const Value& a, const Value& b) {
+      return bounded(Opcode::min, a, b);
+    });
+    const Value bound = least_exact_dividend(copies[0].divisor);
+    leave_if(compute(Opcode::lt, std::array{least, bound}).parts[0]);
+  }
+
+  /// Combines a power of two of values as a tree, so that few steps wait for each other.
+  template <class Combine>
+  static Value pairwise(std::vector<Value> values, const Combine& combine) {
+    for (std::size_t half = values.size() / 2; half > 0; half /= 2) {
+      for (std::size_t i = 0; i < half; ++i) values[i] = combine(values[i], values[i + half]);
+    }
+    return values[0];
   }
 
   Sequence unrolled(int count) {
@@ -155,7 +247,8 @@ class Lowering {
     }
     Sequence merged;
     alternate(copies, merged);
-    accumulate(std::move(terms));
+    for (const auto& entry : std::exchange(quotients_, {})) leave_if_inexact(entry.second);
+    accumulate(terms);
     for (const NodeId id : builder_.take_step()) merged.push_back(id);
     return merged;
   }
@@ -229,11 +322,16 @@ class Lowering {
     if (opcode == Opcode::constant) return constant_value(instruction.type, instruction.immediate);
     SmallVector<Value, 3> operands;
     for (const ValueId operand : instruction.operands) operands.push_back(values_[operand]);
-    if (const int side = cheap_side(instruction); takes_cheap_sides_ && side > 0) {
+    if (const int side = cheap_side(instruction); shortcut_ == Shortcut::cheap_sides && side > 0) {
       const Value needs_other =
           side == 1 ? compute(Opcode::bit_not, std::array{operands[0]}) : operands[0];
-      builder_.add({Op::leave_if, 4, {needs_other.parts[0], no_node, no_node}});
+      leave_if(needs_other.parts[0]);
       return operands[side];
+    }
+    if (shortcut_ == Shortcut::arithmetic && divides_by_invariant(instruction)) {
+      const Value result = quotient_by_reciprocal(operands[0], operands[1]);
+      quotients_[&instruction].push_back({operands[0], operands[1], result});
+      return result;
     }
     if (opcode == Opcode::cast) return cast(operands[0], instruction.type);
     if (opcode == Opcode::bit_cast) return {instruction.type, operands[0].parts};
@@ -264,21 +362,22 @@ class Lowering {
     }
   }
 
-  /// The copies' terms are combined pairwise, so each step waits for the one before only once.
-  void accumulate(std::vector<Terms> copies) {
+  /// The copies' terms are combined first, so each step waits for the one before only once.
+  void accumulate(const std::vector<Terms>& copies) {
     std::size_t number = 0;
     for_accumulators([&](const tile::Instruction& reduction, ValueId /*id*/, int first) {
-      const auto combined = [&](const Value& a, const Value& b) {
-        return compute(reduction.combiner, std::array{a, b});
-      };
-      for (std::size_t half = copies.size() / 2; half > 0; half /= 2) {
-        for (std::size_t i = 0; i < half; ++i) {
-          copies[i][number] = combined(copies[i][number], copies[i + half][number]);
-        }
-      }
-      set_accumulator(first, combined(accumulator(first, reduction.type, false), copies[0][number]),
-                      false);
+      std::vector<Value> terms;
+      terms.reserve(copies.size());
+      for (const Terms& copy : copies) terms.push_back(copy[number]);
       ++number;
+      const bool has_no_nan = shortcut_ == Shortcut::arithmetic && is_float_extreme(reduction);
+      if (has_no_nan) leave_if_nan(terms);
+      const auto combined = [&](const Value& a, const Value& b) {
+        return has_no_nan ? bounded(reduction.combiner, a, b)
+                          : compute(reduction.combiner, std::array{a, b});
+      };
+      const Value term = pairwise(std::move(terms), combined);
+      set_accumulator(first, combined(accumulator(first, reduction.type, false), term), false);
     });
   }
 
@@ -289,7 +388,8 @@ class Lowering {
   Builder builder_;
   std::vector<Value> values_;  // In the step that is being lowered.
   int pass_ = 0;
-  bool takes_cheap_sides_ = false;
+  Shortcut shortcut_ = Shortcut::none;  // Of the loop that is being lowered.
+  std::map<const tile::Instruction*, std::vector<Quotient>> quotients_;
 };
 
 }  // namespace

@@ -31,6 +31,11 @@ Value constant_value(DType type, Scalar number);
 Value compute(tile::Opcode opcode, std::span<const Value> operands);
 /// `min` or `max` of floats, with a `bound` that is known not to be NaN.
 Value bounded(tile::Opcode opcode, const Value& x, const Value& bound);
+/// `x / divisor` in f32, as a product with the reciprocal and one correction. That is rounded just
+/// as the division is (Brisebarre, Muller and Raina, 2004), unless the result is NaN or `x` is
+/// below `least_exact_dividend` in magnitude.
+Value quotient_by_reciprocal(const Value& x, const Value& divisor);
+Value least_exact_dividend(const Value& divisor);
 /// Combines all elements, and gives the result in each.
 Value across_lanes(tile::Opcode combiner, const Value& x);
 

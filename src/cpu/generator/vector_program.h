@@ -75,7 +75,13 @@ enum class Op : std::uint8_t {
 
 // The values are those of x86.
 enum class Rounding : std::uint8_t { nearest, down, up, toward_zero };
-enum class Predicate : std::uint8_t { equal = 0, less = 1, less_or_equal = 2, not_equal = 4 };
+enum class Predicate : std::uint8_t {
+  equal = 0,
+  less = 1,
+  less_or_equal = 2,
+  unordered = 3,
+  not_equal = 4
+};
 
 /// Replaces each element in the `bytes` of `x` with a function of it and of that in `y`.
 using LaneFunction = void (*)(void* x, const void* y, int bytes);
@@ -108,8 +114,8 @@ using Sequence = std::vector<NodeId>;
 /// One loop over a row. Its sequences may use values from their own and from any `before`.
 struct Stage {
   Sequence before = {};  ///< What is computed once for the row.
-  /// Like `unrolled`, for as long as no element needs the costly side of a `select`. It may be
-  /// empty.
+  /// Like `unrolled`, but it leaves at the first step with an unusual element, such as one that
+  /// needs the costly side of a `select`. It may be empty.
   Sequence shortcut = {};
   /// While there are enough elements left, this takes `copies` steps at once.
   Sequence unrolled = {};

@@ -130,7 +130,8 @@ class TileProgram::Frame {
 
   bool run_as_product(ValueId loop) {
     const std::optional<ProductLoop>& product = steps_[loop].product;
-    if (!product || !product->run(program_.function_, launch_, values_.data(), workspace_)) {
+    if (!product ||
+        !product->run(program_.function_, launch_, values_.data(), packed_, workspace_)) {
       return false;
     }
     const ValueId carry = loop + 1;
@@ -356,6 +357,7 @@ class TileProgram::Frame {
   Scratch<std::byte> memory_;
   std::byte* buffers_;
   std::byte* workspace_;  // For one instruction's own use.
+  PackedFactor packed_;
 };
 
 void TileProgram::run(const tile::Launch& launch) const {

@@ -6,7 +6,9 @@
 #include "core/tensor_impl.h"
 #include "cpu/copy/elements.h"
 #include "cpu/matmul/gemm.h"
-#include "cpu/scratch.h"
+#include "cpu/matmul/micro_kernel.h"
+#include "cpu/matmul/pack.h"
+#include "cpu/matmul/work_grid.h"
 
 namespace weft::cpu {
 namespace {
@@ -36,6 +38,34 @@ struct FactorLines {
   std::int64_t inside;
   std::int64_t depth;
 };
+
+/// Whether the micro-kernel can take the left factor as it is, and the cache all of the right one.
+bool suits_one_packing(const FactorLines& left, const FactorLines& right) {
+  return left.matrix.dtype == DType::f32 && left.matrix.column_stride == 1 &&
+         right.matrix.dtype == DType::f32 && left.lines >= 8 && right.lines >= 16 &&
+         right.lines * right.depth * size_of(DType::f32) <= resident_bytes();
+}
+
+void multiply_with_packed(const FactorLines& left, const FactorLines& right, PackedFactor& packed,
+                          float* sums) {
+  const PackedFactor::Key key = {reinterpret_cast<std::intptr_t>(right.matrix.data),
+                                 right.matrix.row_stride,
+                                 right.matrix.column_stride,
+                                 right.depth,
+                                 right.lines,
+                                 right.inside};
+  Scratch<std::byte> copy;
+  if (packed.key != key) {
+    packed = {key, Scratch<float>(round_up(right.lines, panel_width<float>()) * right.depth)};
+    pack_panels(right.padded(copy).transposed(), right.depth, right.lines, packed.panels.data());
+  }
+  multiply_panels<float>({.rows = left.lines,
+                          .columns = right.lines,
+                          .depth = left.depth,
+                          .a = left.padded(copy).as<float>(),
+                          .b = Panels<float>::packed(packed.panels.data(), right.depth),
+                          .c = {sums, right.lines}});
+}
 
 }  // namespace
 
@@ -83,7 +113,7 @@ std::optional<ProductLoop> ProductLoop::at(const tile::Function& kernel, ValueId
 }
 
 bool ProductLoop::run(const tile::Function& kernel, const tile::Launch& launch, const Block* values,
-                      void* sums) const {
+                      PackedFactor& packed, void* sums) const {
   const auto integer = [&](ValueId id) {
     return *static_cast<const std::int64_t*>(values[id].data());
   };
@@ -115,6 +145,12 @@ bool ProductLoop::run(const tile::Function& kernel, const tile::Launch& launch, 
   }
   if (sides[0].depth != sides[1].depth) return false;
 
+  const bool right_may_change = kernel.tensors[kernel.body[factors_[1].load].tensor].is_output;
+  if (!right_may_change && kernel.type_of(dot_) == DType::f32 &&
+      suits_one_packing(sides[0], sides[1])) {
+    multiply_with_packed(sides[0], sides[1], packed, static_cast<float*>(sums));
+    return true;
+  }
   std::array<Scratch<std::byte>, 2> copies;
   gemm({.rows = sides[0].lines,
         .columns = sides[1].lines,
