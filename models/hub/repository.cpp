@@ -15,6 +15,10 @@ namespace {
 constexpr std::array<const char*, 6> tokenizer_settings = {
     "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
     "chat_template.jinja",   "chat_template.json",      "additional_chat_templates/tool_use.jinja"};
+/// A tokenizer has one of these.
+constexpr std::array<const char*, 6> vocabularies = {"tokenizer.json", "vocab.txt",
+                                                     "vocab.json",     "tokenizer.model",
+                                                     "spiece.model",   "sentencepiece.bpe.model"};
 constexpr std::array<const char*, 2> model_settings = {"generation_config.json", "modules.json"};
 /// These count only beside a modules.json.
 constexpr std::array<const char*, 2> sentence_settings = {"sentence_bert_config.json",
@@ -90,13 +94,15 @@ bool Repository::has_weights() const {
 
 void Repository::fetch(const std::string& file, Lookup lookup) const {
   const auto is_among = [&](const auto& files) { return std::ranges::count(files, file) > 0; };
+  const auto is_cached = [&](const char* each) { return cache_.find(each).has_value(); };
+  const bool is_of_tokenizer = is_among(tokenizer_settings) || is_among(vocabularies);
   // What is cached whole starts without waiting for a Hub that fails.
   const bool is_usable =
       lookup == Lookup::optional &&
-      (is_among(tokenizer_settings) ? cache_.find("tokenizer.json").has_value() : has_weights());
+      (is_of_tokenizer ? std::ranges::any_of(vocabularies, is_cached) : has_weights());
   // The settings of what is still to be downloaded must not be guessed: that download may succeed.
   const bool is_setting =
-      is_among(tokenizer_settings) || is_among(model_settings) || is_among(sentence_settings);
+      is_of_tokenizer || is_among(model_settings) || is_among(sentence_settings);
   const bool may_go_without =
       is_usable || (lookup == Lookup::optional && !is_setting && cache_.has_snapshot());
 
@@ -114,8 +120,9 @@ void Repository::fetch_optional_files_for(const std::string& file) const {
     for (const char* each : files) find(each, Lookup::required);
   };
   const bool is_weights = file.ends_with(".safetensors") || file.ends_with(".bin");
-  if (is_weights || file == "tokenizer.json") fetch_all(tokenizer_settings);
-  if (file == "tokenizer.json") find("config.json", Lookup::required);  // For its model_type.
+  const bool is_vocabulary = std::ranges::count(vocabularies, file) > 0;
+  if (is_weights || is_vocabulary) fetch_all(tokenizer_settings);
+  if (is_vocabulary) find("config.json", Lookup::required);  // For its model_type.
   if (is_weights) fetch_all(model_settings);
   if (is_weights && cache_.find("modules.json")) fetch_all(sentence_settings);
 }

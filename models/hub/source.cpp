@@ -53,7 +53,8 @@ std::string advice_on_gguf(const std::string& model, bool is_folder, const Sourc
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(model, ignored)) {
     if (!hint.empty()) break;
-    if (file == "tokenizer.json" && entry.path().stem() == "vocab")
+    if (file == "tokenizer.json" &&
+        (entry.path().stem() == "vocab" || entry.path().extension() == ".model"))
       hint =
           "; transformers writes one with "
           "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)";

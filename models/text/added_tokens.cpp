@@ -40,8 +40,9 @@ void AddedTokenFinder::add(std::string_view spelling, const AddedToken& token) {
   if (token.is_control() && !(token.is_special && skips_special_)) finds_control_ = true;
 }
 
-void AddedTokenFinder::split(std::string_view text, const PlainRanges& plain,
+void AddedTokenFinder::split(AlignedView source, const PlainRanges& plain,
                              const Visitor& visit) const {
+  const std::string_view text = source.text;
   std::size_t done = 0;
   for (std::size_t at = 0; at < text.size() && !tokens_.empty();) {
     const std::size_t start = at++;
@@ -55,13 +56,15 @@ void AddedTokenFinder::split(std::string_view text, const PlainRanges& plain,
         (token->is_single_word && !stands_alone(text.substr(0, start), text.substr(at))))
       continue;
     // A token of spaces may lie among those that the last token took.
-    const std::string_view before = text.substr(done, std::max(start, done) - done);
-    if (!visit(token->takes_space_before ? without_trailing_space(before) : before, token)) return;
+    std::string_view before = text.substr(done, std::max(start, done) - done);
+    if (token->takes_space_before) before = without_trailing_space(before);
+    const std::size_t begin = std::min(done + before.size(), start);
     done = token->takes_space_after
                ? text.size() - without_leading_space(text.substr(std::max(at, done))).size()
                : at;
+    if (!visit(source.part(before), token, source.part(text.substr(begin, done - begin)))) return;
   }
-  visit(text.substr(done), nullptr);
+  visit(source.part(text.substr(done)), nullptr, {});
 }
 
 }  // namespace weft::models

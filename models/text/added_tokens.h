@@ -32,8 +32,10 @@ struct AddedToken {
 /// Finds added tokens: the leftmost, and of those the longest.
 class AddedTokenFinder {
  public:
-  /// Gets some text, and the token after it. It returns whether to go on.
-  using Visitor = std::function<bool(std::string_view text, const AddedToken* token)>;
+  /// Gets some text, the token after it, and that token's spelling with the spaces that it takes.
+  /// It returns whether to go on.
+  using Visitor =
+      std::function<bool(AlignedView text, const AddedToken* token, AlignedView spelling)>;
 
   /// With `skips_special`, special tokens stay part of the text.
   explicit AddedTokenFinder(bool skips_special) : skips_special_(skips_special) {}
@@ -41,8 +43,8 @@ class AddedTokenFinder {
   /// It refers to `token`.
   void add(std::string_view spelling, const AddedToken& token);
   bool finds_control() const { return finds_control_; }
-  /// The parts are views into `text`, and the last has no token.
-  void split(std::string_view text, const PlainRanges& plain, const Visitor& visit) const;
+  /// The parts are views into `source`, and the last has no token.
+  void split(AlignedView source, const PlainRanges& plain, const Visitor& visit) const;
 
  private:
   bool skips_special_;

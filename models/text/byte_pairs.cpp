@@ -32,10 +32,10 @@ class BytePairs {
 
   void operator()(std::string_view word, TokenBuffer& tokens) const {
     const auto whole = settings_.prefers_whole_words ? vocabulary_.id_of(word) : std::nullopt;
-    if (whole && tokens.allows(*whole)) return tokens.push(*whole);
+    if (whole && tokens.allows(*whole)) return tokens.push(*whole, 0, word.size());
     if (word.size() > max_word_bytes)
       fail(ErrorKind::unsupported, "the text has a word of more than {} bytes", max_word_bytes);
-    Spelling spelling = {.word = word, .rest = word};
+    Spelling spelling = {.word = word, .rest = word, .keeps_ends = tokens.wants_places()};
     spelling.symbols.reserve(std::min(word.size(), block_symbols));
     std::vector<Piece> pieces;
     // One of the word's tokens ends within any `longest_` symbols. So the wanted tokens are final
@@ -51,7 +51,7 @@ class BytePairs {
       const std::size_t kept = extend(pieces, std::span(spelling.symbols).first(end), tokens);
       steady = has_enough && kept >= wanted ? steady + 1 : 0;
     }
-    push(pieces, tokens);
+    push(pieces, spelling, tokens);
   }
 
  private:
@@ -62,8 +62,21 @@ class BytePairs {
   struct Spelling {
     std::string_view word;
     std::string_view rest;
+    bool keeps_ends;
     std::vector<std::int32_t> symbols = {};
-    bool owes_unknown = false;
+    /// The sum of the symbols' bytes up to each. As in Hugging Face's library, it does not count a
+    /// character that is left out.
+    std::vector<std::size_t> ends = {};
+    std::size_t unknown_bytes = 0;  ///< Of the characters that still wait for the unknown token.
+
+    void add(std::int32_t symbol, std::size_t bytes) {
+      symbols.push_back(symbol);
+      if (keeps_ends) ends.push_back(end_of(ends.size()) + bytes);
+    }
+    /// The offset after the first `count` symbols.
+    std::size_t end_of(std::size_t count) const {
+      return keeps_ends && count > 0 ? ends[count - 1] : 0;
+    }
   };
 
   /// A token, which stands for the symbols from the end of the one before it up to `end`.
@@ -88,28 +101,34 @@ class BytePairs {
   }
 
   /// Without a token for unknown characters, they are left out.
-  void add_unknown(std::vector<std::int32_t>& symbols) const {
-    if (!settings_.unknown.empty()) symbols.push_back(unknown_id());
+  void add_unknown(Spelling& spelling) const {
+    const std::size_t bytes = std::exchange(spelling.unknown_bytes, 0);
+    if (bytes > 0 && !settings_.unknown.empty()) spelling.add(unknown_id(), bytes);
+  }
+
+  bool is_unknown_stray(std::int32_t symbol) const {
+    return symbol < 0 && !(bytes_ && bytes_->can_spell(text_of_stray(symbol)));
   }
 
   /// A stray that has not merged becomes its bytes, or else the unknown token.
-  void push(const std::vector<Piece>& pieces, TokenBuffer& tokens) const {
-    bool follows_unknown = false;
-    for (const Piece& piece : pieces) {
-      const bool fuses = std::exchange(follows_unknown, false) && settings_.fuses_unknown;
-      if (piece.id >= 0) {
-        tokens.push(piece.id);
-        continue;
+  void push(const std::vector<Piece>& pieces, const Spelling& spelling, TokenBuffer& tokens) const {
+    std::size_t begin = 0;
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      const std::int32_t id = pieces[i].id;
+      const std::size_t end = spelling.end_of(pieces[i].end);
+      if (id >= 0) {
+        tokens.push(id, begin, end);
+      } else if (!is_unknown_stray(id)) {
+        for (const char byte : text_of_stray(id)) tokens.push(bytes_->id_of(byte), begin, end);
+      } else if (settings_.unknown.empty()) {
+        fail(ErrorKind::format, "the tokenizer has no token for '{}', and no unknown token",
+             text_of_stray(id));
+      } else {
+        if (settings_.fuses_unknown && i + 1 < pieces.size() && is_unknown_stray(pieces[i + 1].id))
+          continue;
+        tokens.push(unknown_id(), begin, end);
       }
-      const std::string text = text_of_stray(piece.id);
-      if (bytes_ && bytes_->can_spell(text)) {
-        for (const char byte : text) tokens.push(bytes_->id_of(byte));
-        continue;
-      }
-      if (settings_.unknown.empty())
-        fail(ErrorKind::format, "the tokenizer has no token for '{}', and no unknown token", text);
-      if (!fuses) tokens.push(unknown_id());
-      follows_unknown = true;
+      begin = end;
     }
   }
 
@@ -117,9 +136,10 @@ class BytePairs {
   /// fuses with no other, and bytes overtake it. A character whose own token is forbidden keeps
   /// that unless bytes can spell it, since it would be lost otherwise.
   void spell_character(Spelling& spelling, const TokenBuffer& tokens) const {
-    auto& [word, rest, symbols, owes_unknown] = spelling;
+    std::string_view& rest = spelling.rest;
     const std::string_view prefix =
-        rest.size() == word.size() ? std::string_view() : settings_.prefix;
+        rest.size() == spelling.word.size() ? std::string_view() : settings_.prefix;
+    const std::size_t length = end_of_character(rest, 0);
     const char32_t character = take_first(rest);
     const std::string_view suffix = rest.empty() ? settings_.suffix : std::string_view();
     const bool is_common = prefix.empty() && suffix.empty() && character < common_ids_.size();
@@ -129,23 +149,22 @@ class BytePairs {
       append(text, character);
       id = symbol_of(text += suffix);
       if (id == no_token && settings_.merges_strays)
-        return symbols.push_back(stray_symbol(character));
+        return spelling.add(stray_symbol(character), length);
       if ((id == no_token || !tokens.allows(id)) && bytes_ && bytes_->can_spell(text)) {
-        for (const char byte : text) symbols.push_back(bytes_->id_of(byte));
+        for (const char byte : text) spelling.add(bytes_->id_of(byte), 1);
         return;
       }
     }
-    if (owes_unknown && (id != no_token || !settings_.fuses_unknown)) add_unknown(symbols);
-    if (id != no_token) symbols.push_back(id);
-    owes_unknown = id == no_token;
+    if (id != no_token || !settings_.fuses_unknown) add_unknown(spelling);
+    if (id != no_token) return spelling.add(id, length);
+    spelling.unknown_bytes += length;
   }
 
   /// Returns `count`, or the number of all the word's symbols if that is less.
   std::size_t spell_up_to(std::size_t count, Spelling& spelling, const TokenBuffer& tokens) const {
     while (spelling.symbols.size() < count && !spelling.rest.empty())
       spell_character(spelling, tokens);
-    if (spelling.rest.empty() && std::exchange(spelling.owes_unknown, false))
-      add_unknown(spelling.symbols);
+    if (spelling.rest.empty()) add_unknown(spelling);
     return std::min(count, spelling.symbols.size());
   }
 

@@ -24,6 +24,11 @@ class FlatTable {
     return slots_[place_of(key, matches)];
   }
 
+  /// All slots, the free ones too.
+  auto begin() { return slots_.begin(); }
+  auto begin() const { return slots_.begin(); }
+  auto end() const { return slots_.end(); }
+
  private:
   template <class Test>
   std::size_t place_of(std::uint64_t key, const Test& matches) const {

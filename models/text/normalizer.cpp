@@ -14,16 +14,34 @@ bool is_among(char32_t character, std::initializer_list<utf8proc_category_t> cat
                             utf8proc_category(static_cast<utf8proc_int32_t>(character))) > 0;
 }
 
-/// The categories are those of marks, of which ASCII has none.
-std::string without_marks(std::string_view text,
-                          std::initializer_list<utf8proc_category_t> categories) {
-  std::string kept;
-  kept.reserve(text.size());
-  while (!text.empty()) {
-    const char32_t character = take_first(text);
-    if (character < 0x80 || !is_among(character, categories)) append(kept, character);
+/// `rewrite(text, character)` appends what a character becomes.
+template <class Rewrite>
+AlignedText by_character(AlignedView source, const Rewrite& rewrite) {
+  AlignedText result;
+  result.text.reserve(source.text.size());
+  if (source.origins) result.origins.reserve(source.text.size());
+  for (std::string_view rest = source.text; !rest.empty();) {
+    const std::size_t offset = source.text.size() - rest.size();
+    rewrite(result.text, take_first(rest));
+    result.derive_from(source, offset);
   }
-  return kept;
+  return result;
+}
+
+/// The categories are those of marks, of which ASCII has none.
+AlignedText without_marks(AlignedView source,
+                          std::initializer_list<utf8proc_category_t> categories) {
+  return by_character(source, [&](std::string& kept, char32_t character) {
+    if (character < 0x80 || !is_among(character, categories)) append(kept, character);
+  });
+}
+
+AlignedText in_lower_case(AlignedView source) { return by_character(source, append_lower_case); }
+
+AlignedText in_normal_form(AlignedView source, NormalForm form) {
+  Replaced replaced;
+  std::string normal = normalize(source.text, form, source.origins ? &replaced : nullptr);
+  return aligned_to(source, std::move(normal), replaced);
 }
 
 /// By the ranges that BERT's tokenizer has, which are not all that Unicode has.
@@ -54,22 +72,19 @@ Normalizer bert_normalizer(const Json& description, const Overrides& overrides) 
   const bool lowers = overrides.lowers.value_or(description["lowercase"].flag(true));
   const bool strips_accents =
       overrides.strips_accents.value_or(description["strip_accents"].flag(lowers));
-  return [=](std::string_view text) {
-    std::string result;
-    result.reserve(text.size());
-    while (!text.empty()) {
-      const char32_t character = take_first(text);
-      if (cleans && is_noise(character)) continue;
+  return [=](AlignedView source) {
+    AlignedText result = by_character(source, [&](std::string& text, char32_t character) {
+      if (cleans && is_noise(character)) return;
       const bool has_margins = spaces_chinese && is_chinese(character);
-      if (has_margins) result += ' ';
-      append(result, cleans && is_space(character) ? U' ' : character);
-      if (has_margins) result += ' ';
+      if (has_margins) text += ' ';
+      append(text, cleans && is_space(character) ? U' ' : character);
+      if (has_margins) text += ' ';
+    });
+    if (strips_accents && !std::ranges::all_of(result.text, is_ascii)) {
+      const AlignedText apart = in_normal_form(result.view(), NormalForm::nfd);
+      result = without_marks(apart.view(), {UTF8PROC_CATEGORY_MN});
     }
-    if (strips_accents) {
-      result = normalize(result, NormalForm::nfd);
-      result = without_marks(result, {UTF8PROC_CATEGORY_MN});
-    }
-    if (lowers) result = lower_case(result);
+    if (lowers) result = in_lower_case(result.view());
     return result;
   };
 }
@@ -79,11 +94,11 @@ Normalizer nmt_normalizer() {
   const Pattern controls(R"([\x{1}-\x{8}\x{b}\x{e}-\x{1f}\x{7f}\x{8f}\x{9f}])");
   const Pattern blanks(
       R"([\t\n\f\r\x{1680}\x{200b}-\x{200f}\x{2028}\x{2029}\x{2581}\x{feff}\x{fffd}])");
-  return [=](std::string_view text) { return blanks.replace(controls.replace(text, ""), " "); };
+  return [=](AlignedView text) { return blanks.replace(controls.replace(text, "").view(), " "); };
 }
 
 Normalizer in_form(NormalForm form) {
-  return [form](std::string_view text) { return normalize(text, form); };
+  return [form](AlignedView text) { return in_normal_form(text, form); };
 }
 
 }  // namespace
@@ -94,9 +109,10 @@ Normalizer read_normalizer(const Json& description, const Overrides& overrides) 
     std::vector<Normalizer> steps;
     for (const Json& step : steps_in(description, "normalizers"))
       steps.push_back(read_normalizer(step, overrides));
-    return [steps = std::move(steps)](std::string_view text) {
-      std::string result(text);
-      for (const Normalizer& step : steps) result = step(result);
+    if (steps.empty()) return AlignedText::copy_of;
+    return [steps = std::move(steps)](AlignedView text) {
+      AlignedText result = steps[0](text);
+      for (std::size_t i = 1; i < steps.size(); ++i) result = steps[i](result.view());
       return result;
     };
   }
@@ -107,28 +123,28 @@ Normalizer read_normalizer(const Json& description, const Overrides& overrides) 
   if (type == "NFD") return in_form(NormalForm::nfd);
   if (type == "NFKC") return in_form(NormalForm::nfkc);
   if (type == "NFKD") return in_form(NormalForm::nfkd);
-  if (type == "Lowercase") return lower_case;
+  if (type == "Lowercase") return in_lower_case;
   if (type == "StripAccents") {
-    return [](std::string_view text) {
+    return [](AlignedView text) {
       return without_marks(text,
                            {UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_MC, UTF8PROC_CATEGORY_ME});
     };
   }
   if (type == "Strip") {
     return [left = description["strip_left"].flag(),
-            right = description["strip_right"].flag()](std::string_view text) {
-      if (left) text = without_leading_space(text);
-      return std::string(right ? without_trailing_space(text) : text);
+            right = description["strip_right"].flag()](AlignedView source) {
+      const std::string_view text = left ? without_leading_space(source.text) : source.text;
+      return AlignedText::copy_of(source.part(right ? without_trailing_space(text) : text));
     };
   }
   if (type == "Prepend") {
-    return [start = description["prepend"].text()](std::string_view text) {
-      return text.empty() ? "" : start + std::string(text);
+    return [start = description["prepend"].text()](AlignedView source) {
+      return source.text.empty() ? AlignedText() : prefixed(start, source);
     };
   }
   if (type == "Replace") {
     const Pattern pattern = Pattern::read(description["pattern"]);
-    return [pattern, content = description["content"].text()](std::string_view text) {
+    return [pattern, content = description["content"].text()](AlignedView text) {
       return pattern.replace(text, content);
     };
   }

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "text/added_tokens.h"
+#include "text/post_processor.h"
 #include "text/subwords.h"
 
 namespace weft::models {
@@ -23,8 +24,10 @@ struct TokenizerParts {
   /// The pre-tokenizer, which hands its words to `*subwords`.
   WordEncoder encode_words;
   std::shared_ptr<const SubwordModel> subwords;
-  Frame frame;
+  PostProcessor post_processor;
   bool keeps_end = false;  ///< Of a text that is too long.
+  PaddingSide padding_side = PaddingSide::right;
+  std::optional<std::int64_t> model_max_length;
   /// If it is set, it turns each token that is no added one into what the detokenizer gets.
   std::function<std::string(std::int64_t id, std::string_view token)> spell;
   Detokenizer fresh_detokenizer;  ///< Only its copies are called.
@@ -33,8 +36,9 @@ struct TokenizerParts {
 
 /// The last step of a pre-tokenizer.
 inline WordEncoder handing_to(std::shared_ptr<const SubwordModel> subwords) {
-  return [subwords = std::move(subwords)](std::string_view word, bool, TokenBuffer& tokens) {
-    (*subwords)(word, tokens);
+  return [subwords = std::move(subwords)](AlignedView word, bool, TokenBuffer& tokens) {
+    tokens.start_word(word);
+    (*subwords)(word.text, tokens);
   };
 }
 

@@ -145,20 +145,27 @@ bool Pattern::for_each_match(std::string_view text, const Visitor& visit) const 
   return true;
 }
 
-std::string Pattern::replace(std::string_view text, std::string_view replacement) const {
+AlignedText Pattern::replace(AlignedView source, std::string_view replacement) const {
   constexpr std::size_t max_growth = std::size_t{1} << 28;
-  std::string result;
+  const std::string_view text = source.text;
+  AlignedText result;
   const char* done = text.data();
   const auto replace_one = [&](std::string_view match) {
-    result.append(done, match.data()).append(replacement);
+    result.append(source.part({done, match.data()}));
+    result.text += replacement;
     done = match.data() + match.size();
-    return result.size() <= text.size() + max_growth;
+    if (done > text.data()) {
+      result.derive_from(source, done - text.data() - 1);
+    } else if (source.origins) {
+      result.origins.resize(result.text.size(), {source.origins->begin, source.origins->begin});
+    }
+    return result.text.size() <= text.size() + max_growth;
   };
   if (!for_each_match(text, std::cref(replace_one))) {
     fail(ErrorKind::unsupported, "the tokenizer makes this text more than {} bytes longer",
          max_growth);
   }
-  result.append(done, text.data() + text.size());
+  result.append(source.part({done, text.data() + text.size()}));
   return result;
 }
 

@@ -8,6 +8,8 @@
 
 #include <weft/models/json.h>
 
+#include "text/aligned_text.h"
+
 struct re_pattern_buffer;
 
 namespace weft::models {
@@ -27,7 +29,11 @@ class Pattern {
   /// The matches are parts of `text`, which is valid UTF-8. It stops and returns false when `visit`
   /// does. Backtracking out of proportion to the text is an error.
   bool for_each_match(std::string_view text, const Visitor& visit) const;
-  std::string replace(std::string_view text, std::string_view replacement) const;
+  /// A replacement comes from the last character of its match.
+  AlignedText replace(AlignedView source, std::string_view replacement) const;
+  std::string replace(std::string_view text, std::string_view replacement) const {
+    return replace(AlignedView{text}, replacement).text;
+  }
 
  private:
   Pattern() = default;

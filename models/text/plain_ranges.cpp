@@ -40,10 +40,10 @@ PlainRanges PlainRanges::within(std::string_view part, std::string_view text) co
   return inner;
 }
 
-// Normalizers report no offsets. So the text is cut at the ends of the ranges, and a piece's normal
-// form is taken to be what it adds to that of the text just before it. A normalizer that looks
-// further back could shift the result, so a byte stays outside the ranges only if it is the one
-// that its piece gave.
+// Origins follow Hugging Face's library, where some are off by a character, so they cannot guard a
+// range. The text is cut at the ends of the ranges instead, and a piece's normal form is taken to
+// be what it adds to that of the text just before it. A normalizer that looks further back could
+// shift the result, so a byte stays outside the ranges only if it is the one that its piece gave.
 PlainRanges PlainRanges::normalized(std::string_view text, std::string_view normal,
                                     const Normalizer& normalize) const {
   constexpr std::size_t extra_context = 64;
@@ -55,8 +55,8 @@ PlainRanges PlainRanges::normalized(std::string_view text, std::string_view norm
   std::size_t plain_begin = 0;
   const auto add_piece = [&](std::size_t end, bool is_plain) {
     if (end == begin) return;
-    const std::size_t known = normalize(text.substr(context, begin - context)).size();
-    const std::string added = normalize(text.substr(context, end - context)).erase(0, known);
+    const std::size_t known = normalize({text.substr(context, begin - context)}).text.size();
+    const std::string added = normalize({text.substr(context, end - context)}).text.erase(0, known);
     const std::string_view rest = normal.substr(normal_begin);
     if (!is_plain) {
       moved.add(plain_begin, normal_begin);

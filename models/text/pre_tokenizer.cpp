@@ -26,11 +26,12 @@ Behavior read_behavior(const Json& description) {
 }
 
 struct Splitter {
-  void operator()(std::string_view word, bool starts_text, TokenBuffer& tokens) const {
+  void operator()(AlignedView source, bool starts_text, TokenBuffer& tokens) const {
+    const std::string_view word = source.text;
     std::string_view held;  // The last part, which the next one may join.
     const auto hand_on = [&] {
       if (!held.empty() && tokens.room() > 0)
-        next(held, starts_text && held.data() == word.data(), tokens);
+        next(source.part(held), starts_text && held.data() == word.data(), tokens);
     };
     std::optional<bool> last_matched;
     const auto add = [&](std::string_view part, bool matched) {
@@ -75,9 +76,9 @@ WordEncoder byte_level(const Json& description, const Overrides& overrides, Word
   if (description["use_regex"].flag(true)) rest = isolating(Pattern(gpt2_pattern), std::move(rest));
   if (!overrides.adds_prefix_space.value_or(description["add_prefix_space"].flag(true)))
     return rest;
-  return [rest = std::move(rest)](std::string_view word, bool starts_text, TokenBuffer& tokens) {
-    if (word.starts_with(' ')) return rest(word, starts_text, tokens);
-    rest(' ' + std::string(word), starts_text, tokens);
+  return [rest = std::move(rest)](AlignedView word, bool starts_text, TokenBuffer& tokens) {
+    if (word.text.starts_with(' ')) return rest(word, starts_text, tokens);
+    rest(prefixed(" ", word).view(), starts_text, tokens);
   };
 }
 
@@ -122,22 +123,26 @@ WordEncoder isolating(Pattern pattern, WordEncoder next) {
 }
 
 WordEncoder in_byte_alphabet(WordEncoder next) {
-  return [next = std::move(next)](std::string_view word, bool starts_text, TokenBuffer& tokens) {
-    std::string letters;
-    letters.reserve(word.size());
-    for (const unsigned char byte : word) append(letters, byte_alphabet()[byte]);
-    next(letters, starts_text, tokens);
+  return [next = std::move(next)](AlignedView word, bool starts_text, TokenBuffer& tokens) {
+    AlignedText letters;
+    if (word.origins) letters.origins.reserve(2 * word.text.size());
+    for (std::size_t i = 0; i < word.text.size(); ++i) {
+      append(letters.text, byte_alphabet()[static_cast<unsigned char>(word.text[i])]);
+      letters.derive_from(word, i);
+    }
+    next(letters.view(), starts_text, tokens);
   };
 }
 
 WordEncoder marking_spaces(const Metaspace& space, WordEncoder next) {
   return [space, blank = Pattern::literal(" "), next = std::move(next)](
-             std::string_view word, bool starts_text, TokenBuffer& tokens) {
-    std::string marked = blank.replace(word, space.mark);
+             AlignedView word, bool starts_text, TokenBuffer& tokens) {
+    AlignedText marked = blank.replace(word, space.mark);
     const bool prepends = space.prepend == Metaspace::Prepend::always ||
                           (space.prepend == Metaspace::Prepend::first && starts_text);
-    if (prepends && !marked.starts_with(space.mark)) marked.insert(0, space.mark);
-    next(marked, starts_text, tokens);
+    if (prepends && !marked.text.starts_with(space.mark))
+      marked = prefixed(space.mark, marked.view());
+    next(marked.view(), starts_text, tokens);
   };
 }
 

@@ -12,14 +12,19 @@
 #include "fail.h"
 #include "reading/file.h"
 #include "text/unicode.h"
+#include "text/vocabularies/conversion.h"
 
 namespace weft::models {
 namespace {
 
 /// "Bert" for BertTokenizer and BertTokenizerFast, and empty if the settings name no class.
-std::string tokenizer_family(const Json& settings) {
+std::string class_named_in(const Json& settings) {
   const std::string name = settings["tokenizer_class"].text("");
   return name.substr(0, name.find("Tokenizer", 1));
+}
+
+std::string class_named_in(const TokenizerFiles& files) {
+  return class_named_in(files.settings["tokenizer_class"] ? files.settings : files.config);
 }
 
 bool is_family_among(std::string_view family, std::initializer_list<std::string_view> families) {
@@ -43,6 +48,8 @@ Overrides overrides_in(const Json& settings, std::string_view family) {
                          .strips_accents = flag_if_given(settings["strip_accents"]),
                          .spaces_chinese = flag_if_given(settings["tokenize_chinese_chars"]),
                          .adds_prefix_space = flag_if_given(settings["add_prefix_space"])};
+  if (is_family_among(family, {"Bart", "Roberta"}))
+    overrides.trims_offsets = flag_if_given(settings["trim_offsets"]);
   if (is_family_among(family, {"Bart", "CodeGen", "GPT2", "GPTNeoX", "Qwen2", "Roberta"}))
     overrides.adds_prefix_space = overrides.adds_prefix_space.value_or(false);
   return overrides;
@@ -57,37 +64,8 @@ bool has_llama_stages(const Json& file) {
 constexpr std::array<std::string_view, 7> token_roles = {
     "bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
 
-/// The tokens that each family's class gives to the roles which the files leave out.
-constexpr std::string_view default_tokens = R"({
-  "Bert": {"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]",
-           "mask_token": "[MASK]"},
-  "CodeLlama": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
-  "Gemma": {"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>",
-            "mask_token": "<mask>"},
-  "GPT2": {"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>",
-           "unk_token": "<|endoftext|>"},
-  "GPTNeoX": {"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>",
-              "unk_token": "<|endoftext|>", "pad_token": "<|padding|>"},
-  "Llama": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
-  "Qwen2": {"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
-            "pad_token": "<|endoftext|>"},
-  "Roberta": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "sep_token": "</s>",
-              "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>"},
-  "T5": {"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}})";
-
-/// The family whose default tokens apply. As in transformers, a model's type may overrule the class
-/// that the files name, and stands in where they name none.
-std::string family_of_defaults(const std::string& named, std::string_view model_type) {
-  if (is_family_among(model_type, {"mistral", "phi3"})) return "";
-  if (model_type == "qwen2") return "Qwen2";
-  if (is_family_among(named, {"DistilBert", "Electra", "MobileBert"})) return "Bert";
-  if (named == "XLMRoberta") return "Roberta";
-  if (!named.empty()) return named;
-  if (model_type == "bert") return "Bert";
-  if (model_type == "gpt2") return "GPT2";
-  if (model_type.starts_with("gemma")) return "Gemma";
-  return is_family_among(model_type, {"qwen3", "qwen3_moe"}) ? "Qwen2" : "";
-}
+constexpr std::string_view sentence_piece_tokens =
+    R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"})";
 
 bool has_token(const Json& file, const std::string& content) {
   const Json vocabulary = file["model"]["vocab"];
@@ -99,12 +77,17 @@ bool has_token(const Json& file, const std::string& content) {
 /// The token that the tokenizer's class gives to a role, if no file has the role, even as null.
 std::optional<Json> default_token_for(std::string_view role, const TokenizerFiles& files) {
   if (!files.special[role].is_missing() || !files.settings[role].is_missing()) return {};
-  const std::string named =
-      tokenizer_family(files.settings["tokenizer_class"] ? files.settings : files.config);
-  const std::string family = family_of_defaults(named, files.config["model_type"].text(""));
-  const Json token = Json::parse(default_tokens, "the default tokens")[family][role];
+  const bool is_named = !class_named_in(files).empty();
+  const std::string model_type = files.config["model_type"].text("");
+  // For these, transformers reads a tokenizer.json with its generic class, which has no defaults.
+  const bool is_generic =
+      is_family_among(model_type, {"mistral", "phi3"}) || (model_type == "llama" && !is_named);
+  if (!files.is_converted && (!files.family || is_generic)) return {};
+  const std::string_view defaults =
+      files.family ? files.family->default_tokens : sentence_piece_tokens;
+  const Json token = Json::parse(defaults, "the default tokens")[role];
   // A class that is only inferred may not be the tokenizer's, and its token may have no embedding.
-  if (!token || (named.empty() && !has_token(files.file, token.text()))) return {};
+  if (!token || (!is_named && !has_token(files.file, AddedToken(token, -1).content))) return {};
   return token;
 }
 
@@ -220,6 +203,93 @@ std::vector<AddedToken> with_ids(std::vector<AddedToken> tokens, const Vocabular
   return kept;
 }
 
+/// Makes `files.file` from a bare vocabulary, if the source has one whose stages are known.
+void convert_vocabulary(const Source& source, TokenizerFiles& files) {
+  const auto convert_as = [&](const TokenizerFamily* family) {
+    std::optional<Json> described = describe_vocabulary(source, *family, files.settings);
+    if (!described) return false;
+    files.file = std::move(*described);
+    files.family = family;
+    return true;
+  };
+  if (files.family) {
+    convert_as(files.family);
+    return;
+  }
+  // Another class or model may cut words otherwise, or put other tokens around a text.
+  if (!class_named_in(files).empty() || files.config["model_type"]) return;
+  if (convert_as(tokenizer_family("Bert", "")) || convert_as(tokenizer_family("GPT2", ""))) return;
+  if (const std::optional<std::string> path = find_sentence_piece_file(source))
+    files.file =
+        describe_sentence_piece(read_vocabulary_file(*path), *path, nullptr, files.settings);
+}
+
+std::int64_t id_of_frame_token(const std::string& name, const TokenizerFiles& files,
+                               const TokenizerParts& parts) {
+  const auto role = parts.named_tokens.find(name);
+  const std::string& token = role == parts.named_tokens.end() ? name : role->second;
+  const auto added = std::ranges::find(parts.added, token, &AddedToken::content);
+  if (added != parts.added.end()) return added->id;
+  const std::optional<std::int64_t> id = parts.vocabulary->id_of(token);
+  if (!id) files.file["model"]["vocab"].refuse(fmt::format("and lacks each text's {}", name));
+  return *id;
+}
+
+/// From words as `TokenizerFamily::single` has them.
+Frame frame_in_words(std::string_view words, const TokenizerFiles& files,
+                     const TokenizerParts& parts) {
+  Frame frame;
+  while (!words.empty()) {
+    std::string_view word = words.substr(0, words.find(' '));
+    words.remove_prefix(std::min(word.size() + 1, words.size()));
+    const std::int64_t type_id = word.ends_with(":1") ? 1 : 0;
+    if (type_id == 1) word.remove_suffix(2);
+    if (word.starts_with('$')) {
+      frame.push_back({word == "$A" ? 0 : 1, 0, type_id});
+    } else {
+      frame.push_back(
+          {FramePart::no_text, id_of_frame_token(std::string(word), files, parts), type_id});
+    }
+  }
+  return frame;
+}
+
+/// What a family puts around the texts of a bare vocabulary.
+PostProcessor post_processor_of_family(const TokenizerFiles& files, const TokenizerParts& parts) {
+  const TokenizerFamily* family = files.family;
+  if (!family || family->single.empty()) {
+    const auto wanted = [&](const std::string& role, bool by_default) {
+      return files.settings["add_" + role].flag(by_default) && parts.named_tokens.contains(role)
+                 ? Tokens{id_of_frame_token(role, files, parts)}
+                 : Tokens();
+    };
+    return PostProcessor::around(wanted("bos_token", family && family->adds_bos),
+                                 wanted("eos_token", false));
+  }
+  PostProcessor processor;
+  processor.single = frame_in_words(family->single, files, parts);
+  processor.pair = frame_in_words(family->pair, files, parts);
+  processor.trims_offsets = family->trims_offsets && files.settings["trim_offsets"].flag(true);
+  processor.adds_prefix_space = files.settings["add_prefix_space"].flag(false);
+  return processor;
+}
+
+PaddingSide padding_side_in(const TokenizerFiles& files) {
+  const Json side = files.settings["padding_side"].or_else(files.file["padding"]["direction"]);
+  const bool is_left_by_default = files.family && files.family->pads_left;
+  return lower_case(side.text(is_left_by_default ? "left" : "right")) == "left"
+             ? PaddingSide::left
+             : PaddingSide::right;
+}
+
+std::optional<std::int64_t> model_max_length_in(const Json& settings) {
+  const Json given = settings["model_max_length"].or_else(settings["max_len"]);
+  // transformers writes 1e30 where there is no limit.
+  const double length = given.is_text() ? 0 : given.number(0);
+  if (length < 1 || length > max_token_id) return {};
+  return static_cast<std::int64_t>(length);
+}
+
 std::string read_template_file(const std::string& path) {
   constexpr std::uintmax_t max_bytes = 1 << 24;
   const std::string content = read_file(path, max_bytes);
@@ -230,7 +300,7 @@ std::string read_template_file(const std::string& path) {
 }  // namespace
 
 TokenizerFiles::TokenizerFiles(const Source& source)
-    : file(Json::read(source.path("tokenizer.json"))),
+    : file(Json::read_if(source.find("tokenizer.json"))),
       settings(Json::read_if(source.find("tokenizer_config.json"))) {
   // This member took the place of both files.
   if (!settings["added_tokens_decoder"]) {
@@ -238,17 +308,38 @@ TokenizerFiles::TokenizerFiles(const Source& source)
     numbered = Json::read_if(source.find("added_tokens.json"));
   }
   config = Json::read_if(source.find("config.json"));
+  family = tokenizer_family(class_named_in(*this), config["model_type"].text(""));
+  if (file) return;
+  convert_vocabulary(source, *this);
+  is_converted = static_cast<bool>(file);
+  // This says why the file is missing, or insists where the Hub failed to answer.
+  if (!file) file = Json::read(source.path("tokenizer.json"));
+}
+
+TokenizerFiles TokenizerFiles::of_sentence_piece(std::string_view model, const std::string& name) {
+  TokenizerFiles files(describe_sentence_piece(model, name, nullptr, Json::read_if({})));
+  files.is_converted = true;
+  return files;
 }
 
 StageSettings::StageSettings(const TokenizerFiles& files)
     : normalizer(files.file["normalizer"]),
       pre_tokenizer(files.file["pre_tokenizer"]),
       decoder(files.file["decoder"]) {
-  const std::string family = tokenizer_family(files.settings);
+  const std::string family = class_named_in(files.settings);
   overrides = overrides_in(files.settings, family);
   if (is_bert_family(family)) {
     normalizer = Json::parse(R"({"type": "BertNormalizer"})", "BertTokenizer");
     pre_tokenizer = Json::parse(R"({"type": "BertPreTokenizer"})", "BertTokenizer");
+  }
+  if (files.family && (files.family->name() == "T5" || files.family->name() == "XLMRoberta")) {
+    // These classes keep only the character map, and drop spaces as SentencePiece does.
+    for (const Json& step : steps_in(files.file["normalizer"], "normalizers")) {
+      if (step["type"].text() != "Precompiled") continue;
+      normalizer = step;
+      pre_tokenizer = Json::parse('{' + files.family->stages + '}', "the class")["pre_tokenizer"];
+      break;
+    }
   }
   // For other models that name Llama's class, such as Mistral, transformers follows the file.
   if (family != "Llama" || files.config["model_type"].text("llama") != "llama" ||
@@ -282,12 +373,16 @@ TokenizerParts read_tokenizer(const TokenizerFiles& files) {
       std::make_shared<const SubwordModel>(read_subword_model(model, *parts.vocabulary));
   parts.encode_words =
       read_pre_tokenizer(stages.pre_tokenizer, stages.overrides, handing_to(parts.subwords));
-  parts.frame = read_post_processor(files.file["post_processor"]);
   parts.keeps_end = truncates_left(files);
+  parts.padding_side = padding_side_in(files);
+  parts.model_max_length = model_max_length_in(files.settings);
   parts.fresh_detokenizer = read_detokenizer(stages.decoder, stages.overrides);
   for_each_role(files, [&](std::string_view role, const Json& named) {
     parts.named_tokens.emplace(role, AddedToken(named, -1).content);
   });
+  parts.post_processor = files.is_converted
+                             ? post_processor_of_family(files, parts)
+                             : read_post_processor(files.file["post_processor"], stages.overrides);
   return parts;
 }
 

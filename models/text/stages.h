@@ -30,14 +30,15 @@ struct Overrides {
   std::optional<bool> strips_accents = {};
   std::optional<bool> spaces_chinese = {};
   std::optional<bool> adds_prefix_space = {};
+  std::optional<bool> trims_offsets = {};
 };
 
-using Normalizer = std::function<std::string(std::string_view)>;
+using Normalizer = std::function<AlignedText(AlignedView)>;
 Normalizer read_normalizer(const Json& description, const Overrides& overrides);
 Normalizer read_precompiled(const Json& description);
 
 /// Adds the tokens of a word, which is not empty. It is told whether that word starts the text.
-using WordEncoder = std::function<void(std::string_view word, bool starts_text, TokenBuffer&)>;
+using WordEncoder = std::function<void(AlignedView word, bool starts_text, TokenBuffer&)>;
 /// Cuts a word into smaller ones and hands each to `next`, for as long as the buffer has room.
 WordEncoder read_pre_tokenizer(const Json& description, const Overrides& overrides,
                                WordEncoder next);
@@ -45,13 +46,6 @@ WordEncoder read_pre_tokenizer(const Json& description, const Overrides& overrid
 WordEncoder isolating(Pattern pattern, WordEncoder next);
 /// Spells each byte of a word with its character of `byte_alphabet`.
 WordEncoder in_byte_alphabet(WordEncoder next);
-
-/// The special tokens around a text.
-struct Frame {
-  Tokens before;
-  Tokens after;
-};
-Frame read_post_processor(const Json& description);
 
 /// Turns tokens into the parts of a text. They may come over several calls, of which the last says
 /// so. It keeps state between those, so each text needs its own copy.

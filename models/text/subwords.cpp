@@ -23,13 +23,27 @@ class WordPiece {
   }
 
   void operator()(std::string_view word, TokenBuffer& tokens) const {
-    Tokens pieces;
-    if (!cut(word, tokens, pieces)) return tokens.push(unknown_);
-    for (const std::int64_t piece : pieces) tokens.push(piece);
+    // Most words are tokens, and then need no list.
+    if (std::ssize(word) <= max_characters_) {
+      if (const auto id = vocabulary_.id_of(word); id && tokens.allows(*id))
+        return tokens.push(*id, 0, word.size());
+    }
+    std::vector<Piece> pieces;
+    if (!cut(word, tokens, pieces)) return tokens.push(unknown_, 0, word.size());
+    std::size_t begin = 0;
+    for (const Piece& piece : pieces) {
+      tokens.push(piece.id, begin, begin + piece.length);
+      begin += piece.length;
+    }
   }
 
  private:
-  bool cut(std::string_view word, const TokenBuffer& tokens, Tokens& pieces) const {
+  struct Piece {
+    std::int64_t id;
+    std::size_t length;
+  };
+
+  bool cut(std::string_view word, const TokenBuffer& tokens, std::vector<Piece>& pieces) const {
     std::int64_t characters = 0;
     for (std::string_view rest = word; !rest.empty(); take_first(rest)) {
       if (++characters > max_characters_) return false;
@@ -43,8 +57,8 @@ class WordPiece {
         if (id && tokens.allows(*id)) break;
       }
       if (piece.size() == prefix.size()) return false;
-      pieces.push_back(*id);
-      word.remove_prefix(piece.size() - prefix.size());
+      pieces.push_back({*id, piece.size() - prefix.size()});
+      word.remove_prefix(pieces.back().length);
     }
     return true;
   }

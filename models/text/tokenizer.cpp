@@ -1,136 +1,149 @@
 #include <weft/models/tokenizer.h>
 
 #include <algorithm>
-#include <exception>
 #include <map>
 #include <utility>
 
+#include <weft/ops/creation.h>
+#include <weft/threads.h>
+
 #include "fail.h"
 #include "text/gguf/reading.h"
+#include "text/pipeline.h"
 #include "text/settings.h"
-#include "text/unicode.h"
 
 namespace weft::models {
+namespace {
 
-struct Tokenizer::Pipeline : TokenizerParts {
-  Pipeline(TokenizerParts parts, const std::function<TextsByName()>& read_templates)
-      : TokenizerParts(std::move(parts)),
-        in_raw_text(splits_special_tokens),
-        in_normal_text(splits_special_tokens) {
-    for (const AddedToken& token : added) {
-      added_by_id.emplace(token.id, &token);
-      token.is_normalized ? in_normal_text.add(normalize(token.content), token)
-                          : in_raw_text.add(token.content, token);
-      if (token.is_control()) control_ids.push_back(token.id);
+TextsByName no_chat_templates() { return {}; }
+
+/// What `encode` gives for each item, on all threads. Errors call an item by `noun`.
+template <class Item, class Encode>
+auto encode_each(const std::vector<Item>& items, const EncodeOptions& options,
+                 std::string_view noun, const Encode& encode) {
+  if (!options.plain_ranges.empty())
+    fail(ErrorKind::argument, "plain_ranges belong to one text, so a batch takes none");
+  std::vector<decltype(encode(items[0]))> results(items.size());
+  parallel_for(std::ssize(items), 1, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      try {
+        results[i] = encode(items[i]);
+      } catch (const Error& error) {
+        if (error.is_transient() || items.size() == 1) throw;
+        fail(error.kind(), "{}[{}]: {}", noun, i, error.what());
+      }
     }
-    std::ranges::sort(control_ids);
-    try {
-      chat_templates = read_templates();
-    } catch (const Error& error) {
-      // Most programs need no template, so only those that ask for one hear of a damaged one.
-      if (error.kind() != ErrorKind::format && error.kind() != ErrorKind::io) throw;
-      template_error = std::current_exception();
+  });
+  return results;
+}
+
+std::int64_t padded_length(const std::vector<Encoding>& encodings, const PaddingOptions& options) {
+  constexpr std::int64_t most = max_token_id;
+  if (options.multiple_of < 1 || options.multiple_of > most)
+    fail(ErrorKind::argument, "multiple_of is {}, and must be from 1 to {}", options.multiple_of,
+         most);
+  std::int64_t length = options.length.value_or(0);
+  if (length < 0 || length > most)
+    fail(ErrorKind::argument, "length is {}, and must be from 0 to {}", length, most);
+  for (std::size_t i = 0; i < encodings.size(); ++i) {
+    const Encoding& each = encodings[i];
+    if (!each.type_ids.empty() && each.type_ids.size() != each.ids.size()) {
+      fail(ErrorKind::argument, "encodings[{}] has {} ids and {} type ids", i, each.ids.size(),
+           each.type_ids.size());
     }
-  }
-
-  static std::shared_ptr<const Pipeline> read(const Source& source) {
-    if (const std::shared_ptr<const gguf::Header> header = source.gguf_header()) {
-      const GgufSettings metadata(header, *source.gguf_path());
-      return std::make_shared<const Pipeline>(read_tokenizer(metadata),
-                                              [&] { return read_chat_templates(metadata); });
+    if (options.length && std::ssize(each.ids) > length) {
+      fail(ErrorKind::argument,
+           "encodings[{}] has {} tokens, and length is {}; tokenize with that max_length", i,
+           each.ids.size(), length);
     }
-    const TokenizerFiles files(source);
-    return std::make_shared<const Pipeline>(
-        read_tokenizer(files), [&] { return read_chat_templates(source, files.settings); });
+    length = std::max<std::int64_t>(length, std::ssize(each.ids));
   }
+  return (length + options.multiple_of - 1) / options.multiple_of * options.multiple_of;
+}
 
-  void encode(std::string_view text, const PlainRanges& plain, TokenBuffer& tokens) const {
-    bool starts_text = true;
-    const auto add_token = [&](const AddedToken* token) {
-      if (token) tokens.push(token->id);
-      return tokens.room() > 0;
-    };
-    const auto add_normal = [&](std::string_view part, const AddedToken* token) {
-      if (!part.empty()) encode_words(part, starts_text, tokens);
-      starts_text = false;
-      return add_token(token);
-    };
-    const auto add_raw = [&](std::string_view part, const AddedToken* token) {
-      const PlainRanges inner = plain.within(part, text);
-      const std::string normal = normalize(part);
-      // Words do not know their place in the text, so this holds for all of the part.
-      tokens.forbid(std::span(control_ids).first(inner.empty() ? 0 : control_ids.size()));
-      in_normal_text.split(normal,
-                           in_normal_text.finds_control()
-                               ? inner.normalized(part, normal, normalize)
-                               : PlainRanges(),
-                           std::cref(add_normal));
-      return add_token(token);
-    };
-    in_raw_text.split(text, plain, std::cref(add_raw));
+}  // namespace
+
+Tokenizer::Tokenizer(const Source& source) {
+  if (const std::shared_ptr<const gguf::Header> header = source.gguf_header()) {
+    const GgufSettings metadata(header, *source.gguf_path());
+    pipeline_ = std::make_shared<const Pipeline>(read_tokenizer(metadata),
+                                                 [&] { return read_chat_templates(metadata); });
+    return;
   }
-
-  /// Null if it is no added token's.
-  const AddedToken* added_with(std::int64_t id) const {
-    const auto found = added_by_id.find(id);
-    return found == added_by_id.end() ? nullptr : found->second;
-  }
-
-  std::optional<std::string> token_of(std::int64_t id) const {
-    if (const AddedToken* token = added_with(id))
-      return token->is_normalized ? normalize(token->content) : token->content;
-    return std::optional<std::string>(vocabulary->token_of(id));
-  }
-
-  std::string decode(const Tokens& tokens, const DecodeOptions& options, Detokenizer& detokenize,
-                     bool is_last) const {
-    Words words;
-    for (const std::int64_t id : tokens) {
-      if (id < 0) fail(ErrorKind::index, "{} is no token's id", id);
-      const AddedToken* as_added = added_with(id);
-      if (options.skip_special_tokens && as_added && as_added->is_special) continue;
-      if (std::optional<std::string> token = token_of(id))
-        words.push_back(spell && !as_added ? spell(id, *token) : std::move(*token));
-    }
-    std::string text;
-    for (const std::string& part : detokenize(std::move(words), is_last)) text += part;
-    return text;
-  }
-
-  std::map<std::int64_t, const AddedToken*> added_by_id;
-  Tokens control_ids;  ///< Sorted.
-  AddedTokenFinder in_raw_text;
-  AddedTokenFinder in_normal_text;
-  TextsByName chat_templates;
-  std::exception_ptr template_error;
-};
-
-Tokenizer::Tokenizer(const Source& source) : Tokenizer(Pipeline::read(source)) {}
+  const TokenizerFiles files(source);
+  pipeline_ = std::make_shared<const Pipeline>(
+      read_tokenizer(files), [&] { return read_chat_templates(source, files.settings); });
+}
 
 Tokenizer Tokenizer::from_json(std::string_view json) {
   const TokenizerFiles files(Json::parse(json, "tokenizer.json"));
-  return Tokenizer(
-      std::make_shared<const Pipeline>(read_tokenizer(files), [] { return TextsByName(); }));
+  return Tokenizer(std::make_shared<const Pipeline>(read_tokenizer(files), no_chat_templates));
+}
+
+Tokenizer Tokenizer::from_sentencepiece(std::string_view model) {
+  const TokenizerFiles files = TokenizerFiles::of_sentence_piece(model, "the .model file");
+  return Tokenizer(std::make_shared<const Pipeline>(read_tokenizer(files), no_chat_templates));
 }
 
 Tokens Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
-  if (const std::size_t valid = valid_length(text); valid < text.size()) {
-    fail(ErrorKind::argument, "the text is not UTF-8: it has the byte {:#04x} at offset {}",
-         static_cast<unsigned char>(text[valid]), valid);
+  return pipeline_->encode(std::array{text}, options, /*is_detailed=*/false).ids;
+}
+
+Encoding Tokenizer::tokenize(std::string_view text, const EncodeOptions& options) const {
+  return pipeline_->encode(std::array{text}, options, /*is_detailed=*/true);
+}
+
+Encoding Tokenizer::tokenize_pair(std::string_view first, std::string_view second,
+                                  const EncodeOptions& options) const {
+  return pipeline_->encode(std::array{first, second}, options, /*is_detailed=*/true);
+}
+
+std::vector<Tokens> Tokenizer::encode_batch(const std::vector<std::string>& texts,
+                                            const EncodeOptions& options) const {
+  return encode_each(texts, options, "texts",
+                     [&](const std::string& text) { return encode(text, options); });
+}
+
+std::vector<Encoding> Tokenizer::tokenize_batch(const std::vector<std::string>& texts,
+                                                const EncodeOptions& options) const {
+  return encode_each(texts, options, "texts",
+                     [&](const std::string& text) { return tokenize(text, options); });
+}
+
+std::vector<Encoding> Tokenizer::tokenize_pairs(const std::vector<TextPair>& pairs,
+                                                const EncodeOptions& options) const {
+  return encode_each(pairs, options, "pairs", [&](const TextPair& pair) {
+    return tokenize_pair(pair.first, pair.second, options);
+  });
+}
+
+PaddedBatch Tokenizer::pad(const std::vector<Encoding>& encodings,
+                           const PaddingOptions& options) const {
+  const std::int64_t length = padded_length(encodings, options);
+  std::optional<std::int64_t> pad_id = options.pad_id;
+  if (const auto named = pipeline_->named_tokens.find("pad_token");
+      !pad_id && named != pipeline_->named_tokens.end())
+    pad_id = token_to_id(named->second);
+  const auto is_short = [&](const Encoding& each) { return std::ssize(each.ids) < length; };
+  if (!pad_id && std::ranges::any_of(encodings, is_short))
+    fail(ErrorKind::argument, "the tokenizer has no pad_token, so padding needs a pad_id");
+
+  const Shape shape = {std::ssize(encodings), length};
+  const TensorOptions integers = {DType::i64, Device()};
+  const Tensor ids = full(shape, pad_id.value_or(0), integers);
+  const Tensor type_ids = zeros(shape, integers);
+  const Tensor mask = zeros(shape, integers);
+  const std::array values = {ids.span<std::int64_t>(), type_ids.span<std::int64_t>(),
+                             mask.span<std::int64_t>()};
+  const bool is_left = options.side.value_or(pipeline_->padding_side) == PaddingSide::left;
+  for (std::int64_t row = 0; row < shape[0]; ++row) {
+    const Encoding& each = encodings[row];
+    const std::int64_t start = row * length + (is_left ? length - std::ssize(each.ids) : 0);
+    std::ranges::copy(each.ids, values[0].begin() + start);
+    std::ranges::copy(each.type_ids, values[1].begin() + start);
+    std::fill_n(values[2].begin() + start, each.ids.size(), 1);
   }
-  const Frame frame = options.add_special_tokens ? pipeline_->frame : Frame();
-  const std::int64_t special = std::ssize(frame.before) + std::ssize(frame.after);
-  if (options.max_length && *options.max_length < special) {
-    fail(ErrorKind::argument, "max_length is {}, and the special tokens alone are {}",
-         *options.max_length, special);
-  }
-  TokenBuffer buffer(options.max_length ? *options.max_length - special : INT64_MAX,
-                     pipeline_->keeps_end);
-  pipeline_->encode(text, PlainRanges(options.plain_ranges, text), buffer);
-  Tokens tokens = buffer.take();
-  tokens.insert(tokens.begin(), frame.before.begin(), frame.before.end());
-  tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
-  return tokens;
+  return {ids, type_ids, mask};
 }
 
 std::string Tokenizer::decode(const Tokens& tokens, const DecodeOptions& options) const {
@@ -143,6 +156,10 @@ std::int64_t Tokenizer::vocabulary_size() const {
   return vocabulary.size() + std::ranges::count_if(pipeline_->added, [&](const AddedToken& token) {
            return !vocabulary.id_of(token.content);
          });
+}
+
+std::optional<std::int64_t> Tokenizer::model_max_length() const {
+  return pipeline_->model_max_length;
 }
 
 std::optional<std::int64_t> Tokenizer::token_to_id(std::string_view token) const {

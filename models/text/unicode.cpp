@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace weft::models {
@@ -27,37 +28,68 @@ bool can_be_completed(std::string_view start) {
 
 int combining_class(Point point) { return utf8proc_get_property(point)->combining_class; }
 
-/// utf8proc's own ordering takes quadratic time on a long run of marks.
-void order_marks(std::vector<Point>& points) {
+/// A character on its way to a normal form.
+struct NormalPoint {
+  Point point;
+  int combining_class;
+  std::uint32_t replaced;  // Characters of the text.
+};
+
+/// Each run of marks gets its canonical order. utf8proc's own ordering takes quadratic time.
+void order_marks(std::vector<NormalPoint>& points) {
+  const auto is_starter = [](const NormalPoint& each) { return each.combining_class == 0; };
   for (auto first = points.begin(); first != points.end();) {
-    const auto last =
-        std::find_if(first, points.end(), [](Point point) { return combining_class(point) == 0; });
+    const auto last = std::find_if(first, points.end(), is_starter);
     if (last - first > 1) {
-      std::multimap<int, Point> ordered;
-      for (auto mark = first; mark != last; ++mark) ordered.emplace(combining_class(*mark), *mark);
+      std::multimap<int, NormalPoint> ordered;
+      for (auto mark = first; mark != last; ++mark) ordered.emplace(mark->combining_class, *mark);
       for (const auto& mark : ordered) *first++ = mark.second;
     }
     first = last == points.end() ? last : last + 1;
   }
 }
 
-void append_normalized(std::string& normal, std::string_view text, NormalForm form) {
+std::optional<Point> composite_of(Point starter, Point next) {
+  constexpr auto composition = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  std::array pair = {starter, next};
+  // Some versions of utf8proc swallow U+11A7 after a Hangul syllable, which leaves that as it is.
+  if (utf8proc_normalize_utf32(pair.data(), 2, composition) != 1 || pair[0] == starter) return {};
+  return pair[0];
+}
+
+/// Canonical composition, a pair at a time, since utf8proc does not tell which characters it joins.
+void compose(std::vector<NormalPoint>& points) {
+  std::size_t kept = 0;
+  NormalPoint* starter = nullptr;
+  for (const NormalPoint next : points) {
+    const bool reaches = starter && (starter == &points[kept - 1] ||
+                                     points[kept - 1].combining_class < next.combining_class);
+    if (const auto composite = reaches ? composite_of(starter->point, next.point) : std::nullopt) {
+      starter->point = *composite;
+      starter->replaced += next.replaced;
+      continue;
+    }
+    if (next.combining_class == 0) starter = &points[kept];
+    points[kept++] = next;
+  }
+  points.resize(kept);
+}
+
+std::vector<NormalPoint> normal_points(std::string_view text, NormalForm form) {
   const bool is_compatible = form == NormalForm::nfkc || form == NormalForm::nfkd;
   const auto decomposition =
       static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (is_compatible ? UTF8PROC_COMPAT : 0));
-  std::vector<Point> points;
+  std::vector<NormalPoint> points;
   points.reserve(text.size());
   for (std::array<Point, 32> parts = {}; !text.empty();) {
     const utf8proc_ssize_t count = utf8proc_decompose_char(
         static_cast<Point>(take_first(text)), parts.data(), parts.size(), decomposition, nullptr);
-    points.insert(points.end(), parts.begin(), parts.begin() + count);
+    for (utf8proc_ssize_t i = 0; i < count; ++i)
+      points.push_back({parts[i], combining_class(parts[i]), i == 0 ? 1U : 0U});
   }
   order_marks(points);
-  if (form == NormalForm::nfc || form == NormalForm::nfkc) {
-    constexpr auto composition = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-    points.resize(utf8proc_normalize_utf32(points.data(), std::ssize(points), composition));
-  }
-  for (const Point point : points) append(normal, point);
+  if (form == NormalForm::nfc || form == NormalForm::nfkc) compose(points);
+  return points;
 }
 
 }  // namespace
@@ -147,24 +179,28 @@ std::string_view without_trailing_space(std::string_view text) {
   return text;
 }
 
+void append_lower_case(std::string& text, char32_t character) {
+  if (character < 0x80)
+    return append(text, character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character);
+  append(text, utf8proc_tolower(static_cast<Point>(character)));
+  if (character == U'\u0130') append(text, U'\u0307');  // İ alone becomes two characters.
+}
+
 std::string lower_case(std::string_view text) {
   std::string lowered;
   lowered.reserve(text.size());
-  while (!text.empty()) {
-    const char32_t character = take_first(text);
-    if (character < 0x80) {
-      append(lowered, character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character);
-      continue;
-    }
-    append(lowered, utf8proc_tolower(static_cast<Point>(character)));
-    if (character == U'\u0130') append(lowered, U'\u0307');  // İ alone becomes two characters.
-  }
+  while (!text.empty()) append_lower_case(lowered, take_first(text));
   return lowered;
 }
 
-std::string normalize(std::string_view text, NormalForm form) {
+std::string normalize(std::string_view text, NormalForm form,
+                      std::vector<std::uint32_t>* replaced) {
   std::string normal;
   normal.reserve(text.size());
+  const auto keep = [&](std::string_view ascii) {
+    normal += ascii;
+    if (replaced) replaced->insert(replaced->end(), ascii.size(), 1);
+  };
   // ASCII is normal in every form, and combines with nothing before it. So only runs of other
   // characters need work, each with the one before it.
   while (true) {
@@ -172,11 +208,14 @@ std::string normalize(std::string_view text, NormalForm form) {
     if (first == text.end()) break;
     const std::size_t start = std::max<std::size_t>(first - text.begin(), 1) - 1;
     const std::size_t end = std::find_if(first, text.end(), is_ascii) - text.begin();
-    normal += text.substr(0, start);
-    append_normalized(normal, text.substr(start, end - start), form);
+    keep(text.substr(0, start));
+    for (const NormalPoint& each : normal_points(text.substr(start, end - start), form)) {
+      append(normal, each.point);
+      if (replaced) replaced->push_back(each.replaced);
+    }
     text.remove_prefix(end);
   }
-  normal += text;
+  keep(text);
   return normal;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft::models {
 
@@ -21,6 +22,13 @@ std::size_t unfinished_length(std::string_view bytes);
 inline bool is_ascii(char byte) { return (byte & 0x80) == 0; }
 inline bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
+/// The offset after the character that starts at `offset`.
+inline std::size_t end_of_character(std::string_view text, std::size_t offset) {
+  while (++offset < text.size() && is_continuation(text[offset])) {
+  }
+  return offset;
+}
+
 /// Removes the first character of `text`, and returns it.
 char32_t take_first(std::string_view& text);
 char32_t take_last(std::string_view& text);
@@ -32,10 +40,13 @@ bool is_space(char32_t character);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
 
+void append_lower_case(std::string& text, char32_t character);
 std::string lower_case(std::string_view text);
 
 enum class NormalForm : std::uint8_t { nfc, nfd, nfkc, nfkd };
-std::string normalize(std::string_view text, NormalForm form);
+/// To `replaced` it adds, for each character of the result, how many of `text` that stands for.
+std::string normalize(std::string_view text, NormalForm form,
+                      std::vector<std::uint32_t>* replaced = nullptr);
 
 /// The printable characters that stand for bytes in a byte-level vocabulary.
 const std::array<char32_t, 256>& byte_alphabet();

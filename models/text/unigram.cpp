@@ -41,10 +41,10 @@ class Unigram {
       while (at < word.size() && (path[at] >= first_stray_ || path[at] == unknown_))
         at += entries_[path[at]].length;
       if (at > start) {
-        add_unknown(word.substr(start, at - start), tokens);
+        add_unknown(word.substr(start, at - start), start, tokens);
       } else {
-        tokens.push(path[at]);
-        at += entries_[path[at]].length;
+        at += entries_[path[start]].length;
+        tokens.push(path[start], start, at);
       }
     }
   }
@@ -89,13 +89,14 @@ class Unigram {
     return path;
   }
 
-  /// A run of unknown characters is one token, or else its bytes.
-  void add_unknown(std::string_view run, TokenBuffer& tokens) const {
-    if (const auto id = vocabulary_.id_of(run); id && tokens.allows(*id)) return tokens.push(*id);
+  /// A run of unknown characters is one token, or else its bytes. Each stands for the whole run.
+  void add_unknown(std::string_view run, std::size_t start, TokenBuffer& tokens) const {
+    const auto push = [&](std::int64_t id) { tokens.push(id, start, start + run.size()); };
+    if (const auto id = vocabulary_.id_of(run); id && tokens.allows(*id)) return push(*id);
     if (bytes_ && bytes_->can_spell(run)) {
-      for (const char byte : run) tokens.push(bytes_->id_of(byte));
+      for (const char byte : run) push(bytes_->id_of(byte));
     } else if (unknown_) {
-      tokens.push(*unknown_);
+      push(*unknown_);
     } else {
       fail(ErrorKind::format, "the tokenizer has no token for '{:.200}', and no unk_id", run);
     }

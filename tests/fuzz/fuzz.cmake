@@ -7,14 +7,14 @@ set(programs weft_fuzz_test weft_fuzzer_main)
 if(WEFT_LIBFUZZER)
   # Only the parsers are instrumented. The linker takes these objects before the libraries' own.
   file(GLOB parsers ../src/io/*.cpp ../src/core/*.cpp ../src/core/os/*.cpp
-    ../models/reading/*.cpp ../models/text/*.cpp ../models/text/gguf/*.cpp
+    ../models/reading/*.cpp ../models/text/*.cpp ../models/text/*/*.cpp
     ../models/images/*.cpp ../models/templates/*.cpp)
   add_executable(weft_fuzzer fuzz/libfuzzer/main.cpp fuzz/targets.cpp ${parsers})
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_compile_options(weft_fuzzer PRIVATE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
   target_link_options(weft_fuzzer PRIVATE ${sanitizers})
   target_link_libraries(weft_fuzzer PRIVATE nlohmann_json::nlohmann_json
-    PkgConfig::WEFT_TEXT PkgConfig::WEFT_IMAGES)
+    PkgConfig::WEFT_TEXT PkgConfig::WEFT_MEDIA)
   if(TARGET weft_onnx)
     file(GLOB_RECURSE reader ../onnx/*.cpp)
     target_sources(weft_fuzzer PRIVATE ${reader})

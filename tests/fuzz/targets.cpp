@@ -110,12 +110,33 @@ void use_tokenizer(const models::Tokenizer& tokenizer, const std::string& text) 
       !(std::equal(kept.begin(), kept.end(), tokens.begin()) ||
         std::equal(kept.rbegin(), kept.rend(), tokens.rbegin())))
     throw std::logic_error("truncation changed the tokens");
+  const models::Encoding encoding = tokenizer.tokenize(text, {.add_special_tokens = false});
+  if (encoding.ids != tokens) throw std::logic_error("offsets changed the tokens");
+  for (const auto& [begin, end] : encoding.offsets) {
+    if (begin > end || end > text.size() || !json::try_quote(text.substr(begin, end - begin)))
+      throw std::logic_error("an offset is no part of the text");
+  }
 }
 
 /// A text follows the tokenizer, after a zero byte.
 void parse_tokenizer(const std::string& bytes) {
   const std::size_t end = std::min(bytes.find('\0'), bytes.size());
   use_tokenizer(models::Tokenizer::from_json(bytes.substr(0, end)), bytes.substr(end));
+}
+
+constexpr const char* mixed_text = " The Ｗéft's <sep> ﬁne  织布 e\u0301 [CLS] 🧵\n";
+
+void parse_sentence_piece(const std::string& bytes) {
+  use_tokenizer(models::Tokenizer::from_sentencepiece(bytes), mixed_text);
+}
+
+/// A vocab.txt, or else a vocab.json and, after a zero byte, a merges.txt.
+void parse_bare_vocabulary(const std::string& bytes) {
+  const ScratchFolder folder;
+  const std::size_t end = bytes.find('\0');
+  folder.write(end == std::string::npos ? "vocab.txt" : "vocab.json", bytes.substr(0, end));
+  if (end != std::string::npos) folder.write("merges.txt", bytes.substr(end + 1));
+  use_tokenizer(models::Tokenizer(folder.path()), mixed_text);
 }
 
 /// The text is made of the file's own tokens.
@@ -249,6 +270,14 @@ std::vector<FuzzTarget> fuzz_targets() {
         sample("models/data/gpt2/tokenizer.json") + text,
         sample("models/data/bert/tokenizer.json") + text,
         sample("models/data/llama/tokenizer.json") + text}},
+      {"sentence_piece",
+       parse_sentence_piece,
+       {sample("models/data/vocabularies/t5.model"), sample("models/data/vocabularies/bpe.model")}},
+      {"bare_vocabulary",
+       parse_bare_vocabulary,
+       {"[UNK]\r\n[CLS]\n[SEP]\nthe\ns\n##e\n##p \n织\n",
+        R"({"T": 0, "h": 1, "Ġ": 2, "ĠT": 3, "ĠTh": 4})" + std::string(1, '\0') +
+            "#version: 0.2\nĠ T\r\nĠT h\n"}},
       {"vocabulary",
        parse_vocabulary,
        {bytes_of(byte_level_vocabulary()), bytes_of(sentence_piece_vocabulary()),

@@ -123,8 +123,8 @@ WordEncoder with_space_prefix(const GgufSettings& scheme, WordEncoder next) {
   using Prepend = Metaspace::Prepend;
   if (!scheme) {
     return [marking = marking_spaces({space_mark, Prepend::never}, std::move(next))](
-               std::string_view word, bool starts_text, TokenBuffer& tokens) {
-      marking(' ' + std::string(word), starts_text, tokens);
+               AlignedView word, bool starts_text, TokenBuffer& tokens) {
+      marking(prefixed(" ", word).view(), starts_text, tokens);
     };
   }
   if (scheme.text() != "first" && scheme.text() != "always") scheme.refuse_as_unsupported();
@@ -167,11 +167,12 @@ bool build_gemma4(const GgufSettings& metadata, const GgufTokenList& list, Token
   const Vocabulary& vocabulary = *parts.vocabulary;
   parts.subwords = std::make_shared<const SubwordModel>(byte_pairs(
       vocabulary, {.merge = read_gguf_merges(metadata, vocabulary), .falls_back_to_bytes = true}));
-  WordEncoder encode_line = [&vocabulary, subwords = parts.subwords](std::string_view word, bool,
+  WordEncoder encode_line = [&vocabulary, subwords = parts.subwords](AlignedView word, bool,
                                                                      TokenBuffer& tokens) {
-    const auto whole = word.starts_with('\n') ? vocabulary.id_of(word) : std::nullopt;
-    if (whole && tokens.allows(*whole)) return tokens.push(*whole);
-    (*subwords)(word, tokens);
+    tokens.start_word(word);
+    const auto whole = word.text.starts_with('\n') ? vocabulary.id_of(word.text) : std::nullopt;
+    if (whole && tokens.allows(*whole)) return tokens.push(*whole, 0, word.text.size());
+    (*subwords)(word.text, tokens);
   };
   parts.encode_words = marking_spaces({space_mark, Metaspace::Prepend::never},
                                       isolating(Pattern(R"(\n+)"), std::move(encode_line)));
@@ -194,9 +195,9 @@ TokenizerParts read_tokenizer(const GgufSettings& metadata) {
   TokenizerParts parts;
   parts.vocabulary = checked_vocabulary(metadata, list);
   parts.added = added_tokens_of(metadata, list);
-  parts.normalize = [is_nfc = settings["normalizer.nfc"].flag(false)](std::string_view text) {
-    return is_nfc ? normalize(text, NormalForm::nfc) : std::string(text);
-  };
+  parts.normalize = settings["normalizer.nfc"].flag(false)
+                        ? read_normalizer(Json::parse(R"({"type": "NFC"})", metadata.file()), {})
+                        : AlignedText::copy_of;
   const auto build = model == "gpt2"    ? build_byte_level
                      : model == "llama" ? build_sentence_piece
                                         : build_gemma4;
@@ -205,8 +206,9 @@ TokenizerParts read_tokenizer(const GgufSettings& metadata) {
     if (!id) settings[role + "_id"].refuse("though that token is added to each text");
     return Tokens{*id};
   };
-  if (build(metadata, list, parts)) parts.frame.before = needed("bos_token");
-  if (settings["add_eos_token"].flag(false)) parts.frame.after = needed("eos_token");
+  const Tokens before = build(metadata, list, parts) ? needed("bos_token") : Tokens();
+  const Tokens after = settings["add_eos_token"].flag(false) ? needed("eos_token") : Tokens();
+  parts.post_processor = PostProcessor::around(before, after);
   for (const auto& [role, id] : list.ids_by_role) parts.named_tokens.emplace(role, list.texts[id]);
   return parts;
 }

@@ -226,8 +226,9 @@ class VocabularyWriter {
           ids.emplace(role, added[0]).first->second != added[0])
         refuse("the post_processor adds other tokens than bos_token and eos_token");
     };
-    write_frame("bos_token", parts_.frame.before);
-    write_frame("eos_token", parts_.frame.after);
+    const auto [before, after] = parts_.post_processor.margins();
+    write_frame("bos_token", before);
+    write_frame("eos_token", after);
 
     const Json config = Json::read_if(source_.find("config.json"));
     const Json generation = Json::read_if(source_.find("generation_config.json"));
@@ -293,7 +294,7 @@ class VocabularyWriter {
     const auto is_reached = [&](const TokenizerParts& parts, std::int64_t id) {
       TokenBuffer buffer(SIZE_MAX, /*keeps_end=*/false);
       (*parts.subwords)(tokens_[id], buffer);
-      return buffer.take() == Tokens{id};
+      return buffer.take().ids == Tokens{id};
     };
     parallel_for(size_, 1024, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t id = begin; id < end; ++id) {

@@ -1,51 +1,12 @@
-// Tokenizers and chat templates. A range of a text counts characters here, as Python's slices do.
+// Chat templates, and the values that they take.
 
-#include <nanobind/stl/map.h>
-
-#include <algorithm>
-
+#include "models/characters.h"
 #include "models/sections.h"
 
 namespace weft::python {
 namespace {
 
 using models::ChatValue;
-using models::Tokenizer;
-using models::Tokens;
-using TextRanges = std::vector<std::pair<std::size_t, std::size_t>>;
-
-/// The offset of each character's first byte, and then the text's size.
-std::vector<std::size_t> character_offsets(std::string_view text) {
-  std::vector<std::size_t> offsets;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if ((text[at] & 0xC0) != 0x80) offsets.push_back(at);
-  }
-  offsets.push_back(text.size());
-  return offsets;
-}
-
-TextRanges in_bytes(TextRanges ranges, std::string_view text) {
-  if (ranges.empty()) return ranges;
-  const std::vector<std::size_t> offsets = character_offsets(text);
-  for (auto& [begin, end] : ranges) {
-    if (std::max(begin, end) >= offsets.size()) {
-      throw Error(ErrorKind::argument, "plain_ranges leaves a text of " +
-                                           std::to_string(offsets.size() - 1) + " characters");
-    }
-    begin = offsets[begin];
-    end = offsets[end];
-  }
-  return ranges;
-}
-
-TextRanges in_characters(TextRanges ranges, std::string_view text) {
-  const std::vector<std::size_t> offsets = character_offsets(text);
-  for (auto& [begin, end] : ranges) {
-    begin = std::ranges::lower_bound(offsets, begin) - offsets.begin();
-    end = std::ranges::lower_bound(offsets, end) - offsets.begin();
-  }
-  return ranges;
-}
 
 std::string utf8_of(nb::handle text) {
   Py_ssize_t size = 0;
@@ -142,50 +103,6 @@ std::vector<models::ChatMessage> messages_in(nb::handle messages) {
     turns.emplace_back(chat_value_in(message));
   }
   return turns;
-}
-
-void bind_tokenizer(nb::module_& module) {
-  nb::class_<Tokenizer>(module, "Tokenizer")
-      .def(
-          "__init__",
-          [](Tokenizer* self, const SourceOrName& source) {
-            new (self) Tokenizer(source_of(source));
-          },
-          "source"_a, NoGil())
-      .def_static("from_json", &Tokenizer::from_json, "json"_a, NoGil())
-      .def(
-          "encode",
-          [](const Tokenizer& self, std::string_view text, bool add_special_tokens,
-             std::optional<std::int64_t> max_length, const TextRanges& plain_ranges) {
-            return self.encode(text,
-                               {add_special_tokens, max_length, in_bytes(plain_ranges, text)});
-          },
-          "text"_a, nb::kw_only(), "add_special_tokens"_a = true, "max_length"_a = nb::none(),
-          "plain_ranges"_a = nb::tuple(), NoGil())
-      .def(
-          "decode",
-          [](const Tokenizer& self, const Tokens& tokens, bool skip_special_tokens) {
-            return self.decode(tokens, {skip_special_tokens});
-          },
-          "tokens"_a, nb::kw_only(), "skip_special_tokens"_a = false, NoGil())
-      .def_prop_ro("vocabulary_size", &Tokenizer::vocabulary_size)
-      .def("token_to_id", &Tokenizer::token_to_id, "token"_a)
-      .def("id_to_token", &Tokenizer::id_to_token, "id"_a)
-      .def("named_tokens", &Tokenizer::named_tokens)
-      .def("chat_template", &Tokenizer::chat_template, "name"_a = "default");
-
-  // Its steps are short, and the GIL keeps threads from taking them at once.
-  using models::TextStream;
-  nb::class_<TextStream>(module, "TextStream")
-      .def(
-          "__init__",
-          [](TextStream* self, const Tokenizer& tokenizer, const Tokens& prompt,
-             bool skip_special_tokens) {
-            new (self) TextStream(tokenizer, prompt, {skip_special_tokens});
-          },
-          "tokenizer"_a, "prompt"_a = nb::tuple(), nb::kw_only(), "skip_special_tokens"_a = false)
-      .def("put", &TextStream::put, "token"_a)
-      .def("finish", &TextStream::finish);
 }
 
 void bind_chat_template(nb::module_& module) {
