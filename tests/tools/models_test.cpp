@@ -112,7 +112,7 @@ TEST_F(Commands, FailWithOneLine) {
       {"generate tiny/gpt2 x --device abacus", "abacus"},
       {"generate tiny/gpt2 x --dtype i8", "i8"},
       {"generate tiny/gpt2", "PROMPT"},
-      {"embed tiny/bert", "TEXT"},
+      {"embed tiny/bert </dev/null", "TEXT"},
       {"embed tiny/bert x --devise cpu", "--devise"},
       {"tokenize tiny/gpt2 \"$(printf '\\351')\"", "UTF-8"},
       {"classify tiny/resnet large.npy", "large.npy"},

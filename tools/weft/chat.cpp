@@ -12,6 +12,7 @@
 
 #include "commands.h"
 #include "console.h"
+#include "input_lines.h"
 #include "settings.h"
 
 using namespace weft;

@@ -41,6 +41,31 @@ struct ModelArguments {
   std::string device = "cpu";
   std::string dtype = "f32";
   bool mmap = false;
+  std::string quantize;  ///< A format for the weights, or empty to leave them as they are.
+};
+
+/// What a command runs its model on.
+struct BulkArguments {
+  std::vector<std::string> items;
+  /// Without `items`, the file whose lines are the items. Empty or "-" for the standard input.
+  std::string input;
+  bool json = false;
+};
+
+struct ClassifyArguments {
+  std::int64_t top = 5;
+  bool are_pairs = false;
+};
+
+struct RerankArguments {
+  std::string query;
+  std::int64_t top = INT64_MAX;
+  bool is_unsorted = false;
+};
+
+struct AnswerArguments {
+  std::optional<std::string> question;  ///< Without it, each item has its own.
+  bool allows_no_answer = false;
 };
 
 struct SamplingArguments {
@@ -54,9 +79,22 @@ struct SamplingArguments {
 };
 
 struct GenerateArguments {
-  std::string prompt;
-  std::int64_t max_tokens = 128;
+  std::optional<std::int64_t> max_tokens;
+  std::optional<std::int64_t> min_tokens;
+  std::optional<std::int64_t> beams;
+  std::optional<double> length_penalty;
+  std::optional<std::int64_t> no_repeat_ngram_size;
+  bool truncate = false;
   SamplingArguments sampling;
+};
+
+struct TranscribeArguments {
+  std::optional<std::string> language;
+  bool translate = false;
+  bool timestamps = false;
+  std::optional<std::int64_t> beams;
+  std::string prompt;
+  std::string format = "text";
 };
 
 struct ChatArguments {
@@ -74,11 +112,27 @@ struct PerplexityArguments {
   std::int64_t windows = INT64_MAX;
 };
 
-void generate_text(const ModelArguments& model, const GenerateArguments& arguments);
+void generate_text(const ModelArguments& model, const BulkArguments& prompts,
+                   const GenerateArguments& arguments);
+void transcribe_files(const ModelArguments& model, const BulkArguments& files,
+                      const TranscribeArguments& arguments);
 void hold_chat(const ModelArguments& model, const ChatArguments& arguments);
 void measure_perplexity(const ModelArguments& model, const PerplexityArguments& arguments);
-void embed_texts(const ModelArguments& model, std::vector<std::string> texts);
+/// The items of these two are texts or images, whichever the model is for.
+void embed_items(const ModelArguments& model, const BulkArguments& items, bool are_texts);
+void classify_items(const ModelArguments& model, const BulkArguments& items,
+                    const ClassifyArguments& arguments);
+void rerank_texts(const ModelArguments& model, const BulkArguments& texts,
+                  const RerankArguments& arguments);
+void tag_texts(const ModelArguments& model, const BulkArguments& texts,
+               const std::string& aggregation);
+void answer_questions(const ModelArguments& model, const BulkArguments& texts,
+                      const AnswerArguments& arguments);
 void tokenize_text(const ModelArguments& model, const std::string& text);
-void classify_images(const ModelArguments& model, const std::vector<std::string>& paths);
+bool is_for_images(const ModelArguments& model);
+void classify_images(const ModelArguments& model, const BulkArguments& paths, std::int64_t top);
+void embed_images(const ModelArguments& model, const BulkArguments& paths);
+/// With the text tower of CLIP.
+void embed_captions(const ModelArguments& model, const BulkArguments& texts);
 void quantize_model(const ModelArguments& model, const std::string& path,
                     const std::string& format);

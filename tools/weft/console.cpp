@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <cstdio>
 #include <iostream>
 #include <memory>
@@ -22,12 +24,6 @@ constexpr std::size_t max_text_bytes = std::size_t{1} << 28;
   throw std::system_error(errno, std::generic_category(), "cannot read " + name);
 }
 
-/// What follows the byte-order mark at the start of a text.
-std::string_view content_of(std::string_view text, const std::string& name) {
-  if (weft::is_utf16(text)) throw std::runtime_error(name + " is UTF-16 text; save it as UTF-8");
-  return weft::without_byte_order_mark(text);
-}
-
 std::string whole_text_of(std::FILE* file, const std::string& name) {
   std::string text;
   std::array<char, 1 << 16> block = {};
@@ -36,7 +32,8 @@ std::string whole_text_of(std::FILE* file, const std::string& name) {
     if (text.size() > max_text_bytes) throw std::runtime_error(name + " has more than 256 MiB");
   }
   if (std::ferror(file)) fail_to_read(name);
-  const std::string_view content = content_of(text, name);
+  require_no_utf16(text, name);
+  const std::string_view content = weft::without_byte_order_mark(text);
   std::string plain;
   for (std::size_t at = 0; at < content.size(); ++at) {
     if (content.compare(at, 2, "\r\n") != 0) plain += content[at];
@@ -75,22 +72,32 @@ std::string text_of_file(const std::string& path) {
   return whole_text_of(file.get(), '\'' + path + '\'');
 }
 
-std::optional<std::string> InputLines::next() {
-  const std::string name = "the standard input";
-  std::string line;
-  int byte = 0;
-  while ((byte = std::getchar()) != EOF && byte != '\n') {
-    line += static_cast<char>(byte);
-    if (line.size() > max_text_bytes) throw std::runtime_error("a line has more than 256 MiB");
-  }
-  if (std::ferror(stdin)) fail_to_read(name);
-  if (byte == EOF && line.empty()) return {};
-  if (line.ends_with('\r')) line.pop_back();
-  return std::exchange(is_first_, false) ? std::string(content_of(line, name)) : line;
+void require_no_utf16(std::string_view start, const std::string& name) {
+  if (weft::is_utf16(start)) throw std::runtime_error(name + " is UTF-16 text; save it as UTF-8");
 }
 
 void print_now(std::string_view text) {
   if (!(std::cout << text << std::flush)) throw std::runtime_error("cannot write the output");
+}
+
+void ProgressBar::show(std::optional<double> fraction, std::string_view text) {
+  using namespace std::chrono_literals;
+  const bool is_terminal = weft::os::is_terminal(stderr);
+  const Clock::time_point now = Clock::now();
+  const bool was_hidden = is_terminal && !is_visible_ && shown_ > start_;
+  if (!was_hidden && now - shown_ < (is_terminal ? 200ms : 10'000ms)) return;
+  shown_ = now;
+  is_visible_ = is_terminal;
+  constexpr int width = 24;
+  const double done = std::clamp(fraction.value_or(0), 0.0, 1.0);
+  const std::string bar =
+      fmt::format("[{:-<{}}] {:3.0f}%  ", std::string(static_cast<std::size_t>(done * width), '#'),
+                  width, std::floor(100 * done));
+  std::cerr << fmt::format("{}{}{}", fraction ? bar : "", text, is_terminal ? "\033[K\r" : "\n");
+}
+
+void ProgressBar::hide() {
+  if (std::exchange(is_visible_, false)) std::cerr << "\033[K";
 }
 
 void DownloadMeter::operator()(const weft::models::Download& download) {

@@ -6,6 +6,8 @@
 #include <exception>
 #include <iostream>
 
+#include <weft/os.h>
+
 #include "commands.h"
 #include "console.h"
 
@@ -18,13 +20,20 @@ constexpr int misuse = 2;
 struct Arguments {
   ModelArguments model;
   GenerateArguments generation;
+  TranscribeArguments transcribe;
   ChatArguments chat;
   PerplexityArguments perplexity;
+  BulkArguments bulk;
+  ClassifyArguments classify;
+  RerankArguments rerank;
+  AnswerArguments answer;
   RunArguments run;
   std::string input;
   std::string output;
   std::string dtype;
   std::string format = "q4_k";
+  std::string aggregation = "simple";
+  bool embeds_texts = false;
   std::vector<std::string> literal;  ///< What follows `--`, for a command that takes the rest.
 };
 
@@ -45,26 +54,58 @@ void add_number(CLI::App* command, const std::string& name, Target& target,
   command->add_option_function<std::string>(name, read, help)->type_name("N");
 }
 
-/// As a list of options, a text in brackets would be split at its commas. So these are what is
-/// left.
-void take_the_rest(CLI::App* command, const std::string& name, const Arguments& given,
-                   const std::function<void(const std::vector<std::string>&)>& run) {
+/// The arguments after MODEL. As a list of options, a text in brackets would be split at its
+/// commas. So these are what CLI11 has left.
+std::vector<std::string> rest_of(const CLI::App* command, const Arguments& given) {
+  std::vector<std::string> rest = command->remaining();
+  const auto mark = std::ranges::find(rest, "--");
+  const auto option = std::find_if(rest.begin(), mark, [](const std::string& each) {
+    return each.size() > 1 && each[0] == '-' &&
+           (each[1] == '-' || std::isalpha(static_cast<unsigned char>(each[1])));
+  });
+  if (option != mark) throw CLI::ExtrasError({*option});
+  if (mark != rest.end()) rest.erase(mark);
+  rest.insert(rest.end(), given.literal.begin(), given.literal.end());
+  return rest;
+}
+
+/// Has a command fill in `given.bulk` and then `run`. Its items are the arguments that the help
+/// calls `name`, or lines. `take_first` may remove what comes before them.
+void take_items(CLI::App* command, const std::string& name, Arguments& given,
+                const std::function<void()>& run,
+                const std::function<void(std::vector<std::string>&)>& take_first = {}) {
+  BulkArguments& bulk = given.bulk;
   command->set_help_flag("--help", "Print this help message and exit");  // -hello is no -h.
+  command
+      ->add_option("--input", bulk.input,
+                   "Read a " + name + " from each line of this file; - is the standard input")
+      ->type_name("FILE");
+  command->add_flag("--json", bulk.json, "Print a JSON object on each line");
   command->allow_extras()
-      ->footer("After MODEL comes one " + name + " or more.")
-      ->callback([=, &given] {
-        std::vector<std::string> rest = command->remaining();
-        const auto mark = std::ranges::find(rest, "--");
-        const auto option = std::find_if(rest.begin(), mark, [](const std::string& each) {
-          return each.size() > 1 && each[0] == '-' &&
-                 (each[1] == '-' || std::isalpha(static_cast<unsigned char>(each[1])));
-        });
-        if (option != mark) throw CLI::ExtrasError({*option});
-        if (mark != rest.end()) rest.erase(mark);
-        rest.insert(rest.end(), given.literal.begin(), given.literal.end());
-        if (rest.empty()) throw CLI::RequiredError(name);
-        run(rest);
+      ->footer("At the end comes one " + name +
+               " or more. Without any, it reads lines from a pipe.")
+      ->callback([=, &given, &bulk] {
+        bulk.items = rest_of(command, given);
+        if (take_first) take_first(bulk.items);
+        if (!bulk.items.empty() && !bulk.input.empty()) throw CLI::ExcludesError("--input", name);
+        if (bulk.items.empty() && bulk.input.empty() && weft::os::is_terminal(stdin))
+          throw CLI::RequiredError(name);
+        run();
       });
+}
+
+std::string take_front(std::vector<std::string>& texts, const std::string& name) {
+  if (texts.empty()) throw CLI::RequiredError(name);
+  std::string first = std::move(texts[0]);
+  texts.erase(texts.begin());
+  return first;
+}
+
+void add_quantize_option(CLI::App* command, ModelArguments& model) {
+  command
+      ->add_option("--quantize", model.quantize,
+                   "Quantize the weights once they are loaded, to q8_0 or another format")
+      ->type_name("FORMAT");
 }
 
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& help,
@@ -130,30 +171,135 @@ void add_perplexity_command(CLI::App& app, Arguments& given) {
   command->callback([&] { measure_perplexity(given.model, given.perplexity); });
 }
 
-void add_model_commands(CLI::App& app, Arguments& given) {
-  CLI::App* generate = add_model_command(app, "generate", "Continue a text", given.model);
+CLI::App* add_task_command(CLI::App& app, const std::string& name, const std::string& help,
+                           Arguments& given) {
+  CLI::App* command = add_model_command(app, name, help, given.model);
+  add_quantize_option(command, given.model);
+  return command;
+}
+
+void add_embed_command(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_task_command(
+      app, "embed", "Print the embedding of each text or image as a JSON array", given);
+  command->add_flag("--texts", given.embeds_texts, "Give CLIP texts, and not images");
+  take_items(command, "TEXT or IMAGE", given,
+             [&] { embed_items(given.model, given.bulk, given.embeds_texts); });
+}
+
+void add_rerank_command(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_task_command(
+      app, "rerank", "Sort texts by how well they fit the QUERY that follows MODEL", given);
+  RerankArguments& rerank = given.rerank;
+  add_number<std::int64_t>(command, "--top", rerank.top, "Keep only the best so many");
+  command->add_flag("--unsorted", rerank.is_unsorted, "Print each score as soon as it is known")
+      ->excludes("--top");
+  take_items(
+      command, "TEXT", given, [&] { rerank_texts(given.model, given.bulk, rerank); },
+      [&](std::vector<std::string>& rest) { rerank.query = take_front(rest, "QUERY"); });
+}
+
+void add_classify_command(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_task_command(
+      app, "classify", "Print the likeliest labels of texts, pairs of texts, or images", given);
+  add_number<std::int64_t>(command, "--top", given.classify.top, "So many labels; by default 5");
+  command->add_flag("--pairs", given.classify.are_pairs,
+                    "Take the texts two at a time, or lines with a tab between two");
+  take_items(command, "TEXT or IMAGE", given,
+             [&] { classify_items(given.model, given.bulk, given.classify); });
+}
+
+void add_tag_command(CLI::App& app, Arguments& given) {
+  CLI::App* command =
+      add_task_command(app, "tag", "Find names and other labelled parts of texts", given);
+  command->add_option("--aggregation", given.aggregation,
+                      "How tokens are joined: simple, the default, first, average, max or none");
+  take_items(command, "TEXT", given,
+             [&] { tag_texts(given.model, given.bulk, given.aggregation); });
+}
+
+void add_answer_command(CLI::App& app, Arguments& given) {
+  CLI::App* command =
+      add_task_command(app, "answer",
+                       "Find the answer to the QUESTION that follows MODEL in each context. "
+                       "Without one, a line is a question, a tab and a context",
+                       given);
+  command->add_flag("--allow-no-answer", given.answer.allows_no_answer,
+                    "Give an empty answer where the model finds that likelier");
+  take_items(
+      command, "CONTEXT", given, [&] { answer_questions(given.model, given.bulk, given.answer); },
+      [&](std::vector<std::string>& rest) {
+        if (!rest.empty()) given.answer.question = take_front(rest, "QUESTION");
+      });
+}
+
+void add_generate_command(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_task_command(
+      app, "generate", "Continue a text, or with T5 or BART translate or summarize it", given);
   GenerateArguments& generation = given.generation;
-  generate->add_option("PROMPT", generation.prompt, "The text, or - for the standard input")
-      ->required();
-  add_number<std::int64_t>(generate, "--max-tokens", generation.max_tokens, "By default 128");
-  add_sampling_options(generate, generation.sampling);
-  generate->callback([&] { generate_text(given.model, given.generation); });
+  BulkArguments& prompts = given.bulk;
+  CLI::Option* prompt = command->add_option_function<std::string>(
+      "PROMPT", [&](const std::string& text) { prompts.items = {text}; },
+      "The text, or - for the standard input");
+  command
+      ->add_option("--input", prompts.input,
+                   "Read a PROMPT from each line of this file; - is the standard input")
+      ->type_name("FILE")
+      ->excludes(prompt);
+  command->add_flag("--json", prompts.json, "Print a JSON object on each line");
+  add_number<std::int64_t>(command, "--max-tokens", generation.max_tokens,
+                           "By default 128; for T5 and BART the model's, or 256");
+  add_number<std::int64_t>(command, "--min-tokens", generation.min_tokens,
+                           "By default the model's");
+  add_sampling_options(command, generation.sampling);
+  add_number<std::int64_t>(command, "--beams", generation.beams,
+                           "Search so many texts for the likeliest; by default the model's number");
+  add_number<double>(command, "--length-penalty", generation.length_penalty,
+                     "The higher it is, the more a beam search prefers long texts");
+  add_number<std::int64_t>(command, "--no-repeat-ngram-size", generation.no_repeat_ngram_size,
+                           "Let no run of so many tokens come twice");
+  command->add_flag("--truncate", generation.truncate,
+                    "Drop the end of a text that is too long for T5 or BART");
+  command->callback([&] {
+    if (prompts.items.empty() && prompts.input.empty()) throw CLI::RequiredError("PROMPT");
+    generate_text(given.model, prompts, generation);
+  });
+}
+
+void add_transcribe_command(CLI::App& app, Arguments& given) {
+  CLI::App* command = add_task_command(
+      app, "transcribe", "Write down the speech in WAV, FLAC, Ogg or MP3 files", given);
+  TranscribeArguments& speech = given.transcribe;
+  command->add_option_function<std::string>(
+      "--language", [&](const std::string& name) { speech.language = name; },
+      "The one that is spoken, such as de; by default it is found");
+  command->add_flag("--translate", speech.translate, "Write in English, whatever is spoken");
+  command->add_flag("--timestamps", speech.timestamps, "Give each phrase with its times");
+  command->add_option("--format", speech.format, "text, the default, or subtitles: srt or vtt");
+  add_number<std::int64_t>(command, "--beams", speech.beams, "Search so many texts; by default 1");
+  command->add_option("--prompt", speech.prompt, "A text to take names and spellings from");
+  take_items(command, "FILE", given, [&] {
+    // A pipe may hold a recording as well as a list of them.
+    if (given.bulk.items.empty() && given.bulk.input.empty()) throw CLI::RequiredError("FILE");
+    transcribe_files(given.model, given.bulk, speech);
+  });
+  command->footer("At the end comes one FILE or more; - is the standard input.");
+}
+
+void add_model_commands(CLI::App& app, Arguments& given) {
+  add_generate_command(app, given);
   add_chat_command(app, given);
   add_perplexity_command(app, given);
-
-  take_the_rest(
-      add_model_command(app, "embed", "Print each text's embedding as a JSON array", given.model),
-      "TEXT", given, [&](const auto& texts) { embed_texts(given.model, texts); });
+  add_embed_command(app, given);
+  add_rerank_command(app, given);
+  add_classify_command(app, given);
+  add_tag_command(app, given);
+  add_answer_command(app, given);
+  add_transcribe_command(app, given);
 
   CLI::App* tokenize =
       add_model_command(app, "tokenize", "Print a text's ids as a JSON array", given.model);
   tokenize->add_option("TEXT", given.input, "The text, or - for the standard input")->required();
   tokenize->callback([&] { tokenize_text(given.model, given.input); });
-
-  take_the_rest(
-      add_model_command(app, "classify", "Print the five likeliest labels of JPEG or PNG images",
-                        given.model),
-      "IMAGE", given, [&](const auto& paths) { classify_images(given.model, paths); });
 }
 
 void add_file_commands(CLI::App& app, Arguments& given) {

@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include <weft/nn/quantize.h>
+
 #include "console.h"
 
 weft::Device device_named(const std::string& name) {
@@ -16,6 +18,10 @@ weft::models::Source source_of(const ModelArguments& model) {
 
 weft::models::ModelOptions options_of(const ModelArguments& model) {
   return {device_named(model.device), dtype_named(model.dtype)};
+}
+
+void quantize_as_asked(const weft::nn::Module& module, const ModelArguments& model) {
+  if (!model.quantize.empty()) weft::nn::quantize(module, weft::BlockFormat::named(model.quantize));
 }
 
 weft::models::SamplingOptions sampling_of(const SamplingArguments& arguments) {
