@@ -188,6 +188,19 @@ TEST(Convolution, ComputesDepthwiseOnesDirectly) {
                 {1, 1, 40, 3, axis(20, 3, 1, 1), axis(20, 3, 1, 1)}});
 }
 
+TEST(Convolution, TilesDepthwisePlanesOfAnySizeAndPadding) {
+  for (const int64_t kernel : {3, 5, 7}) {
+    for (const int64_t width : {9, 16, 23, 50}) {
+      for (const int64_t padding : {0, 2, 19}) {
+        const ConvAxis down = axis(11 + width % 7, kernel, 1, padding);
+        expect_right({{2, 2, 1, 1, down, axis(width, kernel, 1, padding)},
+                      {1, 2, 1, 2, down, axis(width, 2, 1, padding, 5)}});
+      }
+    }
+  }
+  expect_right({{1, 2, 1, 1, axis(37, 3, 1, 1), axis(600, 3, 1, 1)}});
+}
+
 TEST(Convolution, JoinsTheBatchWhenPlanesAreSmall) {
   expect_right({{9, 2, 35, 33, axis(4, 3, 2, 1), axis(5, 3, 2, 1)},
                 {5, 1, 40, 50, axis(1, 3, 1, 1), axis(1, 3, 1, 1)},

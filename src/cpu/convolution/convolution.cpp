@@ -14,6 +14,7 @@
 #include <weft/threads.h>
 
 #include "cpu/convolution/channels_last.h"
+#include "cpu/convolution/depthwise_planes.h"
 #include "cpu/convolution/patch.h"
 #include "cpu/convolution/small_planes.h"
 #include "cpu/convolution/winograd.h"
@@ -269,6 +270,10 @@ void convolve(const Convolution& conv, const T* input, const T* weight, const T*
   if constexpr (std::is_same_v<T, float>) {
     if (winograd_convolve(conv, input, weight, bias, output)) return;
     if (convolve_small_depthwise(conv, input, weight, bias, output)) return;
+    if (conv.out_channels <= most_direct_channels &&
+        convolve_depthwise_planes(conv, input, weight, bias, output, epilogue)) {
+      return;
+    }
   }
   if (has_small_planes(conv)) {
     convolve_small(conv, input, weight, bias, output);

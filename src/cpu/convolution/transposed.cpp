@@ -124,6 +124,8 @@ void gather_weight(const Convolution& conv, const Bundle& down, const Bundle& ac
           const T* from =
               weight + (first * conv.out_channels + out * conv.in_channels + in) * conv.taps();
           T* to = gathered + (first + in) * filter + out * taps;
+          // The hardware prefetcher does not follow a stride of whole pages.
+          __builtin_prefetch(from + 8 * conv.in_channels * conv.taps());
           for (const Move& move : moves) to[move.to] = from[move.from];
         }
       }
