@@ -1,6 +1,7 @@
 #include "cpu/generator/passes.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace weft::cpu::generator {
 namespace {
@@ -49,6 +50,9 @@ Passes::Passes(const tile::Function& function, std::span<const StreamForm> forms
     for (const ValueId id : pass.reductions) is_needed[body[id].operands[0]] = true;
     for (const ValueId id : function.results) is_needed[id] = is_needed[id] || is_last;
     for (ValueId id = count - 1; id >= 0; --id) {
+      // A slow scalar starts as early as it can, so that it is computed beside a loop.
+      if (!varies[id] && is_slow(body[id].opcode) && std::cmp_equal(earliest[id], number))
+        is_needed[id] = true;
       if (!is_needed[id] && !(is_last && body[id].opcode == Opcode::check)) continue;
       pass.values.push_back(id);
       if (first_pass[id] < 0) first_pass[id] = number;

@@ -56,6 +56,7 @@ void multiply_with_packed(const FactorLines& left, const FactorLines& right, Pac
                                  right.inside};
   Scratch<std::byte> copy;
   if (packed.key != key) {
+    packed = {};  // With two blocks at once, malloc would grow and trim its heap for each.
     packed = {key, Scratch<float>(round_up(right.lines, panel_width<float>()) * right.depth)};
     pack_panels(right.padded(copy).transposed(), right.depth, right.lines, packed.panels.data());
   }
