@@ -26,20 +26,22 @@ Tensor attend_in_window(const Tensor& query, const Tensor& key, const Tensor& va
   const std::int64_t length = query.size(2);
   if (!window || *window >= length - 1)
     return scaled_dot_product_attention(query, key, value, options);
-  const std::int64_t block_length = std::max<std::int64_t>(*window, 64);
+  const std::int64_t block_length = std::min(std::max<std::int64_t>(*window, 64), length);
   const std::int64_t ahead = options.is_causal ? 0 : *window;
   const TensorOptions index = {DType::i64, query.device()};
+  // All blocks see the same band, which the ends of the text cut short.
+  const Tensor distance = arange(*window + block_length + ahead, index) - *window -
+                          arange(block_length, index).unsqueeze(1);
+  const Tensor band = logical_and(distance >= -*window, distance <= ahead);
   Tensors blocks;
   for (std::int64_t first = 0; first < length; first += block_length) {
     const std::int64_t queries = std::min(block_length, length - first);
     const std::int64_t start = std::max<std::int64_t>(first - *window, 0);
     const std::int64_t keys = std::min(first + queries + ahead, length) - start;
-    const Tensor distance =
-        arange(keys, index) - arange(queries, index).unsqueeze(1) + (start - first);
     Tensor mask = options.attn_mask;
     if (mask.defined()) mask = mask.narrow(-1, start, keys);
     if (mask.defined() && mask.size(-2) > 1) mask = mask.narrow(-2, first, queries);
-    mask = with_hidden(mask, logical_and(distance >= -*window, distance <= ahead));
+    mask = with_hidden(mask, band.narrow(0, 0, queries).narrow(1, start + *window - first, keys));
     blocks.push_back(scaled_dot_product_attention(
         query.narrow(2, first, queries), key.narrow(2, start, keys), value.narrow(2, start, keys),
         {.attn_mask = mask, .dropout_p = options.dropout_p, .scale = options.scale}));
@@ -61,7 +63,7 @@ Tensor segment_mask(const Tensor& segments, const Tensor& position_bias) {
   return with_hidden(bias, is_seen.unsqueeze(1));
 }
 
-/// Its inputs are the queries, keys, values, segments and position bias. On the CPU each text
+/// Its inputs are the queries, keys, values, segments and position bias. Each text
 /// attends by itself, so one plan serves texts of all lengths and no score is computed in vain.
 class SegmentAttention : public Op {
  public:
@@ -113,7 +115,8 @@ class SegmentAttention : public Op {
       for (std::int64_t start = 0, end = 0; start < length; start = end) {
         while (end < length && numbers[end] == numbers[start]) ++end;
         const bool is_padding = numbers[start] < 0;
-        const std::int64_t step = is_padding || end - start <= short_text ? heads : 1;
+        const bool is_split = !is_padding && end - start > short_text && num_threads() > 1;
+        const std::int64_t step = is_split ? 1 : heads;
         for (std::int64_t head = 0; head < heads; head += step)
           pieces.push_back({row, start, end - start, head, step, is_padding});
       }
@@ -163,7 +166,7 @@ Tensor attend_to_self(const Tensor& query, const Tensor& key, const Tensor& valu
   if (options.is_token.defined() && options.segments.defined())
     fail(ErrorKind::argument, "give a layer is_token or segments, and not both");
   Tensor mask = options.position_bias;
-  if (options.segments.defined() && options.dropout_p == 0) {
+  if (options.segments.defined() && options.dropout_p == 0 && query.device().is_cpu()) {
     return apply(SegmentAttention(options), {query, key, value, options.segments, mask})[0]
         .transpose(1, 2);
   }

@@ -56,13 +56,17 @@ constexpr ArchitectureTask architecture_tasks[] = {
     {"t5", Task::text_to_text},
     {"mt5", Task::text_to_text},
     {"whisper", Task::transcription},
-    {"resnet", Task::image_classification},
+    {"resnet", Task::image_classification, "ForImageClassification"},
+    {"resnet", Task::image_embedding},
     {"timm_wrapper", Task::image_classification},
-    {"convnext", Task::image_classification},
+    {"timm_wrapper", Task::image_embedding},
+    {"convnext", Task::image_classification, "ForImageClassification"},
+    {"convnext", Task::image_embedding},
     {"vit", Task::image_classification, "ForImageClassification"},
     {"vit", Task::image_embedding},
     {"dinov2", Task::image_classification, "ForImageClassification"},
     {"dinov2", Task::image_embedding},
+    {"clip", Task::image_classification, "ForImageClassification"},
     {"clip", Task::image_embedding},
 };
 
@@ -113,11 +117,13 @@ void refuse_task(const Source& source, const Json& config) {
     config["model_type"].refuse_as_unsupported(
         "export the model to ONNX, which `weft run` and weft::onnx load");
   }
+  const bool is_bare_body = tasks[0] == Task::text_embedding || tasks[0] == Task::image_embedding;
   const TaskWords& words = task_words[static_cast<std::size_t>(tasks[0])];
   fail(ErrorKind::unsupported,
        "'{}' (model_type {}) is a model for {}, and not for this task; use `weft {}`, or "
-       "models::{} in a program",
-       source.name(), model_type(config), words.purpose, words.command, words.class_name);
+       "models::{} in a program{}",
+       source.name(), model_type(config), words.purpose, words.command, words.class_name,
+       is_bare_body ? ". To train a head for it, see with_new_head" : "");
 }
 
 }  // namespace weft::models

@@ -6,6 +6,7 @@
 #include <weft/ops.h>
 
 #include "blocks/self_attention.h"
+#include "blocks/winograd_linear.h"
 #include "fail.h"
 
 namespace weft::models {
@@ -35,13 +36,14 @@ Tensor dropped(const Tensor& x, double probability) {
   return probability > 0 ? dropout(x, probability) : x;
 }
 
-/// Drops whole members of the batch.
-Tensor with_path_dropped(const Tensor& x, double probability) {
-  if (probability == 0) return x;
-  return x * dropout(ones({x.size(0), 1, 1}, {x.dtype(), x.device()}), probability);
-}
-
 }  // namespace
+
+Tensor drop_path(const Tensor& x, double probability) {
+  if (probability == 0) return x;
+  Tensor kept = dropout(ones({x.size(0)}, {x.dtype(), x.device()}), probability);
+  while (kept.dim() < x.dim()) kept = kept.unsqueeze(1);
+  return x * kept;
+}
 
 nn::Layer make_norm(std::int64_t width, const NormSettings& settings) {
   if (settings.is_rms) return nn::RMSNorm(width, {.eps = settings.eps});
@@ -120,7 +122,7 @@ Tensor TransformerLayer::forward(Tensor x, const LayerInputs& inputs) const {
     const bool is_before = residual.norm && settings_.is_pre_norm;
     Tensor change = dropped(block(is_before ? (*residual.norm)(x) : x), dropout_p);
     if (residual.layer_scale.defined()) change = change * residual.layer_scale;
-    x = x + with_path_dropped(change, p.path);
+    x = x + drop_path(change, p.path);
     if (residual.norm && !is_before) x = (*residual.norm)(x);
   };
   run_block(attention_.residual, p.attention_output,
@@ -142,8 +144,9 @@ Tensor TransformerLayer::self_attention(const Tensor& x, const LayerInputs& inpu
                                         double dropout_p) const {
   const Attention& block = attention_;
   const Tensors three = block.query_key_value
-                            ? (*block.query_key_value)(x).chunk(3, 2)
-                            : Tensors{(*block.query)(x), (*block.key)(x), (*block.value)(x)};
+                            ? call_linear(*block.query_key_value, x).chunk(3, 2)
+                            : Tensors{call_linear(*block.query, x), call_linear(*block.key, x),
+                                      call_linear(*block.value, x)};
   Tensor query = split_heads(three[0]);
   Tensor key = split_heads(three[1]);
   const Tensor value = split_heads(three[2]);
@@ -162,40 +165,40 @@ Tensor TransformerLayer::self_attention(const Tensor& x, const LayerInputs& inpu
           : attend_to_self(query, key, value,
                            {inputs.is_token, inputs.segments, inputs.position_bias, dropout_p,
                             *settings_.scale, settings_.is_causal, settings_.window});
-  return block.output(mixed.transpose(1, 2).flatten(2));
+  return call_linear(block.output, mixed.transpose(1, 2).flatten(2));
 }
 
 Tensors TransformerLayer::project_memory(const Tensor& states) const {
   if (!cross_attention_) fail(ErrorKind::argument, "the layer has no cross-attention");
-  return {split_heads((*cross_attention_->key)(states)),
-          split_heads((*cross_attention_->value)(states))};
+  return {split_heads(call_linear(*cross_attention_->key, states)),
+          split_heads(call_linear(*cross_attention_->value, states))};
 }
 
 Tensor TransformerLayer::cross_attention(const Tensor& x, const LayerInputs& inputs,
                                          double dropout_p) const {
   if (!inputs.cache && inputs.memory.size() != 2)
     fail(ErrorKind::argument, "cross-attention needs the keys and values of project_memory");
-  const Tensor query = split_heads((*cross_attention_->query)(x));
+  const Tensor query = split_heads(call_linear(*cross_attention_->query, x));
   AttentionOptions options = {.dropout_p = dropout_p, .scale = settings_.scale};
   if (inputs.memory_is_token.defined())
     options.attn_mask = inputs.memory_is_token.unsqueeze(1).unsqueeze(1);
-  const Tensor mixed =
-      inputs.cache ? inputs.cache->attend_to_memory(query, settings_.scale)
-                   : scaled_dot_product_attention(query, inputs.memory[0], inputs.memory[1], options);
-  return cross_attention_->output(mixed.transpose(1, 2).flatten(2));
+  const Tensor mixed = inputs.cache ? inputs.cache->attend_to_memory(query, settings_.scale)
+                                    : scaled_dot_product_attention(query, inputs.memory[0],
+                                                                   inputs.memory[1], options);
+  return call_linear(cross_attention_->output, mixed.transpose(1, 2).flatten(2));
 }
 
 Tensor TransformerLayer::feed_forward(const Tensor& x, double dropout_p) const {
   Tensor hidden;
   if (mlp_.gate_up) {
-    const Tensors halves = (*mlp_.gate_up)(x).chunk(2, 2);
+    const Tensors halves = call_linear(*mlp_.gate_up, x).chunk(2, 2);
     hidden = settings_.activation(halves[0]) * halves[1];
   } else if (mlp_.gate) {
-    hidden = settings_.activation((*mlp_.gate)(x)) * (*mlp_.up)(x);
+    hidden = settings_.activation(call_linear(*mlp_.gate, x)) * call_linear(*mlp_.up, x);
   } else {
-    hidden = settings_.activation((*mlp_.up)(x));
+    hidden = settings_.activation(call_linear(*mlp_.up, x));
   }
-  return mlp_.down(dropped(hidden, dropout_p));
+  return call_linear(mlp_.down, dropped(hidden, dropout_p));
 }
 
 }  // namespace weft::models

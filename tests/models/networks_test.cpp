@@ -142,9 +142,9 @@ TEST(Decoder, RefusesByNameWhatItLacks) {
     EXPECT_TRUE(throws([&] { Decoder{model.path()}; }, ErrorKind::unsupported,
                        {"config.json", feature.second}));
   }
-  const PatchedModel beams("gpt2", R"({"generation_config.json": {"num_beams": 4}})");
-  EXPECT_TRUE(
-      throws([&] { Decoder(beams.path()).generate({1}); }, ErrorKind::unsupported, {"num_beams"}));
+  const PatchedModel groups("gpt2", R"({"generation_config.json": {"num_beam_groups": 2}})");
+  EXPECT_TRUE(throws([&] { Decoder(groups.path()).generate({1}); }, ErrorKind::unsupported,
+                     {"num_beam_groups"}));
 }
 
 TEST(Decoder, SlidesItsWindowWithOnePlan) {
@@ -284,7 +284,7 @@ TEST(Encoder, TakesAMaskAndTypes) {
 TEST(Encoder, RefusesByNameWhatItLacks) {
   const std::pair<const char*, const char*> features[] = {
       {R"({"config.json": {"position_embedding_type": "relative_key"}})", "relative_key"},
-      {R"({"config.json": {"model_type": "roberta"}})", "roberta"},
+      {R"({"config.json": {"model_type": "albert"}})", "albert"},
       {R"({"modules.json": [{"type": "sentence_transformers.models.LSTM"}]})", "LSTM"}};
   for (const auto& feature : features) {
     EXPECT_TRUE(throws([&] { Encoder{PatchedModel("bert", feature.first).path()}; },

@@ -55,6 +55,10 @@ struct NormSettings {
 /// A layer norm or an RMS norm over a last axis of `width`.
 nn::Layer make_norm(std::int64_t width, const NormSettings& settings);
 
+/// Stochastic depth: zeroes each member of the batch with this probability, and scales the others
+/// so that the mean stays.
+Tensor drop_path(const Tensor& x, double probability);
+
 /// Which projections have a bias.
 struct LayerBiases {
   bool query = true;  ///< It also decides for `query_key_value`.

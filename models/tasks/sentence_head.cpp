@@ -1,9 +1,10 @@
-#include "networks/pooling.h"
+#include "tasks/sentence_head.h"
 
 #include <algorithm>
 #include <array>
 
-#include <weft/nn/linear.h>
+#include <weft/io/safetensors.h>
+#include <weft/models/saving.h>
 #include <weft/ops.h>
 
 #include "text/unicode.h"
@@ -11,39 +12,21 @@
 namespace weft::models {
 namespace {
 
-// Each takes f32 states, and weights of [batch, length, 1] that are 1 at tokens and 0 at padding.
-
-Tensor mean_of(const Tensor& states, const Tensor& weights) {
-  return sum(states * weights, 1) / maximum(sum(weights, 1), 1e-9);
-}
+using text_encoder::Pooling;
 
 struct Mode {
   std::string_view name;
   std::string_view flag;  ///< Older configs have one for each mode.
-  Tensor (*pool)(const Tensor& states, const Tensor& weights);
+  Pooling pooling;
 };
 
 constexpr std::array<Mode, 6> modes = {{
-    {"cls", "pooling_mode_cls_token",
-     [](const Tensor& states, const Tensor&) { return states.select(1, 0); }},
-    {"max", "pooling_mode_max_tokens",
-     [](const Tensor& states, const Tensor& weights) {
-       return amax(where(weights > 0, states, -1e9), 1);
-     }},
-    {"mean", "pooling_mode_mean_tokens", mean_of},
-    {"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens",
-     [](const Tensor& states, const Tensor& weights) {
-       return mean_of(states, weights) * sqrt(sum(weights, 1));
-     }},
-    {"weightedmean", "pooling_mode_weightedmean_tokens",
-     [](const Tensor& states, const Tensor& weights) {
-       return mean_of(states, weights * cumsum(weights, 1));
-     }},
-    {"lasttoken", "pooling_mode_lasttoken",
-     [](const Tensor& states, const Tensor& weights) {
-       return mean_of(states,
-                      where(cumsum(weights, 1) == sum(weights, 1).unsqueeze(1), weights, 0));
-     }},
+    {"cls", "pooling_mode_cls_token", Pooling::first},
+    {"max", "pooling_mode_max_tokens", Pooling::max},
+    {"mean", "pooling_mode_mean_tokens", Pooling::mean},
+    {"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens", Pooling::sum_over_root},
+    {"weightedmean", "pooling_mode_weightedmean_tokens", Pooling::weighted_mean},
+    {"lasttoken", "pooling_mode_lasttoken", Pooling::last},
 }};
 
 Tensor to_unit_length(const Tensor& rows) {
@@ -58,8 +41,7 @@ std::string class_of(const Json& name, std::string_view fallback = {}) {
 
 }  // namespace
 
-SentenceHead::SentenceHead(const Source& source, std::int64_t width, std::int64_t positions,
-                           const ModelOptions& options) {
+SentenceHead::SentenceHead(const Source& source, std::int64_t width, const ModelOptions& options) {
   const std::vector<Json> modules = Json::read_if(source.find("modules.json")).items();
   const auto optional_file = [&](const char* name) {
     return Json::read_if(modules.empty() ? std::nullopt : source.find(name));
@@ -76,10 +58,7 @@ SentenceHead::SentenceHead(const Source& source, std::int64_t width, std::int64_
   if (const Json name = general["default_prompt_name"])
     prompt_ = general["prompts"][name.text()].text();
   lowers_ = input["do_lower_case"].flag(false);
-  Json limit = input["max_seq_length"];
-  if (!limit) limit = Json::read_if(source.find("tokenizer_config.json"))["model_max_length"];
-  max_length = static_cast<std::int64_t>(
-      std::min<double>(limit.positive(positions), static_cast<double>(positions)));
+  if (const Json limit = input["max_seq_length"]) max_length = limit.positive();
 
   for (const Json& module : modules) {
     const std::string type = class_of(module["type"]);
@@ -87,22 +66,19 @@ SentenceHead::SentenceHead(const Source& source, std::int64_t width, std::int64_
     if (type == "Transformer" && &module == modules.data()) {
       if (!folder.empty())
         module["path"].refuse_as_unsupported("the transformer must be in the model's own folder");
-    } else if (type == "Pooling" && pools_.empty()) {
-      read_pooling(Json::read(source.path(folder + "/config.json")), width);
-    } else if (type == "Dense" && !pools_.empty()) {
+    } else if (type == "Pooling" && poolings_.empty()) {
+      read_pooling(Json::read(source.path(configs_.emplace_back(folder + "/config.json"))), width);
+    } else if (type == "Dense" && !poolings_.empty()) {
       read_dense(source, folder, options.device);
-    } else if (type == "Normalize" && !pools_.empty()) {
+    } else if (type == "Normalize" && !poolings_.empty()) {
       after_pooling.push_back(to_unit_length);
     } else {
       module["type"].refuse_as_unsupported(
           "it runs a Transformer, a Pooling, and then Dense and Normalize");
     }
   }
-  has_own_pooling = !pools_.empty();
-  if (!has_own_pooling) {
-    pools_.push_back(mean_of);
-    features = width;
-  }
+  has_own_pooling = !poolings_.empty();
+  if (!has_own_pooling) poolings_.push_back(Pooling::mean);
 }
 
 void SentenceHead::read_pooling(const Json& config, std::int64_t width) {
@@ -112,7 +88,7 @@ void SentenceHead::read_pooling(const Json& config, std::int64_t width) {
     for (const Json& name : named.is_list() ? named.items() : std::vector{named}) {
       const auto* const mode = std::ranges::find(modes, name.text(), &Mode::name);
       if (mode == modes.end()) name.refuse_as_unsupported();
-      pools_.push_back(mode->pool);
+      poolings_.push_back(mode->pooling);
     }
   } else {
     config.for_each_member([](const std::string& key, const Json& value) {
@@ -121,39 +97,52 @@ void SentenceHead::read_pooling(const Json& config, std::int64_t width) {
         value.refuse_as_unsupported();
     });
     for (const Mode& mode : modes) {
-      if (config[mode.flag].flag(mode.name == "mean")) pools_.push_back(mode.pool);
+      if (config[mode.flag].flag(mode.name == "mean")) poolings_.push_back(mode.pooling);
     }
   }
-  if (pools_.empty()) config.refuse("which asks for no pooling");
-  features = width * std::ssize(pools_);
+  if (poolings_.empty()) config.refuse("which asks for no pooling");
+  features_ = width * std::ssize(poolings_);
 }
 
 void SentenceHead::read_dense(const Source& source, const std::string& folder, Device device) {
-  const Json config = Json::read(source.path(folder + "/config.json"));
+  const Json config = Json::read(source.path(configs_.emplace_back(folder + "/config.json")));
   config.require_off({"use_residual"});
   const std::string activation = class_of(config["activation_function"], "Tanh");
   if (activation != "Tanh" && activation != "Identity")
     config["activation_function"].refuse_as_unsupported();
-  const nn::Linear dense(features, config["out_features"].integer(1, max_width),
+  const nn::Linear dense(features_, config["out_features"].integer(1, max_width),
                          {.bias = config["bias"].flag(true)});
   take_weights(dense, source.weights(folder).under("linear."), source, {.device = device});
   after_pooling.push_back(dense);
+  denses_.emplace_back(folder, dense);
   if (activation == "Tanh") after_pooling.push_back([](const Tensor& x) { return tanh(x); });
-  features = dense.weight.size(0);
+  features_ = dense.weight.size(0);
 }
 
 std::string SentenceHead::prepare(std::string_view text) const {
   std::string whole = prompt_ + std::string(text);
-  if (valid_length(whole) < whole.size()) return whole;  // The tokenizer will refuse it.
-  const std::string_view trimmed = without_leading_space(without_trailing_space(whole));
-  return lowers_ ? lower_case(trimmed) : std::string(trimmed);
+  // The tokenizer will refuse a text that is not UTF-8.
+  return lowers_ && valid_length(whole) == whole.size() ? lower_case(whole) : whole;
 }
 
-Tensor SentenceHead::operator()(const Tensor& states, const Tensor& is_token) const {
+Tensor SentenceHead::operator()(const Tensor& states,
+                                const text_encoder::TokenPlaces& places) const {
   Tensors parts;
-  for (const Pool pool : pools_)
-    parts.push_back(pool(states.to(DType::f32), is_token.to(DType::f32).unsqueeze(-1)));
+  for (const Pooling pooling : poolings_) parts.push_back(pool(states, places, pooling));
   return after_pooling(cat(parts, 1));
+}
+
+void SentenceHead::save(const std::string& folder, const Source& source) const {
+  for (const std::string& config : configs_) copy_model_file(folder, source, config);
+  for (const auto& [subfolder, dense] : denses_) {
+    StateDict weights;
+    weights.update(weights_to_save(dense), "linear.");
+    save_safetensors(folder + '/' + subfolder + "/model.safetensors", weights,
+                     {.metadata = {{"format", "pt"}}});
+  }
+  for (const char* file :
+       {"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"})
+    copy_model_file(folder, source, file);
 }
 
 }  // namespace weft::models
