@@ -24,6 +24,7 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libexif
+  - libsndfile
   # The programs and the tests.
   - cli11
   - benchmark

@@ -22,7 +22,7 @@ if(NOT BUILD_SHARED_LIBS)
   endif()
   list(JOIN packages ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
   set(for_models pkgconf libcurl4-openssl-dev libssl-dev libonig-dev libutf8proc-dev libjpeg-dev
-    libpng-dev libexif-dev)
+    libpng-dev libexif-dev libsndfile1-dev)
   list(JOIN for_models ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS libopenmpi-dev)
 endif()

@@ -38,12 +38,12 @@ block()
 endblock()
 if(TARGET weft_language)
   # models/CMakeLists.txt says why the C library comes before Oniguruma.
-  install_library(weft_language "Pretrained models, without decoders of image files" BASE weft
+  install_library(weft_language "Pretrained models, without decoders of image and audio files" BASE weft
     PACKAGES libcurl oniguruma libutf8proc libcrypto FLAGS -lc)
 endif()
 if(TARGET weft_models)
   install_library(weft_models "Pretrained models" BASE weft-language
-    PACKAGES libjpeg libpng libexif)
+    PACKAGES libjpeg libpng libexif sndfile)
 endif()
 if(TARGET weft_onnx)
   install_library(weft_onnx "Models from ONNX files" BASE weft)

@@ -14,6 +14,12 @@ weft_precompile_headers(serving PRIVATE <iostream> <weft/weft.h>)
 add_executable(lora lora.cpp)
 target_link_libraries(lora PRIVATE weft::language)
 
+add_executable(fine_tune_classifier fine_tune_classifier.cpp)
+target_link_libraries(fine_tune_classifier PRIVATE weft::language)
+
+add_executable(own_architecture own_architecture.cpp)
+target_link_libraries(own_architecture PRIVATE weft::language)
+
 if(TARGET weft_onnx)
   add_executable(fine_tune_onnx fine_tune_onnx.cpp)
   target_link_libraries(fine_tune_onnx PRIVATE weft::onnx)

@@ -87,6 +87,20 @@ void Batch::truncate(std::int64_t member, std::int64_t size) {
   members_[member].tokens.resize(size);
 }
 
+void Batch::copy(std::int64_t from, std::int64_t to) {
+  require_member(to);
+  const std::int64_t count = size(from);
+  if (from == to) return;
+  Member twin = members_[from];
+  const Uncancellable all_or_nothing;
+  for (const Tensor& cache : caches_) {
+    if (count == 0) break;
+    const Tensor used = cache.narrow(3, 0, count);
+    used.select(1, to).copy_(used.select(1, from));
+  }
+  members_[to] = std::move(twin);
+}
+
 void Batch::remove(std::int64_t member) {
   require_member(member);
   const Uncancellable all_or_nothing;

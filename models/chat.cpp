@@ -112,12 +112,14 @@ GenerateResult Chat::answer(std::vector<ChatMessage> messages, const ReplyOption
   settings.stop_strings = options.stop_strings;
   settings.on_text = options.on_text;
   settings.skip_special_tokens = options.skip_special_tokens;
-  settings = decoder_.generation().with_defaults(std::move(settings));
+  settings.search.beams = 1;
+  Tokens prompt = prompt_for(messages, options.variables);
+  settings = decoder_.generation().with_defaults(std::move(settings), std::ssize(prompt));
   // An instruct model's config may still have only the stop token of the model it was tuned from.
   for (const char* name : {"eos_token", "eot_token"}) {
     if (const auto id = id_of_named_token(tokenizer_, name)) settings.stop_tokens->push_back(*id);
   }
-  Continuation text(prompt_for(messages, options.variables), std::move(settings), context_length(),
+  Continuation text(std::move(prompt), std::move(settings), context_length(),
                     Continuation::Text::separate);
 
   // A template may rewrite earlier turns, so the cache is good only as far as the tokens agree. The

@@ -11,8 +11,49 @@
 namespace weft::models {
 namespace {
 
+void check_search(const GenerateOptions& options) {
+  const TokenSearchOptions& search = options.search;
+  if (*search.beams < 1 || *search.beams > max_beams)
+    fail(ErrorKind::argument, "expected 1 to {} beams, got {}", max_beams, *search.beams);
+  if (!std::isfinite(*search.length_penalty)) {
+    fail(ErrorKind::argument, "the length penalty must be finite, but is {}",
+         *search.length_penalty);
+  }
+  if (*search.min_tokens < 0)
+    fail(ErrorKind::argument, "min_tokens must be 0 or more, but is {}", *search.min_tokens);
+  if (*search.no_repeat_ngram_size < 0) {
+    fail(ErrorKind::argument, "no_repeat_ngram_size must be 0 or more, but is {}",
+         *search.no_repeat_ngram_size);
+  }
+  if (*search.beams == 1) return;
+  if (options.sampling.temperature > 0)
+    fail(ErrorKind::argument, "a beam search does not sample: give 1 beam, or no temperature");
+  if (options.logprobs) fail(ErrorKind::argument, "a beam search gives no logprobs: give 1 beam");
+}
+
+/// The tokens that would complete a run of `size` tokens which the text has already.
+Tokens repeating_tokens(const Tokens& text, std::int64_t size) {
+  Tokens repeating;
+  for (std::int64_t first = 0; size > 0 && first <= std::ssize(text) - size; ++first) {
+    if (std::equal(text.end() - (size - 1), text.end(), text.begin() + first))
+      repeating.push_back(text[first + size - 1]);
+  }
+  return repeating;
+}
+
+/// The special token that has this text, which a search of text without those would never find.
+std::optional<std::int64_t> special_token_for(const Tokenizer& tokenizer, const std::string& text) {
+  const std::optional<std::int64_t> id = tokenizer.token_to_id(text);
+  const bool is_special = id && tokenizer.decode({*id}, {.skip_special_tokens = true}).empty() &&
+                          !tokenizer.decode({*id}).empty();
+  return is_special ? id : std::nullopt;
+}
+
+}  // namespace
+
 void check_generation(const GenerateOptions& options) {
   check_sampling(options.sampling);
+  check_search(options);
   if (options.max_tokens < 0)
     fail(ErrorKind::argument, "max_tokens must be 0 or more, but is {}", options.max_tokens);
   if (const double penalty = *options.repetition_penalty; !(penalty > 0) || std::isinf(penalty)) {
@@ -29,15 +70,10 @@ void check_generation(const GenerateOptions& options) {
   }
 }
 
-/// The special token that has this text, which a search of text without those would never find.
-std::optional<std::int64_t> special_token_for(const Tokenizer& tokenizer, const std::string& text) {
-  const std::optional<std::int64_t> id = tokenizer.token_to_id(text);
-  const bool is_special = id && tokenizer.decode({*id}, {.skip_special_tokens = true}).empty() &&
-                          !tokenizer.decode({*id}).empty();
-  return is_special ? id : std::nullopt;
+void forbid(const Tensor& logits, Tokens tokens) {
+  std::erase_if(tokens, [&](std::int64_t token) { return token < 0 || token >= logits.numel(); });
+  if (!tokens.empty()) logits.scatter_(0, tensor(tokens), -INFINITY);
 }
-
-}  // namespace
 
 Continuation::Continuation(Tokens prompt, GenerateOptions options, std::int64_t context, Text text)
     : tokens_(std::move(prompt)),
@@ -66,7 +102,14 @@ void Continuation::advance(const Tensor& logits) {
   // These come first, since the mask may write to the logits.
   const Tensor log_probabilities =
       options_.logprobs ? log_softmax(logits.to(DType::f32), 0) : Tensor();
-  const std::int64_t token = sample(adjusted(logits), options_.sampling);
+  accept(sample(adjusted(tokens_, logits), options_.sampling), log_probabilities);
+}
+
+std::int64_t Continuation::most_new_tokens() const {
+  return std::min(options_.max_tokens, context_ - result_.prompt_tokens + 1);
+}
+
+void Continuation::accept(std::int64_t token, const Tensor& log_probabilities) {
   if (std::ranges::count(*options_.stop_tokens, token) > 0) return finish(FinishReason::stop_token);
 
   tokens_.push_back(token);
@@ -87,17 +130,22 @@ void Continuation::advance(const Tensor& logits) {
   }
 }
 
-Tensor Continuation::adjusted(const Tensor& logits) const {
+Tensor Continuation::adjusted(const Tokens& tokens, const Tensor& logits) const {
   const double penalty = *options_.repetition_penalty;
-  if (penalty == 1 && !options_.mask_logits) return logits;
+  Tokens forbidden = repeating_tokens(tokens, *options_.search.no_repeat_ngram_size);
+  if (std::ssize(tokens) - result_.prompt_tokens < *options_.search.min_tokens)
+    forbidden.insert(forbidden.end(), options_.stop_tokens->begin(), options_.stop_tokens->end());
+  if (penalty == 1 && forbidden.empty() && !options_.mask_logits) return logits;
   Tensor scores = logits.to(DType::f32);
   if (penalty != 1) {
-    const Tensor ids = tensor(tokens_);
+    const Tensor ids = tensor(tokens);
     const Tensor seen = gather(scores, 0, ids);
     scores = scatter(scores, 0, ids, where(seen < 0, seen * penalty, seen / penalty));
   }
+  forbid(scores, forbidden);
   if (!options_.mask_logits) return scores;
-  Tensor masked = options_.mask_logits(result_.tokens, scores);
+  const Tokens generated(tokens.begin() + result_.prompt_tokens, tokens.end());
+  Tensor masked = options_.mask_logits(generated, scores);
   if (!masked.defined() || masked.shape() != logits.shape()) {
     fail(ErrorKind::shape, "mask_logits must return {} logits, but gave {}", logits.numel(),
          masked.defined() ? to_string(masked.spec()) : "no tensor");

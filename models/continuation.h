@@ -8,6 +8,15 @@
 
 namespace weft::models {
 
+inline constexpr std::int64_t max_beams = 256;
+
+/// Throws for options that no text can be made with. They have been through
+/// `Generation::with_defaults`.
+void check_generation(const GenerateOptions& options);
+
+/// Sets the logits of these tokens to -inf, in place. Tokens outside the vocabulary have none.
+void forbid(const Tensor& logits, Tokens tokens);
+
 /// A text while it is generated. It chooses each token by its logits, tells the callbacks, and
 /// knows when to stop.
 class Continuation {
@@ -28,8 +37,17 @@ class Continuation {
   /// Takes the logits that follow `tokens()`.
   void advance(const Tensor& logits);
 
+  // These are for a beam search, which chooses the tokens itself.
+
+  const GenerateOptions& options() const { return options_; }
+  /// The most new tokens that the options and the context allow.
+  std::int64_t most_new_tokens() const;
+  /// The logits to choose by after `tokens`, which start with the prompt. It may write to `logits`.
+  Tensor adjusted(const Tokens& tokens, const Tensor& logits) const;
+  /// Adds a token to the text, or ends that if it is a stop token.
+  void accept(std::int64_t token, const Tensor& log_probabilities = {});
+
  private:
-  Tensor adjusted(const Tensor& logits) const;
   void record_logprobs(const Tensor& log_probabilities, std::int64_t token);
   /// Adds to the text, and returns whether to go on.
   bool emit(const std::string& piece);

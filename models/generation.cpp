@@ -52,9 +52,9 @@ std::optional<std::int64_t> read_new_tokens(const Json& new_tokens, const Json& 
   return std::max<std::int64_t>(length.integer(0, max_rows) - prompt_size, 0);
 }
 
-SearchOptions search_with_defaults(const GenerateOptions& options, const Json& settings,
-                                   std::int64_t prompt_size) {
-  SearchOptions search = options.search;
+TokenSearchOptions search_with_defaults(const GenerateOptions& options, const Json& settings,
+                                        std::int64_t prompt_size) {
+  TokenSearchOptions search = options.search;
   const bool samples = options.sampling.temperature > 0;
   if (!search.beams) search.beams = samples ? 1 : settings["num_beams"].integer(1, max_beams, 1);
   if (search.beams > 1) settings.require_off({"renormalize_logits"});

@@ -14,8 +14,6 @@ class Generation {
 
   /// What an empty prompt stands for, which may be nothing.
   const Tokens& start() const { return start_; }
-  /// Its generation_config.json, or without one its config.json.
-  const Json& settings() const { return settings_; }
   /// The most tokens that it wants after a prompt, if it says so.
   std::optional<std::int64_t> max_tokens(std::int64_t prompt_size) const;
   /// With the model's settings where the options have none. The tokens that it forces or suppresses

@@ -1,6 +1,7 @@
-# The package weft is two extension modules, with stubs that are read off them. weft/__init__ holds
-# the core library and exports it. weft/models is loaded on first use, and links against the first,
-# so that both share one allocator, one pool of threads and one set of types.
+# The package weft is three extension modules, with stubs that are read off them. weft/__init__
+# holds the core library and exports it. weft/models and weft/_media, which reads files of images
+# and audio, are loaded on first use. They link against the first, so that all share one allocator,
+# one pool of threads and one set of types.
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
@@ -34,7 +35,9 @@ set(common_sources ${sources})
 list(FILTER common_sources INCLUDE REGEX "^(binding/|collector/kept_objects|gil[.]cpp$)")
 set(model_sources ${sources})
 list(FILTER model_sources INCLUDE REGEX "^models/")
-list(REMOVE_ITEM sources ${common_sources} ${model_sources})
+set(media_sources ${sources})
+list(FILTER media_sources INCLUDE REGEX "^media/")
+list(REMOVE_ITEM sources ${common_sources} ${model_sources} ${media_sources})
 if(NOT TARGET weft_onnx)
   list(REMOVE_ITEM sources onnx.cpp)
 endif()
@@ -74,20 +77,10 @@ add_dependencies(weft-python-core weft-python-docstrings)
 # The stubs are made after linking, and depend on these too.
 set_property(TARGET weft-python-core APPEND PROPERTY LINK_DEPENDS ${scripts} ${package}/_headers.py)
 target_compile_definitions(weft-python-core PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
-add_extension(weft-python-models models python_models ${model_sources})
-target_link_libraries(weft-python-models PRIVATE weft-python-core)
-
-if(BUILD_SHARED_LIBS)
-  target_link_libraries(weft-python-core PRIVATE weft)
-  target_link_libraries(weft-python-models PRIVATE weft_language)
-else()
+target_link_libraries(weft-python-core PRIVATE weft)
+if(NOT BUILD_SHARED_LIBS)
   # The models may call any part of the core library, also one that has no binding.
-  target_link_libraries(weft-python-core PRIVATE weft)
   set_property(TARGET weft-python-core PROPERTY LINK_LIBRARY_OVERRIDE_weft WHOLE_ARCHIVE)
-  # The target, in place of its file, would bring along a second copy of the core library.
-  target_link_libraries(weft-python-models PRIVATE
-    $<TARGET_FILE:weft_language> fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT Threads::Threads)
-  add_dependencies(weft-python-models weft_language)
 endif()
 target_link_libraries(weft-python-core PRIVATE $<TARGET_NAME_IF_EXISTS:weft_onnx>)
 
@@ -97,9 +90,39 @@ if(NOT APPLE)
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   target_link_options(weft-python-core PRIVATE "LINKER:--version-script=${exports}" LINKER:-Bsymbolic)
   set_property(TARGET weft-python-core APPEND PROPERTY LINK_DEPENDS ${exports})
-  # A RUNPATH, unlike an RPATH, would hide the interpreter's own folder of libraries. Under conda,
-  # the system's libcrypto would then meet conda's newer libssl.
-  target_link_options(weft-python-models PRIVATE LINKER:--exclude-libs,ALL LINKER:--disable-new-dtags)
+endif()
+
+add_custom_target(weft-python)
+add_dependencies(weft-python weft-python-core)
+
+# A module on top of weft/__init__, with weft's LIBRARIES, which have the DEPENDENCIES.
+function(add_lazy_extension name file)
+  cmake_parse_arguments(PARSE_ARGV 2 its "" "" "SOURCES;LIBRARIES;DEPENDENCIES")
+  set(target weft-python-${name})
+  add_extension(${target} ${file} python_${name} ${its_SOURCES})
+  add_dependencies(weft-python ${target})
+  target_link_libraries(${target} PRIVATE weft-python-core)
+  if(BUILD_SHARED_LIBS)
+    target_link_libraries(${target} PRIVATE ${its_LIBRARIES})
+  else()
+    # The targets, in place of their files, would bring along a second copy of the core library.
+    add_dependencies(${target} ${its_LIBRARIES})
+    list(TRANSFORM its_LIBRARIES REPLACE ".+" "$<TARGET_FILE:\\0>")
+    target_link_libraries(${target} PRIVATE ${its_LIBRARIES} ${its_DEPENDENCIES}
+      fmt::fmt CURL::libcurl PkgConfig::WEFT_TEXT Threads::Threads)
+  endif()
+  if(NOT APPLE)
+    # A RUNPATH, unlike an RPATH, would hide the interpreter's own folder of libraries. Under conda,
+    # the system's libcrypto would then meet conda's newer libssl.
+    target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--disable-new-dtags)
+  endif()
+endfunction()
+
+add_lazy_extension(models models SOURCES ${model_sources} LIBRARIES weft_language)
+target_compile_definitions(weft-python-models PRIVATE WEFT_HAS_MEDIA=$<TARGET_EXISTS:weft_models>)
+if(TARGET weft_models)
+  add_lazy_extension(media _media SOURCES ${media_sources}
+    LIBRARIES weft_models weft_language DEPENDENCIES PkgConfig::WEFT_MEDIA)
 endif()
 
 set(stubgen ${Python_EXECUTABLE} -B -m nanobind.stubgen --quiet --include-private
@@ -112,9 +135,6 @@ add_custom_command(TARGET weft-python-models POST_BUILD
   COMMAND ${stubgen} --module weft.models --output-file weft/models.pyi
   WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
   VERBATIM)
-
-add_custom_target(weft-python)
-add_dependencies(weft-python weft-python-core weft-python-models)
 
 if(SKBUILD)
   install(DIRECTORY ${package} DESTINATION .)

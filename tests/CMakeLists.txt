@@ -70,6 +70,7 @@ function(use_tiny_models program)
 endfunction()
 use_tiny_models(weft_models_test)
 target_include_directories(weft_models_test PRIVATE ../models)
+target_link_libraries(weft_models_test PRIVATE PkgConfig::WEFT_MEDIA)  # It writes audio files.
 
 # The tests write their ONNX files with protozero.
 function(use_onnx program)
@@ -109,6 +110,12 @@ if(WEFT_BUILD_PROGRAMS)
   target_compile_definitions(weft_tools_test PRIVATE WEFT_REPLAY="$<TARGET_FILE:weft-replay>"
     WEFT_PROGRAM="$<TARGET_FILE:weft-cli>" WEFT_EXAMPLE="$<TARGET_FILE:example_vector_add>"
     WEFT_LORA="$<TARGET_FILE:lora>")
+  add_dependencies(weft_tools_test fine_tune_classifier)
+  target_compile_definitions(weft_tools_test PRIVATE
+    WEFT_FINE_TUNE_CLASSIFIER="$<TARGET_FILE:fine_tune_classifier>")
+  add_dependencies(weft_tools_test own_architecture)
+  target_compile_definitions(weft_tools_test PRIVATE
+    WEFT_OWN_ARCHITECTURE="$<TARGET_FILE:own_architecture>")
   use_tiny_models(weft_tools_test)
   use_onnx(weft_tools_test)
   if(TARGET weft_onnx)

@@ -58,6 +58,17 @@ inline constexpr auto choices<models::FinishReason> =
                        models::FinishReason::callback, models::FinishReason::max_tokens,
                        models::FinishReason::context_full}};
 
+template <>
+inline constexpr auto choices<models::EarlyStopping> =
+    Choices{const_name("'at_once', 'if_unlikely', 'never'"),
+            std::array{models::EarlyStopping::at_once, models::EarlyStopping::if_unlikely,
+                       models::EarlyStopping::never}};
+
+template <>
+inline constexpr auto choices<models::SubtitleFormat> =
+    Choices{const_name("'srt', 'vtt'"),
+            std::array{models::SubtitleFormat::srt, models::SubtitleFormat::vtt}};
+
 }  // namespace weft::python
 
 // NOLINTBEGIN(readability-identifier-naming): nanobind chooses these names.
@@ -89,6 +100,14 @@ struct type_caster<weft::models::ChatValue>
 template <>
 struct type_caster<weft::models::FinishReason>
     : weft::python::ChoiceCaster<weft::models::FinishReason> {};
+
+template <>
+struct type_caster<weft::models::EarlyStopping>
+    : weft::python::ChoiceCaster<weft::models::EarlyStopping> {};
+
+template <>
+struct type_caster<weft::models::SubtitleFormat>
+    : weft::python::ChoiceCaster<weft::models::SubtitleFormat> {};
 
 }  // namespace nanobind::detail
 // NOLINTEND(readability-identifier-naming)

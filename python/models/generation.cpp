@@ -1,6 +1,7 @@
-// Sampling, a decoder's ways to generate, and chats.
+// Sampling, the models' ways to generate, and chats.
 
 #include "collector/kept_objects.h"
+#include "models/pretrained.h"
 #include "models/sections.h"
 
 namespace weft::python {
@@ -10,10 +11,10 @@ using models::ChatValue;
 using models::Decoder;
 using models::Tokens;
 
-/// The members of `GenerateOptions`, `ReplyOptions` and `SamplingOptions`, side by side.
+/// The members of all kinds of options for generating, side by side.
 struct GenerateKeywords {
   std::int64_t max_tokens = models::GenerateOptions().max_tokens;
-  std::optional<std::int64_t> max_reply_tokens;
+  std::optional<std::int64_t> optional_max_tokens;
   double temperature = 0;
   std::int64_t top_k = 0;
   double top_p = 1;
@@ -29,10 +30,21 @@ struct GenerateKeywords {
   std::optional<Callback> on_text;
   std::optional<Callback> mask_logits;
   ChatValue variables;
+  std::optional<std::int64_t> beams;
+  std::optional<double> length_penalty;
+  std::optional<models::EarlyStopping> early_stopping;
+  std::optional<std::int64_t> min_tokens;
+  std::optional<std::int64_t> no_repeat_ngram_size;
+  bool truncate = false;
 };
 
 models::SamplingOptions sampling_in(const GenerateKeywords& given) {
   return {given.temperature, given.top_k, given.top_p, given.generator, given.min_p};
+}
+
+models::TokenSearchOptions search_in(const GenerateKeywords& given) {
+  return {given.beams, given.length_penalty, given.early_stopping, given.min_tokens,
+          given.no_repeat_ngram_size};
 }
 
 /// A function that returns nothing, as `print` does, means to go on.
@@ -60,7 +72,7 @@ models::LogitsMask mask_for(const std::optional<Callback>& callback) {
   };
 }
 
-/// With the members that `GenerateOptions` and `ReplyOptions` have in common.
+/// With the members that `GenerateOptions`, `ReplyOptions` and `TextToTextOptions` share.
 template <class Options>
 Options shared_options_in(const GenerateKeywords& given) {
   Options options;
@@ -80,6 +92,15 @@ models::GenerateOptions generate_options_in(const GenerateKeywords& given) {
   options.max_tokens = given.max_tokens;
   options.stop_tokens = given.stop_tokens;
   options.tokenizer = given.tokenizer;
+  options.search = search_in(given);
+  return options;
+}
+
+models::TextToTextOptions text_to_text_options_in(const GenerateKeywords& given) {
+  auto options = shared_options_in<models::TextToTextOptions>(given);
+  options.max_tokens = given.optional_max_tokens;
+  options.search = search_in(given);
+  options.truncate = given.truncate;
   return options;
 }
 
@@ -89,7 +110,7 @@ ChatValue::Dict variables_in(const ChatValue& given) {
 
 models::ReplyOptions reply_options_in(const GenerateKeywords& given) {
   auto options = shared_options_in<models::ReplyOptions>(given);
-  options.max_tokens = given.max_reply_tokens;
+  options.max_tokens = given.optional_max_tokens;
   options.variables = variables_in(given.variables);
   return options;
 }
@@ -112,6 +133,15 @@ auto shared_keywords(More... more) {
                            Field{"mask_logits", &K::mask_logits});
 }
 
+template <class... More>
+auto search_keywords(More... more) {
+  using K = GenerateKeywords;
+  return shared_keywords(
+      more..., Field{"beams", &K::beams}, Field{"length_penalty", &K::length_penalty},
+      Field{"early_stopping", &K::early_stopping}, Field{"min_tokens", &K::min_tokens},
+      Field{"no_repeat_ngram_size", &K::no_repeat_ngram_size});
+}
+
 void bind_result(nb::module_& module) {
   using models::GenerateResult;
   using models::TokenLogprob;
@@ -132,7 +162,7 @@ void bind_completing(nb::module_& module) {
   using K = GenerateKeywords;
   using Request = models::GenerateRequest;
   const auto keywords =
-      shared_keywords(Field{"max_tokens", &K::max_tokens}, Field{"stop_tokens", &K::stop_tokens},
+      search_keywords(Field{"max_tokens", &K::max_tokens}, Field{"stop_tokens", &K::stop_tokens},
                       Field{"tokenizer", &K::tokenizer});
   nb::class_<Request> request(module, "GenerateRequest");
   keywords.define(
@@ -156,6 +186,34 @@ void bind_completing(nb::module_& module) {
       },
       "prompt"_a);
   decoder.def("complete_batch", &Decoder::complete_batch, "requests"_a, NoGil());
+}
+
+void bind_text_to_text(nb::module_& module) {
+  using K = GenerateKeywords;
+  using models::TextToText;
+  auto model = pretrained<TextToText, models::EncoderDecoder>(module, "TextToText");
+  model.def("truncates", &TextToText::truncates, "text"_a, NoGil())
+      .def_prop_ro("max_length", &TextToText::max_length);
+  const auto keywords = search_keywords(Field{"max_tokens", &K::optional_max_tokens},
+                                        Field{"truncate", &K::truncate});
+  keywords.define(
+      model, "generate",
+      +[](const TextToText& self, const std::string& text, const K& given) {
+        return self.generate(text, text_to_text_options_in(given));
+      },
+      "text"_a);
+  keywords.define(
+      model, "complete",
+      +[](const TextToText& self, const std::string& text, const K& given) {
+        return self.complete(text, text_to_text_options_in(given));
+      },
+      "text"_a);
+  keywords.define(
+      model, "complete_batch",
+      +[](const TextToText& self, const std::vector<std::string>& texts, const K& given) {
+        return self.complete_batch(texts, text_to_text_options_in(given));
+      },
+      "texts"_a);
 }
 
 void bind_chat(nb::module_& module) {
@@ -195,8 +253,8 @@ void bind_chat(nb::module_& module) {
       "decoder"_a, "tokenizer"_a, nb::kw_only(), "system"_a = nb::none(), "context"_a = nb::none(),
       "tools"_a = nb::none(), "variables"_a = nb::none(), "chat_template"_a = nb::none());
 
-  const auto keywords =
-      shared_keywords(Field{"max_tokens", &K::max_reply_tokens}, Field{"variables", &K::variables});
+  const auto keywords = shared_keywords(Field{"max_tokens", &K::optional_max_tokens},
+                                        Field{"variables", &K::variables});
   keywords.define(
       chat, "send",
       +[](Chat& self, const std::string& text, const K& given) {
@@ -235,6 +293,7 @@ void bind_generation(nb::module_& module) {
       "logits"_a);
   bind_result(module);
   bind_completing(module);
+  bind_text_to_text(module);
   bind_chat(module);
 }
 

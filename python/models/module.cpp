@@ -10,7 +10,11 @@ NB_MODULE(models, module) {
   bind_source(module);
   bind_tokenizer(module);
   bind_networks(module);
+  bind_text_tasks(module);
   bind_chat_template(module);
+  bind_encoder_decoder(module);
   bind_generation(module);
+  bind_images(module);
+  bind_speech(module);
   nb::module_::import_("weft._docstrings").attr("describe_classes")(module);
 }

@@ -1,6 +1,7 @@
 // The models as modules, and a decoder's caches.
 
 #include "collector/kept_objects.h"
+#include "models/pretrained.h"
 #include "models/sections.h"
 
 namespace weft::python {
@@ -8,17 +9,6 @@ namespace {
 
 using models::Decoder;
 using models::Tokens;
-
-template <class Model>
-nb::class_<Model, nn::Module> pretrained(nb::module_& module, const char* name) {
-  return nb::class_<Model, nn::Module>(module, name)
-      .def(
-          "__init__",
-          [](Model* self, const SourceOrName& source, Device device, DType dtype) {
-            new (self) Model(source_of(source), {device, dtype});
-          },
-          "source"_a, nb::kw_only(), "device"_a = "cpu", "dtype"_a = DType::f32, NoGil());
-}
 
 /// A module that is called through its Python object, whose class may have its own `forward`.
 /// The garbage collector cannot see a reference in C++, so this one is weak. The decoder's
@@ -113,6 +103,9 @@ void bind_caches(nb::module_& module) {
           "truncate", [](Batch& self, Index member, Index size) { self->truncate(member, size); },
           "member"_a, "size"_a, NoGil())
       .def(
+          "copy", [](Batch& self, Index source, Index target) { self->copy(source, target); },
+          "source"_a, "target"_a, NoGil())
+      .def(
           "remove", [](Batch& self, Index member) { self->remove(member); }, "member"_a, NoGil())
       .def(
           "size", [](Batch& self, Index member) { return self->size(member); }, "member"_a)
@@ -120,34 +113,12 @@ void bind_caches(nb::module_& module) {
       .def_prop_ro("capacity", [](Batch& self) { return self->capacity(); });
 }
 
-void bind_encoder(nb::module_& module) {
-  using models::Encoder;
-  pretrained<Encoder>(module, "Encoder")
-      .def(
-          "forward",
-          [](const Encoder& self, const Tensor& ids, const Tensor& attention_mask,
-             const Tensor& token_type_ids) { return self(ids, {attention_mask, token_type_ids}); },
-          "ids"_a, nb::kw_only(), "attention_mask"_a = nb::none(), "token_type_ids"_a = nb::none(),
-          NoGil())
-      .def("embed", &Encoder::embed, "texts"_a, NoGil())
-      .def("truncates", &Encoder::truncates, "text"_a, NoGil())
-      .def_prop_ro("max_length", &Encoder::max_length)
-      .def_prop_ro("drops_head", &Encoder::drops_head)
-      .def_prop_ro("tokenizer", &Encoder::tokenizer);
-}
-
-void bind_classifier(nb::module_& module) {
-  using models::Classifier;
+void bind_prediction(nb::module_& module) {
   using models::Prediction;
   nb::class_<Prediction>(module, "Prediction")
       .def_ro("index", &Prediction::index)
       .def_ro("label", &Prediction::label)
       .def_ro("probability", &Prediction::probability);
-  pretrained<Classifier>(module, "Classifier")
-      .def("forward", &Classifier::operator(), "pixels"_a, NoGil())
-      .def("preprocess", &Classifier::preprocess, "image"_a, NoGil())
-      .def("classify", &Classifier::classify, "image"_a, "count"_a = 5, NoGil())
-      .def_prop_ro("labels", &Classifier::labels);
 }
 
 }  // namespace
@@ -155,8 +126,7 @@ void bind_classifier(nb::module_& module) {
 void bind_networks(nb::module_& module) {
   bind_decoder(module);
   bind_caches(module);
-  bind_encoder(module);
-  bind_classifier(module);
+  bind_prediction(module);
 }
 
 }  // namespace weft::python

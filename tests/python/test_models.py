@@ -41,7 +41,7 @@ def test_the_models_are_loaded_on_first_use_and_without_image_libraries() -> Non
             return re.search(pattern, open("/proc/self/maps").read())
         assert not loaded("libcurl|libonig|weft/models") and not hasattr(weft, "model")
         assert weft.models.Decoder and loaded("weft/models")
-        assert not loaded("libjpeg|libpng|libexif")
+        assert not loaded("libjpeg|libpng|libexif|libsndfile")
         import ssl, weft.models as imported
         assert imported is weft.models
     """

@@ -85,6 +85,9 @@ class Batch {
   Tensor step(const Tokens& tokens);
   /// Forgets all but a member's first `size` tokens.
   void truncate(std::int64_t member, std::int64_t size);
+  /// Gives the member `to` the tokens of `from` in the place of its own, without reading them
+  /// again.
+  void copy(std::int64_t from, std::int64_t to);
   /// Drops a member. Those after it move down by one.
   void remove(std::int64_t member);
 

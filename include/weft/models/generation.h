@@ -18,8 +18,30 @@ namespace weft::models {
 
 /// Takes the tokens that have been generated and the next one's logits, f32 [vocabulary] on the
 /// CPU, which it may change in place. It returns the logits to choose by, with -inf for each token
-/// that it forbids.
+/// that it forbids. A beam search calls it for each beam, with log-probabilities.
 using LogitsMask = std::function<Tensor(const Tokens& generated, const Tensor& logits)>;
+
+/// When a beam search ends, once as many texts are finished as it has beams. They are
+/// transformers' `early_stopping` of true, false and "never".
+enum class EarlyStopping : std::uint8_t {
+  at_once,
+  if_unlikely,  ///< When no beam would beat the worst of them if it ended now.
+  never,        ///< When no beam can beat the worst of them at any length.
+};
+
+/// Each is by default the model's, from its generation_config.json.
+struct TokenSearchOptions {
+  /// With more than 1, a beam search follows so many texts and gives the best. The callbacks get
+  /// that one at the end.
+  std::optional<std::int64_t> beams = {};
+  /// A finished beam's log-probability is divided by its length to this power.
+  std::optional<double> length_penalty = {};
+  std::optional<EarlyStopping> early_stopping = {};
+  /// No stop token is chosen before there are so many new tokens.
+  std::optional<std::int64_t> min_tokens = {};
+  /// No run of so many tokens comes twice. 0 allows all.
+  std::optional<std::int64_t> no_repeat_ngram_size = {};
+};
 
 /// How one text is continued.
 struct GenerateOptions {
@@ -31,7 +53,7 @@ struct GenerateOptions {
   std::optional<Tokens> stop_tokens = {};
   /// Called with each new token. It returns whether to go on.
   std::function<bool(std::int64_t)> on_token = {};
-  /// Applies after the repetition penalty, and before `sampling`.
+  /// Applies after the repetition penalty and `search`, and before `sampling`.
   LogitsMask mask_logits = {};
   /// Asks for each new token's log-probability, and for so many of the most likely tokens there.
   std::optional<std::int64_t> logprobs = {};
@@ -44,6 +66,8 @@ struct GenerateOptions {
   /// string. It returns whether to go on.
   std::function<bool(std::string_view)> on_text = {};
   bool skip_special_tokens = true;
+
+  TokenSearchOptions search = {};
 };
 
 /// One member of a batch of generations.

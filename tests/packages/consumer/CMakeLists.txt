@@ -11,8 +11,8 @@ elseif(WITH_COMPONENTS)
   target_link_libraries(language PRIVATE weft::language)
   # Or the linker would hide a library that is asked for but not used.
   target_link_options(language PRIVATE LINKER:--no-as-needed)
-  if(TARGET weft::models OR TARGET PkgConfig::WEFT_IMAGES)
-    message(FATAL_ERROR "The component 'language' looked for image libraries")
+  if(TARGET weft::models OR TARGET PkgConfig::WEFT_MEDIA)
+    message(FATAL_ERROR "The component 'language' looked for image or audio libraries")
   endif()
 
   find_package(weft 0.1 REQUIRED COMPONENTS models distributed)
