@@ -12,7 +12,8 @@ if(WEFT_LIBFUZZER)
   add_executable(weft_fuzzer fuzz/libfuzzer/main.cpp fuzz/targets.cpp ${parsers})
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_compile_options(weft_fuzzer PRIVATE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
-  target_link_options(weft_fuzzer PRIVATE ${sanitizers})
+  # A unity batch that the libraries need for another source may hold a parser too.
+  target_link_options(weft_fuzzer PRIVATE ${sanitizers} LINKER:--allow-multiple-definition)
   target_link_libraries(weft_fuzzer PRIVATE nlohmann_json::nlohmann_json
     PkgConfig::WEFT_TEXT PkgConfig::WEFT_MEDIA)
   if(TARGET weft_onnx)
