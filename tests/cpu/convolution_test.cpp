@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cpu/convolution/winograd.h"
+#include "cpu/convolution/winograd_rows.h"
 #include "host_array.h"
 #include "thread_count.h"
 
@@ -228,6 +229,34 @@ TEST(Convolution, WinogradCoversAnyImageAndChannelCount) {
   }
 }
 
+TEST(Convolution, WinogradCoversRowsOfAnyLengthAndPadding) {
+  for (const Convolution& conv : {Convolution{1, 1, 64, 67, {}, axis(801, 3, 1, 1)},
+                                  Convolution{3, 1, 69, 64, {}, axis(262, 4)},
+                                  Convolution{1, 1, 64, 65, {}, axis(90, 5, 1, 500)}}) {
+    Problem<float> problem(conv);
+    HostArray output(DType::f32, problem.given.output.size());
+    EXPECT_TRUE(cpu::winograd_convolve_rows(conv, problem.given.input.data<float>(),
+                                            problem.given.weight.data<float>(), nullptr,
+                                            output.data<float>()));
+    problem.expect_right(winograd_growth);
+  }
+}
+
+TEST(Convolution, AnOutlierOfARowChangesNoOutputBeyondItsWindows) {
+  constexpr int64_t length = 770;
+  Problem<float> problem({1, 1, 64, 64, {}, axis(length, 3, 1, 1)});
+  const std::vector<double> before = problem.compute().output.values();
+  for (const float outlier : {1e9F, std::numeric_limits<float>::quiet_NaN()}) {
+    problem.given.input.data<float>()[386] = outlier;
+    const std::vector<double> after = problem.compute().output.values();
+    for (int64_t i = 0; i < std::ssize(after); ++i) {
+      if (std::abs(i % length - 386) > 1) {
+        ASSERT_NEAR(after[i], before[i], 1e-3) << i;
+      }
+    }
+  }
+}
+
 TEST(Convolution, AnInfinityReachesOnlyTheSumsThatItIsATermOf) {
   Problem<float> problem({2, 1, 16, 16, axis(18, 3), axis(18, 3)});
   problem.given.input.data<float>()[100] = std::numeric_limits<float>::infinity();
@@ -239,6 +268,7 @@ TEST(Convolution, GivesTheSameBitsOnAnyNumberOfThreads) {
                                   Convolution{1, 1, 70, 90, axis(14, 3, 1, 1), axis(14, 3, 1, 1)},
                                   Convolution{2, 1, 3, 50, axis(90, 7, 2, 3), axis(80, 7, 2, 3)},
                                   Convolution{1, 1, 60, 70, axis(40, 1), axis(41, 1)},
+                                  Convolution{1, 1, 64, 70, {}, axis(900, 3, 1, 1)},
                                   Convolution{2, 3, 1, 1, axis(150, 5), axis(140, 5)}}) {
     Problem<float> problem(conv);
     const ThreadCount one(1);

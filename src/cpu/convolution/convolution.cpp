@@ -18,6 +18,7 @@
 #include "cpu/convolution/patch.h"
 #include "cpu/convolution/small_planes.h"
 #include "cpu/convolution/winograd.h"
+#include "cpu/convolution/winograd_rows.h"
 #include "cpu/elementwise/epilogue.h"
 #include "cpu/matmul/micro_kernel.h"
 #include "cpu/matmul/pack.h"
@@ -269,6 +270,7 @@ void convolve(const Convolution& conv, const T* input, const T* weight, const T*
               const Epilogue* epilogue) {
   if constexpr (std::is_same_v<T, float>) {
     if (winograd_convolve(conv, input, weight, bias, output)) return;
+    if (winograd_convolve_rows(conv, input, weight, bias, output)) return;
     if (convolve_small_depthwise(conv, input, weight, bias, output)) return;
     if (conv.out_channels <= most_direct_channels &&
         convolve_depthwise_planes(conv, input, weight, bias, output, epilogue)) {

@@ -95,6 +95,27 @@ void unfold_patch(const PatchLayout& layout, const T* patch, const Window& windo
         hn::StoreU(hn::LoadU(d, from), d, panels);
         hn::StoreU(hn::LoadU(d, from + native_lanes<T>), d, panels + native_lanes<T>);
       }
+    } else if (width == 2 * native_lanes<T> && pixels == width && row_size >= native_lanes<T>) {
+      // A vector takes its first lanes from one row, and any others from the next.
+      int64_t starts[2];
+      int64_t gaps[2];
+      hn::Mask<decltype(d)> is_first_row[2];
+      for (int v = 0; v < 2; ++v) {
+        const int64_t place = column + v * native_lanes<T>;
+        const int64_t in_row = std::min(native_lanes<T>, row_size - place % row_size);
+        starts[v] = place / row_size * row_stride + place % row_size;
+        gaps[v] = in_row < native_lanes<T> ? row_stride - row_size : 0;
+        is_first_row[v] = hn::FirstN(d, in_row);
+      }
+      for (int64_t k = 0; k < depth; ++k, panels += width) {
+        HWY_UNROLL(2)
+        for (int v = 0; v < 2; ++v) {
+          const T* from = patch + offsets[k] + starts[v];
+          hn::StoreU(
+              hn::IfThenElse(is_first_row[v], hn::LoadU(d, from), hn::LoadU(d, from + gaps[v])), d,
+              panels + v * native_lanes<T>);
+        }
+      }
     } else {
       for (int64_t k = 0; k < depth; ++k, panels += width) {
         const T* row = patch + offsets[k];

@@ -14,6 +14,14 @@ struct ToomCook {
   static constexpr int outputs = 4;
   static constexpr int most_points = 8;
   using Map = std::array<std::array<double, most_points>, most_points>;
+  /// Up to this magnitude of both operands, no sum in the Winograd domain overflows.
+  static constexpr float largest_operand = 0x1p40F;
+
+  /// The transforms give each output of a tile a rounding error in proportion to the tile's largest
+  /// input pixel. So that must not be far above its smallest.
+  static constexpr bool is_even_enough(float least, float largest) {
+    return largest <= 16 * least && largest <= largest_operand;
+  }
 
   constexpr explicit ToomCook(int points) {
     // Points near 1 in magnitude keep the rounding errors small.

@@ -2,9 +2,8 @@
 // the dilation, and a group covers adjacent outputs. A kernel of more than five taps is cut into
 // sections that start four taps apart: each reads the transformed inputs of the next group.
 //
-// The transforms give each output of a tile a rounding error in proportion to the tile's largest
-// input pixel. So a tile whose pixels differ much in magnitude, or are not finite, is computed
-// directly. winograd_outliers.h has more on that.
+// A tile whose pixels differ much in magnitude, or are not finite, is computed directly.
+// winograd_outliers.h has more on that.
 
 #include "cpu/convolution/winograd_1d.h"
 
@@ -101,9 +100,6 @@ struct Filters1d {
   int64_t plain_size;
 };
 
-/// Up to this magnitude of both operands, no sum in the Winograd domain overflows.
-constexpr float largest_transformable = 0x1p40F;
-
 /// Computes the outputs of some groups of tiles, on one thread.
 class TileBlock {
  public:
@@ -139,9 +135,6 @@ class TileBlock {
   }
 
  private:
-  /// A tile's largest pixel over its smallest.
-  static constexpr float most_unevenness = 16;
-
   /// The extra cache line keeps the points of a tile out of each other's cache sets.
   int64_t point_stride(int64_t width) const { return most_tiles_ * width + 16; }
 
@@ -175,7 +168,7 @@ class TileBlock {
         least = std::min(least, pixels[i * dilation_]);
         largest = std::max(largest, pixels[i * dilation_]);
       }
-      if (is_safe && largest <= std::min(most_unevenness * least, largest_transformable)) return;
+      if (is_safe && ToomCook::is_even_enough(least, largest)) return;
       for (int64_t i = 0; i < tile_outputs && output < first_ + outputs; ++i, output += dilation_)
         outliers_.push_back(output);
     });
@@ -352,7 +345,7 @@ void append_filters_1d(int64_t in_channels, int64_t out_channels, int64_t kernel
   });
   float largest = 0;
   find_pixel_magnitudes({panels, filters.plain_size}, 1, filters.plain_size, &largest);
-  panels[filters.mark()] = largest <= largest_transformable ? 1 : 0;
+  panels[filters.mark()] = largest <= ToomCook::largest_operand ? 1 : 0;
 }
 
 void winograd_convolve_1d(const Convolution& conv, const PackedOperands& operands) {
