@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include <weft/models/tasks.h>
+
 #include "continuation.h"
 #include "fail.h"
 #include "generation.h"
@@ -43,11 +45,21 @@ std::optional<std::int64_t> id_of_named_token(const Tokenizer& tokenizer, const 
   return named.contains(name) ? tokenizer.token_to_id(named.at(name)) : std::nullopt;
 }
 
+/// A model for another task is refused as such, and not for its lack of a chat template.
+Tokenizer tokenizer_for_chat(const Source& source) {
+  if (const std::optional<std::string> path = source.find("config.json")) {
+    const Json config = Json::read(*path);
+    const std::vector<Task> tasks = tasks_of(config);
+    if (tasks.empty() || tasks[0] != Task::text_generation) refuse_task(source, config);
+  }
+  return Tokenizer(source);
+}
+
 }  // namespace
 
 Chat::Chat(const Source& source, ChatOptions options, const ModelOptions& model)
     : options_(std::move(options)),
-      tokenizer_(source),
+      tokenizer_(tokenizer_for_chat(source)),
       template_(template_for_chat(tokenizer_, options_)),
       decoder_(source, model),
       cache_(cache_for_chat(decoder_, options_)) {

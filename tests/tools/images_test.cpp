@@ -101,6 +101,10 @@ TEST_F(ImageCommands, SayWhatAModelIsFor) {
   expect_refusal(weft("embed tiny/clip 'a cat'"), "--texts");
   expect_refusal(weft("embed tiny/dinov2 --texts a b"), "only images");
   expect_refusal(weft("generate tiny/resnet18 a"), "weft classify");
+  expect_refusal(weft("chat tiny/resnet18 </dev/null"), "weft classify");
+  expect_refusal(weft("classify tiny/resnet18 <'my pïcture.png'"), "give the paths");
+  EXPECT_EQ(weft("embed " + tiny("bert") + " 'my pïcture.png'").errors,
+            "the model is for texts, so it reads the name 'my pïcture.png' and not that image\n");
 }
 
 }  // namespace

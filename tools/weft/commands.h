@@ -130,6 +130,8 @@ void answer_questions(const ModelArguments& model, const BulkArguments& texts,
                       const AnswerArguments& arguments);
 void tokenize_text(const ModelArguments& model, const std::string& text);
 bool is_for_images(const ModelArguments& model);
+/// For a model of texts, whose first argument may have been meant as an image.
+void warn_of_image_path(const BulkArguments& texts);
 void classify_images(const ModelArguments& model, const BulkArguments& paths, std::int64_t top);
 void embed_images(const ModelArguments& model, const BulkArguments& paths);
 /// With the text tower of CLIP.

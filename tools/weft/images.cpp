@@ -3,13 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
+#include <iostream>
+#include <stdexcept>
 
 #include <weft/models.h>
 #include <weft/threads.h>
 
 #include "bulk.h"
 #include "commands.h"
+#include "console.h"
 #include "results.h"
 #include "settings.h"
 
@@ -23,6 +27,14 @@ Model load_image_model(const ModelArguments& arguments) {
   const Model model(source_of(arguments), options_of(arguments));
   quantize_as_asked(model, arguments);
   return model;
+}
+
+/// Ends the command if an image's own bytes come in the place of paths. `run_in_bulk` goes on only
+/// after a `runtime_error`, and would report each "line" of the image.
+void require_paths(const std::vector<Item>& items) {
+  const std::string& first = items[0].text;
+  if (items[0].number == 1 && (first == "-" || first == "\x89PNG" || first.starts_with("\xff\xd8")))
+    throw std::invalid_argument("give the paths of image files, and not an image's own bytes");
 }
 
 Tensors read_images(const std::vector<Item>& paths) {
@@ -46,9 +58,24 @@ bool is_for_images(const ModelArguments& model) {
   return std::ranges::count(tasks_of(source_of(model)), Task::image_embedding) > 0;
 }
 
+void warn_of_image_path(const BulkArguments& texts) {
+  if (texts.items.empty()) return;
+  const std::filesystem::path path = texts.items[0];
+  std::string ending = path.extension();
+  for (char& letter : ending)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  std::error_code ignored;
+  if ((ending == ".jpg" || ending == ".jpeg" || ending == ".png") && exists(path, ignored)) {
+    std::cerr << fmt::format(
+        "the model is for texts, so it reads the name '{}' and not that image\n",
+        on_one_line(texts.items[0]));
+  }
+}
+
 void classify_images(const ModelArguments& model, const BulkArguments& paths, std::int64_t top) {
   const auto classifier = load_image_model<Classifier>(model);
   const auto classify = [&](const std::vector<Item>& items) {
+    require_paths(items);
     std::vector<Result> results;
     for (const std::vector<Prediction>& each : classifier.classify_batch(read_images(items), top))
       results.push_back(labels_result(each));
@@ -62,6 +89,7 @@ void classify_images(const ModelArguments& model, const BulkArguments& paths, st
 void embed_images(const ModelArguments& model, const BulkArguments& paths) {
   const auto encoder = load_image_model<ImageEncoder>(model);
   const auto embed = [&](const std::vector<Item>& items) {
+    require_paths(items);
     for (const Item& item : items) {
       std::error_code ignored;
       if (encoder.has_text_tower() && !std::filesystem::exists(item.text, ignored)) {

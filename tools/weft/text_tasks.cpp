@@ -88,6 +88,7 @@ Aggregation aggregation_named(const std::string& name) {
 
 void embed_texts(const ModelArguments& model, const BulkArguments& texts) {
   const auto encoder = load_text_model<Encoder>(model);
+  warn_of_image_path(texts);
   // The encoder refuses a cross-encoder only when it embeds. That must not happen for each line.
   encoder.embed({});
   if (encoder.drops_head())
@@ -104,6 +105,7 @@ void embed_texts(const ModelArguments& model, const BulkArguments& texts) {
 void classify_texts(const ModelArguments& model, const BulkArguments& texts,
                     const ClassifyArguments& arguments) {
   const auto classifier = load_text_model<TextClassifier>(model);
+  warn_of_image_path(texts);
   const bool are_pairs = arguments.are_pairs;
   const auto classify = [&](const std::vector<Item>& items) {
     const auto labels = are_pairs ? classifier.classify_pairs(pairs_of(items), arguments.top)
