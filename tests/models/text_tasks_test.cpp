@@ -1,5 +1,6 @@
 // The calls that take texts.
 
+#include <cmath>
 #include <thread>
 
 #include <weft/weft.h>

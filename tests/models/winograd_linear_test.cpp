@@ -2,6 +2,7 @@
 
 #include "blocks/winograd_linear.h"
 
+#include <cmath>
 #include <random>
 
 #include <weft/weft.h>

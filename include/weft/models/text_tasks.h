@@ -64,7 +64,7 @@ class Reranker : public TextModel {
   std::vector<Ranked> rerank(std::string_view query, const std::vector<std::string>& texts) const;
 
  private:
-  explicit Reranker(std::shared_ptr<const Parts> parts);
+  explicit Reranker(std::shared_ptr<const Parts> loaded);
 
   bool uses_sigmoid_;
 };

@@ -25,7 +25,7 @@ struct Input {
 class Network : public nn::Module {
  public:
   /// Its weights are yet to be loaded. `outputs` is the number of the head's logits.
-  Network(const Json& config, Head head, std::int64_t outputs);
+  Network(const Json& config, Head kind, std::int64_t outputs);
 
   /// The tensors of a checkpoint that it has a use for, under its own names. The checkpoint may
   /// have another head, or none.
