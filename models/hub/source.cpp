@@ -151,7 +151,10 @@ Source::Source(std::string folder_or_name, SourceOptions options)
       fail(ErrorKind::argument,
            "'{}' is a file, and a model is a GGUF file, a folder with a config.json, or a Hugging "
            "Face name{}",
-           name_, name_.ends_with(".onnx") ? "; weft does not read ONNX files" : "");
+           name_,
+           name_.ends_with(".onnx")    ? "; weft does not read ONNX files"
+           : name_.ends_with(".model") ? "; for a SentencePiece tokenizer, name its folder"
+                                       : "");
     }
     gguf_ = std::make_shared<Gguf>();
     gguf_->path = name_;

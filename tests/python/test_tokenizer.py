@@ -24,9 +24,9 @@ def test_offsets_count_characters():
 
 def test_each_window_of_a_pair_counts_in_its_own_texts():
     pair = ("🧵", "织 布 Thé 机")
-    options = {"max_length": 6, "stride": 1, "truncation": "only_second"}
+    options = dict(add_special_tokens=False, max_length=3, stride=1, truncation="only_second")
     for first in bert.tokenize_pair(*pair, **options), bert.tokenize_pairs([pair], **options)[0]:
-        assert first.is_truncated and first.type_ids == [0, 0, 0, 1, 1, 1]
+        assert first.is_truncated and first.type_ids == [0, 1, 1]
         assert [spans(window, *pair) for window in [first, *first.overflowing]] == [
             ["🧵", "织", "布"],
             ["🧵", "布", "Thé"],

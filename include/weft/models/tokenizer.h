@@ -17,6 +17,7 @@
 
 namespace weft::models {
 
+/// Token ids.
 using Tokens = std::vector<std::int64_t>;
 /// The bytes [begin, end) of a text.
 using TextRange = std::pair<std::size_t, std::size_t>;
@@ -26,6 +27,7 @@ using TextPair = std::pair<std::string, std::string>;
 /// Which text of a pair that is too long loses tokens.
 enum class Truncation : std::uint8_t { longest_first, only_first, only_second };
 
+/// How a text becomes tokens.
 struct EncodeOptions {
   /// Those that the tokenizer puts around a text, such as [CLS] and [SEP].
   bool add_special_tokens = true;
@@ -37,6 +39,7 @@ struct EncodeOptions {
   /// ones that are spelled like `<|user|>`. Others, such as `<think>`, still match.
   /// Of a pair, they are ranges of the first text. A batch takes none.
   std::vector<TextRange> plain_ranges = {};
+  /// Where `max_length` cuts a pair.
   Truncation truncation = Truncation::longest_first;
   /// With it, what `max_length` cuts off goes to `Encoding::overflowing`, as further windows. Each
   /// repeats so many tokens of the one before it.
@@ -61,8 +64,10 @@ struct Encoding {
   std::vector<Encoding> overflowing;
 };
 
+/// Where padding goes.
 enum class PaddingSide : std::uint8_t { right, left };
 
+/// How `Tokenizer::pad` brings encodings to one length.
 struct PaddingOptions {
   /// By default that of the longest encoding. A longer one is an error.
   std::optional<std::int64_t> length = {};
@@ -100,14 +105,17 @@ class Tokenizer {
   Tokens encode(std::string_view text, const EncodeOptions& options = {}) const;
   /// The same ids, with their offsets, words and types.
   Encoding tokenize(std::string_view text, const EncodeOptions& options = {}) const;
+  /// The same for two texts that a model reads together.
   Encoding tokenize_pair(std::string_view first, std::string_view second,
                          const EncodeOptions& options = {}) const;
 
-  /// The same for each of many texts, on all threads. An error names the text's index.
+  /// The ids of each of many texts, on all threads. An error names the text's index.
   std::vector<Tokens> encode_batch(const std::vector<std::string>& texts,
                                    const EncodeOptions& options = {}) const;
+  /// `tokenize` for each of many texts, in the same way.
   std::vector<Encoding> tokenize_batch(const std::vector<std::string>& texts,
                                        const EncodeOptions& options = {}) const;
+  /// `tokenize_pair` for each of many pairs, in the same way.
   std::vector<Encoding> tokenize_pairs(const std::vector<TextPair>& pairs,
                                        const EncodeOptions& options = {}) const;
   /// Brings encodings to one length. Their further windows are left out.
