@@ -9,9 +9,10 @@ namespace weft::python {
 /// The module weft._media, which is imported on first use. The caller holds the GIL.
 inline nb::module_ media() {
   if (!WEFT_HAS_MEDIA) {
-    throw Error(ErrorKind::unsupported,
-                "this weft was built without the libraries that read image and audio files; install "
-                "those that docs/installing.md lists for the models, and then weft again");
+    throw Error(
+        ErrorKind::unsupported,
+        "this weft was built without the libraries that read image and audio files; install "
+        "those that docs/installing.md lists for the models, and then weft again");
   }
   return nb::module_::import_("weft._media");
 }
