@@ -33,6 +33,7 @@ TEST_P(TextTasks, ClassifyTextsAndPairsAsTransformersDoes) {
   const Tensor singles = softmax(tensors.at("singles"), 1);
   EXPECT_TRUE(matches(probabilities_in(classifier.classify_batch(texts)), singles, f32_rounding));
   std::vector<TextPair> pairs;
+  pairs.reserve(texts.size());
   for (const std::string& text : texts) pairs.emplace_back(question, text);
   EXPECT_TRUE(matches(probabilities_in(classifier.classify_pairs(pairs)),
                       softmax(tensors.at("pairs"), 1), f32_rounding));
@@ -232,6 +233,7 @@ TEST(Packing, GivesEachOfManyTextsItsOwnRowThroughFewPlans) {
   const auto check = [&](std::int64_t count) {
     std::vector<std::int64_t> choices;
     std::vector<std::string> many;
+    many.reserve(count);
     for (std::int64_t i = 0; i < count; ++i)
       many.push_back(texts[choices.emplace_back((i * i + i / 3) % 5)]);
     EXPECT_TRUE(matches(encoder.embed(many), gather_rows(wanted, choices), f32_rounding)) << count;
