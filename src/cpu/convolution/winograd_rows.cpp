@@ -196,11 +196,6 @@ class RowWinograd {
       const int64_t count = std::min(strip, filters.end() - first);
       float* const rows = output + first * conv_.x.output + outputs.begin;
       for (int point = 0; point < points_; ++point) {
-        // Each product hides the cache misses of some rows of the output.
-        for (int64_t i = point; i < count; i += points_) {
-          for (int64_t j = 0; j < outputs.size; j += 16)
-            __builtin_prefetch(rows + i * conv_.x.output + j, 1, 2);
-        }
         multiply_panels<float>(
             {.rows = count,
              .columns = tiles,
