@@ -58,7 +58,7 @@ std::string advice_on_gguf(const std::string& model, bool is_folder, const Sourc
       hint =
           "; transformers writes one with "
           "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)";
-    if (entry.path().extension() == ".onnx") hint = "; weft does not read ONNX files";
+    if (entry.path().extension() == ".onnx") hint = "; ONNX files run with `weft run`";
   }
   fail(ErrorKind::io, "'{}' has no {}{}", model, file, hint);
 }
@@ -152,7 +152,7 @@ Source::Source(std::string folder_or_name, SourceOptions options)
            "'{}' is a file, and a model is a GGUF file, a folder with a config.json, or a Hugging "
            "Face name{}",
            name_,
-           name_.ends_with(".onnx")    ? "; weft does not read ONNX files"
+           name_.ends_with(".onnx")    ? "; ONNX files run with `weft run`"
            : name_.ends_with(".model") ? "; for a SentencePiece tokenizer, name its folder"
                                        : "");
     }
