@@ -22,6 +22,13 @@ std::string without_outer_spaces(std::string text) {
   return text.erase(0, text.find_first_not_of(spaces));
 }
 
+Compiled<Tensor> compile_encoder(const seq2seq::Network& network) {
+  const auto encode = [&network](const Tensor& features) {
+    return network.encode(features, {}, /*is_inference=*/true);
+  };
+  return compile(encode, {.inference = true});
+}
+
 }  // namespace
 
 /// What Whisper has besides the parts of any encoder-decoder.
@@ -31,11 +38,7 @@ struct Transcriber::Speech {
         mel(Json::read(parts.source.path("preprocessor_config.json")), parts.network.s.mel_bands,
             frames_per_step * parts.network.s.encoder.max_length),
         tokens(parts.generation, parts.config, parts.network.s.vocabulary),
-        encode(compile(
-            [network = &parts.network](const Tensor& features) {
-              return network->encode(features, {}, /*is_inference=*/true);
-            },
-            {.inference = true})) {}
+        encode(compile_encoder(parts.network)) {}
 
   Tensor for_network(const Tensor& features) const {
     return features.to(model->network.dtype()).to(model->network.device());
