@@ -1,6 +1,7 @@
 #include "tasks/parts.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include <weft/grad_mode.h>
 #include <weft/models/saving.h>
@@ -33,6 +34,20 @@ Tensor text_states(const text_encoder::Network& network, const Tensor& states,
       .to(states.dtype());
 }
 
+/// Those that another model left in the folder would override the saved model's config.
+void remove_foreign_sentence_files(const std::string& folder, const Source& source) {
+  for (const char* file :
+       {"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"}) {
+    const std::filesystem::path path = std::filesystem::path(folder) / file;
+    std::error_code error;
+    if (!std::filesystem::exists(path, error)) continue;
+    const std::optional<std::string> own = source.find(file);
+    if (own && std::filesystem::equivalent(*own, path, error)) continue;
+    std::filesystem::remove(path, error);
+    if (error) fail(ErrorKind::io, "cannot remove '{}': {}", path.string(), error.message());
+  }
+}
+
 }  // namespace
 
 TextModel::Parts::Parts(const Request& request)
@@ -62,6 +77,7 @@ void TextModel::Parts::save(const std::string& folder) const {
     changes["sentence_transformers"] = json::Value(std::move(settings));
   }
   save_pretrained(folder, source, weights_to_save(module()), changes);
+  remove_foreign_sentence_files(folder, source);
 }
 
 TextEncoderParts::TextEncoderParts(const Request& request, Head head, const StateDict& checkpoint)

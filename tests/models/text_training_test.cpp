@@ -163,6 +163,14 @@ TEST(NewHeads, AreSavedForTheirTasks) {
       throws([&] { Tagger::with_new_head(body, {"x", "x"}); }, ErrorKind::argument, {"twice"}));
 }
 
+TEST(SavedReranker, DoesNotTakeTheActivationOfTheModelThatItReplaces) {
+  const ScratchFolder saved;
+  saved.write("config_sentence_transformers.json", R"({"activation_fn": "torch.nn.Identity"})");
+  const Reranker reranker = Reranker::with_new_head(tiny("text_encoders/bert"));
+  reranker.save(saved.path());
+  EXPECT_NEAR(Reranker(saved.path()).score("a", {"b"})[0], reranker.score("a", {"b"})[0], 1e-5);
+}
+
 TEST(SavedEncoder, KeepsItsTrainedSentenceModules) {
   const PatchedModel source("bert", R"({
       "modules.json": [{"type": "Transformer"}, {"type": "Pooling", "path": "pooling"},

@@ -138,6 +138,8 @@ TEST_F(TextCommands, RerankPrintsTheBestFirst) {
   for (std::size_t i = 0; i < 3; ++i)
     expect_scored(lines[i], order[i].score, texts[order[i].index]);
   EXPECT_EQ(weft("rerank reranker 'the weft' --top 1 <texts").output, lines[0] + '\n');
+  folder.write("query", "the weft");
+  EXPECT_EQ(weft("rerank reranker - --top 1 --input texts <query").output, lines[0] + '\n');
   const Lines unsorted =
       lines_of(weft("rerank reranker 'the weft' --unsorted --json <texts").output);
   ASSERT_EQ(unsorted.size(), 3U);
@@ -161,6 +163,21 @@ TEST_F(TextCommands, TagCountsCharactersInJson) {
     for (std::int64_t at = found[i]["start"].as_integer(); at < found[i]["end"].as_integer(); ++at)
       span += characters.at(at);
     EXPECT_EQ(span, entities[i].text);
+  }
+}
+
+TEST_F(TextCommands, TagCountsCharactersThroughALongText) {
+  std::string text;
+  for (int i = 0; i < 300; ++i) text += "é a ";
+  folder.write("long", text);
+  const std::vector<Entity> entities = Tagger(bert).tag(text, {Aggregation::none});
+  const json::Value found =
+      json::parse(weft("tag bert --aggregation none --json - <long").output)["entities"];
+  ASSERT_GT(entities.size(), 100U);
+  ASSERT_EQ(found.size(), entities.size());
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const auto bytes = static_cast<std::int64_t>(entities[i].begin);
+    EXPECT_EQ(found[i]["start"].as_integer(), bytes - (bytes + 3) / 5);  // Each é has two.
   }
 }
 
@@ -203,6 +220,7 @@ TEST_F(TextCommands, RefuseWithOneLine) {
       {"tag bert --aggregation some a", "some"},
       {"embed reranker --input texts", "weft rerank"},
       {"rerank bert", "QUERY"},
+      {"answer bert - <texts", "cannot both"},
       {"rerank bert a b", "weft classify"},
       {"answer bert \"$(printf '\\351')\" a b", "QUESTION"}};
   for (const auto& [arguments, phrase] : mistakes) {

@@ -35,7 +35,15 @@ BulkArguments with_input_for_dash(BulkArguments arguments) {
 }
 
 /// It is the same for all items, so a fault in it must not be reported for each of them.
-std::string checked_query(const std::string& query, std::string_view name) {
+std::string checked_query(const std::string& argument, std::string_view name,
+                          const BulkArguments& texts) {
+  const bool texts_need_input = texts.items.empty() ? texts.input.empty() || texts.input == "-"
+                                                    : std::ranges::count(texts.items, "-") > 0;
+  if (argument == "-" && texts_need_input) {
+    throw std::runtime_error(
+        fmt::format("{} and the texts cannot both come from the standard input", name));
+  }
+  std::string query = text_or_input(argument);
   if (!json::try_quote(query)) throw std::runtime_error(fmt::format("{} is not UTF-8", name));
   return query;
 }
@@ -53,24 +61,39 @@ std::vector<TextPair> pairs_of(const std::vector<Item>& items) {
   return pairs;
 }
 
-/// The members for a part of `text`. Programs that read JSON count characters, and so do these.
-std::string span_members(std::string_view text, std::size_t begin, std::size_t end, double score) {
-  const auto characters = [](std::string_view bytes) {
-    return std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
-  };
-  const auto start = characters(text.substr(0, begin));
-  return fmt::format(R"("start": {}, "end": {}, "score": {:.7g})", start,
-                     start + characters(text.substr(begin, end - begin)), score);
-}
+/// Gives the members for parts of a text. Programs that read JSON count characters, and so do
+/// these. It counts on from the last part, so that all parts of a long text take linear time.
+class SpanMembers {
+ public:
+  explicit SpanMembers(std::string_view text) : text_(text) {}
+
+  std::string of(std::size_t begin, std::size_t end, double score) {
+    start_ += begin < begin_ ? -characters(begin, begin_) : characters(begin_, begin);
+    begin_ = begin;
+    return fmt::format(R"("start": {}, "end": {}, "score": {:.7g})", start_,
+                       start_ + characters(begin, end), score);
+  }
+
+ private:
+  std::int64_t characters(std::size_t begin, std::size_t end) const {
+    return std::ranges::count_if(text_.substr(begin, end - begin),
+                                 [](char byte) { return (byte & 0xC0) != 0x80; });
+  }
+
+  std::string_view text_;
+  std::size_t begin_ = 0;   // Of the last part, in bytes.
+  std::int64_t start_ = 0;  // The same in characters.
+};
 
 Result entities_result(const std::vector<Entity>& entities, std::string_view text) {
   Result result;
   std::string list;
+  SpanMembers members(text);
   for (const Entity& each : entities) {
     result.plain += scored_line(each.score, each.label + "  " + each.text);
     list += fmt::format(R"({}{{"label": {}, "text": {}, {}}})", list.empty() ? "" : ", ",
                         json::quote(each.label), json::quote(each.text),
-                        span_members(text, each.begin, each.end, each.score));
+                        members.of(each.begin, each.end, each.score));
   }
   result.json = R"("entities": [)" + list + ']';
   return result;
@@ -142,7 +165,7 @@ void classify_items(const ModelArguments& model, const BulkArguments& items,
 
 void rerank_texts(const ModelArguments& model, const BulkArguments& texts,
                   const RerankArguments& arguments) {
-  const std::string query = checked_query(arguments.query, "QUERY");
+  const std::string query = checked_query(arguments.query, "QUERY", texts);
   const auto reranker = load_text_model<Reranker>(model);
   const auto rerank = [&](const std::vector<Item>& items) {
     const std::vector<double> scores = reranker.score(query, texts_of(items));
@@ -176,7 +199,7 @@ void tag_texts(const ModelArguments& model, const BulkArguments& texts,
 void answer_questions(const ModelArguments& model, const BulkArguments& texts,
                       const AnswerArguments& arguments) {
   const bool are_pairs = !arguments.question;
-  const std::string question = checked_query(arguments.question.value_or(""), "QUESTION");
+  const std::string question = checked_query(arguments.question.value_or(""), "QUESTION", texts);
   const auto answerer = load_text_model<Answerer>(model);
   const auto answer = [&](const std::vector<Item>& items) {
     std::vector<TextPair> pairs = pairs_of(items);
@@ -186,7 +209,7 @@ void answer_questions(const ModelArguments& model, const BulkArguments& texts,
     for (const Answer& each :
          answerer.answer_batch(pairs, {.allow_no_answer = arguments.allows_no_answer})) {
       const std::string span =
-          span_members(pairs[results.size()].second, each.begin, each.end, each.score);
+          SpanMembers(pairs[results.size()].second).of(each.begin, each.end, each.score);
       results.push_back({scored_line(each.score, each.text),
                          fmt::format(R"("answer": {}, {})", json::quote(each.text), span)});
     }
