@@ -183,7 +183,8 @@ class Lowering {
   }
 
   static bool is_float_extreme(const tile::Instruction& reduction) {
-    return reduction.type == DType::f32 && reduction.combiner != Opcode::add;
+    return reduction.type == DType::f32 &&
+           (reduction.combiner == Opcode::min || reduction.combiner == Opcode::max);
   }
 
   /// Its operands must have been lowered.
