@@ -17,6 +17,7 @@
 #include "cpu/convolution/toom_cook.h"
 #include "cpu/elementwise/epilogue.h"
 #include "cpu/matmul/micro_kernel.h"
+#include "cpu/matmul/pack.h"
 #include "cpu/scratch.h"
 
 #ifndef HWY_TARGET_INCLUDE
