@@ -22,13 +22,6 @@ using namespace weft::models;
 
 namespace {
 
-template <class Model>
-Model load_image_model(const ModelArguments& arguments) {
-  const Model model(source_of(arguments), options_of(arguments));
-  quantize_as_asked(model, arguments);
-  return model;
-}
-
 /// Ends the command if an image's own bytes come in the place of paths. `run_in_bulk` goes on only
 /// after a `runtime_error`, and would report each "line" of the image.
 void require_paths(const std::vector<Item>& items) {
@@ -73,7 +66,7 @@ void warn_of_image_path(const BulkArguments& texts) {
 }
 
 void classify_images(const ModelArguments& model, const BulkArguments& paths, std::int64_t top) {
-  const auto classifier = load_image_model<Classifier>(model);
+  const auto classifier = load_as_asked<Classifier>(model);
   const auto classify = [&](const std::vector<Item>& items) {
     require_paths(items);
     std::vector<Result> results;
@@ -87,7 +80,7 @@ void classify_images(const ModelArguments& model, const BulkArguments& paths, st
 }
 
 void embed_images(const ModelArguments& model, const BulkArguments& paths) {
-  const auto encoder = load_image_model<ImageEncoder>(model);
+  const auto encoder = load_as_asked<ImageEncoder>(model);
   const auto embed = [&](const std::vector<Item>& items) {
     require_paths(items);
     for (const Item& item : items) {
@@ -105,7 +98,7 @@ void embed_images(const ModelArguments& model, const BulkArguments& paths) {
 }
 
 void embed_captions(const ModelArguments& model, const BulkArguments& texts) {
-  const auto encoder = load_image_model<ImageEncoder>(model);
+  const auto encoder = load_as_asked<ImageEncoder>(model);
   encoder.tokenizer();  // A model without one is refused once, and not for each text.
   const auto embed = [&](const std::vector<Item>& items) {
     std::vector<Result> results = embedding_results(encoder.embed_texts(texts_of(items)));

@@ -17,3 +17,11 @@ void quantize_as_asked(const weft::nn::Module& module, const ModelArguments& mod
 weft::models::SamplingOptions sampling_of(const SamplingArguments& arguments);
 /// Nothing, which stands for the model's own, if none was given.
 std::optional<std::vector<std::string>> stop_strings_of(const SamplingArguments& arguments);
+
+/// The model that the arguments name, with their device, dtype and quantization.
+template <class Model>
+Model load_as_asked(const ModelArguments& arguments) {
+  const Model model(source_of(arguments), options_of(arguments));
+  quantize_as_asked(model, arguments);
+  return model;
+}

@@ -19,13 +19,6 @@ using namespace weft::models;
 
 namespace {
 
-template <class Model>
-Model load_text_model(const ModelArguments& arguments) {
-  const Model model(source_of(arguments), options_of(arguments));
-  quantize_as_asked(model, arguments);
-  return model;
-}
-
 /// An argument "-" is all of the standard input, as one text.
 BulkArguments with_input_for_dash(BulkArguments arguments) {
   if (std::ranges::count(arguments.items, "-") > 1)
@@ -110,7 +103,7 @@ Aggregation aggregation_named(const std::string& name) {
 }
 
 void embed_texts(const ModelArguments& model, const BulkArguments& texts) {
-  const auto encoder = load_text_model<Encoder>(model);
+  const auto encoder = load_as_asked<Encoder>(model);
   warn_of_image_path(texts);
   // The encoder refuses a cross-encoder only when it embeds. That must not happen for each line.
   encoder.embed({});
@@ -127,7 +120,7 @@ void embed_texts(const ModelArguments& model, const BulkArguments& texts) {
 
 void classify_texts(const ModelArguments& model, const BulkArguments& texts,
                     const ClassifyArguments& arguments) {
-  const auto classifier = load_text_model<TextClassifier>(model);
+  const auto classifier = load_as_asked<TextClassifier>(model);
   warn_of_image_path(texts);
   const bool are_pairs = arguments.are_pairs;
   const auto classify = [&](const std::vector<Item>& items) {
@@ -166,7 +159,7 @@ void classify_items(const ModelArguments& model, const BulkArguments& items,
 void rerank_texts(const ModelArguments& model, const BulkArguments& texts,
                   const RerankArguments& arguments) {
   const std::string query = checked_query(arguments.query, "QUERY", texts);
-  const auto reranker = load_text_model<Reranker>(model);
+  const auto reranker = load_as_asked<Reranker>(model);
   const auto rerank = [&](const std::vector<Item>& items) {
     const std::vector<double> scores = reranker.score(query, texts_of(items));
     std::vector<Result> results;
@@ -186,7 +179,7 @@ void rerank_texts(const ModelArguments& model, const BulkArguments& texts,
 void tag_texts(const ModelArguments& model, const BulkArguments& texts,
                const std::string& aggregation) {
   const TagOptions options = {aggregation_named(aggregation)};
-  const auto tagger = load_text_model<Tagger>(model);
+  const auto tagger = load_as_asked<Tagger>(model);
   const auto tag = [&](const std::vector<Item>& items) {
     std::vector<Result> results;
     for (const std::vector<Entity>& entities : tagger.tag_batch(texts_of(items), options))
@@ -200,7 +193,7 @@ void answer_questions(const ModelArguments& model, const BulkArguments& texts,
                       const AnswerArguments& arguments) {
   const bool are_pairs = !arguments.question;
   const std::string question = checked_query(arguments.question.value_or(""), "QUESTION", texts);
-  const auto answerer = load_text_model<Answerer>(model);
+  const auto answerer = load_as_asked<Answerer>(model);
   const auto answer = [&](const std::vector<Item>& items) {
     std::vector<TextPair> pairs = pairs_of(items);
     for (std::size_t i = 0; !are_pairs && i < pairs.size(); ++i)

@@ -64,8 +64,7 @@ Transcript transcribe_with_progress(const Transcriber& whisper, const std::strin
 void transcribe_files(const ModelArguments& model, const BulkArguments& files,
                       const TranscribeArguments& arguments) {
   const std::optional<SubtitleFormat> format = subtitle_format_of(arguments.format, files);
-  const Transcriber whisper(source_of(model), options_of(model));
-  quantize_as_asked(whisper, model);
+  const auto whisper = load_as_asked<Transcriber>(model);
   TranscribeOptions options = {.language = arguments.language,
                                .timestamps = arguments.timestamps || format,
                                .beams = arguments.beams,
